@@ -1,0 +1,71 @@
+"""A model, and what came of asking it once."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from onrecord.domain.frozen import Frozen
+
+Message = dict[str, Any]
+
+
+class Price(Frozen):
+    """USD per million tokens. Cached and cache-writing tokens cost `input` unless stated."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+
+class Model(Frozen):
+    provider: str
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: Price | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    revision: str | None = None  # of a local model's weights
+
+    @property
+    def endpoint(self) -> tuple[str, str | None, str | None]:
+        """What a block or a rate limit applies to."""
+        return self.provider, self.base_url, self.api_key_env
+
+
+class Usage(Frozen):
+    input_tokens: int  # all of them, the cached and cache-writing ones included
+    output_tokens: int  # reasoning included
+    cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+Outcome = Literal["answered", "failed", "transient", "blocked"]
+Cause = Literal[
+    # failed for good
+    "bad_request", "unknown_model", "refused", "empty",
+    # transient
+    "rate_limit", "server_error", "timeout", "unreachable", "bad_response", "cut_stream",
+    # blocked
+    "bad_key", "quota", "unavailable",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One try at one request. No secret is left in it."""
+
+    outcome: Outcome
+    cause: Cause | None = None  # None when answered
+    error: str | None = None  # the provider's own words where it gave any
+    text: str | None = None
+    cut_off: bool = False  # the answer hit the token limit
+    status: int | None = None
+    response: str | None = None  # the exact body; bytes that are not UTF-8 are kept by surrogateescape
+    served_model: str | None = None
+    fingerprint: str | None = None
+    usage: Usage | None = None
+    latency_ms: float | None = None
+    retry_after_s: float | None = None

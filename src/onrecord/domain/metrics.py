@@ -1,0 +1,35 @@
+"""What an evaluator measures, and what it says of one answer."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from onrecord.domain.frozen import Frozen
+
+LATENCY = "latency_ms"
+COST = "cost_usd"
+
+
+class Metric(Frozen):
+    name: str
+    low: float = 0.0
+    high: float = 1.0
+    direction: Literal["higher", "lower"] = "higher"  # which way is better
+    # What the ranking strategies look for, whatever the user named the metric.
+    measures: Literal["quality", "groundedness", "hallucination", "answer_relevance"] = "quality"
+
+    @property
+    def worst(self) -> float:
+        return self.low if self.direction == "higher" else self.high
+
+    @property
+    def best(self) -> float:
+        return self.high if self.direction == "higher" else self.low
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A score of None means unscored, and `reason` then says why. Reason and details are content."""
+
+    scores: dict[str, float | None]
+    reason: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,97 @@
+"""Users' values as bytes and back, with nothing lost: big integers, `12.50`, NUL, half a surrogate pair."""
+
+import hashlib
+import json
+import math
+import re
+from json.encoder import encode_basestring_ascii as _quote
+from typing import Any, Self
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.limits import MAX_NESTING
+
+
+class WrittenNumber(float):
+    """A number whose spelling a float would change. It computes as a float and prints as it was written."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.text,)
+
+
+def read_number(text: str) -> float:
+    number = float(text)
+    return number if repr(number) == text else WrittenNumber(text)
+
+
+_decoder = json.JSONDecoder(parse_float=read_number)
+
+
+def decode(data: bytes | str) -> Any:
+    return _decoder.decode(data if isinstance(data, str) else data.decode())
+
+
+def encode(value: Any) -> bytes:
+    """Strict, compact, ASCII JSON in the value's own key order."""
+    return _write(value, 0, _quote, ",", ":").encode()
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing for null, and anything else as readable JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else _write(value, 0, json.encoder.encode_basestring, ", ", ": ")
+
+
+def _write(value: Any, depth: int, quote: Any, comma: str, colon: str) -> str:
+    if isinstance(value, str):
+        return str(quote(value))
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return int.__repr__(value)
+    if isinstance(value, WrittenNumber):
+        return value.text
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise BadInput(f"{value} is not a JSON number. Use null or text instead.")
+        return float.__repr__(value)
+    if depth >= MAX_NESTING + 8:  # a record wraps a value that is itself at the limit
+        raise BadInput(f"A value is nested more than {MAX_NESTING} deep, which is the limit. Flatten it.")
+    depth += 1
+    if isinstance(value, dict):
+        pairs = [quote(key) + colon + _write(item, depth, quote, comma, colon) for key, item in value.items()]
+        return "{" + comma.join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + comma.join([_write(item, depth, quote, comma, colon) for item in value]) + "]"
+    raise BadInput(f"A value of type {type(value).__name__} cannot be stored. Use JSON's types.")
+
+
+def is_blank(value: Any) -> bool:
+    """Whether a cell says nothing. 0 and false say something."""
+    if isinstance(value, list):
+        return all(is_blank(item) for item in value)
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def digest(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text with whatever could steer a terminal or break an encoder spelled as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

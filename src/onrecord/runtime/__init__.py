@@ -1,0 +1,1 @@
+"""Executes one frozen configuration."""

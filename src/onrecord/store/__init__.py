@@ -1,0 +1,1 @@
+"""Tables, content, the ledger and migrations."""
