@@ -54,7 +54,8 @@ def _snapshot(hub: ModuleType, name: str, revision: str, patterns: list[str]) ->
 @contextmanager
 def _hub(name: str) -> Iterator[ModuleType]:
     try:
-        import huggingface_hub
+        import huggingface_hub.constants
+        import huggingface_hub.errors
     except ImportError:
         raise BadInput(MISSING_EXTRA) from None
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read only on import
