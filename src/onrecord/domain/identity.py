@@ -1,0 +1,45 @@
+"""What makes a case the same case in two datasets, wherever it stands in them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from onrecord.domain.cases import Roles, Row
+from onrecord.domain.values import as_text, encode, is_blank
+
+_DIGITS = 12
+
+
+def case_ids(rows: Iterable[Row], roles: Roles) -> Iterator[str]:
+    """Each row's `id` as text, else a digest of its question and, from the second on, its occurrence."""
+    if "id" in roles:
+        yield from (as_text(row[roles["id"]]) for row in rows)
+        return
+    # Counting by the short digest keeps ids distinct even where two questions share one.
+    seen: Counter[str] = Counter()
+    for row in rows:
+        stem = hashlib.sha256(encode(_essence(row, roles))).hexdigest()[:_DIGITS]
+        seen[stem] += 1
+        yield stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
+
+
+def _essence(row: Row, roles: Roles) -> Any:
+    """The question, or else all that the row says but its label. As text, so that CSV and JSON agree."""
+    question = row.get(roles["question"]) if "question" in roles else None
+    if not is_blank(question):
+        return _text(question)
+    label = roles.get("expected")
+    return sorted(
+        (name, _text(value)) for name, value in row.items() if name != label and not is_blank(value)
+    )
+
+
+def _text(value: Any) -> str:
+    return as_text(_in_key_order(value))
+
+
+def _in_key_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_key_order(value[key]) for key in sorted(value)}
+    return [_in_key_order(item) for item in value] if isinstance(value, list) else value
