@@ -1,1 +1,33 @@
-"""Model endpoints and prices."""
+"""Model endpoints and prices: the exact request, one try at sending it, and what came of it."""
+
+from onrecord.providers.apis import Api, api_of
+from onrecord.providers.models import (
+    Connections,
+    api_for,
+    build_request,
+    check_ready,
+    concurrency_limit,
+    freeze_model,
+    url_of,
+)
+from onrecord.providers.prices import cost_of, price_of
+from onrecord.providers.provider import Provider
+from onrecord.providers.replies import read_reply
+from onrecord.providers.transport import Transport
+
+__all__ = [
+    "Api",
+    "Connections",
+    "Provider",
+    "Transport",
+    "api_for",
+    "api_of",
+    "build_request",
+    "check_ready",
+    "concurrency_limit",
+    "cost_of",
+    "freeze_model",
+    "price_of",
+    "read_reply",
+    "url_of",
+]

@@ -1,0 +1,108 @@
+"""What an endpoint's error means for the work: give up, try again, or stop."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from onrecord.domain.calls import Cause, Outcome
+from onrecord.providers.apis import string
+
+OUTCOMES: dict[Cause, Outcome] = {
+    **dict.fromkeys(["bad_request", "unknown_model", "refused", "empty"], "failed"),
+    **dict.fromkeys(["rate_limit", "server_error", "timeout"], "transient"),
+    **dict.fromkeys(["unreachable", "bad_response", "cut_stream"], "transient"),
+    **dict.fromkeys(["bad_key", "quota", "unavailable"], "blocked"),
+}
+
+# Codes come first; words are matched only where a vendor gives no code. "You exceeded your current quota"
+# is left out on purpose: Gemini says it of a limit that lifts within the minute.
+_QUOTA_CODE = re.compile(
+    r"insufficient_quota|billing_|credit_balance|spend_limit|usage_limit|budget_exceeded"
+)
+_QUOTA_WORDS = re.compile(r"credit balance is too low|reached your specified (workspace )?api usage limits")
+_REFUSAL_CODE = re.compile(r"content_filter|policy_violation|bio_policy|moderation_blocked")
+_REFUSAL_WORDS = re.compile(
+    r"(input|prompt|content) was flagged|requires moderation|content filtering policy"
+)
+_BAD_KEY_WORDS = re.compile(r"api key not valid|pass a valid api key|incorrect api key")
+_NO_MODEL_CODE = re.compile(r"model_not_found|model_decommissioned|deploymentnotfound|invalid_model")
+_NO_MODEL_WORDS = re.compile(r"^model: |\bmodel\b.{0,200}(not found|not exist|deprecated|retired)")
+
+# An error inside a 200 has no status of its own, so its code stands in for one.
+_IMPLIED_STATUS = {
+    r"\b429\b|rate_limit": 429,
+    r"\b402\b": 402,
+    r"\b40[13]\b|authentication_error|permission_error|invalid_api_key": 401,
+    r"\b408\b|timeout": 408,
+    r"\b404\b|not_found": 404,
+    r"\b(400|413|422)\b|invalid_|context_length": 400,
+}
+
+
+def classify(status: int, body: Any, raw: str) -> tuple[Cause, str]:
+    """The cause, and the provider's own words. `body` is None where `raw` is not JSON."""
+    if 300 <= status < 400:
+        return "bad_request", f"HTTP {status}: redirects are not followed. Set base_url to the final address."
+    codes, message = _error_in(body)
+    if 200 <= status < 300:
+        status = next((implied for code, implied in _IMPLIED_STATUS.items() if re.search(code, codes)), 500)
+        message = message or f"The endpoint reported an error: {raw[:300]}"
+    cause = _cause(status, codes, (message or "").lower())
+    return cause, message or f"HTTP {status}: {' '.join(raw[:300].split()) or 'no reason given'}"
+
+
+def _cause(status: int, codes: str, words: str) -> Cause:
+    if status == 402 or _QUOTA_CODE.search(codes) or _QUOTA_WORDS.search(words):
+        return "quota"
+    if _REFUSAL_CODE.search(codes) or (status in (400, 403) and _REFUSAL_WORDS.search(words)):
+        return "refused"
+    if status in (401, 403) or (status == 400 and _BAD_KEY_WORDS.search(words)):
+        return "bad_key"
+    if status == 429:
+        return "rate_limit"
+    if status in (408, 504):
+        return "timeout"
+    if status == 407:
+        return "unreachable"
+    if status == 409 or not 400 <= status < 500:
+        return "server_error"
+    if _NO_MODEL_CODE.search(codes) or (status in (404, 410) and _NO_MODEL_WORDS.search(words)):
+        return "unknown_model"
+    return "bad_request"
+
+
+def _error_in(body: Any) -> tuple[str, str | None]:
+    """The error's codes as one lower-case string, and its message."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    error = (body.get("error") or body) if isinstance(body, dict) else body
+    if not isinstance(error, dict):
+        return "", string(error)
+    details = error.get("details")
+    codes = [error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code")]
+    message = string(error.get("message")) or string(error.get("detail"))
+    return " ".join(str(code) for code in codes if code and isinstance(code, str | int)).lower(), message
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait. A date is measured from the server's own clock, where it gave that."""
+    given = {name.lower(): value for name, value in headers.items()}
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (wait := float(given[name])) < math.inf:
+                return wait / per_second
+    if then := _date(given.get("retry-after", "")):
+        return max(0.0, (then - (_date(given.get("date", "")) or datetime.now(UTC))).total_seconds())
+    return None
+
+
+def _date(text: str) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)

@@ -1,0 +1,84 @@
+"""What a call costs. A price that is not known is None, never a guess and never zero."""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from onrecord.domain.calls import Model, Price, Usage
+from onrecord.providers.models import url_of
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, TieredPrices
+
+# Parameters that buy another tariff, with the values that leave the list price in force.
+_AT_LIST_PRICE = {
+    "service_tier": (None, "auto", "default", "standard_only"),
+    "speed": (None, "standard"),
+    "inference_geo": (None, "global"),
+    "web_search_options": (None,),
+}
+_CHARGES_BEYOND_A_PRICE = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
+
+
+def price_of(model: Model, usage: Usage | None, served_model: str | None, at: datetime) -> Price | None:
+    """The declared price, else the vendor's at that time and size. No usage gives the base tier."""
+    if model.price is not None:
+        return model.price
+    url = url_of(model)
+    if url is None or any(model.params.get(name) not in usual for name, usual in _AT_LIST_PRICE.items()):
+        return None
+    # A suffix such as ":free" sets the tariff, and the served name lacks it.
+    listing = _listing(url, served_model) if served_model and ":" not in model.model else None
+    if (listing := listing or _listing(url, model.model)) is None:
+        return None
+    rates = vars(listing.get_prices(at))
+    output = rates.get("output_mtok", Decimal(0) if "embed" in listing.id else None)
+    if rates.get("input_mtok") is None or output is None or any(map(rates.get, _CHARGES_BEYOND_A_PRICE)):
+        return None
+    size = usage.input_tokens if usage else 0
+    cached, written = rates.get("cache_read_mtok"), rates.get("cache_write_mtok")
+    return Price(
+        input=_rate(rates["input_mtok"], size),
+        output=_rate(output, size),
+        cached_input=None if cached is None else _rate(cached, size),
+        cache_write=None if written is None else _rate(written, size),
+    )
+
+
+def cost_of(usage: Usage | None, price: Price | None) -> float | None:
+    """USD, summed in decimal so that the result is the one on the bill."""
+    if price is None:
+        return None
+    if usage is None:
+        return None if price.input or price.output or price.cached_input or price.cache_write else 0.0
+    charges = (
+        (usage.input_tokens - usage.cached_input_tokens - usage.cache_write_tokens, price.input),
+        (usage.cached_input_tokens, price.input if price.cached_input is None else price.cached_input),
+        (usage.cache_write_tokens, price.input if price.cache_write is None else price.cache_write),
+        (usage.output_tokens, price.output),
+    )
+    return float(sum(tokens * Decimal(str(rate)) for tokens, rate in charges) / 1_000_000)
+
+
+def _rate(rate: "Decimal | TieredPrices", input_tokens: int) -> float:
+    if isinstance(rate, Decimal):
+        return float(rate)
+    return float(next((tier.price for tier in reversed(rate.tiers) if input_tokens > tier.start), rate.base))
+
+
+@lru_cache(maxsize=1024)
+def _listing(url: str, name: str) -> "ModelInfo | None":
+    parts = urlsplit(url)
+    if parts.scheme != "https":
+        return None
+    from genai_prices.data import providers
+
+    origin = f"https://{parts.netloc.lower().removesuffix(':443')}"
+    for vendor in providers:
+        # The patterns match prefixes, which would let api.openai.com.example.org pass for the vendor.
+        if (match := re.match(vendor.api_pattern, origin + parts.path)) and match.end() >= len(origin):
+            return vendor.find_model(name, all_providers=providers)
+    return None
