@@ -1,0 +1,14 @@
+"""Scorers. Settings are frozen into a spec once, and every score is computed from that spec alone."""
+
+from onrecord.evaluators.base import CallModel, Evaluator, Resolver
+from onrecord.evaluators.specs import evaluator_version, freeze_evaluator, load_evaluator, settings_of
+
+__all__ = [
+    "CallModel",
+    "Evaluator",
+    "Resolver",
+    "evaluator_version",
+    "freeze_evaluator",
+    "load_evaluator",
+    "settings_of",
+]

@@ -1,0 +1,101 @@
+"""Word lists. They are fullest for English; in a language that is missing, every word counts as content."""
+
+import re
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+FUNCTION_WORDS = _words("""
+    a an the this that these those there here it its itself he him his himself she her hers herself they them
+    their theirs themselves you your yours we us our ours one ones i me my s t d m ll re ve
+    am is are was were be been being do does did done doing have has had having get gets got
+    can could may might must shall should will would
+    of in on at to for from by with as into onto about upon via per within during through up out
+    and or but so if then than because since while whereas although though however thus therefore hence
+    also too very just really quite actually indeed well even still yet such some any each both either other
+    what which who whom whose when where why how whether many much
+    yes yeah yep ok okay oh sure additionally furthermore moreover overall finally
+    der das den dem des ein eine einen einem einer und oder ist sind wird werden von vom zu zum zur im mit für
+    auf bei es sie wie wer wo welche welcher
+    le la les un une du de et ou est sont au aux en dans par pour sur que qui quel quelle il elle ce l qu
+    el los las una y o del al con por para se su sus lo qué cuál cómo está están
+    os um uma do da dos das em na é são di che della è sono het een van zijn
+    и в во на с со к по из у о что это как
+""")
+
+# What an answer says of its sources, or of itself, is no claim about the world.
+FRAMING_WORDS = _words("""
+    according based provided given passage passages context text article document documents source sources
+    information mentioned mentions says stated states answer question asked summary following note
+""")
+
+# A negator reaches the next content word; these, which end their phrase, reach the one before.
+NEGATORS = _words("""
+    not no never cannot neither nor none nothing nobody without
+    nicht kein keine keinen keinem keiner nie niemals ohne pas jamais aucun aucune sans nunca ningún ninguna
+    não nem sem non senza niet geen nooit inte ikke не нет ни без لا لم لن ليس غير לא אין không tidak bukan
+    不 没 沒 未 无 無 非
+""")
+TRAILING_NEGATORS = _words("ない ません なかった 않 없 못 아니 아닙 नहीं değil")
+EXCLUSION = re.compile(r"exclud|exclus|except|prohibit|forbid|ineligib|denied")
+
+CONTRASTS = _words("but whereas while although though however unless aber sondern mais pero sino но 但")
+
+YES = _words("yes yeah yep ja oui sí si sim да 是 是的 对 可以 はい 네 예 نعم हाँ")
+NO = _words("no nope nein non não nee нет 不 否 不是 不可以 いいえ 아니요 لا नहीं")
+
+AUXILIARIES = _words(
+    "am is are was were do does did have has had can could may might must shall should will would"
+)
+QUESTION_WORDS = _words("what which who whom whose when where why how")
+
+NUMBER_WORDS = {
+    word: str(number)
+    for words, numbers in [
+        ("zero two three four five six seven eight nine ten eleven twelve", [0, *range(2, 13)]),
+        ("thirteen fourteen fifteen sixteen seventeen eighteen nineteen", range(13, 20)),
+        ("twenty thirty forty fifty sixty seventy eighty ninety", range(20, 100, 10)),
+    ]
+    for word, number in zip(words.split(), numbers, strict=True)
+}
+SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12}
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+
+_SOURCE = r"(?:context|passages?|text|documents?|articles?|sources?|information|excerpts?|data)"
+DECLINING = re.compile(
+    rf"""
+      \b(?:i|we)(?:'m|\ am|\ are)?\ (?:really\ |simply\ )?
+      (?:do\ not|don'?t|can\ ?not|can'?t|could\ not|couldn't|won't|will\ not
+          |(?:was\ )?unable\ to|not\ able\ to)
+      \ (?:\w+ly\ )?(?:know|answer|say|tell|find|determine|help|assist|provide|confirm|see|be\ sure
+          |have\ (?:\w+\ ){{0,3}}(?:information|details|context|data|access|answer))
+    | \bi(?:'m|\ am)\ (?:not\ (?:sure|certain)|unsure)
+    | \bi\ (?:have\ no\ (?:idea|information)|(?:must\ )?decline)
+    | \b(?:unable|impossible|not\ possible)\ to\ (?:answer|determine|say|tell)
+    | \bcan(?:not|'t)\ be\ (?:answered|determined)\W*(?:$|from|based|with)
+    | \b(?:not\ enough|insufficient|no)\ (?:\w+\ )?(?:information|context|mention)\b
+    | \b{_SOURCE}\ (?:\w+\ )?(?:does|do|did)(?:\ not|n't)\ (?:\w+ly\ )?
+      (?:say|mention|specify|state|contain|provide|include|give|address|answer)
+    | \bnot\ (?:\w+\ ){{0,2}}in\ the\ (?:\w+\ )?{_SOURCE}
+    | ^\W*(?:unknown|unanswerable|n/a|no\ (?:answer|idea|comment)|not\ sure|(?:don't|do\ not)\ know
+          |can(?:not|'t)\ (?:say|answer|tell)|not\ (?:stated|mentioned|specified))\W*$
+    | \bich\ wei(?:ß|ss)\ (?:es\ |das\ )?nicht | \bwei(?:ß|ss)\ ich\ nicht
+    | \bje\ ne\ (?:sais|peux)\ pas | \bno\ (?:lo\ )?sé
+    | \bno\ puedo\ responder | \bnão\ sei | \bnon\ lo\ so | \bik\ weet\ het\ niet | \bне\ знаю
+    | 不知道 | 无法回答 | 無法回答 | 无法确定 | [わ分]かりません | 答えできません
+    | 모르겠 | 모릅니다 | لا\ أعرف
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+COURTESY = re.compile(
+    r"""^\W*(?:
+      (?:sure|certainly|of\ course|okay|ok|hello|hi|(?:i'm\ |i\ am\ )?sorry|i\ apologi[sz]e|unfortunately
+         |thanks|thank\ you|(?:good|great)\ question|as\ an\ ai(?:\ \w+){0,2})\W*$
+    | (?:(?:i\ )?hope\ th(?:is|at)|(?:please\ )?let\ me\ know|(?:please\ )?feel\ free|thanks?\ (?:you\ )?for
+         |would\ you\ like|is\ there\ anything|(?:could|can)\ you\ (?:please|clarify|provide)
+         |please\ (?:provide|clarify|rephrase)|if\ you\ have\ (?:any\ )?(?:\w+\ )?questions)\b\D*$
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
