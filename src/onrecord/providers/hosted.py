@@ -25,8 +25,8 @@ class Hosted(ABC):
     @abstractmethod
     def path(self, base_path: str) -> str: ...
 
-    @abstractmethod
-    def headers(self, key: str | None) -> dict[str, str]: ...
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def url(self, model: Model) -> str:
         base = urlsplit(model.base_url or f"{self.vendor_origin}/v1")
@@ -78,9 +78,6 @@ class OpenAI(Hosted):
     def path(self, base_path: str) -> str:
         return f"{base_path}/chat/completions"
 
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
-
     def build_request(
         self, model: Model, messages: list[Message], params: Mapping[str, Any]
     ) -> dict[str, Any]:
@@ -96,7 +93,7 @@ class Anthropic(Hosted):
         return f"{base_path.removesuffix('/v1')}/v1/messages"  # base URLs are published with and without /v1
 
     def headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        return super().headers(key) | {"anthropic-version": "2026-10-21"}
 
     def build_request(
         self, model: Model, messages: list[Message], params: Mapping[str, Any]
