@@ -1,0 +1,94 @@
+"""Two candidates side by side, on the cases that they share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
+from onrecord.analysis.statistics import ALPHA, Floats, paired_p_value, tidy
+from onrecord.domain.comparisons import FieldChange, MetricChange
+from onrecord.domain.leaderboards import Ranking
+from onrecord.domain.metrics import COST, LATENCY
+from onrecord.domain.values import encode
+
+
+def field_changes(a: dict[str, Any], b: dict[str, Any], path: str = "") -> Iterator[FieldChange]:
+    for key in a | b:
+        left, right = a.get(key), b.get(key)
+        if isinstance(left, dict) and isinstance(right, dict):
+            inner = list(field_changes(left, right, f"{path}{key}."))
+            yield from inner
+            if inner or not path.startswith("params."):  # there the order of keys reaches the model
+                continue
+        if encode(left) != encode(right):
+            yield FieldChange(field=path + key, a=left, b=right)
+
+
+def subset(evidence: Evidence, cases: NDArray[np.intp]) -> Evidence:
+    scores = {
+        name: replace(own, values=own.values[cases], applies=own.applies[cases])
+        for name, own in evidence.scores.items()
+    }
+    arrays = {name: getattr(evidence, name)[cases] for name in ("failed", "latency", "cost")}
+    return replace(evidence, scores=scores, **arrays)
+
+
+def shared_measures(a: Evidence, b: Evidence, ranking: Ranking) -> list[Measure]:
+    """`overall` first, where both sides have the same evaluator versions; then each metric that compares."""
+    shared = [own.metric for name, own in a.scores.items() if name in b.scores and b.scores[name].version == own.version]
+    measures: list[Measure] = [OneMetric.of(metric) for metric in shared]
+    if len(shared) == len(a.scores) == len(b.scores) > 1 and ranking.weights.keys() <= a.scores.keys():
+        measures.insert(0, overall(shared, ranking))
+    return measures
+
+
+def metric_changes(a: Evidence, b: Evidence, measures: list[Measure]) -> list[MetricChange]:
+    usage = [UsageMeasure.of(name, [a, b]) for name in (LATENCY, COST)]
+    changes = [metric_change(measure, a, b) for measure in measures]
+    for name, own in (a.scores | b.scores).items():
+        if all(measure.name != name for measure in measures):
+            left, right = (
+                OneMetric.of(side.scores[name].metric).score(side)[0] if name in side.scores else None for side in (a, b)
+            )
+            why = "the evaluator versions differ" if name in a.scores and name in b.scores else "only one side has it"
+            changes.append(
+                MetricChange(metric=name, direction=own.metric.direction, a=left, b=right, note=f"not comparable: {why}")
+            )
+    return changes + [metric_change(measure, a, b) for measure in usage]
+
+
+def metric_change(measure: Measure, a: Evidence, b: Evidence) -> MetricChange:
+    """As on a leaderboard, the side ahead has its missing cases at the worst, and the other's unscored left out."""
+    score_a, score_b = measure.score(a)[0], measure.score(b)[0]
+    change = MetricChange(metric=measure.name, direction=measure.direction, a=score_a, b=score_b)
+    if score_a is None or score_b is None or measure.low == measure.high:
+        return change
+    upward = 1 if measure.direction == "higher" else -1
+    b_leads = (score_b - score_a) * upward > 0
+    leader, other = (b, a) if b_leads else (a, b)
+    paired = measure.pair(measure.by_case(leader, "worst"), measure.by_case(other, "omit"))
+    if not len(paired.differences):
+        return change
+    sample, p_value = paired.sample(), paired_p_value(paired.weighted)
+    sign = upward * (1 if b_leads else -1)
+    left_out = int((~np.isnan(measure.by_case(other).values)).sum()) - len(paired.differences)
+    return change.model_copy(
+        update={
+            "difference": tidy(sign * sample.mean),
+            "interval": tuple(sorted(tidy(sign * end) for end in sample.interval())),
+            "p_value": p_value,
+            "cases": len(paired.differences),
+            "better": ("b" if b_leads else "a") if p_value < ALPHA and sample.mean > 0 else None,
+            "note": f"{left_out:,} unscored left out of the test" if left_out else None,
+        }
+    )
+
+
+def gains(measure: Measure, a: Evidence, b: Evidence) -> Floats:
+    """By case, how much better b did; zero where either is unscored."""
+    change = measure.by_case(b, "omit").values - measure.by_case(a, "omit").values
+    return np.nan_to_num(change).round(9) * (1 if measure.direction == "higher" else -1)

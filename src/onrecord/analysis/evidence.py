@@ -1,0 +1,71 @@
+"""A candidate's results as arrays of cases by repeats. NaN stands for a missing figure."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onrecord.analysis.statistics import Floats, tidy
+from onrecord.domain.leaderboards import Counts
+from onrecord.domain.metrics import COST, LATENCY, Metric
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Scores:
+    metric: Metric
+    version: str  # the evaluator's type and version: scores compare only where these agree
+    values: Floats
+    applies: Mask  # by case
+
+
+@dataclass
+class Evidence:
+    name: str
+    candidate_id: str
+    failed: Mask  # a case that was never run counts as failed
+    latency: Floats
+    cost: Floats
+    scores: dict[str, Scores] = field(default_factory=dict)
+    on_basis: bool = True
+    run_failed: bool = False
+    cut_off: int = 0
+    reused: int = 0
+
+    def counts(self) -> Counts:
+        unscored, applies = np.zeros_like(self.failed), np.zeros_like(self.failed)
+        for scores in self.scores.values():
+            applies |= scores.applies[:, None]
+            unscored |= np.isnan(scores.values) & scores.applies[:, None]
+        answered = ~self.failed
+        return Counts(
+            total=self.failed.size,
+            scored=int((answered & applies & ~unscored).sum()),
+            failed=int(self.failed.sum()),
+            unscored=int((answered & unscored).sum()),
+            left_out=int((answered & ~applies).sum()),
+            cut_off=self.cut_off,
+            reused=self.reused,
+        )
+
+    def usage(self, name: str) -> Floats:
+        return {LATENCY: self.latency, COST: self.cost}[name]
+
+    def mean_usage(self, name: str) -> float | None:
+        """Over answered cases, and unknown if it is unknown for any of them."""
+        values = self.usage(name)[~self.failed]
+        return None if not len(values) or np.isnan(values).any() else tidy(math.fsum(values) / len(values))
+
+
+def evidence_digest(candidates: list[Evidence]) -> str:
+    hasher = hashlib.sha256()
+    for evidence in candidates:
+        arrays: list[Floats | Mask] = [evidence.failed, evidence.latency, evidence.cost]
+        for name in sorted(evidence.scores):
+            arrays += [evidence.scores[name].values, evidence.scores[name].applies]
+        for array in arrays:
+            hasher.update(np.nan_to_num(array.astype("<f8"), nan=-np.inf).tobytes())
+    return "sha256:" + hasher.hexdigest()

@@ -1,0 +1,54 @@
+"""Whether the evidence rules out a drop against an incumbent."""
+
+from typing import Any
+
+from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.measures import Measure
+from onrecord.analysis.wording import counted, figure
+from onrecord.domain.leaderboards import GateResult
+
+
+def judge_gate(measure: Measure, candidate: Evidence, incumbent: Evidence, max_drop: float) -> GateResult:
+    """To pass, all that is missing counts against the candidate. To regress, only what is known does."""
+
+    def result(outcome: Any, reason: str, **figures: Any) -> GateResult:
+        names = {"candidate": candidate.name, "against": incumbent.name, "metric": measure.name}
+        return GateResult(result=outcome, reason=reason, max_drop=max_drop, **names, **figures)
+
+    def show(value: float) -> str:
+        return figure(measure.name, value)
+
+    if candidate is incumbent:
+        return result("passed", f"{candidate.name} is the incumbent itself.", difference=0.0)
+    cautious = measure.pair(measure.by_case(candidate, "worst"), measure.by_case(incumbent, "best"))
+    if not len(cautious.differences):
+        return result("inconclusive", f"No case has {measure.name} for both candidates.")
+    sample = cautious.sample()
+    low, high = sample.interval()
+    figures: dict[str, Any] = {"difference": sample.mean, "interval": (low, high)}
+    if low >= -max_drop:
+        reason = f"{counted(len(cautious.differences), 'case')} rule out that {candidate.name} is more than"
+        return result("passed", f"{reason} {show(max_drop)} behind {incumbent.name}.", **figures)
+
+    known = measure.pair(measure.by_case(candidate, "omit"), measure.by_case(incumbent, "omit"))
+    seen = known.sample() if len(known.differences) else None
+    if seen and seen.mean < -max_drop and seen.interval()[1] < 0:
+        worst, best = seen.interval()
+        reason = (
+            f"{candidate.name} is {show(-seen.mean)} behind {incumbent.name} on {measure.name} "
+            f"(95% interval {show(-best)} to {show(-worst)}), and {show(max_drop)} is allowed."
+        )
+        return result("regressed", reason, difference=seen.mean, interval=(worst, best))
+
+    if seen and seen.mean < -max_drop:
+        needed = seen.cases_until(lambda interval: interval[1] < 0)
+    else:
+        needed = sample.cases_until(lambda interval: interval[0] >= -max_drop)
+    reason = (
+        f"{candidate.name} may be up to {show(-low)} behind {incumbent.name} on {measure.name}, "
+        f"and {show(max_drop)} is allowed. "
+    )
+    if seen is None or seen.mean != sample.mean:
+        reason += "Missing results count against it. "
+    reason += f"About {needed:,} cases would settle it." if needed else "More such cases would not settle it."
+    return result("inconclusive", reason, cases_needed=needed, **figures)

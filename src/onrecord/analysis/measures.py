@@ -1,0 +1,185 @@
+"""What a strategy ranks by, as one value for each case."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from onrecord.analysis.evidence import Evidence, Scores
+from onrecord.analysis.statistics import Floats, Sample, mean_and_interval
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.leaderboards import Interval, Ranking
+from onrecord.domain.metrics import COST, LATENCY, Metric
+
+# What a missing score counts as. With "omit", a failed case is still the worst and an unscored one drops out.
+Missing = Literal["worst", "best", "omit"]
+USAGE_STRATEGIES = {"latency": LATENCY, "cost": COST, LATENCY: LATENCY, COST: COST}
+RESERVED_NAMES = {"overall", "hallucination_aware", *USAGE_STRATEGIES}
+
+
+@dataclass(frozen=True)
+class CaseValues:
+    """Repeats are already averaged. A case that does not count is NaN."""
+
+    values: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Per-case differences, above zero where the first candidate is better."""
+
+    differences: Floats
+    weights: Floats
+    span: float
+
+    @property
+    def weighted(self) -> Floats:
+        return self.differences * self.weights
+
+    def sample(self) -> Sample:
+        return Sample.of(self.differences, self.weights, -self.span, self.span)
+
+
+@dataclass(frozen=True)
+class Measure(ABC):
+    name: str
+    low: float
+    high: float
+    direction: Literal["higher", "lower"]
+
+    @property
+    def metrics(self) -> list[str]:
+        """The evaluators' metrics that it needs."""
+        return []
+
+    @abstractmethod
+    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+        """Values by case and repeat, and each case's weight."""
+
+    def by_case(self, evidence: Evidence, missing: Missing = "worst") -> CaseValues:
+        values, weights = self.by_execution(evidence, missing)
+        known = (~np.isnan(values)).sum(axis=1)
+        means = np.nansum(values, axis=1) / np.where((known > 0) & (weights > 0), known, np.nan)
+        return CaseValues(means, weights)
+
+    def score(self, evidence: Evidence) -> tuple[float | None, Interval | None]:
+        cases = self.by_case(evidence)
+        counted = ~np.isnan(cases.values)
+        if not counted.any():
+            return None, None
+        if self.low == self.high:  # a declared price of zero is no estimate
+            return self.low, None
+        return mean_and_interval(cases.values[counted], cases.weights[counted], self.low, self.high)
+
+    def pair(self, first: CaseValues, second: CaseValues) -> Paired:
+        differences = (first.values - second.values) * (1 if self.direction == "higher" else -1)
+        both = ~np.isnan(differences)
+        return Paired(differences[both], first.weights[both], self.high - self.low)
+
+
+def _filled(scores: Scores, evidence: Evidence, missing: Missing) -> Floats:
+    metric = scores.metric
+    if missing == "omit":
+        return np.where(evidence.failed, metric.worst, scores.values)
+    stand_in = metric.worst if missing == "worst" else metric.best
+    return np.where(evidence.failed | np.isnan(scores.values), stand_in, scores.values)
+
+
+@dataclass(frozen=True)
+class OneMetric(Measure):
+    @classmethod
+    def of(cls, metric: Metric) -> "OneMetric":
+        return cls(metric.name, metric.low, metric.high, metric.direction)
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.name]
+
+    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+        scores = evidence.scores[self.name]
+        return _filled(scores, evidence, missing), scores.applies.astype(float)
+
+
+@dataclass(frozen=True)
+class Overall(Measure):
+    """The weighted mean of the metrics' means, spread over the cases that each applies to."""
+
+    weights: dict[str, float]
+    hallucinations: list[str]  # a case with one scores `low`
+
+    @property
+    def metrics(self) -> list[str]:
+        return [*self.weights, *self.hallucinations]
+
+    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+        total, weights = np.zeros(evidence.failed.shape), np.zeros(len(evidence.failed))
+        for name, weight in self.weights.items():
+            scores = evidence.scores[name]
+            worst, best = scores.metric.worst, scores.metric.best
+            scaled = (_filled(scores, evidence, missing) - worst) / (best - worst)
+            share = scores.applies * weight * len(weights) / max(1, scores.applies.sum())
+            total += np.where(scores.applies[:, None], scaled, 0) * share[:, None]
+            weights += share
+        total /= np.where(weights > 0, weights, np.nan)[:, None]
+        for name in self.hallucinations:
+            scores = evidence.scores[name]
+            found = np.where(scores.applies[:, None], _filled(scores, evidence, missing), 0)
+            total = np.where(found > 0, self.low, total + 0 * found)  # the product carries NaN over
+        if missing != "best":
+            total[evidence.failed] = self.low
+        return total, weights / sum(self.weights.values())
+
+
+@dataclass(frozen=True)
+class UsageMeasure(Measure):
+    """Latency or cost. Neither has a worst value, so a failed case takes the worst that anyone saw."""
+
+    worst: float
+
+    @classmethod
+    def of(cls, name: str, candidates: list[Evidence]) -> "UsageMeasure":
+        known = [evidence for evidence in candidates if evidence.mean_usage(name) is not None]
+        worst = max((float(np.nanmax(evidence.usage(name))) for evidence in known), default=0.0)
+        twice_the_mean = max((2 * (evidence.mean_usage(name) or 0) for evidence in known), default=0.0)
+        return cls(name, 0.0, max(worst, twice_the_mean), "lower", worst)
+
+    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+        values = np.where(evidence.failed, 0 if missing == "best" else self.worst, evidence.usage(self.name))
+        known = evidence.mean_usage(self.name) is not None
+        return values, np.full(len(values), float(known))
+
+
+def overall(metrics: list[Metric], ranking: Ranking, *, hallucination_aware: bool = False) -> Overall:
+    quality = [metric.name for metric in metrics if metric.measures != "hallucination"]
+    for name in ranking.weights:
+        if name not in quality:
+            raise BadInput(f"`weights` names {name!r}, which is no part of `overall`. {suggestion(name, quality)}")
+    weights = {name: weight for name in quality if (weight := ranking.weights.get(name, 1.0)) > 0}
+    if not weights:
+        raise BadInput("`weights` leaves no metric in `overall`. Give at least one a weight above 0.")
+    if not hallucination_aware:
+        return Overall("overall", 0.0, 1.0, "higher", weights, [])
+    hallucinations = [metric.name for metric in metrics if metric.measures == "hallucination"]
+    if not hallucinations:
+        raise BadInput("`hallucination_aware` needs the `groundedness` evaluator. Add it to `evaluators`.")
+    return Overall("hallucination_aware", ranking.hallucination_score, 1.0, "higher", weights, hallucinations)
+
+
+def measure_named(name: str, metrics: list[Metric], ranking: Ranking, candidates: list[Evidence]) -> Measure:
+    if name in USAGE_STRATEGIES:
+        return UsageMeasure.of(USAGE_STRATEGIES[name], candidates)
+    if name in RESERVED_NAMES:
+        return overall(metrics, ranking, hallucination_aware=name == "hallucination_aware")
+    found = [metric for metric in metrics if metric.name == name]
+    found = found or [metric for metric in metrics if metric.measures == name != "quality"]
+    if len(found) == 1:
+        return OneMetric.of(found[0])
+    if not found and name in ("groundedness", "answer_relevance"):
+        raise BadInput(f"Ranking by {name} needs the `{name}` evaluator. Add it to `evaluators`.")
+    known = [metric.name for metric in found] or [
+        *("overall", "hallucination_aware", "latency", "cost"),
+        *(metric.name for metric in metrics),
+    ]
+    raise BadInput(f"There is no strategy or metric named {name!r}. {suggestion(name, known)}")

@@ -1,0 +1,161 @@
+"""From evidence to ranked entries, with who is eligible and why not."""
+
+from dataclasses import dataclass
+
+from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.gates import judge_gate
+from onrecord.analysis.measures import USAGE_STRATEGIES, Measure, OneMetric, UsageMeasure, measure_named
+from onrecord.analysis.recommendation import recommend
+from onrecord.analysis.statistics import tidy
+from onrecord.analysis.wording import figure, listed
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Standing, meets
+from onrecord.domain.metrics import COST, LATENCY, Metric
+
+# Raise this with any change that could alter a stored leaderboard's figures.
+ANALYSIS_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The experiment's metrics, and the evaluator type and version behind each."""
+
+    metrics: list[Metric]
+    versions: dict[str, str]
+
+
+def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gate: Gate | None) -> None:
+    """Refuses what could not be ranked, before anything is spent."""
+    for name in ["overall", ranking.strategy, *ranking.require, *([gate.metric] if gate else [])]:
+        measure_named(name, metrics, ranking, [])
+    named = {"no_worse_than": ranking.no_worse_than}
+    if gate:
+        named["gate.against"] = gate.against
+        named["gate.candidate"] = None if gate.candidate == "recommended" else gate.candidate
+        if gate.candidate == gate.against:
+            raise BadInput(f"The gate sets {gate.against!r} against itself, so it could never fail.")
+    for key, candidate in named.items():
+        if candidate is not None and candidate not in names:
+            raise BadInput(f"`{key}` names {candidate!r}, which is no candidate. {suggestion(candidate, names)}")
+
+
+def rank(basis: Basis, candidates: list[Evidence], ranking: Ranking, gate: Gate | None = None) -> Standing:
+    check_ranking(basis.metrics, [evidence.name for evidence in candidates], ranking, gate)
+    field = _Field(basis, candidates, ranking)
+    sign = -1 if field.measure.direction == "higher" else 1
+    # A tie keeps the order of the file, with the eligible first.
+    entries = sorted(
+        (field.entry(evidence) for evidence in candidates),
+        key=lambda entry: (not entry.comparable, entry.score is None, sign * (entry.score or 0), not entry.eligible),
+    )
+    entries = [
+        entry.model_copy(update={"rank": place if entry.comparable else None})
+        for place, entry in enumerate(entries, 1)
+    ]
+    recommendation = recommend(field.measure, entries, field.by_name)
+    if recommendation:
+        reason = recommendation.reason
+    else:
+        reason = "No candidate is eligible. " + " ".join(f"{e.candidate} {e.why_not[0]}." for e in entries[:3])
+    return Standing(
+        analysis_revision=ANALYSIS_REVISION,
+        direction=field.measure.direction,
+        entries=entries,
+        recommendation=recommendation,
+        reason=reason,
+        gate=field.gate(gate, recommendation.candidate if recommendation else None) if gate else None,
+    )
+
+
+class _Field:
+    """The candidates of one ranking."""
+
+    def __init__(self, basis: Basis, candidates: list[Evidence], ranking: Ranking) -> None:
+        self.basis, self.ranking = basis, ranking
+        self.by_name = {evidence.name: evidence for evidence in candidates}
+        self.measure, self.overall = self.named(ranking.strategy), self.named("overall")
+        self.required = [(self.named(name), condition) for name, condition in ranking.require.items()]
+        self.needs = [self.measure, *(measure for measure, _ in self.required)]
+        if ranking.strategy in USAGE_STRATEGIES or ranking.no_worse_than:
+            self.needs.append(self.overall)
+        self.quality = {
+            evidence.name: self.overall.score(evidence)[0]
+            for evidence in candidates
+            if not self.incomparable(evidence, [self.overall])
+        }
+
+    def named(self, name: str) -> Measure:
+        on_basis = [evidence for evidence in self.by_name.values() if evidence.on_basis]
+        return measure_named(name, self.basis.metrics, self.ranking, on_basis)
+
+    def incomparable(self, evidence: Evidence, measures: list[Measure]) -> list[str]:
+        if not evidence.on_basis:
+            return ["is not comparable: its dataset lacks some of the experiment's cases"]
+        lacking = [
+            name
+            for name in dict.fromkeys(name for measure in measures for name in measure.metrics)
+            if name not in evidence.scores or evidence.scores[name].version != self.basis.versions[name]
+        ]
+        return [f"is not comparable: it lacks the experiment's version of {listed(lacking)}"] if lacking else []
+
+    def too_incomplete(self, evidence: Evidence) -> list[str]:
+        if evidence.run_failed:
+            return ["has a run that failed"]
+        counts = evidence.counts()
+        missing, total = counts.failed + counts.unscored, counts.total - counts.left_out
+        if missing > tidy(self.ranking.max_missing * total):
+            limit = f"{self.ranking.max_missing * 100:g}%"
+            return [f"has {missing:,} of {total:,} results failed or unscored, past the limit of {limit}"]
+        return []
+
+    def unmet(self, evidence: Evidence) -> list[str]:
+        reasons = []
+        for measure, condition in self.required:
+            value = measure.score(evidence)[0]
+            if value is None or not meets(value, condition):
+                reasons.append(f"has {measure.name} {figure(measure.name, value)}, and {condition} is required")
+        if incumbent := self.ranking.no_worse_than:
+            gate = Gate(candidate=evidence.name, against=incumbent, max_drop=self.ranking.max_drop)
+            if (verdict := self.gate(gate, evidence.name)).result != "passed":
+                reasons.append(f"is not shown to be no worse than {incumbent}: {verdict.reason.rstrip('.')}")
+        elif isinstance(self.measure, UsageMeasure):
+            drop = tidy(max(value or 0 for value in self.quality.values()) - (self.quality[evidence.name] or 0))
+            if drop > self.ranking.max_drop:
+                reasons.append(f"is {drop:.3f} below the best overall, and {self.ranking.max_drop:g} is allowed")
+        return reasons
+
+    def entry(self, evidence: Evidence) -> Entry:
+        incomparable = self.incomparable(evidence, self.needs)
+        score, interval = (None, None) if incomparable else self.measure.score(evidence)
+        why_not = incomparable or self.too_incomplete(evidence)
+        if not why_not:
+            why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(evidence)
+        metrics = {name: OneMetric.of(own.metric).score(evidence)[0] for name, own in evidence.scores.items()}
+        metrics |= {"overall": self.quality.get(evidence.name)}
+        metrics |= {name: evidence.mean_usage(name) for name in (LATENCY, COST)}
+        return Entry(
+            rank=None,
+            candidate=evidence.name,
+            candidate_id=evidence.candidate_id,
+            score=score,
+            interval=interval,
+            eligible=not why_not,
+            comparable=not incomparable,
+            why_not=why_not,
+            counts=evidence.counts(),
+            metrics=metrics,
+        )
+
+    def gate(self, gate: Gate, recommended: str | None) -> GateResult:
+        name = recommended if gate.candidate == "recommended" else gate.candidate
+        undecided = {**gate.model_dump(), "candidate": name, "result": "inconclusive"}
+        if name is None:
+            return GateResult(**undecided, reason="No candidate is recommended.")
+        measure, candidate, incumbent = self.named(gate.metric), self.by_name[name], self.by_name[gate.against]
+        for evidence in (candidate, incumbent):
+            if why := self.incomparable(evidence, [measure]):
+                return GateResult(**undecided, reason=f"{evidence.name} {why[0]}.")
+        verdict = judge_gate(measure, candidate, incumbent, gate.max_drop)
+        if verdict.result == "passed" and (why := self.too_incomplete(candidate)):
+            return GateResult(**undecided, reason=f"{name} {why[0]}.")
+        return verdict

@@ -1,0 +1,80 @@
+"""Whom to recommend, how sure that is, and why, in plain words."""
+
+from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.measures import Measure, UsageMeasure
+from onrecord.analysis.statistics import ALPHA, cases_to_detect, paired_p_value
+from onrecord.analysis.wording import counted, figure, listed, p_text
+from onrecord.domain.leaderboards import Entry, Recommendation, Rival
+
+
+def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Evidence]) -> Recommendation | None:
+    eligible = [entry for entry in entries if entry.eligible]
+    if not eligible:
+        return None
+    leader, *others = eligible
+    own = measure.by_case(evidence[leader.candidate], "worst")
+    rivals = []
+    for other in others:
+        paired = measure.pair(own, measure.by_case(evidence[other.candidate], "omit"))
+        lead = paired.sample().mean if len(paired.differences) else 0.0
+        p_value = paired_p_value(paired.weighted)
+        beaten = lead > 0 and p_value < ALPHA
+        rivals.append(
+            Rival(
+                candidate=other.candidate,
+                cases=len(paired.differences),
+                lead=lead,
+                p_value=p_value,
+                beaten=beaten,
+                cases_needed=None if beaten else cases_to_detect(paired.weighted),
+            )
+        )
+    close = [rival for rival in rivals if not rival.beaten]
+    sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries)]
+    return Recommendation(
+        candidate=leader.candidate,
+        confidence="too_close" if close else "clear" if rivals else "unopposed",
+        reason=" ".join(sentences),
+        rivals=rivals,
+    )
+
+
+def _standing(measure: Measure, leader: Entry, rivals: list[Rival], close: list[Rival]) -> str:
+    score = f"{measure.name} {figure(measure.name, leader.score)}"
+    if not rivals:
+        return f"{leader.candidate} is the only eligible candidate, with {score}, so it was tested against nobody."
+    nearest = max(close or rivals, key=lambda rival: rival.p_value)
+    gap = figure(measure.name, abs(nearest.lead))
+    test = f"on {counted(nearest.cases, 'case')} ({p_text(nearest.p_value)})"
+    opening = f"{leader.candidate} ranks first among the eligible, with {score}"
+    if not close:
+        return f"{opening}, and the lead is more than chance: it is {gap} better than {nearest.candidate} {test}" + (
+            ", and beats the others too." if len(rivals) > 1 else "."
+        )
+    opening += f", but is too close to {listed([rival.candidate for rival in close])} to call"
+    if nearest.lead == 0:
+        return f"{opening}: it ties with {nearest.candidate} {test}. More cases like these would not part them."
+    side = "better" if nearest.lead > 0 else "worse"
+    return f"{opening}: it is {gap} {side} than {nearest.candidate} {test}. " + (
+        f"About {max(rival.cases_needed or 0 for rival in close):,} cases would settle it."
+    )
+
+
+def _caveats(measure: Measure, leader: Entry, entries: list[Entry]) -> list[str]:
+    caveats = []
+    if isinstance(measure, UsageMeasure):
+        best = max(entries, key=lambda entry: entry.metrics["overall"] or 0)
+        own, top = leader.metrics["overall"] or 0, best.metrics["overall"] or 0
+        caveats.append(
+            f"It gives up {top - own:.3f} of overall quality against {best.candidate} ({own:.3f} to {top:.3f})."
+            if top > own
+            else f"It gives up no quality: its overall of {own:.3f} is the best."
+        )
+        if measure.name == "latency_ms" and any(entry.counts.reused for entry in entries):
+            caveats.append("Some latencies were measured in an earlier experiment.")
+    elif leader.score == (measure.low if measure.direction == "higher" else measure.high):
+        caveats.append("That is the worst possible score, so check the evaluators and the labels.")
+    caveats += [
+        f"{entry.candidate} ranks higher but {entry.why_not[0]}." for entry in entries[: entries.index(leader)][:3]
+    ]
+    return caveats

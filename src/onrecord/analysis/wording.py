@@ -1,0 +1,33 @@
+"""Figures in plain words, the same in every reason and table."""
+
+from onrecord.domain.metrics import COST, LATENCY
+
+
+def figure(name: str, value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if name == LATENCY:
+        return f"{value:,.0f} ms" if abs(value) >= 10 else f"{value:.1f} ms"
+    return dollars(value) if name == COST else f"{value:.3f}"
+
+
+def dollars(value: float) -> str:
+    digits = next((places for places in range(2, 12) if abs(value) >= 10 ** (2 - places)), 2)
+    whole, _, cents = f"{abs(value):,.{digits}f}".partition(".")
+    return f"{'-' if value < 0 else ''}${whole}.{cents.rstrip('0'):0<2}"
+
+
+def p_text(p_value: float) -> str:
+    if p_value < 0.001:
+        return "p < 0.001"
+    return f"p = {p_value:.4f}" if 0.045 < p_value < 0.055 else f"p = {p_value:.2g}"
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

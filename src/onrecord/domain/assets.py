@@ -1,0 +1,62 @@
+"""Immutable versions of prompts, models, datasets, policies, evaluators and code."""
+
+import re
+from typing import Any, Literal
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.record import Record, check_name
+
+AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code"]
+
+
+class Pin(Frozen):
+    """Names one asset version for good."""
+
+    id: str
+    kind: AssetKind
+    name: str
+    version: int
+    digest: str
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Asset(Record):
+    """A dataset's rows are content, one piece each; all else stands in `spec`."""
+
+    prefix = "asset"
+
+    kind: AssetKind
+    name: str
+    version: int
+    digest: str | None  # None for a dataset: a plain digest would give up an erased row
+    spec: dict[str, Any]
+
+    @property
+    def pin(self) -> Pin:
+        digest = self.digest or f"sha256:{self.content_digest}"
+        return Pin(id=self.id, kind=self.kind, name=self.name, version=self.version, digest=digest)
+
+
+class Registration(Record):
+    """Makes a version the one that applications get. Only `register` does this, never an experiment."""
+
+    prefix = "reg"
+
+    kind: AssetKind
+    name: str
+    asset_id: str
+
+
+def split_reference(reference: str) -> tuple[str, int | None]:
+    """`name@3` as its name and version; anything else is a name alone."""
+    match = re.fullmatch(r"(.+)@([0-9]{1,9})", reference)
+    return (match[1], int(match[2])) if match else (reference, None)
+
+
+def check_asset_name(name: str, kind: AssetKind) -> str:
+    if split_reference(name)[1] is not None:
+        raise BadInput(f"{name!r} reads as a version of another {kind}. Leave the @number out of the name.")
+    return check_name(name, f"a {kind}")

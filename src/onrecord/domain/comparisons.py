@@ -1,0 +1,64 @@
+"""What differs between two candidates or two executions, and whether it is more than chance."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.leaderboards import Interval
+from onrecord.domain.record import Record
+
+
+class FieldChange(Frozen):
+    field: str
+    a: Any
+    b: Any
+
+
+class MetricChange(Frozen):
+    """`difference` is b minus a, in the metric's own unit."""
+
+    metric: str
+    direction: Literal["higher", "lower"]
+    a: float | None
+    b: float | None
+    difference: float | None = None
+    interval: Interval | None = None
+    p_value: float | None = None
+    cases: int = 0
+    better: Literal["a", "b"] | None = None  # between candidates, only where it is more than chance
+    note: str | None = None
+
+
+class CasePair(Frozen):
+    """One case on both sides, by its executions, so that the record holds nothing personal."""
+
+    a: str
+    b: str
+    difference: float | None = None
+
+
+class CaseList(Frozen):
+    count: int = 0
+    shown: list[CasePair] = Field(default_factory=list)
+
+
+class Comparison(Record):
+    prefix = "cmp"
+
+    a: str
+    b: str
+    configuration: list[FieldChange]
+    metrics: list[MetricChange]
+    # Between candidates:
+    flipped_on: str | None = None
+    worse: CaseList = CaseList()  # where b did worse, the worst first
+    better: CaseList = CaseList()
+    edited: CaseList = CaseList()  # the same case id with another row
+    relabelled: int = 0  # of those, the ones with another question or label, which are left out of the figures
+    only_a: int = 0
+    only_b: int = 0
+    # Between executions:
+    output_changed: bool | None = None
+    input_changed: bool | None = None
+    first_differing_step: int | None = None

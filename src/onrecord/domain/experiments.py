@@ -1,0 +1,134 @@
+"""An experiment, its lifecycle, its candidates and their runs."""
+
+from typing import Any, Literal
+
+import rfc8785
+from pydantic import Field
+
+from onrecord.domain.assets import Pin
+from onrecord.domain.errors import Forbidden
+from onrecord.domain.executions import Setup, digest_of_settings
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.ids import short_id
+from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.domain.metrics import Metric
+from onrecord.domain.record import Record
+from onrecord.domain.values import digest
+
+Status = Literal["DRAFT", "RUNNING", "COMPLETED", "FAILED", "ARCHIVED"]
+Action = Literal["add_candidate", "start", "retry", "pause", "complete", "fail", "cancel", "archive"]
+
+# action: (the status it needs, the status it gives, the event, how a refusal names it)
+LIFECYCLE: dict[Action, tuple[Status, Status, str, str]] = {
+    "add_candidate": ("DRAFT", "DRAFT", "experiment.extended", "given another candidate"),
+    "start": ("DRAFT", "RUNNING", "experiment.started", "run"),
+    "retry": ("RUNNING", "RUNNING", "experiment.retried", "retried"),
+    "pause": ("RUNNING", "RUNNING", "experiment.interrupted", "interrupted"),
+    "complete": ("RUNNING", "COMPLETED", "experiment.completed", "completed"),
+    "fail": ("RUNNING", "FAILED", "experiment.failed", "failed"),
+    "cancel": ("RUNNING", "FAILED", "experiment.cancelled", "cancelled"),
+    "archive": ("COMPLETED", "ARCHIVED", "experiment.archived", "archived"),
+}
+
+_WAY_FORWARD: dict[Status, str] = {
+    "DRAFT": "Start it with `onrecord run {id}`.",
+    "RUNNING": "Continue it with `onrecord retry {id}`, or end it with `onrecord cancel {id}`.",
+    "COMPLETED": "See it with `onrecord show {id}`; running its file makes a new experiment.",
+    "FAILED": "That is final; running its file makes a new experiment.",
+    "ARCHIVED": "That is final; it can still be read with `onrecord show {id}`.",
+}
+
+
+class RunOptions(Frozen):
+    """How the work is done. None of it belongs to any candidate's configuration."""
+
+    concurrency: int = Field(8, ge=1, le=1024)
+    budget_usd: float | None = Field(None, ge=0)
+    timeout_s: float = Field(300, gt=0)
+    max_attempts: int = Field(5, ge=1, le=100)
+    limit: int | None = Field(None, ge=1)
+    reuse: str | None = None
+
+
+class Experiment(Record):
+    prefix = "exp"
+
+    name: str
+    problem: str | None = None
+    origin: Literal["experiment", "backtest"] = "experiment"
+    dataset: Pin
+    evaluators: list[Pin]
+    repeats: int
+    ranking: Ranking
+    gate: Gate | None = None
+
+
+class ExperimentState(Record):
+    """The lifecycle is a numbered series of these, so two writers cannot both take the next step."""
+
+    prefix = "state"
+
+    experiment_id: str
+    number: int
+    status: Status
+    action: Action | None
+    options: RunOptions
+
+    def require(self, status: Status, participle: str) -> None:
+        if self.status != status:
+            name = short_id(self.experiment_id)
+            raise Forbidden(
+                f"{name} is {self.status}, and only a {status} experiment can be {participle}. "
+                + _WAY_FORWARD[self.status].format(id=name)
+            )
+
+
+class ExperimentCandidate(Record):
+    prefix = "cand"
+
+    experiment_id: str
+    number: int
+    name: str
+    setup_id: str
+    metadata: dict[str, Any]
+    candidate_hash: str
+
+
+def candidate_hash(setup: Setup, metadata: dict[str, Any]) -> str:
+    evaluators = sorted(pin.digest for pin in setup.evaluators)
+    return digest(rfc8785.dumps([setup.configuration_hash, digest_of_settings(metadata), *evaluators]))
+
+
+class EvaluationRun(Record):
+    """Its content is `rows`, which matches a dataset of its own to the cases, and why it failed."""
+
+    prefix = "run"
+
+    experiment_id: str
+    candidate_id: str
+    status: Literal["RUNNING", "COMPLETED", "FAILED"] = "RUNNING"
+    cases: int
+    on_basis: bool  # it has each of the experiment's cases, and numbers them as the experiment does
+    started_at: str
+    finished_at: str | None = None
+    succeeded: int = 0
+    failed: int = 0
+
+    @property
+    def sealed(self) -> bool:
+        return self.status != "RUNNING"
+
+
+class Criterion(Record):
+    """One evaluator version applied to some runs, with the cases that it cannot apply to."""
+
+    prefix = "crit"
+
+    experiment_id: str
+    evaluator: Pin
+    evaluator_type: str
+    evaluator_version: str
+    metrics: list[Metric]
+    basis: bool  # one of the experiment's own, by which everyone is ranked
+    run_ids: list[str]
+    left_out: list[int]

@@ -1,0 +1,125 @@
+"""How to rank, and the stored snapshot of a ranking."""
+
+import math
+import operator
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.record import Record
+
+Interval = tuple[float, float]
+_OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+
+
+def _parse_condition(condition: str) -> tuple[str, float]:
+    match = re.fullmatch(r"\s*(<=|>=|<|>)\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*", condition)
+    if not match or not math.isfinite(float(match[2])):
+        raise ValueError('write <, <=, > or >= and then a number, such as "< 2000"')
+    return match[1], float(match[2])
+
+
+def _checked_condition(condition: str) -> str:
+    _parse_condition(condition)
+    return condition.strip()
+
+
+def meets(value: float, condition: str) -> bool:
+    symbol, bound = _parse_condition(condition)
+    return bool(_OPERATORS[symbol](value, bound))
+
+
+class Ranking(Frozen):
+    strategy: str = "overall"
+    weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
+    require: dict[str, Annotated[str, AfterValidator(_checked_condition)]] = Field(default_factory=dict)
+    no_worse_than: str | None = None
+    max_drop: float = Field(0.1, ge=0, le=1)
+    max_missing: float = Field(0.05, ge=0, le=1)
+    hallucination_score: float = Field(-0.25, le=0)
+
+
+class Gate(Frozen):
+    candidate: str = "recommended"
+    against: str
+    max_drop: float = Field(0.05, ge=0)
+    metric: str = "overall"
+
+
+class GateResult(Frozen):
+    result: Literal["passed", "regressed", "inconclusive"]
+    candidate: str | None
+    against: str
+    metric: str
+    max_drop: float
+    difference: float | None = None  # above zero, the candidate is better
+    interval: Interval | None = None
+    cases_needed: int | None = None
+    reason: str
+
+
+class Counts(Frozen):
+    """Of executions: cases times repeats."""
+
+    total: int
+    scored: int
+    failed: int
+    unscored: int
+    left_out: int  # answered, but no evaluator applies
+    cut_off: int
+    reused: int
+
+
+class Entry(Frozen):
+    rank: int | None  # None when not comparable
+    candidate: str
+    candidate_id: str
+    score: float | None
+    interval: Interval | None
+    eligible: bool
+    comparable: bool
+    why_not: list[str]
+    counts: Counts
+    metrics: dict[str, float | None]
+
+
+class Rival(Frozen):
+    """The paired test of the recommended candidate against one other."""
+
+    candidate: str
+    cases: int
+    lead: float
+    p_value: float
+    beaten: bool
+    cases_needed: int | None
+
+
+class Recommendation(Frozen):
+    candidate: str
+    confidence: Literal["clear", "too_close", "unopposed"]
+    reason: str
+    rivals: list[Rival]
+
+
+class Standing(Frozen):
+    """All that the analysis concludes from the evidence."""
+
+    analysis_revision: int
+    direction: Literal["higher", "lower"]
+    entries: list[Entry]
+    recommendation: Recommendation | None
+    reason: str
+    gate: GateResult | None
+
+
+class Leaderboard(Record):
+    prefix = "lb"
+
+    experiment_id: str
+    ranking: Ranking
+    standing: Standing
+    run_ids: list[str]
+    criterion_ids: list[str]
+    evidence_digest: str  # of the scores, latencies and costs that were ranked

@@ -1,0 +1,55 @@
+"""What every record has, and the ledger entry that commits to it."""
+
+import json
+from typing import ClassVar
+
+import rfc8785
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.frozen import Frozen
+
+MAX_NAME_LENGTH = 200
+
+
+class Record(Frozen):
+    prefix: ClassVar[str]
+
+    id: str
+    tenant: str
+    created_by: str
+    created_at: str
+    revision: int = 0  # how often it was written; 0 until it is stored
+    content_count: int = 0
+    content_digest: str = ""  # the hash chain over its content's commitments, in hex
+
+    @property
+    def sealed(self) -> bool:
+        """Whether the store refuses to change it. Only work in progress is not sealed."""
+        return True
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(), separators=(",", ":"), allow_nan=False).encode()
+
+
+class Event(Frozen):
+    """A leaf of the tenant's log."""
+
+    tenant: str
+    sequence: int
+    type: str
+    at: str
+    actor: str
+    record_id: str
+    record_digest: str  # of the record's stored bytes after this change
+
+    def to_bytes(self) -> bytes:
+        return rfc8785.dumps(self.__dict__)
+
+
+def check_name(name: str, what: str) -> str:
+    if not name.strip() or name != name.strip() or len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        raise BadInput(
+            f"{name[:60]!r} cannot be the name of {what}. Use 1 to {MAX_NAME_LENGTH} printable characters "
+            "with no space at either end."
+        )
+    return name

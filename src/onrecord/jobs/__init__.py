@@ -1,0 +1,1 @@
+"""Hands work to the handlers that it was given."""

@@ -1,0 +1,232 @@
+"""One pass over an experiment's unfinished executions, the candidates taking turns case by case."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import cast
+
+from sqlalchemy import select
+
+from onrecord.domain.assets import Asset
+from onrecord.domain.calls import Model
+from onrecord.domain.content import Content, ContentRef
+from onrecord.domain.executions import Setup, Step, WorkflowExecution
+from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
+from onrecord.domain.identity import case_ids
+from onrecord.domain.ids import timestamp
+from onrecord.operations.design import StoredParts
+from onrecord.operations.lifecycle import close_run, matching_of, runs_of, tally
+from onrecord.operations.listener import Listener, Progress
+from onrecord.operations.planning import Matching
+from onrecord.operations.reuse import EarlierAnswers
+from onrecord.runtime.calling import Blocked, Caller, Exhausted, Unfinished, target_of
+from onrecord.runtime.concurrency import work_through
+from onrecord.runtime.executor import Adapter
+from onrecord.runtime.sealing import Result, Summary, seal
+from onrecord.store.assets import dataset_rows, roles_of, subjects_in
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+from onrecord.store.writing import Write
+
+_executions = TABLES[WorkflowExecution]
+_REJECTIONS = ("bad_request", "unknown_model")
+
+
+@dataclass(eq=False)
+class Lane:
+    """One run's share of the pass."""
+
+    candidate: ExperimentCandidate
+    run: EvaluationRun
+    setup: Setup
+    adapter: Adapter
+    dataset: Asset
+    matching: Matching
+    done: bytearray  # by case and repeat
+    begun: dict[int, str]  # executions that an earlier pass left unfinished
+    succeeded: int
+    rejected: int = 0
+    stopped: bool = False
+    # Until a request is accepted they go one at a time, so that a bad set-up costs a few calls.
+    proven: bool = False
+    first: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    lane: Lane
+    case: int
+    repeat: int
+    row: Content
+    judged_by: ContentRef | None
+
+
+class Pass:
+    def __init__(
+        self, store: Store, experiment: Experiment, caller: Caller, commits: GroupCommit, listener: Listener
+    ) -> None:
+        self.store, self.experiment, self.caller = store, experiment, caller
+        self.commits, self.listener = commits, listener
+        self.parts = StoredParts(store)
+        self.earlier = EarlierAnswers(store, caller.options.reuse)
+        self.unfinished: dict[str, None] = {}  # why work is left, each reason once
+        self.done = self.total = self.failed = 0
+        self.lanes = [self._lane(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
+        datasets = {lane.dataset.id: lane.dataset for lane in self.lanes}
+        self._case_ids = {key: list(case_ids(dataset_rows(store, one), roles_of(one))) for key, one in datasets.items()}
+        self._exhausted: list[tuple[Lane, WorkflowExecution, Summary, Exhausted]] = []
+        self._priced = caller.budget.spent > 0
+
+    async def run(self) -> None:
+        self._report()
+        await work_through(self._units(), self._take, self.caller.options.concurrency)
+        await self._judge_exhausted()
+
+    def _lane(self, candidate: ExperimentCandidate, run: EvaluationRun) -> Lane:
+        repeats, design = self.experiment.repeats, self.parts.of_candidate(candidate)
+        done, begun = bytearray(run.cases * repeats), {}
+        columns = (_executions.c[name] for name in ("id", "case_number", "repeat", "sealed"))
+        for row in self.store.stream(select(*columns).where(*self.store.where(_executions, run_id=run.id))):
+            if row.sealed:
+                done[row.case_number * repeats + row.repeat] = 1
+            else:
+                begun[row.case_number * repeats + row.repeat] = row.id
+        so_far = tally(self.store, run)
+        self.total, self.done, self.failed = self.total + len(done), self.done + sum(done), self.failed + so_far.failed
+        assert design.dataset
+        return Lane(
+            candidate,
+            run,
+            self.store.get(Setup, candidate.setup_id),
+            design.build(),
+            design.dataset.save(self.store),
+            matching_of(self.store, run),
+            done,
+            begun,
+            so_far.succeeded,
+        )
+
+    def _units(self) -> Iterator[Unit]:
+        repeats, basis = self.experiment.repeats, self.experiment.dataset.id
+        for cases in batches(range(max((lane.run.cases for lane in self.lanes), default=0)), 64):
+            todo = [
+                (lane, case, repeat)
+                for case in cases
+                for repeat in range(repeats)
+                for lane in self._in_turn(case + repeat)
+                if not lane.stopped and case < lane.run.cases and not lane.done[case * repeats + repeat]
+            ]
+            places = [(lane.dataset.id, lane.matching.rows[case]) for lane, case, _ in todo]
+            labels = [(basis, row) for lane, case, _ in todo if (row := lane.matching.basis_rows[case]) is not None]
+            pieces = self.store.at([*places, *labels])
+            for (lane, case, repeat), place in zip(todo, places, strict=True):
+                row, label = lane.matching.basis_rows[case], None
+                if row is not None and (basis, row) != place:
+                    label = ContentRef(owner=basis, position=row, commitment=pieces[basis, row].commitment.hex())
+                yield Unit(lane, case, repeat, pieces[place], label)
+
+    def _in_turn(self, turn: int) -> list[Lane]:
+        """Nobody always goes first, since the second to send a passage may find it cached."""
+        first = turn % len(self.lanes)
+        return self.lanes[first:] + self.lanes[:first]
+
+    async def _take(self, unit: Unit) -> None:
+        lane = unit.lane
+        if not lane.proven:
+            async with lane.first:
+                if not lane.proven:
+                    await self._execute(unit)
+                    return
+        await self._execute(unit)
+
+    async def _execute(self, unit: Unit) -> None:
+        lane = unit.lane
+        if lane.stopped:
+            return
+        execution, summary = self._open(unit)
+        attempts_before = len(summary.attempts)
+
+        async def ask(model: Model, body: bytes) -> Step:
+            earlier = self.earlier.find(target_of(model), body, unit.repeat, lane.candidate.name, unit.case)
+            return earlier or await self.caller.call(model, body, summary.attempts, suspect=execution.exhausted_passes > 0)
+
+        try:
+            if unit.row.erased:
+                result = Result(cause="erased", error="The case was erased.")
+            else:
+                result = await lane.adapter.execute(unit.row.value, ask)
+        except (Unfinished, asyncio.CancelledError) as stop:
+            lane.stopped, lane.proven = lane.stopped or isinstance(stop, Blocked), True
+            if len(summary.attempts) > attempts_before:
+                saved = await self.commits.commit(Write("execution.interrupted", execution, [summary.content()]))
+                if saved and isinstance(stop, Exhausted):
+                    self._exhausted.append((lane, cast(WorkflowExecution, saved), summary, stop))
+            if isinstance(stop, asyncio.CancelledError):
+                raise
+            if isinstance(stop, Blocked):
+                self.unfinished[str(stop)] = None
+            return
+        await self._seal(lane, execution, summary, result)
+        if result.cause not in _REJECTIONS or lane.succeeded:
+            lane.proven = True
+        elif not lane.proven:
+            await self._count_rejection(lane, result)
+
+    def _open(self, unit: Unit) -> tuple[WorkflowExecution, Summary]:
+        lane, position = unit.lane, unit.lane.matching.rows[unit.case]
+        if begun := lane.begun.get(unit.case * self.experiment.repeats + unit.repeat):
+            return self.store.get(WorkflowExecution, begun), Summary.read(self.store.value(begun, "summary"))
+        execution = self.store.new(
+            WorkflowExecution,
+            origin=self.experiment.origin,
+            setup_id=lane.setup.id,
+            saw=[ContentRef(owner=lane.dataset.id, position=position, commitment=unit.row.commitment.hex())],
+            judged_by=unit.judged_by,
+            experiment_id=self.experiment.id,
+            run_id=lane.run.id,
+            case_number=unit.case,
+            repeat=unit.repeat,
+            started_at=timestamp(),
+        )
+        if unit.row.erased:
+            return execution, Summary()
+        subject = roles_of(lane.dataset).get("subject")
+        subjects = subjects_in(unit.row.value.get(subject)) if subject else []
+        return execution, Summary(self._case_ids[lane.dataset.id][position], subjects)
+
+    async def _seal(self, lane: Lane, execution: WorkflowExecution, summary: Summary, result: Result) -> None:
+        await self.commits.commit(seal(execution, lane.setup, summary, result))
+        lane.succeeded += not result.cause
+        self.done, self.failed = self.done + 1, self.failed + bool(result.cause)
+        self._priced = self._priced or any(step.price for step in result.steps)
+        self._report()
+
+    async def _count_rejection(self, lane: Lane, result: Result) -> None:
+        """A run fails early once it is plain that the set-up is at fault, not a few long cases."""
+        lane.rejected += 1
+        names_setting = result.cause == "unknown_model" or any(name in (result.error or "") for name in lane.adapter.declared)
+        enough = 3 if names_setting else min(20, max(3, int(self.experiment.ranking.max_missing * len(lane.done)) + 1))
+        if lane.rejected >= enough:
+            lane.stopped = True
+            reason = f"Its first {lane.rejected} requests were all refused: {result.error}"
+            await self.commits.commit(close_run(self.store, lane.run, reason))
+            self.total -= len(lane.done) - sum(lane.done) - lane.rejected
+
+    async def _judge_exhausted(self) -> None:
+        """A case that outlasts the back-off in two passes, while others succeed, is itself at fault."""
+        left = []
+        for lane, execution, summary, stop in self._exhausted:
+            if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
+                execution = execution.model_copy(update={"exhausted_passes": execution.exhausted_passes + 1})
+                if execution.exhausted_passes == 2:
+                    await self._seal(lane, execution, summary, Result(None, stop.step.cause, stop.step.error, [stop.step]))
+                    continue
+                await self.commits.commit(Write("execution.exhausted", execution))
+            left.append(stop)
+        if left and not self.unfinished:
+            self.unfinished[f"{len(left):,} of {self.total:,} executions outlasted the back-off. {left[0]}"] = None
+
+    def _report(self) -> None:
+        spent = self.caller.budget.spent if self._priced else None
+        self.listener.progress(Progress("Running", self.done, self.total, self.failed, spent))

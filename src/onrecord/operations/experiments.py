@@ -1,0 +1,130 @@
+"""What a user does with an experiment."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from onrecord.domain.calls import Price, Usage
+from onrecord.domain.errors import BadInput, Forbidden, NotFound
+from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
+from onrecord.domain.ids import short_id
+from onrecord.domain.leaderboards import Leaderboard, Ranking
+from onrecord.operations import lifecycle
+from onrecord.operations.binding import bind_candidate, check_candidate_count
+from onrecord.operations.design import CandidateDesign, Design, StoredParts
+from onrecord.operations.leaderboards import make_leaderboard
+from onrecord.operations.listener import Listener
+from onrecord.operations.parts import Parts
+from onrecord.operations.planning import Matching, make_plan
+from onrecord.operations.preflight import check_models, judges_of, models_of
+from onrecord.operations.reuse import point_out_reuse
+from onrecord.providers import cost_of, price_of
+from onrecord.readers.experiment_file import CandidateEntry, parse
+from onrecord.runtime.budget import tokens_in
+from onrecord.runtime.calling import target_of
+from onrecord.runtime.executor import PromptAdapter
+from onrecord.store.store import Store
+
+_ASSUMED_OUTPUT_TOKENS = 256
+
+
+def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if "reuse" in changes:
+        changes["reuse"] = store.get(Experiment, changes["reuse"]).id
+    return parse(RunOptions, options.model_dump() | changes)
+
+
+def stored_draft(store: Store, experiment: Experiment) -> tuple[Design, ExperimentState]:
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "start")
+    return StoredParts(store).of_experiment(experiment, state.options), state
+
+
+def begin(store: Store, design: Design, draft: ExperimentState | None, listener: Listener) -> Experiment:
+    """Stores nothing until all that can be checked has passed."""
+    plan = make_plan(store, design, listener)
+    check_models(models_of(design), design.options.budget_usd)
+    point_out_reuse(store, design, listener)
+    draft = draft or lifecycle.state_of(store, lifecycle.draft(store, design).id)
+    lifecycle.start(store, draft, design.options, plan)
+    return store.get(Experiment, draft.experiment_id)
+
+
+def resume(store: Store, experiment: Experiment, changes: dict[str, Any]) -> None:
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "retry")
+    design = StoredParts(store).of_experiment(experiment, with_options(store, state.options, changes))
+    unfinished = {candidate.name for candidate, run in lifecycle.runs_of(store, experiment.id) if not run.sealed}
+    design.candidates = [candidate for candidate in design.candidates if candidate.name in unfinished]
+    check_models(models_of(design), design.options.budget_usd)
+    lifecycle.advance(store, state, "retry", options=design.options)
+
+
+def add_candidate(parts: Parts, experiment: Experiment) -> None:
+    store = parts.store
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "add_candidate")
+    design = parts.stored.of_experiment(experiment, state.options)
+    check_candidate_count(len(design.candidates) + 1)
+    candidate = bind_candidate(parts, design, parse(CandidateEntry, parts.document.value, parts.document), ())
+    write = lifecycle.candidate_write(store, experiment, candidate, len(design.candidates))
+    lifecycle.advance(store, state, "add_candidate", [write])
+
+
+def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], publish: bool) -> Leaderboard:
+    """The latest snapshot; with changes to the experiment's ranking a preview; or a new snapshot."""
+    state = lifecycle.state_of(store, experiment.id)
+    if publish or state.status != "ARCHIVED":
+        state.require("COMPLETED", "given a leaderboard")
+    if experiment.origin == "backtest":
+        raise Forbidden(f"A backtest recommends nothing. See it with `onrecord show {short_id(experiment.id)}`.")
+    if not changes and not publish:
+        if latest := store.last(Leaderboard, experiment_id=experiment.id):
+            return latest
+        raise NotFound(f"{short_id(experiment.id)} has no leaderboard.")
+    made = make_leaderboard(store, experiment, parse(Ranking, experiment.ranking.model_dump() | changes))
+    return store.save("leaderboard.published", made) if publish else made
+
+
+def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:
+    plan = make_plan(store, design, listener)
+    check_models(models_of(design), design.options.budget_usd, keys=False)
+    point_out_reuse(store, design, listener)
+    candidates = [_estimate(store, design, one, plan.matchings[one.name]) for one in design.candidates]
+    costs = [one["likely_cost_usd"] for one in candidates]
+    return {
+        "dry_run": True,
+        "name": design.name,
+        "roles": design.dataset.roles,
+        "candidates": candidates,
+        "executions": sum(one["executions"] for one in candidates),
+        "first_request": next((one["first_request"] for one in candidates if one["first_request"]), None),
+        "likely_cost_usd": None if None in costs else sum(costs),
+        "budget_usd": design.options.budget_usd,
+        "judges": sorted({model.model for model in judges_of(design)}),
+    }
+
+
+def _estimate(store: Store, design: Design, candidate: CandidateDesign, matching: Matching) -> dict[str, Any]:
+    executions = len(matching.rows) * design.repeats
+    estimate = {"name": candidate.name, "executions": executions, "target": None, "first_request": None}
+    adapter = candidate.build()
+    if not isinstance(adapter, PromptAdapter) or not candidate.dataset:
+        return estimate | {"likely_cost_usd": 0.0 if candidate.adapter == "column" else None}
+    wanted, first, characters = set(matching.rows), None, 0
+    for position, row in enumerate(candidate.dataset.rows(store)):
+        if position in wanted:
+            request = adapter.request(row)
+            first = request if position == matching.rows[0] else first
+            characters += len(str(request.get("system", ""))) + sum(len(one["content"]) for one in request["messages"])
+    limits = [adapter.declared.get(name) for name in ("max_tokens", "max_completion_tokens")]
+    output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
+    usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)
+    price = price_of(adapter.model, None, None, datetime.now(UTC))
+    return estimate | {
+        "target": target_of(adapter.model),
+        "first_request": first,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "likely_cost_usd": cost_of(usage, price),
+    }

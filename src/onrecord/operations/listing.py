@@ -1,0 +1,157 @@
+"""Finds records, newest first. The filters mean the same wherever they are taken."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from datetime import UTC, date, datetime, time
+from typing import Any, get_args
+
+from sqlalchemy import ColumnElement
+
+from onrecord.domain.assets import Asset, split_reference
+from onrecord.domain.errors import BadInput, NotFound, suggestion
+from onrecord.domain.executions import Origin, Setup, WorkflowExecution
+from onrecord.domain.experiments import Experiment, ExperimentCandidate, Status
+from onrecord.domain.ids import timestamp
+from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.values import printable
+from onrecord.operations import views
+from onrecord.operations.lifecycle import state_of
+from onrecord.operations.views import View
+from onrecord.store.store import Store
+from onrecord.store.tables import TABLES
+
+_executions = TABLES[WorkflowExecution]
+
+
+@dataclass(frozen=True)
+class Filters:
+    experiment: str | None = None
+    workflow: str | None = None
+    subject: str | None = None
+    since: str | None = None
+    until: str | None = None
+    uses: str | None = None
+    served_model: str | None = None
+    decision: str | None = None
+    origin: str | None = None
+    status: str | None = None
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
+
+    @property
+    def period(self) -> tuple[str, str]:
+        """Both ends count. A date alone is that whole day, and a time with no zone is UTC."""
+        return _moment(self.since, time.min) or "0", _moment(self.until, time.max) or "9"
+
+    def covers(self, moment: str) -> bool:
+        since, until = self.period
+        return since <= moment <= until
+
+
+def _moment(text: str | None, time_of_day: time) -> str | None:
+    if text is None:
+        return None
+    try:
+        is_date = len(text) <= len("2026-03-31")
+        moment = datetime.combine(date.fromisoformat(text), time_of_day) if is_date else datetime.fromisoformat(text)
+        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        raise BadInput(f"{text!r} is not a date that can be read only one way. Write 2026-03-31 or 2026-03-31T14:00.") from None
+
+
+def _one_of(value: str, choices: tuple[str, ...], what: str) -> str:
+    for choice in choices:
+        if choice.casefold() == value.casefold():
+            return choice
+    raise BadInput(f"{value!r} is not {what}. {suggestion(value, choices)}")
+
+
+def _setups_using(store: Store, reference: str) -> list[str]:
+    name, version = split_reference(reference)
+    found = store.find(Asset, name=printable(name))
+    assets = {asset.id for asset in found if version in (None, asset.version)}
+    if not assets:
+        raise NotFound(f"There is no asset {reference!r}. `onrecord list assets` shows what there is.")
+    return [
+        setup.id
+        for setup in store.find(Setup)
+        if any(pin.id in assets for pin in (*setup.configuration.pins, *setup.evaluators))
+    ]
+
+
+def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[bool]]:
+    columns = _executions.c
+    # What a replay or backtest made is never shown unasked, lest it be taken for a real decision.
+    origins = [_one_of(filters.origin, get_args(Origin), "an origin")] if filters.origin else ["production", "experiment"]
+    conditions: list[ColumnElement[bool]] = [columns.origin.in_(origins)]
+    if filters.since or filters.until:
+        conditions.append(columns.started_at.between(*filters.period))
+    if filters.experiment is not None:
+        conditions.append(columns.experiment_id == store.get(Experiment, filters.experiment).id)
+    if filters.workflow is not None:
+        conditions.append(columns.workflow == printable(filters.workflow))
+    if filters.status is not None:
+        conditions.append(columns.status == _one_of(filters.status, ("RUNNING", "SUCCEEDED", "FAILED"), "a status"))
+    if filters.served_model is not None:
+        conditions.append(columns.served_models.contains(f"\n{printable(filters.served_model)}\n", autoescape=True))
+    if filters.uses is not None:
+        conditions.append(columns.setup_id.in_(_setups_using(store, filters.uses)))
+    for name in ("subject", "decision"):
+        if (value := getattr(filters, name)) is not None:
+            conditions.append(columns.id.in_(store.owners_by(name, value.strip())))
+    return conditions
+
+
+def _list_executions(store: Store, filters: Filters) -> Iterator[View]:
+    found = store.find(WorkflowExecution, *execution_conditions(store, filters), newest_first=True)
+    return views.execution_views(store, found)
+
+
+def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
+    status = filters.status and _one_of(filters.status, get_args(Status), "a status")
+    conditions = [TABLES[Experiment].c.created_at.between(*filters.period)]
+    if filters.uses is not None:
+        setups = set(_setups_using(store, filters.uses))
+        using = {one.experiment_id for one in store.find(ExperimentCandidate) if one.setup_id in setups}
+        conditions.append(TABLES[Experiment].c.id.in_(using))
+    return (
+        views.experiment_view(store, experiment)
+        for experiment in store.find(Experiment, *conditions, newest_first=True)
+        if not status or state_of(store, experiment.id).status == status
+    )
+
+
+def _list_leaderboards(store: Store, filters: Filters) -> Iterator[View]:
+    of: dict[str, Any] = {"experiment_id": store.get(Experiment, filters.experiment).id} if filters.experiment else {}
+    period = TABLES[Leaderboard].c.created_at.between(*filters.period)
+    return map(views.leaderboard_view, store.find(Leaderboard, period, newest_first=True, **of))
+
+
+def _list_assets(store: Store, filters: Filters) -> Iterator[View]:
+    assets = store.find(Asset, newest_first=True)
+    return (views.asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
+
+
+def _list_events(store: Store, filters: Filters) -> Iterator[View]:
+    since, until = filters.period
+    return (event.model_dump() for event in store.events() if since <= event.at <= until)
+
+
+# Each kind's lister, and the filters that it takes beside the dates.
+_KINDS = {
+    "experiments": (_list_experiments, {"uses", "status"}),
+    "executions": (_list_executions, {field.name for field in fields(Filters)}),
+    "leaderboards": (_list_leaderboards, {"experiment"}),
+    "assets": (_list_assets, set()),
+    "events": (_list_events, set()),
+}
+
+
+def list_records(store: Store, kind: str, filters: Filters) -> Iterator[View]:
+    lister, takes = _KINDS[_one_of(kind, tuple(_KINDS), "a kind of record")]
+    for name in filters.given.keys() - takes - {"since", "until"}:
+        raise BadInput(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out, or list executions.")
+    filters.covers("")  # a bad date is refused before anything is printed
+    return lister(store, filters)

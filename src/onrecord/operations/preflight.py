@@ -1,0 +1,91 @@
+"""Everything that can be found wrong before the first call."""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+
+from onrecord.analysis.measures import RESERVED_NAMES
+from onrecord.analysis.ranking import check_ranking
+from onrecord.domain.calls import Model
+from onrecord.domain.cases import Role
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.identity import case_ids
+from onrecord.domain.metrics import Metric
+from onrecord.domain.secrets import secret_values
+from onrecord.domain.values import encode, is_blank
+from onrecord.evaluators import load_evaluator
+from onrecord.operations.design import CandidateDesign, Design, Part
+from onrecord.operations.listener import Listener
+from onrecord.providers import check_ready, price_of, url_of
+from onrecord.runtime.executor import ColumnAdapter, PromptAdapter
+from onrecord.store.store import Store
+
+
+def metrics_of(evaluators: list[Part]) -> list[Metric]:
+    metrics: dict[str, Metric] = {}
+    for part in evaluators:
+        for metric in load_evaluator(part.spec).metrics:
+            if metric.name in metrics or metric.name in RESERVED_NAMES:
+                raise BadInput(f"The metric name {metric.name!r} is taken. Give this evaluator another `name`.")
+            metrics[metric.name] = metric
+    return list(metrics.values())
+
+
+def check_criteria(design: Design) -> None:
+    names = [candidate.name for candidate in design.candidates]
+    check_ranking(metrics_of(design.evaluators), names, design.ranking, design.gate)
+
+
+def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener) -> None:
+    """Renders every case, so that the last row cannot spoil what the others cost."""
+    adapter, dataset = candidate.build(), candidate.dataset
+    assert dataset
+    settings = encode([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
+    if any(encode(secret)[1:-1] in settings for secret in secret_values(os.environ)):
+        raise BadInput("Its prompt, params or metadata hold a secret from the environment. Remove it.")
+    columns = dataset.spec["columns"]
+    if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
+        raise BadInput(f"The dataset has no column {adapter.column!r}. {suggestion(adapter.column, columns)}")
+    if not isinstance(adapter, PromptAdapter):
+        return
+    prompt = adapter.prompt
+    text = "\n".join(message["content"] for message in prompt.messages)
+    if not prompt.variables:
+        for name in re.findall(r"\{ *(\w+) *\}", text):
+            if name in columns or name in dataset.roles:
+                raise BadInput(f"Single braces fill in nothing. Write {{{{ {name} }}}}.")
+        if re.fullmatch(r"\S+\.(md|txt|j2|jinja2?|prompt)", text):
+            raise BadInput(f"The prompt is the text {text!r}. To read that file, write {{file: {text}}}.")
+        listener.warning(f"The prompt of {candidate.name} uses no column, so each case gets the same request.")
+    if prompt.variables & {"expected", dataset.roles.get("expected")}:
+        listener.warning(f"The prompt of {candidate.name} shows the model the expected answer.")
+    adapter.check_params()
+    for number, row in enumerate(dataset.rows(store), 1):
+        try:
+            adapter.request(row)
+        except BadInput as error:
+            raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
+
+
+def judges_of(design: Design) -> list[Model]:
+    evaluators = dict.fromkeys(part for candidate in design.candidates for part in candidate.evaluators)
+    return [model for part in evaluators for model in load_evaluator(part.spec).models]
+
+
+def models_of(design: Design) -> list[Model]:
+    """Those that a run will call."""
+    parts = dict.fromkeys(candidate.models[""] for candidate in design.candidates if "" in candidate.models)
+    return [Model(**part.spec) for part in parts] + judges_of(design)
+
+
+def check_models(models: list[Model], budget_usd: float | None, *, keys: bool = True) -> None:
+    for model in models:
+        if budget_usd is not None and url_of(model) and price_of(model, None, None, datetime.now(UTC)) is None:
+            raise BadInput(
+                f"The budget cannot be enforced, because the price of {model.model} is unknown. Give the model "
+                "`price: {input: 2, output: 8}` (USD per million tokens; 0 is valid), or leave the budget out."
+            )
+        if keys:
+            check_ready(model)

@@ -1,0 +1,76 @@
+"""Takes a RUNNING experiment as far as it will go. Calling it again finds what is left."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from onrecord.analysis.wording import counted
+from onrecord.domain.errors import Conflict
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentState, RunOptions
+from onrecord.operations.executing import Pass
+from onrecord.operations.leaderboards import make_leaderboard
+from onrecord.operations.lifecycle import advance, close_run, runs_of, spent_on, state_of, tally
+from onrecord.operations.listener import Listener
+from onrecord.operations.scoring import Scoring
+from onrecord.providers import Connections
+from onrecord.runtime.budget import Budget
+from onrecord.runtime.calling import Caller
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store
+from onrecord.store.writing import Write
+
+_LOOK_FOR_CANCEL_EVERY_S = 0.5
+
+
+@asynccontextmanager
+async def working(store: Store, options: RunOptions, spent: float = 0.0) -> AsyncIterator[tuple[Caller, GroupCommit]]:
+    async with GroupCommit(store) as commits, Connections() as connections:
+        yield Caller(connections, options, Budget(options.budget_usd, spent)), commits
+
+
+async def continue_experiment(store: Store, experiment: Experiment, listener: Listener) -> None:
+    state = state_of(store, experiment.id)
+    if state.status != "RUNNING":
+        return
+    work = asyncio.create_task(_work(store, experiment, state, listener))
+    try:
+        while not work.done() and state_of(store, experiment.id).status == "RUNNING":
+            await asyncio.wait([work], timeout=_LOOK_FOR_CANCEL_EVERY_S)
+    finally:
+        work.cancel()
+        with suppress(asyncio.CancelledError, Conflict):  # a conflict is a `cancel` that came first
+            await work
+
+
+async def _work(store: Store, experiment: Experiment, state: ExperimentState, listener: Listener) -> None:
+    async with working(store, state.options, sum(spent_on(store, experiment.id))) as (caller, commits):
+        executing = Pass(store, experiment, caller, commits, listener)
+        await executing.run()
+        scoring = Scoring(store, caller, commits)
+        totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
+        await scoring.score_runs(list(store.find(Criterion, experiment_id=experiment.id)), totals, listener)
+    closing = [
+        close_run(store, run, None if so_far.succeeded else _first_error(store, run))
+        for _, run in runs_of(store, experiment.id)
+        if not run.sealed and run.id not in scoring.left
+        if (so_far := tally(store, run)).succeeded + so_far.failed == run.cases * experiment.repeats
+    ]
+    store.commit(closing)
+    _conclude(store, experiment, state, [*executing.unfinished, *scoring.unfinished])
+
+
+def _first_error(store: Store, run: EvaluationRun) -> str:
+    failed = next(store.find(WorkflowExecution, run_id=run.id))
+    return f"No case succeeded: {(store.value(failed.id, 'summary') or {}).get('error')}"
+
+
+def _conclude(store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str]) -> None:
+    runs = [run for _, run in runs_of(store, experiment.id)]
+    if waiting := sum(not run.sealed for run in runs):
+        advance(store, state, "pause", reason="\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish.")
+    elif all(run.status == "FAILED" for run in runs):
+        advance(store, state, "fail", reason="No run completed.")
+    else:
+        leaderboard = make_leaderboard(store, experiment, experiment.ranking)
+        advance(store, state, "complete", [Write("leaderboard.published", leaderboard)])

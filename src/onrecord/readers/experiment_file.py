@@ -1,0 +1,155 @@
+"""The shape of an experiment file, with errors that name the file, the place and the fix."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from onrecord.domain.cases import Roles
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.domain.limits import MAX_REPEATS
+from onrecord.domain.values import WrittenNumber, as_text
+from onrecord.readers.yaml_values import Document, Place
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _as_typed(value: Any) -> Any:
+    """Metadata is for people, to whom version 1.10 is not 1.1."""
+    if isinstance(value, dict):
+        return {key: _as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    return value.text if isinstance(value, WrittenNumber) else value
+
+
+def plain_params(params: dict[str, Any]) -> dict[str, Any]:
+    """In one order and one spelling, so that `0.70` and `0.7` are the same candidate."""
+    try:
+        return dict(sorted(json.loads(json.dumps(params, allow_nan=False)).items()))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"parameters must be JSON values ({error})") from None
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)]
+
+
+class DatasetEntry(Frozen):
+    file: str | None = None
+    rows: list[dict[str, Any]] | None = None
+    sheet: Text | None = None
+    header_row: int | None = Field(None, ge=1)
+    encoding: str | None = None
+    columns: Roles | None = None
+
+
+class FileEntry(Frozen):
+    file: str
+
+
+class MessageEntry(Frozen):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Text | FileEntry
+
+
+class CandidateEntry(Frozen):
+    name: Text | None = None
+    prompt: Text | None = None
+    model: Text | None = None
+    output: Text | None = None
+    workflow: str | None = None
+    prompts: dict[str, Text] = Field(default_factory=dict)
+    models: dict[str, Text] = Field(default_factory=dict)
+    policies: dict[str, str | FileEntry] = Field(default_factory=dict)
+    params: Annotated[dict[str, Any], AfterValidator(plain_params)] = Field(default_factory=dict)
+    metadata: Annotated[dict[str, Any], AfterValidator(_as_typed)] = Field(default_factory=dict)
+    dataset: Annotated[DatasetEntry, _short_for("file")] | None = None
+    evaluators: list[Any] | None = Field(None, min_length=1)
+
+
+class ExperimentFile(Frozen):
+    name: Text
+    problem: Text | None = None
+    dataset: Annotated[DatasetEntry, _short_for("file")]
+    columns: Roles | None = None
+    prompts: dict[str, Any] = Field(default_factory=dict)
+    models: dict[str, Any] = Field(default_factory=dict)
+    workflow: str | None = None
+    evaluators: list[Any] = Field(min_length=1)
+    candidates: list[CandidateEntry] | None = None
+    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
+    ranking: Annotated[Ranking, _short_for("strategy")] = Ranking()
+    gate: Gate | None = None
+    budget_usd: float | None = Field(None, ge=0)
+    concurrency: int | None = Field(None, ge=1, le=1024)
+    timeout_s: float | None = Field(None, gt=0)
+    max_attempts: int | None = Field(None, ge=1, le=100)
+
+
+class _Located(BadInput):
+    """Its message already says where."""
+
+
+@contextmanager
+def at(document: Document, *place: str | int) -> Iterator[None]:
+    """Puts the file and line in front of any refusal."""
+    try:
+        yield
+    except _Located:
+        raise
+    except BadInput as error:
+        raise _Located(f"{document.locate(place)}: {error}") from None
+
+
+def parse(kind: type[M], value: Any, document: Document | None = None, place: Place = ()) -> M:
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        document = document or Document("The options", value, {})
+        # A misspelt key is also a missing one, and the spelling is the better news.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        lines = [f"{document.locate(place + _place(p['loc']))}: {_explain(kind, p)}" for p in problems[:5]]
+        raise _Located("\n".join(lines)) from None
+
+
+def _place(location: Place) -> Place:
+    """Without the names that pydantic gives to the members of a union."""
+    return tuple(key for key in location if isinstance(key, int) or not (key == "str" or "[" in key or "Entry" in key))
+
+
+def _explain(kind: type[BaseModel], problem: Any) -> str:
+    key = str(problem["loc"][-1]) if problem["loc"] else ""
+    match problem["type"]:
+        case "extra_forbidden" if key == "api_key":
+            return "a key does not belong in this file. Put it in an environment variable and name that in `api_key_env`."
+        case "extra_forbidden":
+            return f"{key!r} is not a known key. {suggestion(key, _keys_at(kind, problem['loc'][:-1]))}"
+        case "missing":
+            return f"`{key}` is required. Add it."
+        case "model_type" | "dict_type":
+            return "this should be a mapping of `key: value` lines."
+        case "too_short":
+            return "this list is empty. Add at least one item."
+    message: str = problem["msg"].removeprefix("Value error, ")
+    return message.replace("Input should", "this should") + "."
+
+
+def _keys_at(kind: Any, location: Place) -> list[str]:
+    for key in location:
+        if key in kind.model_fields:
+            kind = _model_in(kind.model_fields[key].annotation) or kind
+    return list(kind.model_fields)
+
+
+def _model_in(annotation: Any) -> Any:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, getattr(annotation, "__args__", ()))), None)

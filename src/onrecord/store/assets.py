@@ -1,0 +1,124 @@
+"""Asset versions: the same content under the same name is the same version."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from sqlalchemy import select
+
+from onrecord.domain.assets import Asset, AssetKind, Pin, Registration, check_asset_name, split_reference
+from onrecord.domain.cases import Roles, Row
+from onrecord.domain.content import Content
+from onrecord.domain.errors import Conflict, NotFound, suggestion
+from onrecord.domain.executions import Configuration, Setup
+from onrecord.domain.values import as_text, decode, digest, encode, is_blank
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+
+_assets, _registrations = TABLES[Asset], TABLES[Registration]
+
+
+def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any]) -> Asset:
+    content_digest = digest(encode(spec))
+    return _put(store, kind, name, spec, content_digest, _assets.c.digest == content_digest, tuple)
+
+
+def put_dataset(
+    store: Store, name: str, spec: dict[str, Any], plain_digest: str, rows: Callable[[], Iterable[bytes]]
+) -> Asset:
+    """Rows take positions from 0. After them comes the plain digest, which is erased with any of them."""
+    subject = spec["roles"].get("subject")
+
+    def pieces() -> Iterator[Content]:
+        for row in rows():
+            subjects = subjects_in(decode(row).get(subject)) if subject else []
+            yield Content.of_bytes("row", row, [("subject", one) for one in subjects])
+        yield Content.of("digest", {"digest": plain_digest, "spec": spec}, [("dataset", plain_digest)])
+
+    same = _assets.c.id.in_(store.owners_by("dataset", plain_digest))
+    return _put(store, "dataset", name, spec, None, same, pieces)
+
+
+def subjects_in(value: Any) -> list[str]:
+    return [as_text(one).strip() for one in (value if isinstance(value, list) else [value]) if not is_blank(one)]
+
+
+def _put(
+    store: Store,
+    kind: AssetKind,
+    name: str,
+    spec: dict[str, Any],
+    content_digest: str | None,
+    same: Any,
+    pieces: Callable[[], Iterable[Content]],
+) -> Asset:
+    check_asset_name(name, kind)
+    while True:
+        newest = store.last(Asset, by="version", kind=kind, name=name)
+        if found := store.last(Asset, same, kind=kind, name=name):
+            return found
+        version = newest.version + 1 if newest else 1
+        asset = store.new(Asset, kind=kind, name=name, version=version, digest=content_digest, spec=spec)
+        try:
+            return store.save("asset.created", asset, pieces())
+        except Conflict:
+            continue  # another process took that number
+
+
+def make_current(store: Store, asset: Asset) -> None:
+    current = store.last(Registration, kind=asset.kind, name=asset.name)
+    if current is None or current.asset_id != asset.id:
+        store.save("asset.registered", store.new(Registration, kind=asset.kind, name=asset.name, asset_id=asset.id))
+
+
+def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
+    """The version that was registered last, now or at an earlier time."""
+    earlier = [_registrations.c.created_at <= as_of] if as_of else []
+    registration = store.last(Registration, *earlier, kind=kind, name=name)
+    return store.get(Asset, registration.asset_id) if registration else None
+
+
+def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
+    """`name@3`; for a name alone its registered version, else its newest."""
+    name, version = split_reference(reference)
+    newest = store.last(Asset, by="version", kind=kind, name=name) if name.isprintable() else None
+    if newest is None:
+        raise NotFound(
+            f"No {kind} is named {name!r}. {suggestion(name, asset_names(store, kind))} "
+            f"`onrecord register {kind} NAME FILE` adds one."
+        )
+    if version is None:
+        return current_asset(store, kind, name) or newest
+    if found := store.last(Asset, kind=kind, name=name, version=version):
+        return found
+    raise NotFound(f"The {kind} {name!r} has no version {version}. Its newest is {newest.pin}.")
+
+
+def asset_names(store: Store, kind: AssetKind) -> list[str]:
+    query = select(_assets.c.name).where(*store.where(_assets, kind=kind)).distinct()
+    return sorted(row.name for row in store.rows(query))
+
+
+def roles_of(dataset: Asset) -> Roles:
+    roles: Roles = dataset.spec["roles"]
+    return roles
+
+
+def dataset_pieces(store: Store, dataset: Asset, positions: Iterable[int] | None = None) -> Iterator[Content]:
+    """The rows at these positions, or all of them, a few at a time."""
+    for batch in batches(range(dataset.spec["count"]) if positions is None else positions, 128):
+        found = store.at((dataset.id, position) for position in batch)
+        yield from (found[dataset.id, position] for position in batch)
+
+
+def dataset_rows(store: Store, dataset: Asset, positions: Iterable[int] | None = None) -> Iterator[Row]:
+    """An erased row comes as an empty one."""
+    return (piece.value or {} for piece in dataset_pieces(store, dataset, positions))
+
+
+def put_setup(store: Store, configuration: Configuration, evaluators: list[Pin]) -> Setup:
+    hashed = configuration.hash()
+    for setup in store.find(Setup, configuration_hash=hashed):
+        if (setup.configuration, setup.evaluators) == (configuration, evaluators):
+            return setup
+    setup = store.new(Setup, configuration=configuration, evaluators=evaluators, configuration_hash=hashed)
+    return store.save("setup.created", setup)

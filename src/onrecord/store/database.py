@@ -1,0 +1,147 @@
+"""Opens SQLite or PostgreSQL, brings it up to date, and hands out transactions and locks."""
+
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+
+from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable
+from onrecord.domain.ids import short_id
+
+_MIGRATIONS = Path(__file__).parent / "migrations"
+_BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
+
+
+class Database:
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        self.home = home
+        self.engine = _postgres(url) if url else _sqlite(home / "onrecord.db")
+        self.is_sqlite = not url
+        # SQLite takes one writer. Threads queue here instead of polling its lock.
+        self._writer = threading.RLock() if self.is_sqlite else nullcontext()
+        self._migrate()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except IntegrityError as error:
+            raise Conflict("Another process wrote the same record first.") from error
+        except DBAPIError as error:
+            cause = str(error.orig).strip().splitlines()[0]
+            place = f"in {self.home}" if self.is_sqlite else "at ONRECORD_DATABASE_URL"
+            raise StoreUnavailable(f"The store {place} cannot be used: {cause}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._writer, self.reading() as connection, connection.begin():
+            if self.is_sqlite:
+                # A transaction that began as a reader could not wait for the write lock.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def exclusive(self, record_id: str) -> Iterator[None]:
+        """Keeps two processes off the same work. The lock dies with its holder."""
+        with self._lock(record_id, wait=False) as held:
+            if not held:
+                raise Forbidden(
+                    f"{short_id(record_id)} is being worked on by another process. "
+                    "Wait for that process, or stop it first."
+                )
+            yield
+
+    @contextmanager
+    def _lock(self, name: str, *, wait: bool) -> Iterator[bool]:
+        if self.is_sqlite:
+            from filelock import FileLock, Timeout
+
+            lock = FileLock(self.home / "locks" / name, thread_local=False)
+            try:
+                lock.acquire(blocking=wait)
+            except Timeout:
+                yield False
+                return
+            try:
+                yield True
+            finally:
+                lock.release()
+            return
+        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        with self.reading() as connection:
+            take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
+            held = connection.scalar(select(take(key))) is not False
+            connection.commit()
+            try:
+                yield held
+            finally:
+                connection.invalidate()  # closing the session frees the lock
+
+    def _migrate(self) -> None:
+        known = sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+        if self._revision() == known[-1]:
+            return
+        from alembic import command
+        from alembic.config import Config
+
+        with self._lock("migration", wait=True):
+            if (found := self._revision()) not in (None, *known):
+                raise BadInput(f"This store has format {found}, from a later onrecord. Upgrade onrecord to open it.")
+            if self.is_sqlite:
+                with self.reading() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self.writing() as connection:
+                config = Config(attributes={"connection": connection})
+                config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+                command.upgrade(config, "head")
+
+    def _revision(self) -> str | None:
+        with self.reading() as connection:
+            if not inspect(connection).has_table("onrecord_version"):
+                return None
+            return connection.execute(text("SELECT version_num FROM onrecord_version")).scalar()
+
+
+def _sqlite(path: Path) -> Engine:
+    if not path.exists():
+        with suppress(OSError):  # connecting then says what is wrong
+            path.touch(0o600)
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        # Without recursive triggers, REPLACE would delete a sealed row unchallenged.
+        for pragma in ("synchronous = FULL", "secure_delete = ON", "recursive_triggers = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres(url: str) -> Engine:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
+        raise BadInput("ONRECORD_DATABASE_URL must look like postgresql://user:password@host/database.")
+    try:
+        return create_engine(
+            parsed.set(drivername="postgresql+psycopg"), pool_pre_ping=True, max_overflow=20, hide_parameters=True
+        )
+    except ImportError:
+        raise BadInput('PostgreSQL needs the extra `postgres`: pip install "onrecord[postgres]"') from None

@@ -1,0 +1,159 @@
+"""One tenant's view of the database. Nothing here can reach another tenant's rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import ColumnElement, Row, Select, Table, func, select
+
+from onrecord.domain.content import Content, ContentRef
+from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, timestamp
+from onrecord.domain.record import Event, Record, check_name
+from onrecord.store.database import Database
+from onrecord.store.tables import TABLES, contents, events, lookups
+from onrecord.store.writing import Write, lookup_key, write
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T")
+PAGE = 256
+_KINDS = {kind.prefix: kind for kind in TABLES}
+
+
+def batches(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def load(kind: type[R], body: bytes) -> R:
+    return kind.model_validate(json.loads(body))
+
+
+class Store:
+    def __init__(self, database: Database, tenant: str, actor: str) -> None:
+        self.database, self.tenant, self.actor = database, check_name(tenant, "a tenant"), actor
+
+    def new(self, kind: type[R], /, **fields: Any) -> R:
+        """A record that is stamped but not yet stored."""
+        stamp = {"id": new_id(kind.prefix), "created_by": self.actor, "created_at": timestamp()}
+        return kind(tenant=self.tenant, **(stamp | fields))
+
+    def commit(self, writes: Sequence[Write]) -> list[Record]:
+        """All of them or none. Raises Conflict if another writer was first."""
+        if not writes:
+            return []
+        with self.database.writing() as connection:
+            return write(connection, self.tenant, self.actor, writes)
+
+    def save(self, event: str, record: R, pieces: Iterable[Content] = ()) -> R:
+        return cast(R, self.commit([Write(event, record, pieces)])[0])
+
+    def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
+        with self.database.reading() as connection:
+            return connection.execute(query).all()
+
+    def stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+        with self.database.reading() as connection:
+            yield from connection.execute(query.execution_options(yield_per=2000))
+
+    def where(self, table: Table, /, **equal: Any) -> list[ColumnElement[bool]]:
+        """Conditions on columns, the tenant's first. A list means any of its values."""
+        tenant: ColumnElement[bool] = table.c.tenant == self.tenant
+        if equal and self.database.is_sqlite:
+            tenant = func.likely(tenant)  # or SQLite takes the tenant for the most telling condition
+        return [
+            tenant,
+            *(
+                table.c[name].in_(value) if isinstance(value, list) else table.c[name] == value
+                for name, value in equal.items()
+            ),
+        ]
+
+    def find(
+        self, kind: type[R], /, *conditions: ColumnElement[bool], newest_first: bool = False, **equal: Any
+    ) -> Iterator[R]:
+        """In order of id, a page at a time, so that no read stays open while the caller works."""
+        table = TABLES[kind]
+        query = select(table.c.id, table.c.body).where(*self.where(table, **equal), *conditions)
+        query = query.order_by(table.c.id.desc() if newest_first else table.c.id).limit(PAGE)
+        page = self.rows(query)
+        while page:
+            yield from (load(kind, row.body) for row in page)
+            beyond = table.c.id < page[-1].id if newest_first else table.c.id > page[-1].id
+            page = self.rows(query.where(beyond)) if len(page) == PAGE else []
+
+    def last(self, kind: type[R], /, *conditions: ColumnElement[bool], by: str = "id", **equal: Any) -> R | None:
+        table = TABLES[kind]
+        query = select(table.c.body).where(*self.where(table, **equal), *conditions)
+        found = self.rows(query.order_by(table.c[by].desc()).limit(1))
+        return load(kind, found[0].body) if found else None
+
+    def resolve(self, reference: str) -> Record:
+        """Any record, by its id or the short form of it."""
+        match = re.fullmatch(r"([a-z]+)_([0-9a-f]+)", reference)
+        if not match or match[1] not in _KINDS or len(match[2]) < SHORT_DIGITS:
+            raise NotFound(f"{reference[:80]!r} is not an id. Ids look like exp_1a2b3c4d; `onrecord list` shows them.")
+        kind = _KINDS[match[1]]
+        table = TABLES[kind]
+        ids = [reference]
+        if not is_whole(reference):
+            ending = select(table.c.id).where(*self.where(table), table.c.id.endswith(match[2]))
+            ids = [row.id for row in self.rows(ending.limit(5))]
+        if len(ids) > 1:
+            raise BadInput(f"{reference} is short for several ids. Use one of {', '.join(ids)}.")
+        if found := self.last(kind, id=ids):
+            return found
+        raise NotFound(f"{reference} was not found for tenant {self.tenant!r}. `onrecord list` shows what there is.")
+
+    def get(self, kind: type[R], reference: str) -> R:
+        record = self.resolve(reference)
+        if not isinstance(record, kind):
+            raise BadInput(f"{reference} is the wrong kind of record here. Give an id that starts {kind.prefix}_.")
+        return record
+
+    def contents(self, owners: Iterable[str], slots: Sequence[str] = ()) -> dict[str, list[Content]]:
+        """Each owner's pieces in order: all of them, or those in some slots."""
+        found: dict[str, list[Content]] = {owner: [] for owner in owners}
+        for batch in batches(found):
+            query = _PIECES.where(*self.where(contents, owner=batch)).order_by(contents.c.owner, contents.c.position)
+            for row in self.rows(query.where(contents.c.slot.in_(slots)) if slots else query):
+                found[row.owner].append(Content(*row[2:]))
+        return found
+
+    def pieces(self, owner: str, *slots: str) -> list[Content]:
+        return self.contents([owner], slots)[owner]
+
+    def value(self, owner: str, slot: str) -> Any:
+        """The last value in a slot; None if there is none or it was erased."""
+        pieces = self.pieces(owner, slot)
+        return pieces[-1].value if pieces else None
+
+    def at(self, places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Content]:
+        """Pieces by owner and position."""
+        found = {}
+        for batch in batches(sorted(set(places))):
+            owners, positions = (list({place[part] for place in batch}) for part in (0, 1))
+            wanted = set(batch)
+            for row in self.rows(_PIECES.where(*self.where(contents, owner=owners, position=positions))):
+                if (row.owner, row.position) in wanted:
+                    found[row.owner, row.position] = Content(*row[2:])
+        return found
+
+    def seen(self, references: Sequence[ContentRef]) -> list[Content]:
+        found = self.at((reference.owner, reference.position) for reference in references)
+        return [found[reference.owner, reference.position] for reference in references]
+
+    def owners_by(self, name: str, value: str) -> Select[str]:
+        """A query for the ids of the records with content that this lookup finds."""
+        return select(lookups.c.owner).where(lookups.c.tenant == self.tenant, lookups.c.key == lookup_key(name, value))
+
+    def events(self, *conditions: ColumnElement[bool]) -> Iterator[Event]:
+        """Newest first."""
+        query = select(events.c.body).where(*self.where(events), *conditions).order_by(events.c.sequence.desc())
+        return (Event.model_validate_json(row.body) for row in self.stream(query))
+
+
+_PIECES = select(*(contents.c[name] for name in ("owner", "position", "slot", "commitment", "salt", "data")))

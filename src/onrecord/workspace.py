@@ -1,0 +1,156 @@
+"""The Python API: all that the commands do, giving the same JSON as plain dicts."""
+
+import builtins
+import getpass
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.experiments import Experiment, ExperimentState
+from onrecord.domain.ids import short_id
+from onrecord.jobs.embedded import run_here
+from onrecord.operations import experiments, lifecycle
+from onrecord.operations.binding import bind
+from onrecord.operations.comparing import compare
+from onrecord.operations.design import Design
+from onrecord.operations.listener import Listener
+from onrecord.operations.listing import Filters, list_records
+from onrecord.operations.parts import Parts, register
+from onrecord.operations.running import continue_experiment
+from onrecord.operations.views import View, view_of
+from onrecord.readers.yaml_values import Document, read_yaml
+from onrecord.store.database import Database
+from onrecord.store.home import find_home, prepare_home
+from onrecord.store.store import Store
+
+PathLike = str | os.PathLike[str]
+Definition = PathLike | Mapping[str, Any]
+
+
+class Workspace:
+    """One tenant's records. Arguments that are left out come from the environment, as for the commands."""
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        *,
+        tenant: str | None = None,
+        database_url: str | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        self.home = find_home(home)
+        prepare_home(self.home)
+        self.listener = listener or Listener()
+        database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
+        self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", _actor())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.database.close()
+
+    def run(
+        self,
+        experiment: Definition,
+        *,
+        dry_run: bool = False,
+        limit: int | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        reuse: str | None = None,
+    ) -> View:
+        """Runs a file, a mapping of the same shape, or a draft. If it comes back RUNNING, `retry` continues it."""
+        design, draft = self._design(experiment)
+        changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
+        design.options = experiments.with_options(self.store, design.options, changes)
+        if dry_run:
+            return experiments.dry_run(self.store, design, self.listener)
+        started = experiments.begin(self.store, design, draft, self.listener)
+        with self.store.database.exclusive(started.id):
+            return self._continue(started)
+
+    def draft(self, experiment: Definition) -> View:
+        """Freezes an experiment without running it."""
+        return view_of(self.store, lifecycle.draft(self.store, bind(self._parts(experiment))))
+
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
+        """Adds one entry of `candidates` to a draft. Its prompt and model are stored ones."""
+        experiment = self.store.get(Experiment, draft)
+        experiments.add_candidate(self._parts(candidate), experiment)
+        return view_of(self.store, experiment)
+
+    def retry(self, record: str, *, budget_usd: float | None = None, concurrency: int | None = None) -> View:
+        """Continues interrupted work under the same id."""
+        experiment = self.store.resolve(record)
+        if not isinstance(experiment, Experiment):
+            owner = getattr(experiment, "experiment_id", None)
+            raise BadInput(f"{record} cannot be retried." + (f" Retry its experiment, {short_id(owner)}." if owner else ""))
+        with self.store.database.exclusive(experiment.id):
+            experiments.resume(self.store, experiment, {"budget_usd": budget_usd, "concurrency": concurrency})
+            return self._continue(experiment)
+
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
+        found = self.store.get(Experiment, experiment)
+        lifecycle.cancel(self.store, found, reason)
+        return view_of(self.store, found)
+
+    def archive(self, experiment: str) -> View:
+        found = self.store.get(Experiment, experiment)
+        lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
+        return view_of(self.store, found)
+
+    def show(self, record: str) -> View:
+        return view_of(self.store, self.store.resolve(record))
+
+    def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
+        """Like `list`, without holding it all."""
+        if limit is not None and limit < 0:
+            raise BadInput("The limit cannot be negative.")
+        return islice(list_records(self.store, kind, Filters(**filters)), limit)
+
+    def list(self, kind: str, *, limit: int | None = None, **filters: str | None) -> builtins.list[View]:
+        return [*self.stream(kind, limit=limit, **filters)]
+
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
+        """A dataset takes `columns`, `sheet`, `header_row` and `encoding`."""
+        return view_of(self.store, register(self.store, kind, name, Path(file), self.listener, **dataset_options))
+
+    def compare(self, a: str, b: str, *, experiment: str | None = None) -> View:
+        """Two candidates, by id or name, or two executions."""
+        return view_of(self.store, compare(self.store, a, b, experiment))
+
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+        """The latest snapshot. With any key of `ranking` it is a preview, unless it is published."""
+        changes = {name: value for name, value in ranking.items() if value is not None}
+        found = self.store.get(Experiment, experiment)
+        return view_of(self.store, experiments.leaderboard(self.store, found, changes, publish))
+
+    def _parts(self, definition: Definition) -> Parts:
+        if isinstance(definition, Mapping):
+            return Parts(self.store, Document("The definition", dict(definition), {}), Path(), self.listener)
+        return Parts(self.store, read_yaml(Path(definition)), Path(definition).parent, self.listener)
+
+    def _design(self, experiment: Definition) -> tuple[Design, ExperimentState | None]:
+        if isinstance(experiment, str) and experiment.startswith("exp_") and "." not in experiment:
+            return experiments.stored_draft(self.store, self.store.get(Experiment, experiment))
+        return bind(self._parts(experiment)), None
+
+    def _continue(self, experiment: Experiment) -> View:
+        self.listener.started(experiment.id)
+        run_here(continue_experiment(self.store, experiment, self.listener))
+        return view_of(self.store, experiment)
+
+
+def _actor() -> str:
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        return os.environ.get("ONRECORD_ACTOR") or getpass.getuser()
+    return "unknown"
