@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8
@@ -25,6 +25,27 @@ _PLACEHOLDER = re.compile(
 )
 _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?(?:[/\\][\w.-]+)+[/\\]?")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{32,}")  # may begin with a slash, like a path
+_KEY_SHAPE = re.compile(
+    r"(?<![\w-])(?:"
+    r"sk-(?=[\w-]*?(?=[A-Za-z]*\d)[A-Za-z0-9]{16})[\w-]{20,}"  # a long run with a digit, which no slug has
+    r"|[rs]k_(?:live|test)_[A-Za-z0-9]{20,}|(?:hf|gsk|gh[opsur])_[A-Za-z0-9]{30,}|github_pat_\w{40,}"
+    r"|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{20,}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b"
+    r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,})",
+    re.ASCII,
+)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[rn])*(?P<secret>[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s\\]*)-----END"
+)
+_SCHEME = re.compile(r"\A(?:basic|bearer|token) ", re.IGNORECASE)
+# Stands for a secret without being one: a template, a mask, a pattern, a variable's name, a file or a URL.
+_STAND_IN = re.compile(
+    r".*(?:\{.*\}|<.*>|%s|%\(|\.\.\.|\*\*\*|[xX]{6}|://).*|\[.*\]|\^.*\$|\$[A-Z_]+|[A-Z][A-Z0-9]*(?:_[A-Z]+)+"
+    r"|[\w./-]+\.(?:env|ini|json|key|pem|toml|txt|ya?ml)|pass|pwd|secret"
+)
+# A tokenizer has tokens and a nurse has credentials, so under these names a value must look generated.
+_EVERYDAY_WORDS = {"authorization", "credential", "credentials", "token"}
+_CREDENTIAL_WORDS = {"access", "api", "auth", "bearer", "bot", "refresh", "secret", "session"}
+_WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
 
 
 def words_of(name: str) -> list[str]:
@@ -47,21 +68,60 @@ def could_be_secret(value: str) -> bool:
     return len(value) >= MIN_SECRET_LENGTH and not is_path and not _PLACEHOLDER.fullmatch(value)
 
 
-def secret_values(environ: Mapping[str, str]) -> list[str]:
-    """The values of secret-named variables, and the passwords in any variable's URL.
+def is_distinctive(secret: str) -> bool:
+    """Whether it can be removed wherever it occurs. Removing a plain word would damage ordinary text."""
+    return could_be_secret(secret) and not _PLAIN_WORD.fullmatch(secret)
 
-    A plain word is left out: removing it wherever it occurs would damage ordinary text.
-    """
-    values = {value.strip() for name, value in environ.items() if is_secret_variable(name)}
-    values |= {found["secret"] for value in environ.values() for found in URL_PASSWORD.finditer(value)}
-    return sorted(value for value in values if could_be_secret(value) and not _PLAIN_WORD.fullmatch(value))
+
+def secret_values(environ: Mapping[str, str]) -> list[str]:
+    """The distinctive values of secret-named variables, and of the passwords in any variable's URL."""
+    values = {
+        value.strip()
+        for name, value in environ.items()
+        if is_secret_name(name) or (is_secret_variable(name) and not _is_setting(value))
+    }
+    values |= {found["secret"] for value in environ.values() for found in _url_passwords(value)}
+    return sorted(filter(is_distinctive, values))
+
+
+def _is_setting(value: str) -> bool:
+    """As in SORT_KEY=created_at."""
+    return _WORDS.fullmatch(value) is not None and len(words_of(value)) <= 2
+
+
+def secret_in(name: str, value: str) -> str | None:
+    """The secret in a value that code gives this name to, without a scheme such as "Bearer"."""
+    secret, words = _SCHEME.sub("", value), words_of(name)
+    if not is_secret_name(name) or not could_be_secret(secret) or _STAND_IN.fullmatch(secret):
+        return None
+    if re.search(r"\s", secret) or not secret.isascii():
+        return None
+    if not _WORDS.fullmatch(secret) or secret != value:
+        return secret
+    names_itself = set(words_of(secret)) <= {*words, "x"}  # ACCESS_TOKEN = "access_token"
+    is_everyday = words[-1] in _EVERYDAY_WORDS and not _CREDENTIAL_WORDS.intersection(words)
+    return None if names_itself or is_everyday else secret
+
+
+def secret_spans(text: str, known: Iterable[str] = ()) -> Iterator[tuple[int, int]]:
+    """Where the text holds a known secret, a key of a well-known shape, or a URL's password."""
+    for secret in known:
+        if secret in text:
+            yield from (found.span() for found in re.finditer(re.escape(secret), text))
+    yield from (found.span() for found in _KEY_SHAPE.finditer(text) if not _STAND_IN.fullmatch(found[0]))
+    yield from (found.span("secret") for found in _PRIVATE_KEY.finditer(text))
+    yield from (found.span("secret") for found in _url_passwords(text))
+
+
+def _url_passwords(text: str) -> Iterator[re.Match[str]]:
+    for found in URL_PASSWORD.finditer(text):
+        if not _STAND_IN.fullmatch(found["secret"]) and not _PLACEHOLDER.fullmatch(found["secret"]):
+            yield found
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     """The text with each secret replaced, whether it is written plainly or as in a JSON string."""
-    present = {
-        spelling for secret in secrets if secret for spelling in _spellings(secret) if spelling in text
-    }
+    present = {spelling for secret in secrets if secret for spelling in _spellings(secret) if spelling in text}
     if not present:
         return text
     longest_first = sorted(present, key=len, reverse=True)  # one secret may begin with another

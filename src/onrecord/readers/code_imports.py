@@ -1,0 +1,43 @@
+"""The modules that a source file may import, wherever in it the import stands."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import resolve_name
+
+
+def imported_names(tree: ast.Module, package: str) -> Iterator[str]:
+    """Absolute dotted names. `from a import b` gives a.b, whether or not b turns out to be a module."""
+    for name, anchor in _as_written(tree, package):
+        with suppress(ImportError):  # a relative import that leaves the top package fails when it runs, too
+            yield resolve_name(name, anchor)
+
+
+def levels_climbed(tree: ast.Module) -> int:
+    """How many packages deep a file must stand for its relative imports to work."""
+    return max((node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)), default=0)
+
+
+def _as_written(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=aliases):
+                yield from ((alias.name, package) for alias in aliases)
+            case ast.ImportFrom(module=module, names=aliases, level=level):
+                stem = "." * level + (f"{module}." if module else "")
+                yield from ((stem + alias.name, package) for alias in aliases)
+            case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called)):
+                if called in ("import_module", "__import__") and (name := _text_argument(node, 0, "name")):
+                    yield name, _text_argument(node, 1, "package") or package
+            case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List(elts=items) | ast.Tuple(elts=items)):
+                # `from package import *` loads the submodules that are listed here.
+                listed = [item.value for item in items if isinstance(item, ast.Constant)]
+                yield from ((f".{name}", package) for name in listed if isinstance(name, str))
+
+
+def _text_argument(call: ast.Call, position: int, keyword: str) -> str | None:
+    given = call.args[position : position + 1] or [each.value for each in call.keywords if each.arg == keyword]
+    match given:
+        case [ast.Constant(value=str(text))]:
+            return text
+    return None
