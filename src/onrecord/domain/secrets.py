@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8
+_MAX_SECRET_LENGTH = 4096
 
-URL_PASSWORD = re.compile(r"""(?<=://)[^\s/:@"']*:(?P<secret>[^\s/?#"']+)@""")
+URL_PASSWORD = re.compile(r"""(?<=://)[^\s/:@"']*:(?P<secret>[^\s/?#"']{1,256})@""")
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # The last word says what a name holds: `token_url` and `api_key_env` hold no secret.
@@ -27,7 +28,7 @@ _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?(?:[/\\][\w.-]+)+[/\\]?")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{32,}")  # may begin with a slash, like a path
 _KEY_SHAPE = re.compile(
     r"(?<![\w-])(?:"
-    r"sk-(?=[\w-]*?(?=[A-Za-z]*\d)[A-Za-z0-9]{16})[\w-]{20,}"  # a long run with a digit, which no slug has
+    r"sk-(?=[\w-]{0,99}?(?=[A-Za-z]{0,99}\d)[A-Za-z0-9]{16})[\w-]{20,}"  # a long run with a digit, which no slug has
     r"|[rs]k_(?:live|test)_[A-Za-z0-9]{20,}|(?:hf|gsk|gh[opsur])_[A-Za-z0-9]{30,}|github_pat_\w{40,}"
     r"|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{20,}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b"
     r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,})",
@@ -39,7 +40,7 @@ _PRIVATE_KEY = re.compile(
 _SCHEME = re.compile(r"\A(?:basic|bearer|token) ", re.IGNORECASE)
 # Stands for a secret without being one: a template, a mask, a pattern, a variable's name, a file or a URL.
 _STAND_IN = re.compile(
-    r".*(?:\{.*\}|<.*>|%s|%\(|\.\.\.|\*\*\*|[xX]{6}|://).*|\[.*\]|\^.*\$|\$[A-Z_]+|[A-Z][A-Z0-9]*(?:_[A-Z]+)+"
+    r".*(?:\{.*\}|<.*>|%s|%\(|\.\.\.|\*\*\*|[xX]{6}|://).*|\[.*\]|\^.*\$|.*\(\?[:=!P].*|\$[A-Z_]+|[A-Z][A-Z0-9]*(?:_[A-Z]+)+"
     r"|[\w./-]+\.(?:env|ini|json|key|pem|toml|txt|ya?ml)|pass|pwd|secret"
 )
 # A tokenizer has tokens and a nurse has credentials, so under these names a value must look generated.
@@ -92,9 +93,11 @@ def _is_setting(value: str) -> bool:
 def secret_in(name: str, value: str) -> str | None:
     """The secret in a value that code gives this name to, without a scheme such as "Bearer"."""
     secret, words = _SCHEME.sub("", value), words_of(name)
-    if not is_secret_name(name) or not could_be_secret(secret) or _STAND_IN.fullmatch(secret):
+    if len(secret) > _MAX_SECRET_LENGTH or not is_secret_name(name):
         return None
-    if re.search(r"\s", secret) or not secret.isascii():
+    if not could_be_secret(secret) or _STAND_IN.fullmatch(secret):
+        return None
+    if re.search(r'[\s"]', secret) or not secret.isascii():
         return None
     if not _WORDS.fullmatch(secret) or secret != value:
         return secret

@@ -20,9 +20,7 @@ _LIST_AS_TEXT = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
 def encode_row(row: Any, place: str) -> bytes:
     """The row as it will be stored, if it is an object of JSON values within the limits."""
     if not isinstance(row, dict | Mapping) or not row:
-        raise BadInput(
-            f'{place} is not an object with named values. Write each case like {{"question": "…"}}.'
-        )
+        raise BadInput(f'{place} is not an object with named values. Write each case like {{"question": "…"}}.')
     try:
         encoded = encode(dict(row))
     except (BadInput, TypeError, ValueError):
@@ -38,7 +36,7 @@ def _check_values(row: Mapping[Any, Any], place: str) -> None:
         where = f"{place}, column {reprlib.repr(column)}"
         if not isinstance(column, str):
             raise BadInput(f"{where}: a column's name must be text.")
-        if _nests_deeper(value, MAX_NESTING):
+        if nests_deeper(value, MAX_NESTING):
             raise BadInput(f"{where} is nested more than {MAX_NESTING} deep, which is the limit. Flatten it.")
         try:
             size = len(as_text(value).encode(errors="surrogatepass"))
@@ -50,11 +48,11 @@ def _check_values(row: Mapping[Any, Any], place: str) -> None:
             raise BadInput(f"{where} holds more than {VALUE_LIMIT}, which is the limit. Shorten it.")
 
 
-def _nests_deeper(value: Any, levels: int) -> bool:
+def nests_deeper(value: Any, levels: int) -> bool:
     if not isinstance(value, dict | list | tuple):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_nests_deeper(item, levels - 1) for item in items)
+    return levels == 0 or any(nests_deeper(item, levels - 1) for item in items)
 
 
 def check_cases(rows: Iterable[tuple[int, Row]], unit: str, width: int, roles: Roles, notes: Notes) -> None:
@@ -77,9 +75,7 @@ def check_cases(rows: Iterable[tuple[int, Row]], unit: str, width: int, roles: R
             if is_blank(value):
                 notes.add(f"`{column}` is blank", place)
             elif role in _LIST_ROLES and isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value):
-                notes.add(
-                    f"`{column}` is read as one text, since a list needs an array in JSON or JSONL", place
-                )
+                notes.add(f"`{column}` is read as one text, since a list needs an array in JSON or JSONL", place)
 
 
 def _id_of(row: Row, column: str, place: str) -> str:

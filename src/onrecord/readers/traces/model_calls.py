@@ -1,0 +1,27 @@
+"""Which spans are model calls. A framework, an instrumentation and a client may each trace the same one."""
+
+from onrecord.readers.traces.tree import Node, Tree
+
+
+def model_calls(tree: Tree) -> list[Node]:
+    """One span for each call, in the order of their starts."""
+    calls = []
+    within: dict[Node, list[Node]] = {}
+    for node in reversed(tree.nodes):
+        inner = [call for child in node.children for call in within.pop(child)]
+        if node.kind == "model" and not node.judging and _stands_for(node, inner):
+            inner = [node]
+        if node.kind == "tool" or node.parent is None:  # what a tool asks a model is a call of its own
+            calls += inner
+            inner = []
+        within[node] = inner
+    return sorted(calls, key=lambda node: node.order)
+
+
+def _stands_for(outer: Node, inner: list[Node]) -> bool:
+    """The innermost span is nearest to what was sent, so an outer one wins only by having the content."""
+    if not inner:
+        return True
+    answered = [call for call in inner if call.span.status != "error"]
+    has_content = [bool(node.conversation.asked.items) for node in (outer, *inner)]
+    return len(answered) <= 1 and has_content[0] and not any(has_content[1:])

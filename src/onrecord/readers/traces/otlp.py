@@ -1,0 +1,86 @@
+"""OTLP export requests in JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.limits import MAX_NESTING
+from onrecord.readers.traces.otlp_fields import Fields
+from onrecord.readers.traces.spans import Attributes, LogEvent, Span, SpanEvent, Status
+
+_STATUSES: dict[str, Status] = {"1": "ok", "STATUS_CODE_OK": "ok", "2": "error", "STATUS_CODE_ERROR": "error"}
+
+
+def spans_from_json(body: bytes) -> list[Span]:
+    return spans_in(_parse(body))
+
+
+def logs_from_json(body: bytes) -> list[LogEvent]:
+    return logs_in(_parse(body))
+
+
+def spans_in(request: Any) -> list[Span]:
+    spans, fields = [], Fields(request, "")
+    for batch in fields.children("resourceSpans") + fields.children("batches"):
+        resource = batch.child("resource").attributes()
+        for scope in batch.children("scopeSpans") or batch.children("instrumentationLibrarySpans"):
+            spans += [_span(span, resource) for span in scope.children("spans")]
+    return spans
+
+
+def logs_in(request: Any) -> list[LogEvent]:
+    """Records that name no trace belong to no execution, and are left out."""
+    events = []
+    earlier: Counter[tuple[str, str | None, int]] = Counter()
+    for batch in Fields(request, "").children("resourceLogs"):
+        for record in (each for scope in batch.children("scopeLogs") for each in scope.children("logRecords")):
+            if trace_id := record.optional_id("traceId", 16):
+                span_id, attributes = record.optional_id("spanId", 8), record.attributes()
+                time_ns = record.count("timeUnixNano") or record.count("observedTimeUnixNano")
+                name = record.text("eventName") or str(attributes.get("event.name") or "")
+                body, dropped = record.child("body").value(), record.count("droppedAttributesCount")
+                position = earlier[trace_id, span_id, time_ns]
+                earlier[trace_id, span_id, time_ns] += 1
+                events.append(LogEvent(trace_id, span_id, name, time_ns, body, attributes, position, dropped))
+    return events
+
+
+def _span(span: Fields, resource: Attributes) -> Span:
+    status, events = span.child("status"), span.children("events")
+    dropped = sum(each.count("droppedAttributesCount") for each in (span, *events))
+    return Span(
+        trace_id=span.id("traceId", 16),
+        span_id=span.id("spanId", 8),
+        parent_id=span.optional_id("parentSpanId", 8),
+        name=span.text("name"),
+        start_ns=span.count("startTimeUnixNano"),
+        end_ns=span.count("endTimeUnixNano"),
+        attributes=span.attributes(),
+        resource=resource,
+        events=tuple(SpanEvent(each.text("name"), each.count("timeUnixNano"), each.attributes()) for each in events),
+        status=_STATUSES.get(str(status.get("code")), "unset"),
+        status_message=status.text("message"),
+        dropped=dropped + span.count("droppedEventsCount"),
+    )
+
+
+def _parse(body: bytes) -> Any:
+    with json_errors():
+        return json.loads(body.decode("utf-8-sig"))
+
+
+@contextmanager
+def json_errors() -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        raise BadInput(f"The JSON is not valid at line {error.lineno}, column {error.colno}.") from None
+    except UnicodeError:
+        raise BadInput("This is not UTF-8 text. Send or save OTLP JSON as UTF-8.") from None
+    except RecursionError:
+        raise BadInput(f"A value is nested more than {MAX_NESTING} deep, which is the limit.") from None
+    except ValueError:
+        raise BadInput("The JSON holds an integer that is too long to read.") from None

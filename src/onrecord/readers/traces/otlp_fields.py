@@ -1,0 +1,143 @@
+"""Checked access to the fields of an OTLP message in its JSON form."""
+
+import base64
+import math
+import re
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES, MIB
+from onrecord.domain.secrets import secret_in, secret_spans
+from onrecord.readers.traces.spans import SECRET_REMOVED, Attributes
+
+_INTEGER = re.compile(r"-?[0-9]{1,100}")
+
+
+class Fields:
+    """One message. An absent field has protobuf's default, and a field of the wrong type is refused."""
+
+    def __init__(self, message: Any, place: str) -> None:
+        if not isinstance(message, dict):
+            raise BadInput(f"{place or 'An OTLP message'} must be a JSON object.")
+        self._message, self._place = message, place
+
+    def get(self, name: str) -> Any:
+        value = self._message.get(name)
+        return self._message.get(_snake_case(name)) if value is None else value
+
+    def child(self, name: str) -> "Fields":
+        value = self.get(name)
+        return Fields({} if value is None else value, self._at(name))
+
+    def children(self, name: str) -> list["Fields"]:
+        items = self._typed(name, list, "an array") or []
+        return [Fields(item, f"{self._at(name)}[{index}]") for index, item in enumerate(items)]
+
+    def text(self, name: str, label: str = "") -> str:
+        """`label` is what the sender calls the value, which may show it to be a secret."""
+        text = self._typed(name, str, "text") or ""
+        if len(text.encode(errors="surrogatepass")) > MAX_VALUE_BYTES:
+            raise self.wrong(name, f"{MAX_VALUE_BYTES // MIB} MiB at most, which is the limit")
+        return _without_secrets(text, label)
+
+    def integer(self, name: str) -> int:
+        value = self.get(name)
+        if value is None or type(value) is int:
+            return value or 0
+        if (isinstance(value, str) and _INTEGER.fullmatch(value)) or (isinstance(value, float) and value.is_integer()):
+            return int(value)
+        raise self.wrong(name, "an integer")
+
+    def count(self, name: str) -> int:
+        if not 0 <= (value := self.integer(name)) < 2**64:
+            raise self.wrong(name, "an unsigned 64-bit integer")
+        return value
+
+    def optional_id(self, name: str, size: int) -> str | None:
+        """OTLP writes ids in hex, and protobuf's own JSON in base64. All zeros means none."""
+        text = self._typed(name, str, "text") or ""
+        with suppress(ValueError):
+            is_hex = len(text) in (2 * size, 16)  # older systems have trace ids of 8 bytes
+            data = bytes.fromhex(text.zfill(2 * size)) if is_hex else _from_base64(text)
+            if len(data) == size or not text:
+                return data.hex() if any(data) else None
+        raise self.wrong(name, f"{size} bytes in hex or base64")
+
+    def id(self, name: str, size: int) -> str:
+        if found := self.optional_id(name, size):
+            return found
+        raise self.wrong(name, "present and not all zeros")
+
+    def attributes(self, name: str = "attributes", depth: int = 0) -> Attributes:
+        pairs = ((pair.text("key"), pair.child("value")) for pair in self.children(name))
+        return {key: value.value(key, depth) for key, value in pairs}
+
+    def value(self, label: str = "", depth: int = 0) -> Any:
+        """An AnyValue. What JSON has no value for keeps OTLP's wrapping, as in {"doubleValue": "NaN"}."""
+        if self.get("stringValue") is not None:
+            return self.text("stringValue", label)
+        if self.get("intValue") is not None:
+            return self.integer("intValue")
+        if self.get("doubleValue") is not None:
+            return self._double()
+        if self.get("bytesValue") is not None:
+            return self._bytes()
+        if self.get("arrayValue") is None and self.get("kvlistValue") is None:
+            return self._typed("boolValue", bool, "true or false")
+        if depth >= MAX_NESTING:
+            raise BadInput(f"An attribute is nested more than {MAX_NESTING} deep, which is the limit.")
+        if self.get("arrayValue") is None:
+            return self.child("kvlistValue").attributes("values", depth + 1)
+        return [item.value(label, depth + 1) for item in self.child("arrayValue").children("values")]
+
+    def wrong(self, name: str, wanted: str) -> BadInput:
+        return BadInput(f"{self._at(name)} must be {wanted}.")
+
+    def _double(self) -> Any:
+        try:
+            number = float(self.get("doubleValue"))
+        except (TypeError, ValueError, OverflowError):
+            raise self.wrong("doubleValue", "a number") from None
+        if math.isfinite(number):
+            return number
+        return {"doubleValue": "NaN" if math.isnan(number) else "-" * (number < 0) + "Infinity"}
+
+    def _bytes(self) -> dict[str, str]:
+        try:
+            data = _from_base64(self._typed("bytesValue", str, "base64"))
+        except ValueError:
+            raise self.wrong("bytesValue", "base64") from None
+        if len(data) > MAX_VALUE_BYTES:
+            raise self.wrong("bytesValue", f"{MAX_VALUE_BYTES // MIB} MiB at most, which is the limit")
+        return {"bytesValue": base64.b64encode(data).decode()}
+
+    def _typed(self, name: str, kind: type, wanted: str) -> Any:
+        value = self.get(name)
+        if value is not None and not isinstance(value, kind):
+            raise self.wrong(name, wanted)
+        return value
+
+    def _at(self, name: str) -> str:
+        return f"{self._place}.{name}" if self._place else name
+
+
+def _without_secrets(text: str, label: str) -> str:
+    if label and (named := secret_in(label, text)):
+        return text.replace(named, SECRET_REMOVED)
+    pieces, done = [], 0
+    for start, end in sorted(secret_spans(text)):
+        if start >= done:
+            pieces += [text[done:start], SECRET_REMOVED]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _from_base64(text: str) -> bytes:
+    return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)

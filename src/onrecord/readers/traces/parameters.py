@@ -1,0 +1,82 @@
+"""The parameters of a traced model call, under the names of the API that took them."""
+
+from typing import Any
+
+from onrecord.readers.traces import gaps
+from onrecord.readers.traces.attributes import first, first_text, mapping, numbered, parsed
+from onrecord.readers.traces.spans import Attributes
+
+# They steer a client, or the way in which the answer is delivered, and not the model.
+CLIENT_OPTIONS = {
+    *("stream", "stream_options", "streaming", "stream_usage", "is_streaming", "timeout", "request_timeout"),
+    *("default_request_timeout", "max_retries", "extra_headers", "extra_query", "api_key", "base_url", "api_base"),
+}
+_SAID_ELSEWHERE = {"model", "model_name", "_type", "type", "messages", "system", "tools", "structured_output_schema"}
+_KNOWN = {
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "stop", "seed", "n", "user"),
+    *("frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "response_format"),
+    *("tool_choice", "parallel_tool_calls", "reasoning_effort", "verbosity", "service_tier", "metadata"),
+    *("thinking", "output_config", "store", "prompt_cache_key", "safety_identifier"),
+}
+_RENAMED = {"stop_sequences": "stop", "choice.count": "n", "chat.stop_sequences": "stop"}
+_PREFIXES = ("llm.request.", "gen_ai.openai.request.", "openai.request.", "gen_ai.request.")
+_BARE = ("llm.frequency_penalty", "llm.presence_penalty", "llm.top_k", "llm.chat.stop_sequences")
+
+
+def parameters_of(attributes: Attributes, lacking: set[str]) -> dict[str, Any]:
+    """In the names of Chat Completions. Adds to `lacking` what was traced and cannot be sent again."""
+    traced = {key.removeprefix("llm."): attributes[key] for key in _BARE if key in attributes}
+    for prefix in _PREFIXES:
+        traced |= {key[len(prefix) :]: attributes[key] for key in sorted(attributes) if key.startswith(prefix)}
+    invocation = parsed(attributes.get("llm.invocation_parameters") or {})
+    if not isinstance(invocation, dict):
+        lacking.add(gaps.PARAMETER)
+    traced |= mapping(invocation)
+
+    parameters = {}
+    for name, value in traced.items():
+        name, value = _RENAMED.get(name, name), parsed(value)
+        if value in (None, [], {}, "") or name in CLIENT_OPTIONS | _SAID_ELSEWHERE or name.startswith("functions."):
+            continue
+        if name in _KNOWN:
+            parameters[name] = value
+        else:
+            lacking.add(gaps.PARAMETER)
+    if isinstance(kind := parameters.get("response_format"), str):
+        parameters["response_format"] = {"type": kind}
+    if _lacks_format(parameters.get("response_format"), attributes):
+        lacking.add(gaps.RESPONSE_FORMAT)
+    return parameters
+
+
+def _lacks_format(response_format: Any, attributes: Attributes) -> bool:
+    """That JSON was asked for is often traced without its schema."""
+    if response_format is None:
+        names = (
+            "gen_ai.output.type",
+            "gen_ai.request.structured_output_schema",
+            "llm.request.structured_output_schema",
+        )
+        return first(attributes, *names) not in (None, "text")
+    kind = first_text(mapping(response_format), "type")
+    return kind not in ("text", "json_object") and "json_schema" not in mapping(response_format)
+
+
+def functions_of(attributes: Attributes, lacking: set[str]) -> list[dict[str, Any]]:
+    """The tools that the model was offered, each as a Chat Completions function."""
+    tools = (
+        parsed(attributes.get("gen_ai.tool.definitions"))
+        or [mapping(mapping(tool).get("tool")).get("json_schema") for tool in numbered(attributes, "llm.tools")]
+        or numbered(attributes, "llm.request.functions")
+        or mapping(attributes.get("llm.invocation_parameters")).get("tools")
+        or []
+    )
+    functions = []
+    for tool in map(mapping, tools if isinstance(tools, list) else [None]):
+        fields = tool | mapping(tool.get("function"))
+        schema = parsed(first(fields, "parameters", "input_schema"))
+        if not first_text(fields, "name") or not isinstance(schema, dict):
+            lacking.add(gaps.TOOL_DEFINITIONS)
+        named = {key: fields[key] for key in ("name", "description", "strict") if fields.get(key) is not None}
+        functions.append(named | {"parameters": schema})
+    return functions
