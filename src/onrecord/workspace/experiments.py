@@ -1,13 +1,8 @@
-"""The Python API: all that the commands do, giving the same JSON as plain dicts."""
+"""The Python API for experiments."""
 
-import builtins
-import getpass
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
@@ -17,46 +12,16 @@ from onrecord.operations import experiments, lifecycle
 from onrecord.operations.binding import bind
 from onrecord.operations.comparing import compare
 from onrecord.operations.design import Design
-from onrecord.operations.listener import Listener
-from onrecord.operations.listing import Filters, list_records
-from onrecord.operations.parts import Parts, register
+from onrecord.operations.parts import Parts
 from onrecord.operations.running import continue_experiment
 from onrecord.operations.views import View, view_of
 from onrecord.readers.yaml_values import Document, read_yaml
-from onrecord.store.database import Database
-from onrecord.store.home import find_home, prepare_home
-from onrecord.store.store import Store
+from onrecord.workspace.base import PathLike, Records
 
-PathLike = str | os.PathLike[str]
 Definition = PathLike | Mapping[str, Any]
 
 
-class Workspace:
-    """One tenant's records. Arguments that are left out come from the environment, as for the commands."""
-
-    def __init__(
-        self,
-        home: PathLike | None = None,
-        *,
-        tenant: str | None = None,
-        database_url: str | None = None,
-        listener: Listener | None = None,
-    ) -> None:
-        self.home = find_home(home)
-        prepare_home(self.home)
-        self.listener = listener or Listener()
-        database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
-        self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", _actor())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.store.database.close()
-
+class Experiments(Records):
     def run(
         self,
         experiment: Definition,
@@ -92,7 +57,9 @@ class Workspace:
         experiment = self.store.resolve(record)
         if not isinstance(experiment, Experiment):
             owner = getattr(experiment, "experiment_id", None)
-            raise BadInput(f"{record} cannot be retried." + (f" Retry its experiment, {short_id(owner)}." if owner else ""))
+            raise BadInput(
+                f"{record} cannot be retried." + (f" Retry its experiment, {short_id(owner)}." if owner else "")
+            )
         with self.store.database.exclusive(experiment.id):
             experiments.resume(self.store, experiment, {"budget_usd": budget_usd, "concurrency": concurrency})
             return self._continue(experiment)
@@ -107,22 +74,6 @@ class Workspace:
         found = self.store.get(Experiment, experiment)
         lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
         return view_of(self.store, found)
-
-    def show(self, record: str) -> View:
-        return view_of(self.store, self.store.resolve(record))
-
-    def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
-        """Like `list`, without holding it all."""
-        if limit is not None and limit < 0:
-            raise BadInput("The limit cannot be negative.")
-        return islice(list_records(self.store, kind, Filters(**filters)), limit)
-
-    def list(self, kind: str, *, limit: int | None = None, **filters: str | None) -> builtins.list[View]:
-        return [*self.stream(kind, limit=limit, **filters)]
-
-    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
-        """A dataset takes `columns`, `sheet`, `header_row` and `encoding`."""
-        return view_of(self.store, register(self.store, kind, name, Path(file), self.listener, **dataset_options))
 
     def compare(self, a: str, b: str, *, experiment: str | None = None) -> View:
         """Two candidates, by id or name, or two executions."""
@@ -148,9 +99,3 @@ class Workspace:
         self.listener.started(experiment.id)
         run_here(continue_experiment(self.store, experiment, self.listener))
         return view_of(self.store, experiment)
-
-
-def _actor() -> str:
-    with suppress(OSError, KeyError):  # a container's user may have no name
-        return os.environ.get("ONRECORD_ACTOR") or getpass.getuser()
-    return "unknown"
