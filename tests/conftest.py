@@ -1,4 +1,51 @@
+import os
+
+import pytest
 from hypothesis import settings
+
+from onrecord import Workspace
+from onrecord.runtime import calling
+from tests.support.kit import right
+from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """No test can reach the developer's workspace, database, server or keys."""
+    for name in list(os.environ):
+        if name.startswith(("ONRECORD_", "OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ONRECORD_HOME", str(tmp_path / ".onrecord"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(calling, "_FIRST_WAIT_S", 0.001)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_database(request, monkeypatch):
+    if request.param == "postgresql":
+        monkeypatch.setenv("ONRECORD_DATABASE_URL", request.getfixturevalue("postgres").new_database())
+    return request.param
+
+
+@pytest.fixture
+def workspace(request):
+    if "each_database" in request.fixturenames:
+        request.getfixturevalue("each_database")
+    with Workspace() as opened:
+        yield opened
+
+
+@pytest.fixture
+def server():
+    with ModelServer(right) as started:
+        yield started

@@ -39,7 +39,9 @@ def subset(evidence: Evidence, cases: NDArray[np.intp]) -> Evidence:
 
 def shared_measures(a: Evidence, b: Evidence, ranking: Ranking) -> list[Measure]:
     """`overall` first, where both sides have the same evaluator versions; then each metric that compares."""
-    shared = [own.metric for name, own in a.scores.items() if name in b.scores and b.scores[name].version == own.version]
+    shared = [
+        own.metric for name, own in a.scores.items() if name in b.scores and b.scores[name].version == own.version
+    ]
     measures: list[Measure] = [OneMetric.of(metric) for metric in shared]
     if len(shared) == len(a.scores) == len(b.scores) > 1 and ranking.weights.keys() <= a.scores.keys():
         measures.insert(0, overall(shared, ranking))
@@ -52,11 +54,18 @@ def metric_changes(a: Evidence, b: Evidence, measures: list[Measure]) -> list[Me
     for name, own in (a.scores | b.scores).items():
         if all(measure.name != name for measure in measures):
             left, right = (
-                OneMetric.of(side.scores[name].metric).score(side)[0] if name in side.scores else None for side in (a, b)
+                OneMetric.of(side.scores[name].metric).score(side)[0] if name in side.scores else None
+                for side in (a, b)
             )
             why = "the evaluator versions differ" if name in a.scores and name in b.scores else "only one side has it"
             changes.append(
-                MetricChange(metric=name, direction=own.metric.direction, a=left, b=right, note=f"not comparable: {why}")
+                MetricChange(
+                    metric=name,
+                    direction=own.metric.direction,
+                    a=left,
+                    b=right,
+                    note=f"not comparable: {why}",
+                )
             )
     return changes + [metric_change(measure, a, b) for measure in usage]
 

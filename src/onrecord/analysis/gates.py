@@ -12,7 +12,7 @@ def judge_gate(measure: Measure, candidate: Evidence, incumbent: Evidence, max_d
     """To pass, all that is missing counts against the candidate. To regress, only what is known does."""
 
     def result(outcome: Any, reason: str, **figures: Any) -> GateResult:
-        names = {"candidate": candidate.name, "against": incumbent.name, "metric": measure.name}
+        names: dict[str, Any] = {"candidate": candidate.name, "against": incumbent.name, "metric": measure.name}
         return GateResult(result=outcome, reason=reason, max_drop=max_drop, **names, **figures)
 
     def show(value: float) -> str:

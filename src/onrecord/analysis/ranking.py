@@ -46,11 +46,15 @@ def rank(basis: Basis, candidates: list[Evidence], ranking: Ranking, gate: Gate 
     # A tie keeps the order of the file, with the eligible first.
     entries = sorted(
         (field.entry(evidence) for evidence in candidates),
-        key=lambda entry: (not entry.comparable, entry.score is None, sign * (entry.score or 0), not entry.eligible),
+        key=lambda entry: (
+            not entry.comparable,
+            entry.score is None,
+            sign * (entry.score or 0),
+            not entry.eligible,
+        ),
     )
     entries = [
-        entry.model_copy(update={"rank": place if entry.comparable else None})
-        for place, entry in enumerate(entries, 1)
+        entry.model_copy(update={"rank": place if entry.comparable else None}) for place, entry in enumerate(entries, 1)
     ]
     recommendation = recommend(field.measure, entries, field.by_name)
     if recommendation:
@@ -151,7 +155,11 @@ class _Field:
         undecided = {**gate.model_dump(), "candidate": name, "result": "inconclusive"}
         if name is None:
             return GateResult(**undecided, reason="No candidate is recommended.")
-        measure, candidate, incumbent = self.named(gate.metric), self.by_name[name], self.by_name[gate.against]
+        measure, candidate, incumbent = (
+            self.named(gate.metric),
+            self.by_name[name],
+            self.by_name[gate.against],
+        )
         for evidence in (candidate, incumbent):
             if why := self.incomparable(evidence, [measure]):
                 return GateResult(**undecided, reason=f"{evidence.name} {why[0]}.")

@@ -10,6 +10,7 @@ from onrecord.domain.assets import Pin
 from onrecord.domain.calls import Usage
 from onrecord.domain.content import ContentRef
 from onrecord.domain.frozen import Frozen
+from onrecord.domain.metrics import Metric
 from onrecord.domain.record import Record
 from onrecord.domain.values import digest, encode
 
@@ -108,7 +109,7 @@ class WorkflowExecution(Record):
 class Step:
     """A model or tool call. For a model, `request` and `response` are the exact bodies."""
 
-    kind: Literal["model", "tool"]
+    kind: Literal["model", "tool", "retrieval", "span"]
     name: str
     started_at: str
     request: Any
@@ -154,6 +155,7 @@ class EvaluationResult(Record):
     evaluator_name: str
     evaluator_type: str
     evaluator_version: str
+    metrics: list[Metric]
     scores: dict[str, float | None]
     cost_usd: float | None = None  # a judge's, apart from the execution's
     spent_usd: float = 0.0

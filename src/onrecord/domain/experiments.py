@@ -42,11 +42,11 @@ _WAY_FORWARD: dict[Status, str] = {
 class RunOptions(Frozen):
     """How the work is done. None of it belongs to any candidate's configuration."""
 
-    concurrency: int = Field(8, ge=1, le=1024)
-    budget_usd: float | None = Field(None, ge=0)
-    timeout_s: float = Field(300, gt=0)
-    max_attempts: int = Field(5, ge=1, le=100)
-    limit: int | None = Field(None, ge=1)
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    budget_usd: float | None = Field(default=None, ge=0)
+    timeout_s: float = Field(default=300, gt=0)
+    max_attempts: int = Field(default=5, ge=1, le=100)
+    limit: int | None = Field(default=None, ge=1)
     reuse: str | None = None
 
 

@@ -36,15 +36,15 @@ class Ranking(Frozen):
     weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
     require: dict[str, Annotated[str, AfterValidator(_checked_condition)]] = Field(default_factory=dict)
     no_worse_than: str | None = None
-    max_drop: float = Field(0.1, ge=0, le=1)
-    max_missing: float = Field(0.05, ge=0, le=1)
-    hallucination_score: float = Field(-0.25, le=0)
+    max_drop: float = Field(default=0.1, ge=0, le=1)
+    max_missing: float = Field(default=0.05, ge=0, le=1)
+    hallucination_score: float = Field(default=-0.25, le=0)
 
 
 class Gate(Frozen):
     candidate: str = "recommended"
     against: str
-    max_drop: float = Field(0.05, ge=0)
+    max_drop: float = Field(default=0.05, ge=0)
     metric: str = "overall"
 
 

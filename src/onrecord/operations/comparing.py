@@ -10,18 +10,15 @@ from sqlalchemy import select
 from onrecord.analysis.comparison import field_changes, gains, metric_changes, shared_measures, subset
 from onrecord.analysis.evidence import Evidence
 from onrecord.analysis.measures import Measure
-from onrecord.analysis.statistics import tidy
-from onrecord.domain.assets import Pin
-from onrecord.domain.comparisons import CaseList, CasePair, Comparison, MetricChange
+from onrecord.domain.comparisons import CaseList, CasePair, Comparison
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
-from onrecord.domain.executions import EvaluationResult, Setup, Step, WorkflowExecution
+from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import short_id
-from onrecord.domain.metrics import COST, LATENCY, Metric
 from onrecord.domain.values import as_text, encode
 from onrecord.operations.comparing_executions import compare_executions, describe, results_of
-from onrecord.operations.design import StoredParts
+from onrecord.operations.design import Part, StoredParts
 from onrecord.operations.leaderboards import gather
 from onrecord.operations.lifecycle import matching_of
 from onrecord.store.store import Store
@@ -86,12 +83,15 @@ def _side(parts: StoredParts, candidate: ExperimentCandidate) -> _Side:
         )
     setup, matching = store.get(Setup, candidate.setup_id), matching_of(store, run)
     own, basis = parts[(setup.configuration.dataset or experiment.dataset).id], parts[experiment.dataset.id]
-    rows, labels = {}, {}
+    rows: dict[Part, list[bytes]] = {}
+    labels: dict[Part, list[bytes]] = {}
     for part in {own, basis}:
         rows[part], labels[part] = [], []
         for row in part.rows(store):
             rows[part].append(_digest(sorted(row.items())))
-            labels[part].append(_digest([as_text(row.get(part.roles.get(role, ""))) for role in ("question", "expected")]))
+            labels[part].append(
+                _digest([as_text(row.get(part.roles.get(role, ""))) for role in ("question", "expected")])
+            )
     ids = list(case_ids(own.rows(store), own.roles))
     cases = {
         ids[row]: _Case(number, rows[own][row], labels[own][row] if label is None else labels[basis][label])
@@ -122,7 +122,11 @@ def _compare_candidates(store: Store, first: ExperimentCandidate, second: Experi
         ids_a = _execution_ids(store, a.run, [left.number for left, _ in pairs[:_SHOWN]])
         ids_b = _execution_ids(store, b.run, [right.number for _, right in pairs[:_SHOWN]])
         shown = [
-            CasePair(a=ids_a[left.number], b=ids_b[right.number], difference=differences[index] if differences else None)
+            CasePair(
+                a=ids_a[left.number],
+                b=ids_b[right.number],
+                difference=differences[index] if differences else None,
+            )
             for index, (left, right) in enumerate(pairs[:_SHOWN])
             if left.number in ids_a and right.number in ids_b
         ]
@@ -151,6 +155,5 @@ def _compare_candidates(store: Store, first: ExperimentCandidate, second: Experi
 
 def _execution_ids(store: Store, run: EvaluationRun, cases: list[int]) -> dict[int, str]:
     first_repeat = store.where(_executions, run_id=run.id, case_number=cases, repeat=0)
-    return {case: key for case, key in store.rows(select(_executions.c["case_number", "id"]).where(*first_repeat))}
-
-
+    rows = store.rows(select(*_executions.c["case_number", "id"]).where(*first_repeat))
+    return {row.case_number: row.id for row in rows}

@@ -1,31 +1,18 @@
 """Sets two executions side by side."""
 
-import hashlib
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from sqlalchemy import select
-
-from onrecord.analysis.comparison import field_changes, gains, metric_changes, shared_measures, subset
-from onrecord.analysis.evidence import Evidence
-from onrecord.analysis.measures import Measure
+from onrecord.analysis.comparison import field_changes
 from onrecord.analysis.statistics import tidy
 from onrecord.domain.assets import Pin
-from onrecord.domain.comparisons import CaseList, CasePair, Comparison, MetricChange
-from onrecord.domain.errors import BadInput, Forbidden, NotFound
+from onrecord.domain.comparisons import Comparison, MetricChange
+from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, Setup, Step, WorkflowExecution
-from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
-from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY, Metric
-from onrecord.domain.values import as_text, encode
-from onrecord.operations.design import metrics_in
+from onrecord.domain.values import encode
 from onrecord.operations.design import StoredParts
-from onrecord.operations.leaderboards import gather
-from onrecord.operations.lifecycle import matching_of
 from onrecord.store.store import Store
-from onrecord.store.tables import TABLES
 
 
 def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
@@ -82,8 +69,10 @@ def compare_executions(
         describe(parts, store.get(Setup, one.setup_id)) | {"served_models": one.served_models} for one in (a, b)
     ]
     names = dict.fromkeys(name for result in results_a + results_b for name in result.scores)
-    changes = [_score_change(parts, name, results_a, results_b) for name in names]
-    changes += [_change(Metric(name=name, direction="lower"), getattr(a, name), getattr(b, name)) for name in (LATENCY, COST)]
+    changes = [_score_change(name, results_a, results_b) for name in names]
+    changes += [
+        _change(Metric(name=name, direction="lower"), getattr(a, name), getattr(b, name)) for name in (LATENCY, COST)
+    ]
     summaries = [store.value(one.id, "summary") or {} for one in (a, b)]
     outputs = [encode([summary.get("output"), summary.get("error")]) for summary in summaries]
     seen = [[piece.data for piece in store.seen(one.saw)] for one in (a, b)]
@@ -91,7 +80,7 @@ def compare_executions(
         Comparison,
         a=a.id,
         b=b.id,
-        configuration=list(field_changes(*described)),
+        configuration=list(field_changes(described[0], described[1])),
         metrics=changes,
         output_changed=outputs[0] != outputs[1],
         input_changed=seen[0] != seen[1],
@@ -103,7 +92,15 @@ def first_difference(a: list[Step], b: list[Step]) -> int | None:
     """A model's answer is its text: the id and time in its response differ on every call."""
 
     def essence(step: Step) -> bytes:
-        return encode([step.kind, step.name, step.request, step.text if step.kind == "model" else step.response, step.cause])
+        return encode(
+            [
+                step.kind,
+                step.name,
+                step.request,
+                step.text if step.kind == "model" else step.response,
+                step.cause,
+            ]
+        )
 
     for index, (left, right) in enumerate(zip(a, b, strict=False)):
         if essence(left) != essence(right):
@@ -111,12 +108,15 @@ def first_difference(a: list[Step], b: list[Step]) -> int | None:
     return None if len(a) == len(b) else min(len(a), len(b))
 
 
-def _score_change(parts: StoredParts, name: str, results_a: list[EvaluationResult], results_b: list[EvaluationResult]) -> MetricChange:
+def _score_change(name: str, results_a: list[EvaluationResult], results_b: list[EvaluationResult]) -> MetricChange:
     a, b = ([result for result in reversed(results) if name in result.scores] for results in (results_a, results_b))
-    metric = next(metric for metric in metrics_in(parts[(a or b)[0].evaluator_id].spec) if metric.name == name)
+    metric = next(metric for metric in (a or b)[0].metrics if metric.name == name)
     for left in a:
         for right in b:
-            if (left.evaluator_type, left.evaluator_version) == (right.evaluator_type, right.evaluator_version):
+            if (left.evaluator_type, left.evaluator_version) == (
+                right.evaluator_type,
+                right.evaluator_version,
+            ):
                 return _change(metric, left.scores[name], right.scores[name])
     why = "the evaluator versions differ" if a and b else "only one side has it"
     score_a, score_b = (side[0].scores[name] if side else None for side in (a, b))

@@ -67,8 +67,11 @@ class CandidateDesign:
         if self.column is not None:
             return ColumnAdapter(self.column)
         assert self.dataset
-        prompt, model = Prompt(self.prompts[""].spec["messages"]), Model(**self.models[""].spec)
-        return PromptAdapter(prompt, model, self.params, self.dataset.roles)
+        return PromptAdapter(Prompt(self.prompts[""].spec["messages"]), self.model(""), self.dataset.roles)
+
+    def model(self, key: str) -> Model:
+        spec = self.models[key].spec
+        return Model(**spec | {"params": spec["params"] | self.params})
 
     def save(self, store: Store) -> Setup:
         def pins(parts: dict[str, Part]) -> dict[str, Pin]:
@@ -77,13 +80,13 @@ class CandidateDesign:
         configuration = Configuration(
             adapter=self.adapter,
             column=self.column,
-            code=self.code and self.code.save(store).pin,
+            code=self.code.save(store).pin if self.code else None,
             packages=self.packages,
             params=self.params,
             prompts=pins(self.prompts),
             models=pins(self.models),
             policies=pins(self.policies),
-            dataset=self.dataset and self.dataset.save(store).pin,
+            dataset=self.dataset.save(store).pin if self.dataset else None,
         )
         return put_setup(store, configuration, [part.save(store).pin for part in self.evaluators])
 
@@ -119,10 +122,10 @@ class StoredParts:
         return CandidateDesign(
             name=name,
             adapter=frozen.adapter,
-            dataset=frozen.dataset and self[frozen.dataset.id],
+            dataset=self[frozen.dataset.id] if frozen.dataset else None,
             evaluators=[self[pin.id] for pin in setup.evaluators],
             column=frozen.column,
-            code=frozen.code and self[frozen.code.id],
+            code=self[frozen.code.id] if frozen.code else None,
             packages=frozen.packages,
             params=frozen.params,
             prompts={key: self[pin.id] for key, pin in frozen.prompts.items()},

@@ -93,7 +93,11 @@ class Pass:
             else:
                 begun[row.case_number * repeats + row.repeat] = row.id
         so_far = tally(self.store, run)
-        self.total, self.done, self.failed = self.total + len(done), self.done + sum(done), self.failed + so_far.failed
+        self.total, self.done, self.failed = (
+            self.total + len(done),
+            self.done + sum(done),
+            self.failed + so_far.failed,
+        )
         assert design.dataset
         return Lane(
             candidate,
@@ -149,7 +153,9 @@ class Pass:
 
         async def ask(model: Model, body: bytes) -> Step:
             earlier = self.earlier.find(target_of(model), body, unit.repeat, lane.candidate.name, unit.case)
-            return earlier or await self.caller.call(model, body, summary.attempts, suspect=execution.exhausted_passes > 0)
+            return earlier or await self.caller.call(
+                model, body, summary.attempts, suspect=execution.exhausted_passes > 0
+            )
 
         try:
             if unit.row.erased:
@@ -205,7 +211,9 @@ class Pass:
     async def _count_rejection(self, lane: Lane, result: Result) -> None:
         """A run fails early once it is plain that the set-up is at fault, not a few long cases."""
         lane.rejected += 1
-        names_setting = result.cause == "unknown_model" or any(name in (result.error or "") for name in lane.adapter.declared)
+        names_setting = result.cause == "unknown_model" or any(
+            name in (result.error or "") for name in lane.adapter.declared
+        )
         enough = 3 if names_setting else min(20, max(3, int(self.experiment.ranking.max_missing * len(lane.done)) + 1))
         if lane.rejected >= enough:
             lane.stopped = True
@@ -220,7 +228,9 @@ class Pass:
             if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
                 execution = execution.model_copy(update={"exhausted_passes": execution.exhausted_passes + 1})
                 if execution.exhausted_passes == 2:
-                    await self._seal(lane, execution, summary, Result(None, stop.step.cause, stop.step.error, [stop.step]))
+                    await self._seal(
+                        lane, execution, summary, Result(None, stop.step.cause, stop.step.error, [stop.step])
+                    )
                     continue
                 await self.commits.commit(Write("execution.exhausted", execution))
             left.append(stop)

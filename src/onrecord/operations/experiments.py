@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from onrecord.domain.calls import Price, Usage
-from onrecord.domain.errors import BadInput, Forbidden, NotFound
+from onrecord.domain.calls import Usage
+from onrecord.domain.errors import Forbidden, NotFound
 from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard, Ranking

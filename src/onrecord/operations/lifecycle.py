@@ -77,7 +77,12 @@ def draft(store: Store, design: Design) -> Experiment:
         gate=design.gate,
     )
     state = store.new(
-        ExperimentState, experiment_id=experiment.id, number=0, status="DRAFT", action=None, options=design.options
+        ExperimentState,
+        experiment_id=experiment.id,
+        number=0,
+        status="DRAFT",
+        action=None,
+        options=design.options,
     )
     candidates = [candidate_write(store, experiment, one, number) for number, one in enumerate(design.candidates)]
     writes = [Write("experiment.created", experiment), Write("experiment.drafted", state), *candidates]
@@ -155,7 +160,7 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
     if run.sealed:
         return Tally(run.succeeded, run.failed)
     query = select(_executions.c.status, func.count()).where(*store.where(_executions, run_id=run.id))
-    counts = {status: count for status, count in store.rows(query.group_by(_executions.c.status))}
+    counts = {row[0]: row[1] for row in store.rows(query.group_by(_executions.c.status))}
     return Tally(counts.get("SUCCEEDED", 0), counts.get("FAILED", 0))
 
 

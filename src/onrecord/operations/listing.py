@@ -58,7 +58,9 @@ def _moment(text: str | None, time_of_day: time) -> str | None:
         moment = datetime.combine(date.fromisoformat(text), time_of_day) if is_date else datetime.fromisoformat(text)
         return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
-        raise BadInput(f"{text!r} is not a date that can be read only one way. Write 2026-03-31 or 2026-03-31T14:00.") from None
+        raise BadInput(
+            f"{text!r} is not a date that can be read only one way. Write 2026-03-31 or 2026-03-31T14:00."
+        ) from None
 
 
 def _one_of(value: str, choices: tuple[str, ...], what: str) -> str:
@@ -84,7 +86,9 @@ def _setups_using(store: Store, reference: str) -> list[str]:
 def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[bool]]:
     columns = _executions.c
     # What a replay or backtest made is never shown unasked, lest it be taken for a real decision.
-    origins = [_one_of(filters.origin, get_args(Origin), "an origin")] if filters.origin else ["production", "experiment"]
+    origins = (
+        [_one_of(filters.origin, get_args(Origin), "an origin")] if filters.origin else ["production", "experiment"]
+    )
     conditions: list[ColumnElement[bool]] = [columns.origin.in_(origins)]
     if filters.since or filters.until:
         conditions.append(columns.started_at.between(*filters.period))

@@ -75,7 +75,7 @@ class Parts:
             entries = [parse(MessageEntry, one, self.document, (*place, index)) for index, one in enumerate(value)]
             messages = [{"role": entry.role, "content": self._text(entry.content)} for entry in entries]
             if not any(message["content"].strip() for message in messages):
-                raise BadInput("The prompt is empty. Write one, such as \"{{ question }}\".")
+                raise BadInput('The prompt is empty. Write one, such as "{{ question }}".')
             Prompt(messages)
             return Part("prompt", check_asset_name(name, "prompt"), {"messages": messages})
 

@@ -51,12 +51,15 @@ def left_out(store: Store, design: Design, evaluator: Part, own: Part, matching:
         return []
     blank = {part: _blank_rows(store, part, needs) for part in {design.dataset, own}}
     pairs = enumerate(zip(matching.rows, matching.basis_rows, strict=True))
-    cases = [case for case, (row, basis) in pairs if (row in blank[own] if basis is None else basis in blank[design.dataset])]
+    cases = [
+        case for case, (row, basis) in pairs if (row in blank[own] if basis is None else basis in blank[design.dataset])
+    ]
     if len(cases) == len(matching.rows) and matching.on_basis:
         role = next((role for role in sorted(needs) if role not in design.dataset.roles), min(needs))
         raise BadInput(
             f"The evaluator {evaluator.name} needs `{role}`, and no case has it. Fill that column in, or say "
-            f"which it is with `columns: {{{role}: NAME}}`. The columns are {', '.join(design.dataset.spec['columns'][:20])}."
+            f"which it is with `columns: {{{role}: NAME}}`. "
+            f"The columns are {', '.join(design.dataset.spec['columns'][:20])}."
         )
     return cases
 
@@ -97,7 +100,9 @@ def make_plan(store: Store, design: Design, listener: Listener) -> Plan:
     matchings = {one.name: match_cases(store, design, one.dataset) for one in design.candidates}
     for name, matching in matchings.items():
         if not matching.on_basis:
-            listener.warning(f"The dataset of {name} lacks some of the experiment's cases, so it will not be comparable.")
+            listener.warning(
+                f"The dataset of {name} lacks some of the experiment's cases, so it will not be comparable."
+            )
     wanted = {candidate.name: candidate.evaluators for candidate in design.candidates}
     return Plan(matchings, plan_criteria(store, design, design.evaluators, wanted, matchings, listener))
 

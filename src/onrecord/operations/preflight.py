@@ -2,19 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice
 
 from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.analysis.ranking import check_ranking
 from onrecord.domain.calls import Model
-from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.identity import case_ids
 from onrecord.domain.metrics import Metric
 from onrecord.domain.secrets import secret_values
-from onrecord.domain.values import encode, is_blank
+from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
 from onrecord.operations.design import CandidateDesign, Design, Part
 from onrecord.operations.listener import Listener
@@ -76,8 +72,8 @@ def judges_of(design: Design) -> list[Model]:
 
 def models_of(design: Design) -> list[Model]:
     """Those that a run will call."""
-    parts = dict.fromkeys(candidate.models[""] for candidate in design.candidates if "" in candidate.models)
-    return [Model(**part.spec) for part in parts] + judges_of(design)
+    own = [candidate.model(key) for candidate in design.candidates for key in candidate.models]
+    return list({model.model_dump_json(): model for model in own + judges_of(design)}.values())
 
 
 def check_models(models: list[Model], budget_usd: float | None, *, keys: bool = True) -> None:

@@ -21,7 +21,9 @@ def _key(target: str | None, body: bytes, repeat: int | None) -> bytes:
     return hashlib.sha256(f"{target} {repeat} ".encode() + body).digest()
 
 
-def _answers(store: Store, experiment_id: str, most: int | None = None) -> Iterator[tuple[bytes, WorkflowExecution, int]]:
+def _answers(
+    store: Store, experiment_id: str, most: int | None = None
+) -> Iterator[tuple[bytes, WorkflowExecution, int]]:
     executions = store.find(WorkflowExecution, experiment_id=experiment_id, status="SUCCEEDED")
     for page in batches(islice(executions, most)):
         contents = store.contents(execution.id for execution in page)
@@ -43,7 +45,10 @@ class EarlierAnswers:
             for key, execution, position in _answers(store, experiment_id):
                 self._places.setdefault(key, (execution.id, position))
                 if self._places[key][0] != execution.id:
-                    self._places[key, names[execution.run_id or ""], execution.case_number] = execution.id, position
+                    self._places[key, names[execution.run_id or ""], execution.case_number] = (
+                        execution.id,
+                        position,
+                    )
 
     def find(self, target: str, body: bytes, repeat: int, candidate: str, case: int) -> Step | None:
         """Where several sent one request, each gets its own answer back."""
@@ -69,5 +74,7 @@ def point_out_reuse(store: Store, design: Design, listener: Listener) -> None:
     for experiment in earlier:
         if planned and any(key in planned for key, _, _ in _answers(store, experiment.id, 64)):
             name = short_id(experiment.id)
-            listener.notice(f"{name} already has answers to some of these requests. `--reuse {name}` would save those calls.")
+            listener.notice(
+                f"{name} already has answers to some of these requests. `--reuse {name}` would save those calls."
+            )
             return

@@ -68,7 +68,12 @@ def _first_error(store: Store, run: EvaluationRun) -> str:
 def _conclude(store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str]) -> None:
     runs = [run for _, run in runs_of(store, experiment.id)]
     if waiting := sum(not run.sealed for run in runs):
-        advance(store, state, "pause", reason="\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish.")
+        advance(
+            store,
+            state,
+            "pause",
+            reason="\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish.",
+        )
     elif all(run.status == "FAILED" for run in runs):
         advance(store, state, "fail", reason="No run completed.")
     else:

@@ -110,14 +110,22 @@ class Scoring:
         listener.progress(Progress("Scoring", done, total, spent_usd=self.caller.budget.spent or None))
 
     async def score(
-        self, executions: Sequence[WorkflowExecution], scorers_for: Callable[[WorkflowExecution], list[Scorer]]
+        self,
+        executions: Sequence[WorkflowExecution],
+        scorers_for: Callable[[WorkflowExecution], list[Scorer]],
     ) -> None:
         """Skips what is scored already."""
         these = self.store.where(
-            _evaluations, execution_id=[one.id for one in executions], check_for=self.marks.get("check_for", "")
+            _evaluations,
+            execution_id=[one.id for one in executions],
+            check_for=self.marks.get("check_for", ""),
         )
-        have = {tuple(row) for row in self.store.rows(select(_evaluations.c["execution_id", "evaluator_id"]).where(*these))}
-        todo = [(one, scorer) for one in executions for scorer in scorers_for(one) if (one.id, scorer.asset.id) not in have]
+        have = {
+            tuple(row) for row in self.store.rows(select(*_evaluations.c["execution_id", "evaluator_id"]).where(*these))
+        }
+        todo = [
+            (one, scorer) for one in executions for scorer in scorers_for(one) if (one.id, scorer.asset.id) not in have
+        ]
         cases = cases_of(self.parts, list({one.id: one for one, _ in todo}.values()))
         todo = [(one, scorer) for one, scorer in todo if one.id in cases]
 
@@ -164,6 +172,7 @@ class Scoring:
             evaluator_name=scorer.evaluator.name,
             evaluator_type=scorer.asset.spec["type"],
             evaluator_version=scorer.version,
+            metrics=list(scorer.evaluator.metrics),
             scores=verdict.scores,
             cost_usd=total_cost(steps),
             spent_usd=math.fsum(map(charge_for, steps)),

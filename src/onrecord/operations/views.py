@@ -59,7 +59,10 @@ def asset_view(store: Store, asset: Asset) -> View:
     view = plain(asset) | {"registered": current is not None and current.id == asset.id}
     if asset.kind == "dataset":
         place = asset.id, asset.content_count - 1
-        view |= {"digest": (store.at([place])[place].value or {}).get("digest"), "commitment": asset.pin.digest}
+        view |= {
+            "digest": (store.at([place])[place].value or {}).get("digest"),
+            "commitment": asset.pin.digest,
+        }
     return view
 
 
@@ -75,15 +78,21 @@ def run_view(store: Store, candidate: ExperimentCandidate, run: EvaluationRun) -
     so_far = tally(store, run)
     view = plain(run) | vars(so_far) | {"candidate": candidate.name, "reason": store.value(run.id, "reason")}
     failed = store.last(WorkflowExecution, run_id=run.id, status="FAILED") if so_far.failed else None
-    error = failed and {"execution_id": failed.id, "error": (store.value(failed.id, "summary") or {}).get("error")}
+    error = failed and {
+        "execution_id": failed.id,
+        "error": (store.value(failed.id, "summary") or {}).get("error"),
+    }
     return view | {"sample_error": error}
 
 
 def leaderboard_view(leaderboard: Leaderboard) -> View:
-    view = plain(leaderboard)
+    view: View = plain(leaderboard)
     evidence = {key: view.pop(key) for key in ("run_ids", "criterion_ids", "evidence_digest")}
-    published = {"id": leaderboard.id if leaderboard.revision else None, "strategy": leaderboard.ranking.strategy}
-    standing = view.pop("standing")
+    published = {
+        "id": leaderboard.id if leaderboard.revision else None,
+        "strategy": leaderboard.ranking.strategy,
+    }
+    standing: View = view.pop("standing")
     return view | published | standing | {"evidence": evidence}
 
 
@@ -134,10 +143,16 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
             if execution.run_id not in names:
                 run = store.get(EvaluationRun, execution.run_id or "")
                 names[run.id] = store.get(ExperimentCandidate, run.candidate_id).name
-            summary, given = summaries[execution.id][-1], seen[execution.saw[0].owner, execution.saw[0].position]
-            lacking = [*execution.lacking, *(["Its content was erased."] if summary.erased or given.erased else [])]
+            summary, given = (
+                summaries[execution.id][-1],
+                seen[execution.saw[0].owner, execution.saw[0].position],
+            )
+            lacking = [
+                *execution.lacking,
+                *(["Its content was erased."] if summary.erased or given.erased else []),
+            ]
             lacking += [] if execution.sealed else ["It has not ended."]
-            blank = {"case_id": None, "subjects": [], "attempts": [], "output": None, "error": None}
+            blank: View = {"case_id": None, "subjects": [], "attempts": [], "output": None, "error": None}
             yield {
                 **plain(execution, "saw", "judged_by", "spent_usd", "exhausted_passes"),
                 "candidate": names[execution.run_id],
@@ -171,7 +186,7 @@ def execution_view(store: Store, execution: WorkflowExecution) -> View:
 
 def evaluation_view(store: Store, result: EvaluationResult) -> View:
     pieces = [piece for piece in store.pieces(result.id) if not piece.erased]
-    verdict = next((piece.value for piece in pieces if piece.slot == "verdict"), {"reason": None, "details": {}})
+    verdict: View = next((piece.value for piece in pieces if piece.slot == "verdict"), {"reason": None, "details": {}})
     steps = [step_view(piece.value) for piece in pieces if piece.slot == "step"]
     return plain(result, "spent_usd") | verdict | {"steps": steps}
 
@@ -210,7 +225,12 @@ def _cases_view(store: Store, cases: CaseList) -> View:
         return {key: views[execution_id][key] for key in ("id", "input", "output", "error", "scores")}
 
     shown = [
-        {"case_id": views[pair.a]["case_id"], "difference": pair.difference, "a": side(pair.a), "b": side(pair.b)}
+        {
+            "case_id": views[pair.a]["case_id"],
+            "difference": pair.difference,
+            "a": side(pair.a),
+            "b": side(pair.b),
+        }
         for pair in cases.shown
     ]
     return {"count": cases.count, "shown": shown}

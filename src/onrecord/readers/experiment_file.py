@@ -46,7 +46,7 @@ class DatasetEntry(Frozen):
     file: str | None = None
     rows: list[dict[str, Any]] | None = None
     sheet: Text | None = None
-    header_row: int | None = Field(None, ge=1)
+    header_row: int | None = Field(default=None, ge=1)
     encoding: str | None = None
     columns: Roles | None = None
 
@@ -72,7 +72,7 @@ class CandidateEntry(Frozen):
     params: Annotated[dict[str, Any], AfterValidator(plain_params)] = Field(default_factory=dict)
     metadata: Annotated[dict[str, Any], AfterValidator(_as_typed)] = Field(default_factory=dict)
     dataset: Annotated[DatasetEntry, _short_for("file")] | None = None
-    evaluators: list[Any] | None = Field(None, min_length=1)
+    evaluators: list[Any] | None = Field(default=None, min_length=1)
 
 
 class ExperimentFile(Frozen):
@@ -85,13 +85,13 @@ class ExperimentFile(Frozen):
     workflow: str | None = None
     evaluators: list[Any] = Field(min_length=1)
     candidates: list[CandidateEntry] | None = None
-    repeats: int = Field(1, ge=1, le=MAX_REPEATS)
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
     ranking: Annotated[Ranking, _short_for("strategy")] = Ranking()
     gate: Gate | None = None
-    budget_usd: float | None = Field(None, ge=0)
-    concurrency: int | None = Field(None, ge=1, le=1024)
-    timeout_s: float | None = Field(None, gt=0)
-    max_attempts: int | None = Field(None, ge=1, le=100)
+    budget_usd: float | None = Field(default=None, ge=0)
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    timeout_s: float | None = Field(default=None, gt=0)
+    max_attempts: int | None = Field(default=None, ge=1, le=100)
 
 
 class _Located(BadInput):
@@ -129,7 +129,9 @@ def _explain(kind: type[BaseModel], problem: Any) -> str:
     key = str(problem["loc"][-1]) if problem["loc"] else ""
     match problem["type"]:
         case "extra_forbidden" if key == "api_key":
-            return "a key does not belong in this file. Put it in an environment variable and name that in `api_key_env`."
+            return (
+                "a key does not belong in this file. Put it in an environment variable and name that in `api_key_env`."
+            )
         case "extra_forbidden":
             return f"{key!r} is not a known key. {suggestion(key, _keys_at(kind, problem['loc'][:-1]))}"
         case "missing":

@@ -54,7 +54,7 @@ class _Builder:
         self.size = self.deepest = 0
 
     def refuse(self, event: Any, problem: str) -> BadInput:
-        return BadInput(f"{self.name}, line {event.start_mark.line + 1}: {problem}")
+        return BadInput(f"{self.name}, line {_line_of(event)}: {problem}")
 
     def document(self) -> Any:
         values = []
@@ -74,7 +74,7 @@ class _Builder:
             raise self.refuse(event, f"this is nested more than {MAX_NESTING} deep, which is the limit.")
 
     def value(self, event: Any, place: Place) -> Any:
-        self.lines.setdefault(place, event.start_mark.line + 1)
+        self.lines.setdefault(place, _line_of(event))
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.refuse(event, f"*{event.anchor} has no &{event.anchor} above it. Quote it if it is text.")
@@ -108,7 +108,7 @@ class _Builder:
             if key.value in own:
                 raise self.refuse(key, f"{key.value!r} is set twice. Remove or rename one.")
             self.grow(key, len(key.value), len(place))
-            self.lines[*place, key.value] = key.start_mark.line + 1
+            self.lines[*place, key.value] = _line_of(key)
             own[key.value] = self.value(next(self.events), (*place, key.value))
         merged = own.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
@@ -116,6 +116,10 @@ class _Builder:
                 raise BadInput(f"{self.name}, line {self.lines[*place, '<<']}: `<<` merges mappings only.")
             own = other | own
         return own
+
+
+def _line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _scalar(text: str) -> Any:

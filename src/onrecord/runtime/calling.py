@@ -75,8 +75,8 @@ def step_of(model: Model, body: bytes, reply: Reply, started: datetime) -> Step:
         cut_off=reply.cut_off,
         served_model=reply.served_model and printable(reply.served_model)[:200].replace("\n", " "),
         fingerprint=reply.fingerprint,
-        usage=reply.usage and dict(reply.usage.__dict__),
-        price=price and dict(price.__dict__),
+        usage=dict(vars(reply.usage)) if reply.usage else None,
+        price=dict(vars(price)) if price else None,
         cost_usd=cost_of(reply.usage, price),
     )
 

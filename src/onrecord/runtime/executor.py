@@ -20,16 +20,15 @@ class PromptAdapter:
     """One prompt, one model, one call."""
 
     prompt: Prompt
-    model: Model
-    params: dict[str, Any]
+    model: Model  # with the candidate's params laid over its own
     roles: Roles
 
     @property
     def declared(self) -> dict[str, Any]:
-        return self.model.params | self.params
+        return self.model.params
 
     def check_params(self) -> None:
-        freeze_model(self.model.model_copy(update={"params": self.declared}))
+        freeze_model(self.model)
         build_request(self.model, self.prompt.messages, self.declared)
 
     def request(self, row: Row) -> dict[str, Any]:

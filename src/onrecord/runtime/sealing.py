@@ -25,7 +25,9 @@ class Summary:
 
     @classmethod
     def read(cls, value: dict[str, Any] | None) -> "Summary":
-        return cls(**value | {"attempts": [Attempt(**one) for one in value["attempts"]]}) if value else cls()
+        summary = cls(**value or {})
+        summary.attempts = [Attempt(**one) for one in (value or {}).get("attempts", [])]
+        return summary
 
     def content(self) -> Content:
         value = vars(self) | {"attempts": [vars(attempt) for attempt in self.attempts]}

@@ -141,7 +141,10 @@ def _postgres(url: str) -> Engine:
         raise BadInput("ONRECORD_DATABASE_URL must look like postgresql://user:password@host/database.")
     try:
         return create_engine(
-            parsed.set(drivername="postgresql+psycopg"), pool_pre_ping=True, max_overflow=20, hide_parameters=True
+            parsed.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            max_overflow=20,
+            hide_parameters=True,
         )
     except ImportError:
         raise BadInput('PostgreSQL needs the extra `postgres`: pip install "onrecord[postgres]"') from None

@@ -38,7 +38,7 @@ class Store:
 
     def new(self, kind: type[R], /, **fields: Any) -> R:
         """A record that is stamped but not yet stored."""
-        stamp = {"id": new_id(kind.prefix), "created_by": self.actor, "created_at": timestamp()}
+        stamp: dict[str, Any] = {"id": new_id(kind.prefix), "created_by": self.actor, "created_at": timestamp()}
         return kind(tenant=self.tenant, **(stamp | fields))
 
     def commit(self, writes: Sequence[Write]) -> list[Record]:

@@ -31,7 +31,7 @@ from onrecord.domain.record import Record
 metadata = MetaData()
 
 
-def _records(name: str, *indexes: str, **columns: Any) -> Table:
+def _records(name: str, /, *indexes: str, **columns: Any) -> Table:
     """Each index is its columns' names, after `unique` if it is."""
     table = Table(
         name,
@@ -55,7 +55,7 @@ TABLES: dict[type[Record], Table] = {
     Setup: _records("setups", "tenant configuration_hash", configuration_hash=Text),
     Experiment: _records("experiments", "tenant id", created_at=Text),
     ExperimentState: _records("experiment_states", "unique experiment_id number", experiment_id=Text, number=Integer),
-    ExperimentCandidate: _records("candidates", "unique experiment_id name", experiment_id=Text, name=Text, number=Integer),
+    ExperimentCandidate: _records("candidates", "unique experiment_id name", experiment_id=Text, name=Text),
     EvaluationRun: _records("runs", "unique experiment_id candidate_id", experiment_id=Text, candidate_id=Text),
     Criterion: _records("criteria", "experiment_id", experiment_id=Text),
     WorkflowExecution: _records(

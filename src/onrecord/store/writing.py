@@ -74,8 +74,13 @@ def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Writ
             raise ValueError("a record of another tenant cannot be written")
         head, position = bytes.fromhex(old.content_digest), old.content_count
         for piece in one.contents:
-            place = {"tenant": tenant, "owner": old.id, "position": position}
-            sealed = {"slot": piece.slot, "commitment": piece.commitment, "salt": piece.salt, "data": piece.data}
+            place: dict[str, Any] = {"tenant": tenant, "owner": old.id, "position": position}
+            sealed = {
+                "slot": piece.slot,
+                "commitment": piece.commitment,
+                "salt": piece.salt,
+                "data": piece.data,
+            }
             inserts.add(contents, place | sealed, len(piece.data or b""))
             for name, value in piece.lookups:
                 inserts.add(lookups, place | {"key": lookup_key(name, value)})

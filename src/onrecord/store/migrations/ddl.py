@@ -8,7 +8,7 @@ from sqlalchemy import Boolean, Column, Integer, LargeBinary, Text
 _REFUSAL = "sealed evidence cannot be changed"
 
 
-def create_record_table(name: str, *indexes: str, **columns: Any) -> None:
+def create_record_table(name: str, /, *indexes: str, **columns: Any) -> None:
     op.create_table(
         name,
         Column("id", Text, primary_key=True),

@@ -2,5 +2,9 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True, version_table="onrecord_version")
+context.configure(
+    connection=context.config.attributes["connection"],
+    transactional_ddl=True,
+    version_table="onrecord_version",
+)
 context.run_migrations()

@@ -62,7 +62,7 @@ def _create_records() -> None:
     table("setups", "tenant configuration_hash", configuration_hash=Text)
     table("experiments", "tenant id", created_at=Text)
     table("experiment_states", "unique experiment_id number", experiment_id=Text, number=Integer)
-    table("candidates", "unique experiment_id name", experiment_id=Text, name=Text, number=Integer)
+    table("candidates", "unique experiment_id name", experiment_id=Text, name=Text)
     table("runs", "unique experiment_id candidate_id", experiment_id=Text, candidate_id=Text)
     table("criteria", "experiment_id", experiment_id=Text)
     table(

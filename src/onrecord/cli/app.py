@@ -1,0 +1,182 @@
+"""What every command shares: `--json`, `--tenant`, exit codes, and errors without a traceback."""
+
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from onrecord.domain.errors import OnrecordError, StoreUnavailable
+from onrecord.domain.values import encode, printable
+
+if TYPE_CHECKING:
+    from onrecord.cli.progress import TerminalListener
+    from onrecord.cli.terminal import Page
+    from onrecord.workspace import Workspace
+
+DONE, NO, BAD_INPUT, INTERRUPTED = range(4)
+
+app = typer.Typer(
+    name="onrecord",
+    help="A system of record for AI decisions. Start with `onrecord init`.",
+    epilog="Exit codes: 0 done, 1 the answer is no, 2 bad input, 3 interrupted (`retry` continues it).",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"onrecord {installed('onrecord')}")
+
+
+@dataclass
+class Answer:
+    """A JSON value, or an iterator for an array. `render` is for values that are not records."""
+
+    value: Any
+    code: int = DONE
+    render: Callable[["Page", Any], None] | None = None
+
+
+@dataclass
+class Session:
+    """One command's workspace, opened only if the command needs one."""
+
+    tenant: str | None
+    as_json: bool
+    out: TextIO
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def listener(self) -> "TerminalListener":
+        from onrecord.cli.progress import TerminalListener
+
+        return self.cleanup.enter_context(TerminalListener())
+
+    @cached_property
+    def workspace(self) -> "Workspace":
+        from onrecord.workspace import Workspace
+
+        return self.cleanup.enter_context(Workspace(tenant=self.tenant, listener=self.listener))
+
+    def print(self, answer: Answer) -> None:
+        self.listener.finish()
+        if not self.as_json:
+            from onrecord.cli.render import render
+            from onrecord.cli.terminal import Page
+
+            (answer.render or render)(Page(self.out, self.tenant), answer.value)
+        elif isinstance(answer.value, Iterator):
+            first = next(answer.value, None)
+            self.out.write("[" + ("" if first is None else encode(first).decode()))
+            self.out.writelines(",\n" + encode(item).decode() for item in answer.value)
+            self.out.write("]\n")
+        else:
+            self.out.write(encode(answer.value).decode() + "\n")
+        self.out.flush()
+
+    def interrupted(self, problem: str) -> Answer:
+        from onrecord.domain.ids import short_id
+
+        self.listener.finish()
+        if (record_id := self.listener.record_id) is None:
+            _complain(problem)
+            return Answer({"id": None, "interrupted": True}, INTERRUPTED, lambda page, value: None)
+        tenant = f" --tenant {self.tenant}" if self.tenant else ""
+        _complain(f"{problem} What was finished is saved. Continue with: onrecord retry {short_id(record_id)}{tenant}")
+        try:
+            return Answer(self.workspace.show(record_id), INTERRUPTED)
+        except StoreUnavailable:
+            return Answer({"id": record_id, "interrupted": True}, INTERRUPTED, lambda page, value: None)
+
+
+def _complain(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _execute(session: Session, work: Callable[[], Answer | None]) -> int:
+    try:
+        try:
+            with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints is no result
+                answer = work()
+        except KeyboardInterrupt:
+            answer = session.interrupted("Interrupted.")
+        except StoreUnavailable as error:
+            if session.listener.record_id is None:
+                raise
+            answer = session.interrupted(f"{error}.")
+        if answer is None:
+            return DONE
+        session.print(answer)
+        return answer.code
+    except OnrecordError as error:
+        session.listener.finish()
+        _complain(f"Error: {error}")
+        return BAD_INPUT
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+
+
+def _option(name: str, default: Any, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+_COMMON = [
+    _option("as_json", False, Annotated[bool, typer.Option("--json", help="Print one JSON value.")]),
+    _option("tenant", None, Annotated[str | None, typer.Option(help="Instead of ONRECORD_TENANT or default.")]),
+]
+_FILTERS = {
+    "experiment": "Of this experiment.",
+    "workflow": "Of this workflow.",
+    "subject": "About this claim or customer.",
+    "since": "From this date or time on (UTC).",
+    "until": "Up to and including this date or time (UTC).",
+    "uses": "Governed by this asset, such as claim-rules@3.",
+    "served_model": "Answered by this model, as the provider names it.",
+    "decision": "With this decision.",
+    "origin": "production, experiment, replay or backtest.",
+    "status": "With this status.",
+}
+Command = Callable[..., Answer | None]
+
+
+def command(name: str, group: typer.Typer = app) -> Callable[[Command], Command]:
+    """The function takes a Session first. With `**filters`, it gets the filters as options."""
+
+    def add(function: Command) -> Command:
+        def invoke(*, as_json: bool, tenant: str | None, **arguments: Any) -> None:
+            session = Session(tenant, as_json, sys.stdout)
+            with session.cleanup:
+                raise typer.Exit(_execute(session, lambda: function(session, **arguments)))
+
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        if parameters and parameters[-1].kind is inspect.Parameter.VAR_KEYWORD:
+            parameters[-1:] = [
+                _option(key, None, Annotated[str | None, typer.Option(help=text)]) for key, text in _FILTERS.items()
+            ]
+        parameters += _COMMON
+        vars(invoke)["__signature__"] = inspect.Signature(parameters)
+        invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        group.command(name, help=inspect.getdoc(function))(invoke)
+        return function
+
+    return add
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is stopped saves its work too
+    app(prog_name="onrecord")

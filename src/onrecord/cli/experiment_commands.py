@@ -1,0 +1,132 @@
+"""Commands that run and rank experiments."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
+from onrecord.domain.errors import BadInput
+
+Id = Annotated[str, Argument(metavar="ID")]
+Concurrency = Annotated[int | None, Option(help="Calls at once. The default is 8.")]
+Budget = Annotated[float | None, Option(help="Stop calling when this much is spent in all.")]
+
+
+def leaderboard_code(leaderboard: dict[str, Any]) -> int:
+    gate = leaderboard["gate"]
+    return DONE if leaderboard["recommendation"] and (not gate or gate["result"] == "passed") else NO
+
+
+def outcome(record: dict[str, Any]) -> Answer:
+    """The exit code of work that has gone as far as it could."""
+    if code := {"RUNNING": INTERRUPTED, "FAILED": NO}.get(record.get("status", "")):
+        return Answer(record, code)
+    return Answer(record, leaderboard_code(record["leaderboard"]) if record.get("leaderboard") else DONE)
+
+
+@command("init")
+def init(session: Session, folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> Answer:
+    """Write a small working experiment for your own endpoint."""
+    from onrecord.cli.render.experiments import render_init
+    from onrecord.workspace.starter import write_starter
+
+    return Answer({"files": [str(path) for path in write_starter(folder)]}, render=render_init)
+
+
+@command("run")
+def run(
+    session: Session,
+    experiment: Annotated[str, Argument(metavar="FILE_OR_DRAFT")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the first request and likely cost; call nothing.")] = False,
+    limit: Annotated[int | None, Option(help="Run only the first N cases.")] = None,
+    concurrency: Concurrency = None,
+    budget_usd: Budget = None,
+    reuse: Annotated[str | None, Option(metavar="EXPERIMENT", help="Take its answers to identical requests.")] = None,
+) -> Answer:
+    """Run an experiment and publish its leaderboard."""
+    return outcome(
+        session.workspace.run(
+            experiment,
+            dry_run=dry_run,
+            limit=limit,
+            concurrency=concurrency,
+            budget_usd=budget_usd,
+            reuse=reuse,
+        )
+    )
+
+
+@command("draft")
+def draft(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
+    """Freeze an experiment without running it."""
+    return Answer(session.workspace.draft(file))
+
+
+@command("retry")
+def retry(session: Session, record: Id, budget_usd: Budget = None, concurrency: Concurrency = None) -> Answer:
+    """Continue interrupted work under the same id."""
+    return outcome(session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency))
+
+
+@command("cancel")
+def cancel(session: Session, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None) -> Answer:
+    """End a running experiment as FAILED."""
+    return Answer(session.workspace.cancel(experiment, reason=reason))
+
+
+@command("archive")
+def archive(session: Session, experiment: Id) -> Answer:
+    """Close a completed experiment for good. It stays readable."""
+    return Answer(session.workspace.archive(experiment))
+
+
+@command("compare")
+def compare(
+    session: Session,
+    a: Annotated[str, Argument(metavar="A")],
+    b: Annotated[str, Argument(metavar="B")],
+    experiment: Annotated[str | None, Option(help="Where to find names. The default is the newest with both.")] = None,
+) -> Answer:
+    """Set two candidates or two executions side by side."""
+    return Answer(session.workspace.compare(a, b, experiment=experiment))
+
+
+@command("leaderboard")
+def leaderboard(
+    session: Session,
+    experiment: Annotated[str, Argument(metavar="EXPERIMENT")],
+    strategy: Annotated[str | None, Option(help="overall, hallucination_aware, latency, cost, or a metric.")] = None,
+    weights: Annotated[
+        list[str] | None, Option("--weights", "--weight", metavar="METRIC=N", help="A weight in overall.")
+    ] = None,
+    require: Annotated[list[str] | None, Option(metavar="CONDITION", help="Such as 'latency_ms<2000'.")] = None,
+    no_worse_than: Annotated[str | None, Option(metavar="CANDIDATE", help="Must pass a gate against it.")] = None,
+    max_drop: Annotated[float | None, Option(help="The quality that may be given up.")] = None,
+    max_missing: Annotated[float | None, Option(help="The share that may be failed or unscored.")] = None,
+    hallucination_score: Annotated[float | None, Option(help="What a hallucinating case scores.")] = None,
+    publish: Annotated[bool, Option("--publish", help="Store a new snapshot.")] = False,
+) -> Answer:
+    """Print the latest leaderboard, or preview or publish another ranking."""
+    board = session.workspace.leaderboard(
+        experiment,
+        publish=publish,
+        strategy=strategy,
+        weights=_pairs(weights, r"(.+?)\s*[=:]\s*(.+)", "--weights exact_match=2"),
+        require=_pairs(require, r"(.+?)\s*[=:]?\s*([<>].+)", "--require 'latency_ms<2000'"),
+        no_worse_than=no_worse_than,
+        max_drop=max_drop,
+        max_missing=max_missing,
+        hallucination_score=hallucination_score,
+    )
+    return Answer(board, leaderboard_code(board))
+
+
+def _pairs(given: list[str] | None, pattern: str, example: str) -> dict[str, str] | None:
+    pairs = {}
+    for item in (item.strip() for option in given or [] for item in option.split(",")):
+        if not (match := re.fullmatch(pattern, item)) or match[1] in pairs:
+            raise BadInput(f"{item!r} cannot be used. Name each metric once, as in {example}.")
+        pairs[match[1]] = match[2]
+    return pairs or None

@@ -1,0 +1,50 @@
+"""Commands that find, show and register records."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onrecord.cli.app import Answer, Session, command
+
+_ROWS_FOR_PEOPLE = 50
+
+
+@command("show")
+def show(session: Session, record: Annotated[str, Argument(metavar="ID")]) -> Answer:
+    """Print any record."""
+    return Answer(session.workspace.show(record))
+
+
+@command("list")
+def list_records(
+    session: Session,
+    kind: Annotated[str, Argument(metavar="KIND")],
+    limit: Annotated[int | None, Option(help=f"At most N. A table stops at {_ROWS_FOR_PEOPLE} without it.")] = None,
+    **filters: str | None,
+) -> Answer:
+    """List records, newest first.
+
+    KIND is experiments, executions, leaderboards, replays, studies, assets or events.
+    """
+    from onrecord.cli.render.lists import render_list
+
+    most = _ROWS_FOR_PEOPLE if limit is None else limit
+    records = session.workspace.stream(kind, limit=limit, **filters)
+    return Answer(records, render=partial(render_list, kind=kind.lower(), most=most))
+
+
+@command("register")
+def register(
+    session: Session,
+    kind: Annotated[str, Argument(metavar="KIND")],
+    name: Annotated[str, Argument(metavar="NAME")],
+    file: Annotated[Path, Argument(metavar="FILE")],
+    sheet: Annotated[str | None, Option(help="Of a dataset in a workbook.")] = None,
+    header_row: Annotated[int | None, Option(help="Of a dataset, counted from 1.")] = None,
+    encoding: Annotated[str | None, Option(help="Of a dataset that is not UTF-8.")] = None,
+) -> Answer:
+    """Store a new version of a prompt, model, dataset, policy or evaluator."""
+    options = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
+    return Answer(session.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None}))

@@ -1,0 +1,101 @@
+"""What changed between two candidates or executions, beside what it did to quality."""
+
+from typing import Any
+
+from onrecord.analysis.wording import counted, figure, p_text
+from onrecord.cli.terminal import Page, clipped
+from onrecord.domain.ids import short_id
+
+_CASES_SHOWN = 3
+
+
+def render_comparison(page: Page, comparison: dict[str, Any]) -> None:
+    a, b = comparison["a"], comparison["b"]
+    page.title("Comparison", short_id(comparison["id"]))
+    page.fields([(key, f"{side.get('name', '')} {short_id(side['id'])}".strip()) for key, side in (("A", a), ("B", b))])
+    page.heading("Configuration")
+    for change in comparison["configuration"]:
+        page.line(change["field"])
+        page.diff(change.get("diff") or [f"-{clipped(change['a'], 200)}", f"+{clipped(change['b'], 200)}"])
+    if not comparison["configuration"]:
+        page.line("The same.")
+    if comparison["kind"] == "executions":
+        render_differences(page, comparison)
+        page.next(["show", short_id(a["id"])], ["show", short_id(b["id"])])
+        return
+    render_metrics(page, comparison["metrics"])
+    _render_cases(page, comparison)
+    first = (comparison["worse"]["shown"] or comparison["better"]["shown"])[:1]
+    page.next(
+        *(["compare", short_id(case["a"]["id"]), short_id(case["b"]["id"])] for case in first),
+        ["show", short_id(comparison["id"]), "--json"],
+    )
+
+
+def render_differences(page: Page, comparison: dict[str, Any]) -> None:
+    page.heading("Output")
+    page.diff(comparison["output_diff"] or ["The same."])
+    if comparison["input_changed"]:
+        page.line("The two did not see the same input and state.")
+    if comparison["first_differing_step"] is not None:
+        page.line(f"Step {comparison['first_differing_step'] + 1} is the first that differs.")
+    render_metrics(page, comparison["metrics"])
+
+
+def render_metrics(page: Page, changes: list[dict[str, Any]], sides: tuple[str, str] = ("A", "B")) -> None:
+    tested = any(change["p_value"] is not None for change in changes)
+
+    def row(change: dict[str, Any]) -> list[str]:
+        name = change["metric"]
+        cells = [
+            name,
+            figure(name, change["a"]),
+            figure(name, change["b"]),
+            signed(name, change["difference"]),
+        ]
+        if change["p_value"] is not None:
+            cells += [
+                " to ".join(signed(name, end) for end in change["interval"]),
+                (change["better"] or "-").upper(),
+            ]
+        return cells
+
+    page.heading("Metrics")
+    headers = [
+        "Metric~",
+        *(f">{side}" for side in sides),
+        ">Change",
+        *(["95% interval~", "Better"] if tested else []),
+    ]
+    page.table(headers, map(row, changes))
+    if tested:
+        lead = next(change for change in changes if change["p_value"] is not None)
+        page.line(
+            f"Better names a side only where a paired test rules out chance. {lead['metric']}: "
+            f"{p_text(lead['p_value'])} on {counted(lead['cases'], 'case')}."
+        )
+    for change in changes:
+        if change["note"]:
+            page.line(f"{change['metric']}: {change['note']}.")
+
+
+def signed(name: str, value: float | None) -> str:
+    return "" if value is None else ("+" if value > 0 else "") + figure(name, value)
+
+
+def _render_cases(page: Page, comparison: dict[str, Any]) -> None:
+    for key, title in (("worse", "B did worse"), ("better", "B did better")):
+        if count := comparison[key]["count"]:
+            page.heading(f"{title} on {counted(count, 'case')}, by {comparison['flipped_on']}")
+        for case in comparison[key]["shown"][:_CASES_SHOWN]:
+            page.line(f"case {case['case_id']}  {case['difference']:+.3f}")
+            for side in "ab":
+                page.indented(f"{side.upper()}: {clipped(case[side]['error'] or case[side]['output'], 72)}")
+    if count := comparison["edited"]["count"]:
+        page.heading(f"{counted(count, 'case')} with another row on each side")
+        page.line(", ".join(str(case["case_id"]) for case in comparison["edited"]["shown"][:10]))
+    if comparison["relabelled"]:
+        page.line(f"Left out of the figures for a changed question or label: {comparison['relabelled']:,}.")
+    for side in "ab":
+        if count := comparison[f"only_{side}"]:
+            page.line(f"Left out because only {side.upper()} has them: {counted(count, 'case')}.")
