@@ -30,9 +30,7 @@ def _essence(row: Row, roles: Roles) -> Any:
     if not is_blank(question):
         return _text(question)
     label = roles.get("expected")
-    return sorted(
-        (name, _text(value)) for name, value in row.items() if name != label and not is_blank(value)
-    )
+    return sorted((name, _text(value)) for name, value in row.items() if name != label and not is_blank(value))
 
 
 def _text(value: Any) -> str:

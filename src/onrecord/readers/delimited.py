@@ -43,9 +43,7 @@ def delimited_rows(
     yield from table_rows(_split(file, reading.separator, padded), reading.header.number, "line", notes)
 
 
-def _best_reading(
-    file: TextIO, usual: str, role_names: set[str], header_row: int | None, notes: Notes
-) -> _Reading:
+def _best_reading(file: TextIO, usual: str, role_names: set[str], header_row: int | None, notes: Notes) -> _Reading:
     """The header decides: the separator that splits it into known names, and then the rows to match."""
     readings, doubts = [], []
     for separator in dict.fromkeys(usual + _SEPARATORS):

@@ -50,8 +50,7 @@ def _chosen_column(role: Role, name: str, columns: list[str]) -> str:
     column = name if name in columns else _claimant(role, [name], columns)
     if column is None:
         raise BadInput(
-            f"`columns` gives the role `{role}` to {name!r}, but no column has that name. "
-            f"{suggestion(name, columns)}"
+            f"`columns` gives the role `{role}` to {name!r}, but no column has that name. {suggestion(name, columns)}"
         )
     return column
 

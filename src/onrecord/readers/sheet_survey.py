@@ -36,9 +36,7 @@ def cell_name(row: int, column: int) -> str:
 class Survey:
     def __init__(self, archive: ZipFile) -> None:
         if sum(part.file_size for part in archive.infolist() if _is_xml(part.filename)) > MAX_EXPANDED_BYTES:
-            raise BadInput(
-                f"the workbook expands to more than {MAX_EXPANDED_BYTES // MIB} MiB, {_TOO_LARGE}."
-            )
+            raise BadInput(f"the workbook expands to more than {MAX_EXPANDED_BYTES // MIB} MiB, {_TOO_LARGE}.")
         self._archive = archive
         self._string_sizes = self._measure_shared_strings()
         self._reshaping_styles = self._find_reshaping_styles()
@@ -168,9 +166,7 @@ class _Cells:
         if kind == "s" and value:
             self.shared_bytes += self.string_sizes[int(value)]
         elif kind == "n" and value and self.attributes.get("s") in self.reshaping_styles:
-            self.notes.add(
-                "Read as stored, without the leading zeros or % that the sheet shows", self._place()
-            )
+            self.notes.add("Read as stored, without the leading zeros or % that the sheet shows", self._place())
         self.height, self.width = max(self.height, self.row), max(self.width, self.column)
         if self.height * self.width > MAX_CELLS:
             raise BadInput(
@@ -178,9 +174,7 @@ class _Cells:
                 "or delete stray cells."
             )
         if self.shared_bytes > MAX_EXPANDED_BYTES:
-            raise BadInput(
-                f"the sheet's text expands to more than {MAX_EXPANDED_BYTES // MIB} MiB, {_TOO_LARGE}."
-            )
+            raise BadInput(f"the sheet's text expands to more than {MAX_EXPANDED_BYTES // MIB} MiB, {_TOO_LARGE}.")
 
     def _place(self) -> str:
         return f"cell {cell_name(self.row, self.column)}"

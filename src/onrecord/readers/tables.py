@@ -41,9 +41,7 @@ def table_rows(lines: Iterator[Line], header_row: int, unit: str, notes: Notes) 
         if row.pop("", None) is not None:
             for index, (name, cell) in enumerate(zip(names, cells, strict=False)):
                 if not name and cell.strip():
-                    notes.add(
-                        f"Column {index + 1} has no name, so its values are left out", f"{unit} {number}"
-                    )
+                    notes.add(f"Column {index + 1} has no name, so its values are left out", f"{unit} {number}")
         if _TOTAL.fullmatch(cells[0]) and _is_total(line):
             notes.add("Read as a case, though it looks like a total", f"{unit} {number}")
         yield number, row

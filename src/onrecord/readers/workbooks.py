@@ -31,7 +31,7 @@ _DAMAGE = (BadZipFile, CalamineError, ExpatError, zlib.error, EOFError, LookupEr
 def workbook_rows(
     path: Path, wanted: str | int | None, role_names: set[str], header_row: int | None, notes: Notes
 ) -> Iterator[tuple[int, Row]]:
-    sheet = _load(path, wanted, notes)
+    sheet = _load(path, wanted, role_names, notes)
     header = find_header(list(head_of(_lines(sheet), header_row)), role_names, header_row, "row")
     for (top, left), (bottom, right) in sheet.merged_cell_ranges:
         if bottom + 1 >= header.number:
@@ -42,14 +42,16 @@ def workbook_rows(
     yield from table_rows(_lines(sheet), header.number, "row", notes)
 
 
-def _load(path: Path, wanted: str | int | None, notes: Notes) -> CalamineSheet:
+def _load(path: Path, wanted: str | int | None, role_names: set[str], notes: Notes) -> CalamineSheet:
     try:
         with path.open("rb") as file, ZipFile(file) as archive:
             survey = Survey(archive)
             with CalamineWorkbook.from_path(path) as workbook:
-                name = _only_sheet(workbook, survey) if wanted is None else _named_sheet(workbook, wanted)
+                name = (
+                    _sheet_of_cases(workbook, survey, role_names) if wanted is None else _named_sheet(workbook, wanted)
+                )
                 if wanted is None and len(workbook.sheet_names) > 1:
-                    notes.add(f"Read the sheet {name!r}, the only visible one that is not empty")
+                    notes.add(f"Read the sheet {name!r}, the only visible one that holds cases")
                 survey.check_sheet(name, notes)
                 return workbook.get_sheet_by_name(name, load_merged_cells=True)
     except _DAMAGE:
@@ -59,7 +61,7 @@ def _load(path: Path, wanted: str | int | None, notes: Notes) -> CalamineSheet:
         ) from None
 
 
-def _only_sheet(workbook: CalamineWorkbook, survey: Survey) -> str:
+def _sheet_of_cases(workbook: CalamineWorkbook, survey: Survey, role_names: set[str]) -> str:
     names = [
         sheet.name
         for sheet in workbook.sheets_metadata
@@ -69,12 +71,26 @@ def _only_sheet(workbook: CalamineWorkbook, survey: Survey) -> str:
     ]
     if not names:
         raise BadInput("there are no cases: every visible sheet is empty. To read a hidden one, set `sheet`.")
-    if len(names) > 1:
-        raise BadInput(
-            f"several sheets hold data: {', '.join(map(repr, names))}. "
-            f"Choose one, as in `sheet: {names[-1]}`."
-        )
-    return names[0]
+    if len(names) == 1:
+        return names[0]
+    try:
+        heads = {name: _head(workbook, survey, name) for name in names}
+    except BadInput:  # a fault in a sheet that nobody chose is not what to report
+        heads = {}
+    # Only a sheet of remarks is passed over: one column, with no role's name in it.
+    with_roles = [name for name, head in heads.items() if any(line.count_roles(role_names) for line in head)]
+    tables = [name for name, head in heads.items() if any(len(line.filled) > 1 for line in head)]
+    if len(with_roles) == 1 and set(tables) <= set(with_roles):
+        return with_roles[0]
+    raise BadInput(
+        f"several sheets hold data: {', '.join(map(repr, names))}. "
+        f"Choose one, as in `sheet: {(with_roles or names)[0]}`."
+    )
+
+
+def _head(workbook: CalamineWorkbook, survey: Survey, name: str) -> list[Line]:
+    survey.check_sheet(name, Notes())
+    return list(head_of(_lines(workbook.get_sheet_by_name(name, load_merged_cells=False)), None))
 
 
 def _named_sheet(workbook: CalamineWorkbook, wanted: str | int) -> str:
@@ -84,8 +100,7 @@ def _named_sheet(workbook: CalamineWorkbook, wanted: str | int) -> str:
     if isinstance(wanted, int) and 1 <= wanted <= len(names):
         return names[wanted - 1]
     raise BadInput(
-        f"there is no sheet {wanted!r}. Give `sheet` a name or a position from 1. "
-        f"{suggestion(str(wanted), names)}"
+        f"there is no sheet {wanted!r}. Give `sheet` a name or a position from 1. {suggestion(str(wanted), names)}"
     )
 
 

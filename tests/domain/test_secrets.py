@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from onrecord.domain.secrets import is_secret_name, redact, secret_spans, secret_values
+
+
+@pytest.mark.parametrize("name", ["api_key", "X-API-Key", "clientSecret", "HF_TOKEN", "DB_PASS", "PASSWORD_2"])
+def test_names_of_secrets(name):
+    assert is_secret_name(name)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "token_url", "api_key_env", "idempotency_key", "secretary"])
+def test_names_of_other_things(name):
+    assert not is_secret_name(name)
+
+
+def test_the_environment_gives_only_values_that_are_safe_to_remove_everywhere():
+    environ = {
+        "OPENAI_API_KEY": " first-4f9c2a \n",
+        "VENDOR_KEY": "second8810x",
+        "DATABASE_URL": "postgresql://app:third-77a1@db/claims",
+        "URL_TEMPLATE": "postgresql://app:{password}@db/claims",
+        "DB_PASSWORD": "postgres",
+        "LOCAL_API_KEY": "not-needed",
+        "SORT_KEY": "created_at",
+        "GOOGLE_APPLICATION_CREDENTIALS": "/etc/keys/account.json",
+        "SHORT_TOKEN": "a1",
+        "REGION": "eu-west-1a",
+    }
+    assert secret_values(environ) == ["first-4f9c2a", "second8810x", "third-77a1"]
+
+
+def test_a_secret_is_removed_however_json_spells_it():
+    secret = 'é/"4f9c2a'
+    spellings = [secret, json.dumps(secret)[1:-1], json.dumps(secret)[1:-1].replace("/", "\\/")]
+    assert redact(" ".join(spellings), [secret]) == "[redacted] [redacted] [redacted]"
+
+
+def test_a_secret_that_begins_with_another_leaves_no_tail():
+    assert redact("a abc123def b", ["", "abc123", "abc123def"]) == "a [redacted] b"
+
+
+@pytest.mark.parametrize("prefix", ["sk-", "sk-proj-", "sk-ant-api03-", "hf_", "ghp_", "sk_live_"])
+def test_well_known_keys_are_found_whole(prefix):
+    key = prefix + "a1B2" * 9
+    assert list(secret_spans(f"({key})")) == [(1, len(key) + 1)]
+
+
+def test_what_only_resembles_a_key_is_not():
+    assert list(secret_spans(f"task-{'a1B2' * 9} http://host:8000/a@b ssh://git@host")) == []
