@@ -1,6 +1,7 @@
 """Freezes, stores, loads and runs an evaluator, as a run does."""
 
 import asyncio
+from functools import cache
 
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Case
@@ -8,6 +9,7 @@ from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
 from onrecord.evaluators import freeze_evaluator, load_evaluator
+from tests.support.needs import need_model
 
 JUDGE = Model(provider="openai", model="judge-1", params={"temperature": 0})
 
@@ -51,8 +53,8 @@ def build(settings, files=None):
     return load_evaluator(freeze(settings, files))
 
 
-def case(output, **roles):
-    return Case(input={}, output=output, **roles)
+def case(output, row=None, **roles):
+    return Case(input=row or {}, output=output, **roles)
 
 
 def verdicts(evaluator, cases, call_model=None):
@@ -65,3 +67,17 @@ def verdict(settings, output, *, files=None, call_model=None, **roles):
 
 def score(settings, output, **rest):
     return next(iter(verdict(settings, output, **rest).scores.values()))
+
+
+DEFAULT_MODELS = {
+    "groundedness": "cross-encoder/nli-deberta-v3-xsmall",
+    "answer_relevance": "cross-encoder/ms-marco-MiniLM-L6-v2",
+}
+
+
+@cache
+def local(kind, method):
+    """Built once, since a model's revision is looked up each time."""
+    if method == "model":
+        need_model(DEFAULT_MODELS[kind])
+    return build({"type": kind, "method": method})

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import takewhile
 from numbers import Real
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Case, Role
@@ -70,12 +71,15 @@ class Evaluator(Frozen):
     def evaluate(self, case: Case) -> Verdict:
         raise NotImplementedError
 
+    def evaluate_batch(self, cases: Sequence[Case]) -> Iterator[Verdict]:
+        return (self.checked(self.evaluate, case) for case in cases)
+
     async def score(self, cases: Sequence[Case], call_model: CallModel) -> list[Verdict]:
         """One verdict a case. The work is done off the event loop, where calls are being timed."""
         cancelled = threading.Event()
         try:
             return await asyncio.to_thread(
-                lambda: [self._guarded(case) for case in cases if not cancelled.is_set()]
+                lambda: list(takewhile(lambda _: not cancelled.is_set(), self.evaluate_batch(cases)))
             )
         finally:
             cancelled.set()
@@ -87,13 +91,42 @@ class Evaluator(Frozen):
         reason = str(error) if isinstance(error, Unscorable) else f"The evaluator raised {describe(error)}"
         return Verdict({metric.name: None for metric in self.metrics}, reason)
 
-    def _guarded(self, case: Case) -> Verdict:
+    def checked(self, conclude: Callable[..., Verdict], *arguments: Any) -> Verdict:
+        """Unscored if `conclude` raises, or gives a score off the scale."""
         try:
-            verdict = self.evaluate(case)
+            verdict = conclude(*arguments)
             scores = {metric.name: in_range(verdict.scores[metric.name], metric) for metric in self.metrics}
             return replace(verdict, scores=dict(scores))
         except (Exception, SystemExit) as error:
             return self.unscored(error)
+
+
+class UserDefined(Evaluator):
+    """The user says what is measured, and so declares its scale and what it needs."""
+
+    range: list[float] = Field([0.0, 1.0], min_length=2, max_length=2)
+    direction: Literal["higher", "lower"] = "higher"
+    roles: list[Literal["context", "expected", "question"]] = Field([], alias="needs")
+
+    @field_validator("range")
+    @classmethod
+    def _rising(cls, ends: list[float]) -> list[float]:
+        if ends[0] >= ends[1]:
+            raise ValueError("write it as [low, high], with low below high")
+        return ends
+
+    @field_validator("roles")
+    @classmethod
+    def _in_order(cls, roles: list[Role]) -> list[Role]:
+        return sorted(set(roles))
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return (Metric(name=self.name, low=self.range[0], high=self.range[1], direction=self.direction),)
+
+    @property
+    def needs(self) -> frozenset[Role]:
+        return frozenset(self.roles)
 
 
 def describe(error: BaseException) -> str:

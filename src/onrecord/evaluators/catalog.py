@@ -5,11 +5,13 @@ from typing import Any
 
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.evaluators.base import Evaluator, describe
+from onrecord.evaluators.correctness import JudgedCorrectness, LexicalCorrectness
 from onrecord.evaluators.formats import JsonSchema, Regex
-from onrecord.evaluators.groundedness import LexicalGroundedness
+from onrecord.evaluators.groundedness import JudgedGroundedness, LexicalGroundedness, ModelGroundedness
 from onrecord.evaluators.matching import Contains, Decision, ExactMatch, TokenF1
 from onrecord.evaluators.python import Python
-from onrecord.evaluators.relevance import LexicalRelevance
+from onrecord.evaluators.relevance import JudgedRelevance, LexicalRelevance, ModelRelevance
+from onrecord.evaluators.rubric import Rubric
 
 ENTRY_POINTS = "onrecord.evaluators"
 DEFAULT_METHOD = "lexical"
@@ -22,8 +24,10 @@ BUILT_IN: dict[str, type[Evaluator] | dict[str, type[Evaluator]]] = {
     "json_schema": JsonSchema,
     "python": Python,
     "decision": Decision,
-    "groundedness": {"lexical": LexicalGroundedness},
-    "answer_relevance": {"lexical": LexicalRelevance},
+    "groundedness": {"lexical": LexicalGroundedness, "model": ModelGroundedness, "judge": JudgedGroundedness},
+    "answer_relevance": {"lexical": LexicalRelevance, "model": ModelRelevance, "judge": JudgedRelevance},
+    "correctness": {"lexical": LexicalCorrectness, "judge": JudgedCorrectness},
+    "judge": Rubric,
 }
 
 

@@ -1,119 +1,134 @@
 """An answer as the claims that it makes: its sentences, less markup, courtesies, echoes and declining."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from onrecord.domain.values import as_text, decode
+from onrecord.domain.values import as_text
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.script import plain
-from onrecord.evaluators.words import all_words, content_words
+from onrecord.evaluators.sentences import sentences
+from onrecord.evaluators.words import Clause, all_words, clauses, content_words, stem
 
-_BOUNDARY = re.compile(r"""(?:(?<![.!?])[.!?]+["'”’)*_]*(?:\ ?\[\d+\])*(?=\s)|[。！？।؟]+[」”]?|\n)""")
-_ABBREVIATION = re.compile(
-    r"(?:\b(?:[A-Z]|[a-z]\.[a-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Inc|Ltd|Co|vs?|approx|ca?|Art|Sec|Fig"
-    r"|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)|^\W*\d{1,2})\.$"
-)
+ASSERTS_NOTHING = "The answer asserts nothing: it is empty, declines, or repeats the question."
+SHORT = 4  # content words; up to here an answer is a phrase, to be read with its question
+
+_AFTER_OPENING = re.compile(r"[,，、.;—]|\s-\s")
 _LIST_MARK = re.compile(r"\s*(?:(?:[-*+•>]|#+|\d{1,2}[.)]|(?i:step)\ \d+[:.])\s+)*")
-_CITATION = re.compile(
-    r"\[\^?\d+(?:, ?\d+)*\^?\]|(?<=\])\([^()\s]*\)|\b(?:passage|source|document|doc)s? \d\b(?:(?:,| and|, and) \d\b)*",
-    re.IGNORECASE,
+_MARKUP = re.compile(
+    r"""
+      \[\^?\d+(?:,\ ?\d+)*\^?\] | (?<=\])\([^()\s]*\)                    # [1], and a link's address
+    | \b(?:passage|source|document|doc)s?\ \d\b (?:(?:,|\ and|,\ and)\ \d\b)*
+    | "\w+"\s*: | [*`{}]                                                 # JSON keys, emphasis
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _TURN = re.compile(
     r"[,;:]?\s(?:but|however|though|although)\b,?|;|[，、]但是?"
     r"|,(?=\s(?:it|the|my|maybe|probably|perhaps)\b)",
     re.IGNORECASE,
 )
+_SMALL_TALK = frozenset(map(stem, known.SMALL_TALK))
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Claim:
     text: str  # answer[start:end]
     start: int
     end: int
 
-    @property
+    @cached_property
     def wording(self) -> str:
-        """Without citations and emphasis."""
-        return " ".join(_CITATION.sub("", self.text).replace("*", "").replace("`", "").split())
+        """Without citations and markup."""
+        return " ".join(_MARKUP.sub("", self.text).split())
+
+    @cached_property
+    def proposition(self) -> str:
+        """Without "According to the text," and the like."""
+        return known.LEAD_IN.sub("", self.wording, count=1) or self.wording
+
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        return clauses(self.proposition)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [word for clause in self.clauses for word in clause.words]
 
     @property
-    def yes_or_no(self) -> bool | None:
-        """True for a bare yes, False for a bare no, None for anything else."""
-        first, *rest = re.split(r"[,，、]", self.wording, maxsplit=1)
-        if rest and content_words(rest[0]):
-            return None
-        word = "".join(all_words(first)).removeprefix("theansweris").removeprefix("answer")
+    def is_short(self) -> bool:
+        return len(self.words) <= SHORT
+
+    @cached_property
+    def opening_reply(self) -> bool | None:
+        """True if it opens with a yes, False with a no, None with anything else."""
+        opening = _AFTER_OPENING.split(self.wording, maxsplit=1)[0][:30]
+        word = "".join(all_words(opening)).removeprefix("theansweris").removeprefix("answer")
         return True if word in known.YES else False if word in known.NO else None
 
-
-def sentences(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each sentence or line."""
-    start = 0
-    for boundary in _BOUNDARY.finditer(text):
-        end = boundary.end()
-        is_number = boundary[0] == "." and text[end - 3 : end] == "No." and text[end + 1 : end + 2].isdigit()
-        if not is_number and not (
-            boundary[0] == "." and _ABBREVIATION.search(text[max(start, end - 9) : end])
-        ):
-            yield start, end
-            start = end
-    yield start, len(text)
+    @cached_property
+    def yes_or_no(self) -> bool | None:
+        """The same, if it says no more than that."""
+        if self.opening_reply is None or content_words("".join(_AFTER_OPENING.split(self.wording, maxsplit=1)[1:])):
+            return None
+        return self.opening_reply
 
 
-def find_claims(answer: str, question: str = "") -> list[Claim]:
+class Question:
+    def __init__(self, value: Any) -> None:
+        self.text = as_text(value)
+        self.clauses = clauses(self.text)
+        self.words = {word for clause in self.clauses for word in clause.words}
+        self.negated = any(clause.negated for clause in self.clauses)
+        self._sentences = [all_words(self.text[start:end]) for start, end in sentences(self.text)]
+        every = {word for sentence in self._sentences for word in sentence}
+        self.is_closed = any(words and words[0] in known.AUXILIARIES for words in self._sentences)
+        # An open question cannot be answered in its own words, as "Is it covered?" or "A or B?" can.
+        self.is_open = bool(every & known.QUESTION_WORDS) and not self.is_closed and not every & known.ALTERNATIVES
+
+    @property
+    def statement(self) -> str:
+        """What a yes would assert, near enough: "Is fire covered?" less its first word."""
+        asking = (self.text[start:end].strip().partition(" ") for start, end in sentences(self.text))
+        return " ".join(rest.rstrip("?") + "." for first, _, rest in asking if first.lower() in known.AUXILIARIES)
+
+    def is_echoed_by(self, claim: Claim) -> bool:
+        if claim.wording.endswith(("?", "？")) and self.words.issuperset(claim.words):
+            return True
+        return len(claim.words) <= len(self.words) * 2 and all_words(claim.wording) in self._sentences
+
+
+def find_claims(answer: str, question: Question) -> list[Claim]:
     """Empty for an answer that asserts nothing."""
-    asked = {tuple(all_words(question[start:end])) for start, end in sentences(question)}
-    question_words = set(content_words(question))
     claims: list[Claim] = []
     headings: list[Claim] = []
+    declines = False
     for start, end in sentences(answer):
-        for claim in _assertions(answer, start, end):
-            wording = claim.wording
-            words = tuple(all_words(wording))
-            asks_again = wording.endswith(("?", "？")) and question_words >= set(content_words(wording))
-            if not words or words in asked or asks_again or known.COURTESY.match(plain(wording)):
+        declining = bool(known.DECLINING.search(plain(answer[start:end])))
+        declines |= declining
+        for span in _after_declining(answer, start, end) if declining else [(start, end)]:
+            claim = _trimmed(answer, *span)
+            wording = plain(claim.wording)
+            if not re.search(r"\w", wording) or question.is_echoed_by(claim) or known.COURTESY.match(wording):
                 continue
-            is_heading = _HEADING.fullmatch(answer[start:end].strip()) and claim.yes_or_no is None
-            (headings if is_heading and not re.search(r"\d", wording) else claims).append(claim)
-    meaningful = [claim for claim in claims if claim.yes_or_no is not None or content_words(claim.wording)]
-    return meaningful or claims or ([] if known.DECLINING.search(plain(answer)) else headings)
+            if not (declines and known.REFERRAL.match(wording)):
+                is_heading = _HEADING.fullmatch(answer[start:end].strip()) and claim.yes_or_no is None
+                (headings if is_heading and not re.search(r"\d", wording) else claims).append(claim)
+    meaningful = [claim for claim in claims if claim.yes_or_no is not None or not _SMALL_TALK.issuperset(claim.words)]
+    return meaningful or ([] if declines else claims or headings)
 
 
-def _assertions(answer: str, start: int, end: int) -> Iterator[Claim]:
-    """The sentence; or, if it declines, what it goes on to assert: "I don't know, but it is 60 days"."""
-    spans = [(start, end)]
-    if known.DECLINING.search(plain(answer[start:end])):
-        edges = [start, *(edge for turn in _TURN.finditer(answer, start, end) for edge in turn.span()), end]
-        parts = zip(edges[::2], edges[1::2], strict=True)
-        spans = [
-            (a, b)
-            for a, b in parts
-            if not known.DECLINING.search(plain(answer[a:b])) and content_words(answer[a:b])
-        ]
-    for first, last in spans:
-        mark = _LIST_MARK.match(answer, first, last)
-        first = mark.end() if mark else first
-        text = answer[first:last].rstrip()
-        yield Claim(text, first, first + len(text))
+def _after_declining(answer: str, start: int, end: int) -> list[tuple[int, int]]:
+    """What the sentence goes on to assert: "I don't know, but it is 60 days"."""
+    edges = [start, *(edge for turn in _TURN.finditer(answer, start, end) for edge in turn.span()), end]
+    parts = zip(edges[::2], edges[1::2], strict=True)
+    return [(a, b) for a, b in parts if not known.DECLINING.search(plain(answer[a:b]))]
 
 
-def passages(value: Any, label: str = "") -> Iterator[str]:
-    """A context as plain text. In JSON, a record's simple fields make one line, with their keys as words."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            value = decode(value)
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from passages(item, label)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z][a-z])", " ", str(key))
-            yield from passages(item, f"{label} {spaced}".strip())
-    elif value is False:
-        yield f"{label}: no" if label else "false"
-    elif value is not None:
-        yield f"{label}: {as_text(value)}" if label else as_text(value)
+def _trimmed(answer: str, start: int, end: int) -> Claim:
+    mark = _LIST_MARK.match(answer, start, end)
+    start = mark.end() if mark else start
+    text = answer[start:end].rstrip()
+    return Claim(text, start, start + len(text))

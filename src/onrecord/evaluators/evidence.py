@@ -1,124 +1,88 @@
-"""How far a context's words bear a claim out."""
+"""A context, indexed so that the places which bear on a claim can be found."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Set
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from onrecord.evaluators import vocabulary as known
-from onrecord.evaluators.claims import Claim, passages, sentences
-from onrecord.evaluators.words import Clause, all_words, clauses, content_words, is_number
-
-SUPPORTED = 0.5  # a claim with less support than this is a hallucination
-CONTRADICTED = 0.25  # the share of its support that a claim keeps when a number or a negation is wrong
-NAME_MISSING = 0.5  # and the share that it keeps when the context lacks a name in it
-UNDECIDED = 0.75  # a yes or no whose subject the context speaks of, in other words
+from onrecord.evaluators.sentences import context_sentences
+from onrecord.evaluators.words import Clause, all_words, clauses
 
 
-@dataclass(frozen=True, slots=True)
-class Support:
-    level: float
-    conflict: str | None = None  # what the context plainly contradicts or lacks
+class Index:
+    def __init__(self, entries: list[Clause]) -> None:
+        self.entries = entries
+        self._places: dict[str, set[int]] = defaultdict(set)
+        for place, entry in enumerate(entries):
+            for word in entry.words:
+                self._places[word].add(place)
+
+    def places(self, word: str) -> Set[int]:
+        return self._places.get(word, frozenset())
+
+    def holding_most(self, words: Iterable[str]) -> list[int]:
+        counts: Counter[int] = Counter()
+        for word in set(words):
+            counts.update(self.places(word))
+        most = max(counts.values(), default=0)
+        return sorted(place for place, count in counts.items() if count == most)
+
+    def closest(self, words: Iterable[str], asked: Set[str]) -> list[Clause]:
+        """Those that hold most of the words, less any that another outdoes on the question's words."""
+        tied = [self.entries[place] for place in self.holding_most(words)]
+        shared = [frozenset(asked & set(entry.words)) for entry in tied]
+        distinct = set(shared)
+        best = {own for own in distinct if not any(own < other for other in distinct)}
+        return [entry for entry, own in zip(tied, shared, strict=True) if own in best]
+
+    def covering(self, words: Iterable[str], asked: Set[str], most: int) -> list[int]:
+        """A few entries that hold as many of the words as they can between them, best first."""
+        left, chosen = set(words), list[int]()
+        wanted = left | asked
+        while len(chosen) < most and (places := self.holding_most(left)):
+            chosen.append(max(places, key=lambda place: len(wanted.intersection(self.entries[place].words))))
+            left.difference_update(self.entries[chosen[-1]].words)
+        return chosen
 
 
 class Evidence:
-    """A context, indexed by its content words."""
-
     def __init__(self, context: Any) -> None:
-        spans = (text[start:end].strip() for text in passages(context) for start, end in sentences(text))
-        self.sentences = [sentence for sentence in spans if sentence]
-        self.clauses: list[Clause] = []
-        self._sentence_of: list[int] = []
-        self._holding: dict[str, set[int]] = defaultdict(set)  # word -> clauses
-        for number, sentence in enumerate(self.sentences):
-            for clause in clauses(sentence):
-                for word in clause.words:
-                    self._holding[word].add(len(self.clauses))
-                self.clauses.append(clause)
-                self._sentence_of.append(number)
+        self.texts = context_sentences(context)
+        parsed = [clauses(text) for text in self.texts]
+        self.clauses = Index([clause for parts in parsed for clause in parts])
+        self.sentences = self.clauses
+        if any(len(parts) != 1 for parts in parsed):
+            self.sentences = Index([_joined(parts) for parts in parsed])
 
     def __contains__(self, word: str) -> bool:
-        return word in self._holding
+        return bool(self.sentences.places(word))
 
-    def sentences_with(self, word: str) -> set[int]:
-        return {self._sentence_of[place] for place in self._holding.get(word, ())}
+    @cached_property
+    def _spelled(self) -> list[list[str]]:
+        return [all_words(text) for text in self.texts]
+
+    @cached_property
+    def _lines(self) -> str:
+        return "\n".join(["", *(f" {' '.join(words)} " for words in self._spelled), ""])
+
+    @cached_property
+    def word_pairs(self) -> set[tuple[str, str]]:
+        """Neighbours, function words included: what a quotation keeps and a paraphrase does not."""
+        return {pair for words in self._spelled for pair in pairwise(words)}
 
     def quotes(self, text: str) -> bool:
-        """Whether a sentence holds the text word for word."""
-        wanted = f" {' '.join(all_words(text))} "
-        return any(wanted in f" {' '.join(all_words(sentence))} " for sentence in self.sentences)
+        return f" {' '.join(all_words(text))} " in self._lines
 
-    def closest_clauses(self, words: Iterable[str]) -> list[Clause]:
-        """All that tie for holding the most of these words."""
-        counts = Counter(place for word in set(words) for place in self._holding.get(word, ()))
-        most = max(counts.values(), default=0)
-        return [self.clauses[place] for place in sorted(counts) if counts[place] == most]
-
-    def support(self, claim: Claim, question: str) -> Support:
-        if (yes := claim.yes_or_no) is not None:
-            return self._support_reply(yes, question)
-        parts = clauses(claim.wording)
-        words = {word for clause in parts for word in clause.words}
-        if not words:  # "A", "The Who"
-            return Support(float(self.quotes(claim.wording)))
-        asked = set(content_words(question))
-        missing = {word for word in words if word not in self}
-        level = 1 - len(missing) / len(words)
-        if conflict := self.conflict(parts, asked):
-            return Support(level * CONTRADICTED, conflict)
-        if any(clause.names & missing - asked for clause in parts):
-            level *= NAME_MISSING
-        return Support(level)
-
-    def conflict(self, parts: list[Clause], asked: set[str]) -> str | None:
-        """A wrong number or negation reverses a claim, however many of its words are found."""
-        for clause in parts:
-            for word in clause.words:
-                if is_number(word) and word not in self and word not in asked:
-                    return f"the context does not have the number {word}"
-            if closest := self.closest_clauses(clause.words):
-                if all(_other_quantity(clause, source) for source in closest):
-                    return "the context gives another number"
-                if all(_opposite(clause, source) for source in closest):
-                    return "the context says the opposite"
-        return None
-
-    def _support_reply(self, yes: bool, question: str) -> Support:
-        """A bare yes or no claims what the question asks, or its opposite."""
-        asked = Clause(content_words(question))
-        closest = self.closest_clauses(asked.words)
-        if not closest:
-            return Support(0.0)
-        denied = [_denies(source, asked) for source in closest]
-        whole = set(asked.words) <= set(closest[0].words)
-        if all(denied) if yes else whole and not any(denied):
-            return Support(0.0, "the context says the opposite")
-        return Support(1.0 if (whole if yes else any(denied)) else UNDECIDED)
+    def has_sentence(self, text: str) -> bool:
+        return any(text in sentence and len(sentence) <= len(text) + 4 for sentence in self.texts)  # "- ", "1. "
 
 
-def _denies(source: Clause, asked: Clause) -> bool:
-    return (
-        _opposite(asked, source)
-        or _other_quantity(asked, source)
-        or any(known.EXCLUSION.match(w) for w in source.words)
-    )
-
-
-def _opposite(claim: Clause, source: Clause) -> bool:
-    """Whether one of the two negates a word that the other, negating nothing, states."""
-    if bool(claim.negated) == bool(source.negated):
-        return False
-    negative, positive = (claim, source) if claim.negated else (source, claim)
-    return any(negative.words[place] in positive.words for place in negative.negated)
-
-
-def _other_quantity(claim: Clause, source: Clause) -> bool:
-    """Whether the source counts the same unit, and comes to another number."""
-    units = {
-        unit for number, unit in pairwise(source.words) if is_number(number) and number not in claim.words
-    }
-    return any(
-        is_number(number) and number not in source.words and unit in units
-        for number, unit in pairwise(claim.words)
+def _joined(parts: list[Clause]) -> Clause:
+    if len(parts) == 1:
+        return parts[0]
+    return Clause(
+        [word for part in parts for word in part.words],
+        {word for part in parts for word in part.negated},
+        {number: name for part in parts for number, name in part.currencies.items()},
     )

@@ -64,17 +64,16 @@ class JsonSchema(Evaluator):
     def _sound(cls, schema: dict[str, Any]) -> dict[str, Any]:
         from jsonschema import SchemaError
         from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+        from referencing import Resource
         from referencing.jsonschema import DRAFT202012
 
         try:
-            schema = decode(encode(schema))
+            schema = dict(decode(encode(schema)))
             _dialect(schema).check_schema(schema)
         except TypeError:
             raise ValueError("a key in it is not text. Put it in quotes") from None
         except SchemaError as error:
             raise ValueError(f"at {error.json_path}, {error.message}") from None
-        from referencing import Resource
-
         root = Resource.from_contents(schema, default_specification=DRAFT202012)
         _check_references(root, REGISTRY.resolver_with_root(root))
         return schema
@@ -93,9 +92,7 @@ class JsonSchema(Evaluator):
         from jsonschema.exceptions import best_match
 
         try:
-            value = STRICT_JSON.decode(
-                case.output if isinstance(case.output, str) else encode(case.output).decode()
-            )
+            value = STRICT_JSON.decode(case.output if isinstance(case.output, str) else encode(case.output).decode())
         except (ValueError, RecursionError) as error:
             return self.scored(0, f"The answer is not JSON: {error}.")
         if fault := best_match(self._validator.iter_errors(value)):

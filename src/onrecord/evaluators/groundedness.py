@@ -1,15 +1,20 @@
 """Whether the context bears out each claim of the answer."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from statistics import fmean
+from typing import Any, ClassVar
 
 from onrecord.domain.cases import Case, Role
+from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text
-from onrecord.evaluators.base import Evaluator
-from onrecord.evaluators.claims import Claim, find_claims
-from onrecord.evaluators.evidence import SUPPORTED, Evidence, Support
+from onrecord.evaluators.base import Evaluator, Unscorable, in_range
+from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
+from onrecord.evaluators.cross_encoders import CrossEncoded, Logits, Pair, Reading
+from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.judging import Judged, reply_form
+from onrecord.evaluators.support import SUPPORTED, Support, entailed_support, entailment_pairs, lexical_support
+
+HALVING = 15  # this many unsupported words halve the score, whatever their share of the answer
 
 
 class _Groundedness(Evaluator):
@@ -25,26 +30,98 @@ class _Groundedness(Evaluator):
     def needs(self) -> frozenset[Role]:
         return frozenset({"context"})
 
-    def verdict(self, score: float, unsupported: Sequence[Claim], reason: str | None) -> Verdict:
-        grounded, hallucinated = (metric.name for metric in self.metrics)
-        details = {"unsupported": [asdict(claim) for claim in unsupported]} if unsupported else {}
-        return Verdict({grounded: score, hallucinated: float(bool(unsupported))}, reason, details)
+    def both(self, score: float, hallucinated: bool) -> dict[str, float | None]:
+        return {self.metrics[0].name: score, self.metrics[1].name: float(hallucinated)}
+
+    def verdict(self, supports: dict[Claim, Support], remark: str = "") -> Verdict:
+        if not supports:
+            return Verdict(self.both(0.0, False), ASSERTS_NOTHING)
+        sized = [(max(len(claim.words), 1), support.level) for claim, support in supports.items()]
+        share = sum(size * level for size, level in sized) / sum(size for size, _ in sized)
+        # One invented fact barely moves a long answer's share, so it is counted too. Squaring spares paraphrase.
+        doubtful_words = sum(size * (1 - level) ** 2 for size, level in sized)
+        failed = {claim: support for claim, support in supports.items() if support.level < SUPPORTED}
+        lines = [f"Unsupported: {claim.text}" + (f" ({one.why})" if one.why else "") for claim, one in failed.items()]
+        return Verdict(
+            self.both(share * HALVING / (HALVING + doubtful_words), bool(failed)),
+            "\n".join([*lines, remark]).strip() or None,
+            {"unsupported": [asdict(claim) for claim in failed]} if failed else {},
+        )
+
+
+def _claims(case: Case) -> list[Claim]:
+    return find_claims(as_text(case.output), Question(case.question))
+
+
+def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Evidence]:
+    question, evidence = Question(case.question), Evidence(case.context)
+    supports = {
+        claim: lexical_support(claim, question, evidence) for claim in find_claims(as_text(case.output), question)
+    }
+    # A yes or no that is then explained stands or falls with its explanation, unless the context contradicts it.
+    explained = {claim: one for claim, one in supports.items() if claim.yes_or_no is None or one.contradicted}
+    return explained or supports, question, evidence
 
 
 class LexicalGroundedness(_Groundedness):
     def evaluate(self, case: Case) -> Verdict:
-        question = as_text(case.question)
-        claims = find_claims(as_text(case.output), question)
-        if not claims:
-            return self.verdict(0.0, [], "The answer asserts nothing.")
-        evidence = Evidence(case.context)
-        supports = [evidence.support(claim, question) for claim in claims]
-        levels = [support.level for support in supports]
-        failed = {c: s for c, s in zip(claims, supports, strict=True) if s.level < SUPPORTED}
-        reason = "\n".join(_complaint(claim, support) for claim, support in failed.items())
-        # In a long answer, one invented fact would barely move the mean.
-        return self.verdict((fmean(levels) + min(levels)) / 2, list(failed), reason or None)
+        return self.verdict(_by_words(case)[0])
 
 
-def _complaint(claim: Claim, support: Support) -> str:
-    return f"Unsupported: {claim.text}" + (f" ({support.conflict})" if support.conflict else "")
+class ModelGroundedness(CrossEncoded, _Groundedness):
+    default_model: ClassVar[str] = "cross-encoder/nli-deberta-v3-xsmall"
+
+    def check_labels(self, labels: list[str]) -> None:
+        if not {"entailment", "contradiction"} <= set(labels):
+            raise BadInput(
+                f"Groundedness needs a model with the labels entailment and contradiction, such as "
+                f"{self.default_model}. {self.model.model} has {', '.join(labels[:5])}."
+            )
+
+    def read(self, case: Case) -> Reading:
+        supports, question, evidence = _by_words(case)
+        pairs = {claim: entailment_pairs(claim, question, evidence) for claim in supports}
+
+        def conclude(outputs: dict[Pair, Logits]) -> Verdict:
+            return self.verdict(
+                {
+                    claim: entailed_support(claim, lexical, [outputs[pair] for pair in pairs[claim]])
+                    for claim, lexical in supports.items()
+                }
+            )
+
+        return Reading([pair for own in pairs.values() for pair in own], conclude)
+
+
+class JudgedGroundedness(Judged, _Groundedness):
+    def task(self) -> str:
+        return (
+            "Check each numbered claim of the answer against the context. A claim is supported if the context states "
+            "it or it plainly follows. It is unsupported if any part of it is absent from the context or at odds "
+            "with it, even if you know it to be true. Look closely at numbers, names and negations. Read a short "
+            "answer, or a yes or no, together with the question.\n"
+            "List the numbers of the unsupported claims. The score is the share of claims that are supported. "
+            'If the answer does nothing but decline to answer, set "declines" to true.\n'
+            + reply_form(more='"declines": <true or false>, "unsupported": [<numbers>], ')
+        )
+
+    def exhibits(self, case: Case) -> dict[str, Any] | Verdict:
+        if not (claims := _claims(case)):
+            return self.verdict({})
+        numbered = "\n".join(f"{number}. {claim.text}" for number, claim in enumerate(claims, 1))
+        return {"question": case.question, "context": case.context, "answer": case.output, "claims": numbered}
+
+    def conclude(self, case: Case, reply: dict[str, Any]) -> Verdict:
+        score, remark = in_range(reply["score"], self.metrics[0]), as_text(reply.get("reason"))
+        claims, listed = _claims(case), reply.get("unsupported")
+        if reply.get("declines") is True and not listed:
+            return self.verdict({})
+        if listed is None:
+            if score not in (0, 1):  # some claim failed, and the judge did not say which
+                return Verdict(self.both(score, True), remark or None)
+            listed = [] if score else list(range(1, len(claims) + 1))
+        if not isinstance(listed, list) or not all(type(one) is int and 1 <= one <= len(claims) for one in listed):
+            raise Unscorable(f"The judge lists {listed!r:.80} as unsupported, and the claims are 1 to {len(claims)}.")
+        if bool(listed) == (score == 1):
+            raise Unscorable(f"The judge's score of {score:g} disagrees with its list of unsupported claims, {listed}.")
+        return self.verdict({claim: Support(float(n not in listed)) for n, claim in enumerate(claims, 1)}, remark)

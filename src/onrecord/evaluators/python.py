@@ -8,15 +8,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property, reduce
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, field_validator
-
-from onrecord.domain.cases import Case, Role
+from onrecord.domain.cases import Case
 from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import BadInput
-from onrecord.domain.metrics import Metric, Verdict
-from onrecord.evaluators.base import CallModel, Evaluator, Resolver, Unscorable, describe, in_range
+from onrecord.domain.metrics import Verdict
+from onrecord.evaluators.base import CallModel, Resolver, Unscorable, UserDefined, describe, in_range
 from onrecord.evaluators.importing import import_frozen
 
 
@@ -44,23 +42,8 @@ _prints_to_stderr = _PrintsToStderr()
 _one_at_a_time = threading.Lock()  # a scorer is rarely written with threads in mind
 
 
-class Python(Evaluator):
+class Python(UserDefined):
     function: FrozenCode
-    range: list[float] = Field([0.0, 1.0], min_length=2, max_length=2)
-    direction: Literal["higher", "lower"] = "higher"
-    roles: list[Literal["context", "expected", "question"]] = Field([], alias="needs")
-
-    @field_validator("range")
-    @classmethod
-    def _rising(cls, ends: list[float]) -> list[float]:
-        if ends[0] >= ends[1]:
-            raise ValueError("write it as [low, high], with low below high")
-        return ends
-
-    @field_validator("roles")
-    @classmethod
-    def _in_order(cls, roles: list[Role]) -> list[Role]:
-        return sorted(set(roles))
 
     @classmethod
     def resolve(cls, settings: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
@@ -69,14 +52,6 @@ class Python(Evaluator):
         code = resolver.code(settings["function"])
         reads_label = any(re.search(r"\.expected\b", source) for source in code.files.values())
         return {"needs": ["expected"] if reads_label else []} | settings | {"function": code}
-
-    @property
-    def metrics(self) -> tuple[Metric, ...]:
-        return (Metric(name=self.name, low=self.range[0], high=self.range[1], direction=self.direction),)
-
-    @property
-    def needs(self) -> frozenset[Role]:
-        return frozenset(self.roles)
 
     @cached_property
     def _callable(self) -> Callable[[Case], Any]:

@@ -1,14 +1,112 @@
-"""Whether the answer addresses the question."""
+"""Whether the answer addresses the question. It need not be right."""
+
+import math
+from itertools import pairwise
+from typing import Any, ClassVar
 
 from onrecord.domain.cases import Case, Role
+from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text
+from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator
-from onrecord.evaluators.claims import find_claims
-from onrecord.evaluators.words import content_words
+from onrecord.evaluators.claims import ASSERTS_NOTHING, SHORT, Question, find_claims
+from onrecord.evaluators.cross_encoders import CrossEncoded, Logits, Pair, Reading
+from onrecord.evaluators.evidence import Evidence, Index
+from onrecord.evaluators.judging import Judged, reply_form
+from onrecord.evaluators.words import Clause, all_words, is_number
+
+PLAUSIBLE = 0.6  # a short answer that nothing speaks for or against
+UNLIKELY = 0.25  # one of the wrong kind, or from a part of the context that is about something else
+ASIDE = 0.15  # the most that an answer loses for saying more than was asked, in its own words
+WHOLE = 0.9  # an answer with this share of the context's word pairs is a copy of it
 
 
-class LexicalRelevance(Evaluator):
+class _Answer:
+    """An answer beside its question. A short one is read as the sentence of the context that it comes from."""
+
+    def __init__(self, case: Case) -> None:
+        self.text, self.question = as_text(case.output), Question(case.question)
+        self.claims = find_claims(self.text, self.question)
+        self.words = {word for claim in self.claims for word in claim.words}
+        self.new_words = self.words - self.question.words
+        self.is_short = len(self.words) <= SHORT
+        self.evidence = Evidence(case.context)
+        self.copied = self._copied(as_text(case.context).strip())
+        self.source = self._source()
+
+    def _copied(self, context: str) -> float:
+        if context and context in self.text:
+            return 1.0
+        pairs = self.evidence.word_pairs
+        return len(pairs.intersection(pairwise(all_words(self.text)))) / len(pairs) if pairs else 0.0
+
+    def _source(self) -> int | None:
+        words, sentences = self.new_words or self.words, self.evidence.sentences
+        for place in sentences.covering(words, self.question.words, 1):
+            if 3 * len(words.intersection(sentences.entries[place].words)) >= 2 * len(words):
+                return place
+        return None
+
+    def settled(self) -> tuple[float, str | None] | None:
+        """The score and reason, where the form of the answer is enough to give them."""
+        if not self.claims:
+            return 0.0, ASSERTS_NOTHING
+        replies = [claim.yes_or_no is not None for claim in self.claims]
+        if replies[0] and self.question.is_closed and self.copied < WHOLE:
+            return 1.0, None
+        if all(replies) and self.question.is_open:
+            return 0.0, "The question cannot be answered by yes or no."
+        if self.question.is_open and self._only_restates():
+            return 0.0, "The answer only repeats the question's words."
+        return None
+
+    def _only_restates(self) -> bool:
+        """Nothing is new, and it is neither a name picked out of the question nor a longer statement."""
+        asked = sum(len(clause.words) for clause in self.question.clauses)
+        return not self.new_words and all(0 < asked / 2 <= len(claim.words) <= asked for claim in self.claims)
+
+    def overlap(self) -> float:
+        """The root of the share of the question's words that it takes up, since few good answers take up all."""
+        source = self.evidence.sentences.entries[self.source].words if self.source is not None else []
+        asked = self.question.words
+        return math.sqrt(len(asked & {*self.words, *source}) / len(asked)) if asked else PLAUSIBLE
+
+    def result(self, addressed: float) -> tuple[float, str | None]:
+        if self.copied >= WHOLE and len(self.evidence.texts) > 1:
+            return addressed * (1 - self._padding()) / 2, "The answer copies the whole context."
+        if not self.is_short:
+            focus = 1 - max(ASIDE, self.copied**2) * self._padding()
+            return addressed * min(focus, WHOLE if self.copied >= WHOLE else 1), None
+        if self.source is not None:
+            return max(addressed, UNLIKELY), None
+        is_phrase = len(self.new_words) <= 2 or len(all_words(self.text)) <= SHORT
+        if addressed >= PLAUSIBLE or not is_phrase:
+            return addressed, None
+        if known.ASKS_FOR_A_NUMBER.search(self.question.text) and self.words and not any(map(is_number, self.words)):
+            return max(addressed, UNLIKELY), "The question asks for a number."
+        return PLAUSIBLE, "The answer is too short to tell, and no context places it."
+
+    def _padding(self) -> float:
+        """The share of the answer that is left once the question's words are accounted for."""
+        claims = Index([Clause(claim.words) for claim in self.claims])
+        needed = claims.covering(self.question.words, self.question.words, 3) or [0]
+        sizes = [len(claim.text) for claim in self.claims]
+        return 1 - sum(sizes[place] for place in needed) / sum(sizes)
+
+    def pairs(self) -> list[Pair]:
+        """The answer in parts that a model can read whole, and its source."""
+        parts = [""]
+        for claim in self.claims:
+            if len(parts[-1]) > 600:
+                parts.append("")
+            parts[-1] = f"{parts[-1]} {claim.wording}".strip()
+        if self.source is not None:
+            parts.append(self.evidence.texts[self.source])
+        return [(self.question.text, part) for part in parts]
+
+
+class _Relevance(Evaluator):
     @property
     def metrics(self) -> tuple[Metric, ...]:
         return (Metric(name=self.name, measures="answer_relevance"),)
@@ -17,12 +115,47 @@ class LexicalRelevance(Evaluator):
     def needs(self) -> frozenset[Role]:
         return frozenset({"question"})
 
+
+class LexicalRelevance(_Relevance):
     def evaluate(self, case: Case) -> Verdict:
-        question = as_text(case.question)
-        claims = find_claims(as_text(case.output), question)
-        if not claims:
-            return self.scored(0, "The answer asserts nothing.")
-        asked = set(content_words(question))
-        said = {word for claim in claims for word in content_words(claim.wording)}
-        share = len(asked & said) / max(len(asked), 1)
-        return self.scored(max(share, 0.6) if len(said) <= 4 else share)
+        answer = _Answer(case)
+        return self.scored(*(answer.settled() or answer.result(answer.overlap())))
+
+
+class ModelRelevance(CrossEncoded, _Relevance):
+    default_model: ClassVar[str] = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+    def check_labels(self, labels: list[str]) -> None:
+        if len(labels) != 1:
+            raise BadInput(
+                f"Relevance needs a reranker with one output, such as {self.default_model}. "
+                f"{self.model.model} has {len(labels)}."
+            )
+
+    def read(self, case: Case) -> Reading:
+        answer = _Answer(case)
+        if settled := answer.settled():
+            return Reading([], lambda _: self.scored(*settled))
+        pairs = answer.pairs()
+
+        def conclude(outputs: dict[Pair, Logits]) -> Verdict:
+            best = max(logit for pair in pairs for logit in outputs[pair].values())
+            by_model = (1 + math.tanh(best / 6)) / 2  # a sigmoid at a temperature of 3
+            return self.scored(*answer.result(0.75 * by_model + 0.25 * answer.overlap()))
+
+        return Reading(pairs, conclude)
+
+
+class JudgedRelevance(Judged, _Relevance):
+    def task(self) -> str:
+        return (
+            "Judge whether the answer addresses the question, whether or not it is right. Give 1 if it gives what "
+            "was asked for; a word or a number can be a whole answer. Give about 0.5 if it answers only a part, or "
+            "buries the answer in text that was not asked for. Give 0 if it is about something else, only repeats "
+            "the question, or declines to answer.\n" + reply_form()
+        )
+
+    def exhibits(self, case: Case) -> dict[str, Any] | Verdict:
+        if not find_claims(as_text(case.output), Question(case.question)):
+            return self.scored(0.0, ASSERTS_NOTHING)
+        return {"question": case.question, "answer": case.output}

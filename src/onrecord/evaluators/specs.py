@@ -24,6 +24,8 @@ def freeze_evaluator(settings: str | Mapping[str, Any], resolver: Resolver) -> d
     for key in given:
         if key not in _keys(kind):
             hint = suggestion(str(key), [*_keys(kind), *identity])
+            if key == "model" and "method" in identity:
+                hint = "To have a model score it, set the method to judge."
             raise BadInput(f"{_title(identity)} has no setting {key!r}. {hint}")
     return _spec(_build(kind, identity, kind.resolve(given, resolver)), identity)
 

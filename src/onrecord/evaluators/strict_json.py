@@ -17,6 +17,4 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-STRICT_JSON = json.JSONDecoder(
-    parse_float=read_number, parse_constant=_refuse, object_pairs_hook=_each_key_once
-)
+STRICT_JSON = json.JSONDecoder(parse_float=read_number, parse_constant=_refuse, object_pairs_hook=_each_key_once)

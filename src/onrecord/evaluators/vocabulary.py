@@ -9,7 +9,7 @@ def _words(text: str) -> frozenset[str]:
 
 FUNCTION_WORDS = _words("""
     a an the this that these those there here it its itself he him his himself she her hers herself they them
-    their theirs themselves you your yours we us our ours one ones i me my s t d m ll re ve
+    their theirs themselves you your yours we us our ours ones i me my s t d m ll re ve
     am is are was were be been being do does did done doing have has had having get gets got
     can could may might must shall should will would
     of in on at to for from by with as into onto about upon via per within during through up out
@@ -31,54 +31,87 @@ FRAMING_WORDS = _words("""
     information mentioned mentions says stated states answer question asked summary following note
 """)
 
+# Beside real claims, a sentence of nothing but these is small talk: "That's right!"
+SMALL_TALK = _words("""
+    right true correct exactly definitely absolutely certainly agree know think believe guess see sounds
+    good great nice cool awesome amazing interesting fun wow pretty glad happy help welcome luck enjoy
+""")
+
 # A negator reaches the next content word; these, which end their phrase, reach the one before.
 NEGATORS = _words("""
-    not no never cannot neither nor none nothing nobody without
+    not no never cannot neither nor none nothing nobody without except excluding
     nicht kein keine keinen keinem keiner nie niemals ohne pas jamais aucun aucune sans nunca ningún ninguna
     não nem sem non senza niet geen nooit inte ikke не нет ни без لا لم لن ليس غير לא אין không tidak bukan
     不 没 沒 未 无 無 非
 """)
 TRAILING_NEGATORS = _words("ない ません なかった 않 없 못 아니 아닙 नहीं değil")
-EXCLUSION = re.compile(r"exclud|exclus|except|prohibit|forbid|ineligib|denied")
+# Each of these reads as the negation of the word that it is listed under.
+OPPOSITES = {
+    word: positive
+    for positive, words in {
+        "covered": "exclude excludes excluded uninsured",
+        "approved": "deny denies denied reject rejects rejected",
+        "allowed": "prohibit prohibits prohibited forbid forbids forbidden banned disallowed",
+        "eligible": "ineligible",
+        "valid": "invalid",
+        "legal": "illegal unlawful",
+        "available": "unavailable",
+        "possible": "impossible",
+        "able": "unable",
+        "safe": "unsafe",
+        "required": "optional",
+        "true": "false untrue",
+    }.items()
+    for word in words.split()
+}
 
 CONTRASTS = _words("but whereas while although though however unless aber sondern mais pero sino но 但")
 
 YES = _words("yes yeah yep ja oui sí si sim да 是 是的 对 可以 はい 네 예 نعم हाँ")
 NO = _words("no nope nein non não nee нет 不 否 不是 不可以 いいえ 아니요 لا नहीं")
 
-AUXILIARIES = _words(
-    "am is are was were do does did have has had can could may might must shall should will would"
-)
+AUXILIARIES = _words("am is are was were do does did have has had can could may might must shall should will would")
 QUESTION_WORDS = _words("what which who whom whose when where why how")
+ALTERNATIVES = _words("or oder ou o или 还 或")
+ASKS_FOR_A_NUMBER = re.compile(r"\b(?:how (?:many|much|old)|(?:what|which) (?:year|percentage))\b", re.IGNORECASE)
 
 NUMBER_WORDS = {
     word: str(number)
     for words, numbers in [
-        ("zero two three four five six seven eight nine ten eleven twelve", [0, *range(2, 13)]),
+        ("zero one two three four five six seven eight nine ten eleven twelve", range(13)),
         ("thirteen fourteen fifteen sixteen seventeen eighteen nineteen", range(13, 20)),
         ("twenty thirty forty fifty sixty seventy eighty ninety", range(20, 100, 10)),
     ]
     for word, number in zip(words.split(), numbers, strict=True)
 }
+UNITS = _words("""
+    second minute hour day week month year percent dollar euro pound
+    mile km kilometre metre foot feet inch cm mm kg kilogram gram mg ml litre
+""")
+CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound"}
 SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 _SOURCE = r"(?:context|passages?|text|documents?|articles?|sources?|information|excerpts?|data)"
 DECLINING = re.compile(
     rf"""
-      \b(?:i|we)(?:'m|\ am|\ are)?\ (?:really\ |simply\ )?
+      \bwe\ (?:do\ not|don'?t|can\ ?not|can'?t)\ (?:know|answer|say|tell|determine)
+    | \bi(?:'m|\ am)?\ (?:really\ |simply\ )?
       (?:do\ not|don'?t|can\ ?not|can'?t|could\ not|couldn't|won't|will\ not
           |(?:was\ )?unable\ to|not\ able\ to)
-      \ (?:\w+ly\ )?(?:know|answer|say|tell|find|determine|help|assist|provide|confirm|see|be\ sure
+      \ (?:\w+ly\ )?(?:know|answer|say|tell|find|determine|help|assist|provide|confirm|see|be\ sure|give
+          |comment|respond|share|discuss|comply|do\ that
           |have\ (?:\w+\ ){{0,3}}(?:information|details|context|data|access|answer))
     | \bi(?:'m|\ am)\ (?:not\ (?:sure|certain)|unsure)
     | \bi\ (?:have\ no\ (?:idea|information)|(?:must\ )?decline)
     | \b(?:unable|impossible|not\ possible)\ to\ (?:answer|determine|say|tell)
     | \bcan(?:not|'t)\ be\ (?:answered|determined)\W*(?:$|from|based|with)
-    | \b(?:not\ enough|insufficient|no)\ (?:\w+\ )?(?:information|context|mention)\b
+    | (?:^\W*|\bthere(?:'s|\ is|\ was)\ ?|\b{_SOURCE}\ \w+\ )
+      (?:n[o']t\ enough|insufficient|no)\ (?:\w+\ )?(?:information|context|mention)\b
     | \b{_SOURCE}\ (?:\w+\ )?(?:does|do|did)(?:\ not|n't)\ (?:\w+ly\ )?
-      (?:say|mention|specify|state|contain|provide|include|give|address|answer)
-    | \bnot\ (?:\w+\ ){{0,2}}in\ the\ (?:\w+\ )?{_SOURCE}
+      (?:say|mention|specify|state|contain|provide|include|give|address|answer|discuss|indicate)
+    | \bnot\ (?:\w+\ ){{0,2}}in\ the\ (?:\w+\ )?{_SOURCE}\b
+    | \b(?:information|answer)\ is(?:\ not|n't)\ (?:available|provided|given|known)
     | ^\W*(?:unknown|unanswerable|n/a|no\ (?:answer|idea|comment)|not\ sure|(?:don't|do\ not)\ know
           |can(?:not|'t)\ (?:say|answer|tell)|not\ (?:stated|mentioned|specified))\W*$
     | \bich\ wei(?:ß|ss)\ (?:es\ |das\ )?nicht | \bwei(?:ß|ss)\ ich\ nicht
@@ -90,12 +123,33 @@ DECLINING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 COURTESY = re.compile(
-    r"""^\W*(?:
-      (?:sure|certainly|of\ course|okay|ok|hello|hi|(?:i'm\ |i\ am\ )?sorry|i\ apologi[sz]e|unfortunately
-         |thanks|thank\ you|(?:good|great)\ question|as\ an\ ai(?:\ \w+){0,2})\W*$
-    | (?:(?:i\ )?hope\ th(?:is|at)|(?:please\ )?let\ me\ know|(?:please\ )?feel\ free|thanks?\ (?:you\ )?for
-         |would\ you\ like|is\ there\ anything|(?:could|can)\ you\ (?:please|clarify|provide)
-         |please\ (?:provide|clarify|rephrase)|if\ you\ have\ (?:any\ )?(?:\w+\ )?questions)\b\D*$
+    r"""\W*(?:
+      (?:sure|certainly|of\ course|okay|ok|hello|hi|(?:i'm\ |i\ am\ )?(?:sorry|afraid)|i\ apologi[sz]e
+         |unfortunately|thanks|thank\ you|(?:good|great)\ question|as\ an\ ai(?:\ \w+){0,2}
+         |(?:es\ )?tut\ mir\ leid|désolée?|lo\ siento|抱歉|对不起)\W*$
+    | (?:(?:i\ )?hope\ th(?:is|at)|(?:please\ )?let\ me\ know|(?:please\ )?feel\ free\ to\ (?:ask|reach|let)
+         |thanks?\ (?:you\ )?for|would\ you\ like|is\ there\ anything
+         |(?:could|can)\ you\ (?:please|clarify|provide)|please\ (?:provide|clarify|rephrase))
+      \b[^\d,;:]*$
+    | if\ you\ (?:have|need)\ (?:\w+\ ){0,2}(?:questions|help|assistance)\b\D{0,60}$
+    | (?:\w+,\ )?here(?:'s|\ is|\ are)\ .*:\W*$
     )""",
     re.VERBOSE | re.IGNORECASE,
+)
+# Words before a claim that say where it comes from, or join it to the one before.
+LEAD_IN = re.compile(
+    rf"""(?:(?:
+        (?:yes|no|yeah|well|oh|sure|so|also|however|additionally|furthermore|moreover|overall|therefore|finally
+           |in\ (?:addition|summary|conclusion|short|fact))\ ?,
+      | and | but | (?:yes|yeah)(?=\ (?:and|but|it|they|he|she)\b) | i\ (?:think|believe|know|guess)(?:\ that)?
+      | (?:according\ to|based\ on|as\ \w+\ in)\ (?:the\ )?(?:\w+\ )?(?:{_SOURCE}(?:\ \w+){{0,4}})?\ ?,
+      | (?:the|this)\ (?:\w+\ )?{_SOURCE}\ (?:also\ )?(?:says?|states?|mentions?|notes?|reports?|explains?)\ that
+      | (?:the\ )?(?:correct\ |final\ )?answer(?:\ is\ ?:?|:)
+    )\ )*""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# After declining, this is part of the refusal. Elsewhere it is advice, and needs support.
+REFERRAL = re.compile(
+    r"\W*(?:please|(?:i|you)(?:'d)? (?:\w+ ){1,3}?)? ?(?:contact|consult|check|refer|ask|call)(?:ing)?\b\D*$",
+    re.IGNORECASE,
 )

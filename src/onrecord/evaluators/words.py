@@ -5,21 +5,31 @@ import unicodedata
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.script import LETTER, UNSPACED, plain
 
-STEM_LENGTH = 6  # cutting words short is a stemmer for any language that inflects at the end
+STEM_LENGTH = 7  # cutting words short is a stemmer for any language that inflects at the end
 _ENDING = re.compile(r"(?<=\w{3})(?:(?:ie[sd]|y)|ings?|ed|es|ly|(?<![su])s|e)$")
 _DOUBLED = re.compile(r"(?<=\w\w)([^\W\d])\1$")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|sind|nicht|wird|werden|eine?|für)\b")
+
+_COUNTRY = re.compile(r"U(?<!\wU)(?:S\b|\.S\.)")  # which is not "us"
+_BREAK, _NOT, _NOT_THE_LAST = "<break", "<not", "<not the last"  # and "<dollar" after an amount
 
 
 @dataclass(slots=True)
 class Clause:
     words: list[str] = field(default_factory=list)  # stems and numbers, in order
-    names: set[str] = field(default_factory=set)  # those that were written as proper names
-    negated: set[int] = field(default_factory=set)  # places in `words` that a negator points at
+    negated: set[str] = field(default_factory=set)  # those that a negator points at
+    currencies: dict[str, str] = field(default_factory=dict)  # by number
+
+    def quantities(self) -> list[tuple[str, str]]:
+        """Each number, with its currency or else the word after it."""
+        return [
+            (word, self.currencies.get(word, after)) for word, after in pairwise([*self.words, ""]) if is_number(word)
+        ]
 
 
 def is_number(word: str) -> bool:
@@ -32,70 +42,94 @@ def content_words(text: str) -> list[str]:
 
 def all_words(text: str) -> list[str]:
     """Function words too, and nothing stemmed."""
-    return re.findall(rf"\d+|{LETTER}+|[{UNSPACED}]", plain(text).casefold())
+    pattern = "[a-z]+|[0-9]+" if text.isascii() else rf"\d+|{LETTER}+|[{UNSPACED}]"  # the same, but faster
+    return re.findall(pattern, plain(text).casefold())
+
+
+def names(sentence: str) -> dict[str, str]:
+    """The content words that are written as proper names, each with its spelling."""
+    if _GERMAN.search(sentence):  # every noun has a capital
+        return {}
+    after_label = sentence[sentence.find(":", 0, 40) + 1 :]  # so has "Claim Limit: ..."
+    written = re.findall(r"[^\W\d_]+", plain(after_label))[1:]
+    return {found: word for word in written if word[0].isupper() for found in _word(word.casefold()) if found[0] != "<"}
 
 
 @cache
-def _token() -> re.Pattern[str]:
-    tens, units = "|".join(list(known.NUMBER_WORDS)[-8:]), "one|" + "|".join(list(known.NUMBER_WORDS)[1:9])
-    return re.compile(
-        rf"""
-          (?P<idiom> (?i: not\ (?:only|just) | not?\ (?:more|later|less|fewer)\ than
-                        | ^\W*no(?=\s*[,.!:—-]) | no\.(?=\ ?\d) ) )
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """One finds tokens. The other, slower for its groups, takes each distinct token apart."""
+    spelled = list(known.NUMBER_WORDS)
+    tens, units, scales = "|".join(spelled[-8:]), "|".join(spelled[1:10]), "|".join(known.SCALES)
+    pattern = rf"""
+          (?P<idiom> not\ (?:only|just) | not?\ (?:more|later|less|fewer)\ than | no\.(?:\ (?=\d)|\ $) | no\s*[,!]
+                   | ^no\ ?[.:—-] | (?:the|this|which)\ one\b | one\ (?:of|that|who|which|is|can|may|should)\b )
+        | (?P<nobody> no\ one\b )
         | (?P<date> \d{{4}}-\d\d-\d\d(?!\d) )
-        | (?P<number> (?: (?<![^\s(:=])-[$€£]? )?
+        | (?P<hour> \d\d? ) (?: :(?P<minute> \d\d ) )? \ ? (?P<half> [ap] ) \.?m\b
+        | (?P<number> (?: (?<![^\s(:=])- )? (?P<currency> [$€£] )?
                       (?: \d{{1,3}}(?:\ \d{{3}})+(?!\d) | \d+(?:[.,]\d+)* | (?<![\w.])\.\d+ )
-                    | (?i: (?:{tens})[-\ ](?:{units})\b ) )
-          (?: (?:st|nd|rd|th|s)\b | \ ?(?P<scale> (?i:{"|".join(known.SCALES)}) )\b )?
+                    | (?:{tens})[-\ ](?:{units})\b | (?:{"|".join(spelled)})(?=\ (?:{scales})\b) )
+          (?: (?:st|nd|rd|th|s)\b | \ ?(?P<scale> {scales} )\b | (?P<millions> m\b ) )?
         | (?P<unspaced> [{UNSPACED}가-힣]+ )
-        | (?P<word> {LETTER}+ (?: (?<=[nN])\ ?'[tT]\b )? )
+        | (?P<word> {LETTER}+ (?: (?<=n)\ ?'t\b )? )
         | (?P<stop> ; | ,\ and\b )
         | (?P<percent> % )
-        """,
-        re.VERBOSE,
-    )
+        """
+    # Most tokens are plain words, so those are tried first.
+    plain_word = rf"(?!(?:not?|{'|'.join(spelled)})\b|(?:the|this|which)\ one\b) [a-z]++ (?=[,.]|\ [^']|$)"
+    ungrouped = re.sub(r"\?P<\w+>", "?:", pattern)
+    return re.compile(rf"\ *+ ( {plain_word} | {ungrouped} )", re.VERBOSE), re.compile(pattern, re.VERBOSE)
 
 
 def clauses(sentence: str) -> list[Clause]:
-    sentence = plain(sentence)
-    # Capitals mark no names in German, nor in a label such as "Claim Limit: ...".
-    names_from = len(sentence) if _GERMAN.search(sentence) else sentence.find(":", 0, 40) + 3
-    found = [Clause()]
-    first = True
-    for match in _token().finditer(sentence):
-        clause = found[-1]
-        for word in _read(match):
-            if word == _BREAK:
-                found.append(clause := Clause())
-            elif word == _NOT:
-                clause.negated.add(len(clause.words))
-            elif word == _NOT_THE_LAST:
-                clause.negated.add(max(len(clause.words) - 1, 0))
-            else:
+    sentence = _COUNTRY.sub("USA", plain(sentence)).casefold()
+    found = [clause := Clause()]
+    negating = False
+    for token in [*_patterns()[0].findall(sentence), ";"]:
+        for word in _read(token):
+            if word[0] != "<":
                 clause.words.append(word)
-                if match["word"] and match[0][0].isupper() and not first and match.start() >= names_from:
-                    clause.names.add(word)
-        first = False
-    for clause in found:  # "flood is not" has nothing after the negator
-        clause.negated = {min(place, len(clause.words) - 1) for place in clause.negated}
+                if negating:
+                    clause.negated.add(word)
+                    negating = False
+            elif word == _NOT:
+                negating = not negating
+            elif word == _NOT_THE_LAST:
+                clause.negated.update(clause.words[-1:])
+            elif word == _BREAK:
+                if negating:  # "flood is not" has nothing after the negator
+                    clause.negated.update(clause.words[-1:])
+                found.append(clause := Clause())
+                negating = False
+            else:
+                clause.currencies[clause.words[-1]] = word[1:]
     return [clause for clause in found if clause.words]
 
 
-_BREAK, _NOT, _NOT_THE_LAST = "<break>", "<not>", "<not the last>"
-
-
-def _read(match: re.Match[str]) -> tuple[str, ...]:
+@lru_cache(maxsize=1 << 16)
+def _read(token: str) -> tuple[str, ...]:
     """The content words and markers that one token stands for."""
+    if token.isascii() and token.isalpha():
+        return _word(token)
+    match = _patterns()[1].match(token)
+    assert match
     match match.lastgroup:
+        case "nobody":
+            return (_NOT,)
         case "word":
-            return _word(match[0])
-        case "number" | "scale":
-            return (_number(match["number"], match["scale"]),)
+            return _word(token)
+        case "number" | "scale" | "millions":
+            currency = match["currency"]
+            number = _number(match["number"], "million" if currency and match["millions"] else match["scale"])
+            return (number, f"<{stem(known.CURRENCIES[currency])}") if currency else (number,)
         case "date":
-            year, month, day = map(int, match[0].split("-"))
+            year, month, day = map(int, token.split("-"))
             return str(year), stem(known.MONTHS[(month - 1) % 12]), str(day)
+        case "half":
+            hour = str(int(match["hour"]) % 12 + 12 * (match["half"] == "p"))
+            return (hour, str(minute)) if (minute := int(match["minute"] or 0)) else (hour,)
         case "unspaced":
-            return _unspaced(match[0])
+            return _unspaced(token)
         case "percent":
             return (stem("percent"),)
         case "stop":
@@ -103,19 +137,18 @@ def _read(match: re.Match[str]) -> tuple[str, ...]:
     return ()
 
 
-@lru_cache(maxsize=1 << 16)
-def _word(written: str) -> tuple[str, ...]:
-    word = written.casefold()
+def _word(word: str) -> tuple[str, ...]:
     if word in known.TRAILING_NEGATORS:
         return (_NOT_THE_LAST,)
     if word in known.NEGATORS or word.endswith("'t"):
         return (_NOT,)
+    if word in known.OPPOSITES:
+        return _NOT, stem(known.OPPOSITES[word])
     if word in known.CONTRASTS:
         return (_BREAK,)
     if word in known.NUMBER_WORDS:
         return (known.NUMBER_WORDS[word],)
-    is_acronym = len(written) > 1 and written.isupper() and word in ("us", "it", "who")
-    if not is_acronym and (word in known.FUNCTION_WORDS or word in known.FRAMING_WORDS):
+    if word in known.FUNCTION_WORDS or word in known.FRAMING_WORDS:
         return ()
     return (stem(word),)
 
@@ -129,20 +162,18 @@ def stem(word: str) -> str:
 def _number(written: str, scale: str | None) -> str:
     """One spelling for 1,500, 1.500,00 and 1.5 thousand."""
     if written[-1].isalpha():
-        written = str(sum(int(known.NUMBER_WORDS.get(part, 1)) for part in re.split("[- ]", written.lower())))
+        written = str(sum(int(known.NUMBER_WORDS[part]) for part in re.split("[- ]", written)))
     digits = re.sub("[$€£ ]", "", written)
     if re.fullmatch(r"-?[1-9]\d{0,2}((\.\d{3}){2,}(,\d+)?|\.\d{3},\d+)|-?\d+,\d\d?", digits):
         digits = digits.replace(".", "").replace(",", ".")
     digits = digits.replace(",", "")
     if digits.count(".") > 1 or len(digits) > 24:  # a version, a date or an identifier
         return digits
-    return f"{Decimal(digits).scaleb(known.SCALES[scale.lower()] if scale else 0).normalize():f}"
+    return f"{Decimal(digits).scaleb(known.SCALES[scale] if scale else 0).normalize():f}"
 
 
 _UNSPACED_MARKER = re.compile(
-    "("
-    + "|".join(sorted(w for w in known.NEGATORS | known.TRAILING_NEGATORS | known.CONTRASTS if w >= "\u3041"))
-    + ")"
+    "(" + "|".join(sorted(w for w in known.NEGATORS | known.TRAILING_NEGATORS | known.CONTRASTS if w >= "\u3041")) + ")"
     "|什么|什麼|多少|[\u3041-\u309f的了吗嗎呢是哪谁誰何]"
 )
 

@@ -1,0 +1,111 @@
+"""How far a context bears out one claim: by its words, and by what an entailment model makes of it."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import fmean
+
+from onrecord.evaluators.claims import Claim, Question
+from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict
+from onrecord.evaluators.cross_encoders import Logits, Pair
+from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.sentences import LONGEST
+from onrecord.evaluators.words import Clause, all_words, names
+
+SUPPORTED = 0.5  # a claim with less support than this is a hallucination
+CONTRADICTED = 0.25  # the share of its support that a claim keeps when a number or a negation is wrong
+NAME_MISSING = 0.45  # the share that it keeps when the context lacks a name in it
+REWORDED = 0.8  # the share that it keeps when its words are all there, but no two side by side
+REPEATED = 0.25  # the weight of a word that only repeats an open question
+
+_IT_IS = re.compile(r"^(?:it|that|they)(?:'s| is| was| are| were) ", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    level: float
+    why: str | None = None
+    contradicted: bool = False
+
+
+def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Support:
+    if claim.yes_or_no is not None:
+        return reply_support(claim.yes_or_no, question, evidence)
+    if not claim.is_short and evidence.has_sentence(claim.text):
+        return Support(1.0)
+    if not claim.words:  # "A", "The Who"
+        return Support(float(evidence.quotes(claim.proposition)))
+    repeated = question.words if question.is_open else set()
+    found = sum(REPEATED if word in repeated else 1 for word in claim.words if word in evidence)
+    missing = sum(REPEATED if word in repeated else 1 for word in claim.words if word not in evidence)
+    if _FIRST_PERSON.search(claim.wording) and not evidence.quotes(claim.wording):  # an opinion
+        missing += 1
+    quoted = fmean([pair in evidence.word_pairs for pair in pairwise(all_words(claim.proposition))] or [1])
+    level = found / (found + missing) * (REWORDED + (1 - REWORDED) * quoted)
+    if conflict := find_conflict(claim, question, evidence):
+        return Support(level * CONTRADICTED, conflict, contradicted=True)
+    for word, written in names(claim.wording).items() if missing else ():
+        if word not in evidence and word not in question.words:
+            return Support(level * NAME_MISSING, f"the context does not mention {written}")
+    return Support(level)
+
+
+def reply_support(yes: bool, question: Question, evidence: Evidence) -> Support:
+    """A bare yes or no claims what the question asks, or its opposite."""
+    asked = Clause([word for clause in question.clauses for word in clause.words])
+    sources = evidence.clauses.closest(asked.words, question.words)
+    if not sources:
+        return Support(0.0, "the context does not speak of what was asked")
+    share = len(question.words.intersection(sources[0].words)) / len(question.words)
+    if question.negated:  # "Isn't it covered?" takes a yes or a no for the same fact
+        return Support(SUPPORTED)
+    denied = is_reversed(asked, sources) or any(number_conflict(part, question, evidence) for part in question.clauses)
+    if denied:
+        return Support(0.0, OPPOSITE, contradicted=True) if yes else Support(1.0)
+    if yes:
+        return Support(share)
+    if share == 1 and not any(source.negated for source in sources):
+        return Support(0.0, OPPOSITE, contradicted=True)
+    return Support(SUPPORTED)  # silence may well mean no, and words alone cannot tell
+
+
+def entailment_pairs(claim: Claim, question: Question, evidence: Evidence) -> list[Pair]:
+    """Premises for the claim. None where the words settle it: a sentence of the context, or a phrase from one."""
+    if claim.yes_or_no is not None:
+        if not question.is_closed or question.negated:
+            return []
+        words, hypothesis = list(question.words), question.statement
+    elif evidence.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else evidence.has_sentence(claim.text):
+        return []
+    else:
+        words, hypothesis = claim.words, claim.proposition
+    if sum(map(len, evidence.texts)) <= LONGEST:
+        return [(" ".join(evidence.texts), hypothesis)] if evidence.texts else []
+    chosen = evidence.sentences.covering(words, question.words, 3)
+    if not chosen:
+        return []
+    # The sentence before the best one often says who "it" or "she" is.
+    selections = [sorted(chosen), range(max(chosen[0] - 1, 0), min(chosen[0] + 2, len(evidence.texts)))]
+    return [(" ".join(evidence.texts[place] for place in selection), hypothesis) for selection in selections]
+
+
+def entailed_support(claim: Claim, lexical: Support, outputs: list[Logits]) -> Support:
+    """The words and the model each have half the say. Small models miss numbers, so a plain conflict stands."""
+    if not outputs:
+        return lexical
+    agrees, disagrees = ("contradiction", "entailment") if claim.yes_or_no is False else ("entailment", "contradiction")
+    best = max(map(_probabilities, outputs), key=lambda found: found.get(agrees, 0))
+    if lexical.contradicted:
+        return replace(lexical, level=(lexical.level + CONTRADICTED * best.get(agrees, 0)) / 2)
+    level = (lexical.level + best.get(agrees, 0)) / 2
+    if (against := best.get(disagrees, 0)) > 0.5:
+        return Support(level * 2 * (1 - against), "the model reads the context as contradicting it", contradicted=True)
+    return replace(lexical, level=level)
+
+
+def _probabilities(logits: Logits) -> dict[str, float]:
+    """At a temperature of 2, since these models are surer than they are right."""
+    odds = {label: math.exp((logit - max(logits.values())) / 2) for label, logit in logits.items()}
+    return {label: value / sum(odds.values()) for label, value in odds.items()}

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["lexical", "model"])
+def method(request):
+    return request.param
