@@ -43,7 +43,8 @@ def judge(method, answer, context=POLICY, question=None):
         ("Sure! Here is a summary in 9 words:\n\n- Fire damage is covered.\n\nI hope this helps!", POLICY, None),
         ("The limit is $1.5 million.", "The limit is $1,500,000.", None),
         ("The claim was filed on 3 March 2025.", "The claim was filed on 2025-03-03.", None),
-        ("The office closes at 5 pm.", "The office closes at 17:00.", None),
+        ("According to the provided text, the answer is $450.", POLICY, "What is the excess for a water claim?"),
+        ("It is Paris.", FRANCE, "What is the capital of France?"),
         ("Each driver may make 1 claim.", "Each driver may make one claim.", None),
         ("The Gold plan has an annual limit of 9,000.", PLANS, None),
         ("The Basic plan has an annual limit of $1,500.", json.dumps(PLANS), None),
@@ -68,6 +69,7 @@ def test_supported(method, answer, context, question):
         ("Covered.", POLICY, "Is flood damage covered?"),
         ("Yes.", POLICY, "Is flood damage covered?"),
         ("Yes, it is covered.", POLICY, "Is flood damage covered?"),
+        ("Yes, and claims must be filed within 30 days.", POLICY, "Is flood damage covered?"),
         ("No.", POLICY, "Is fire damage covered?"),
         ("Yes.", POLICY, "Must claims be filed within 60 days?"),
         ("Yes.", POLICY, "Do parrots qualify?"),
@@ -150,14 +152,22 @@ def test_the_end_of_a_long_context_is_read(method, stop):
     assert [judge(method, answer, context).scores["hallucination"] for answer in answers] == [0, 1]
 
 
-def test_the_model_sees_what_words_cannot():
-    context, swapped = "The tenant paid the landlord.", "The landlord paid the tenant nothing but insults and threats."
-    assert judge("model", swapped, context).scores["hallucination"] == 1
-    context, reversed_ = (
-        "The premium for young drivers rose last year.",
-        "The premium for young drivers fell last year.",
-    )
-    assert [judge(method, reversed_, context).scores["hallucination"] for method in ("lexical", "model")] == [0, 1]
+@pytest.mark.parametrize(
+    ("answer", "context"),
+    [
+        ("The landlord paid the tenant.", "The tenant paid the landlord."),
+        ("The premium for young drivers fell last year.", "The premium for young drivers rose last year."),
+    ],
+)
+def test_the_model_sees_what_words_cannot(answer, context):
+    assert [judge(method, answer, context).scores["hallucination"] for method in ("lexical", "model")] == [0, 1]
+
+
+def test_times_of_day_are_compared_on_one_clock():
+    found = [
+        judge("lexical", f"The office closes at {time}.", "The office closes at 17:00.") for time in ("5 pm", "5am")
+    ]
+    assert [each.scores["hallucination"] for each in found] == [0, 1]
 
 
 def test_half_a_surrogate_pair_is_scored(method):

@@ -18,6 +18,8 @@ from onrecord.providers import freeze_model, weights
 Pair = tuple[str, str]
 Logits = dict[str, float]  # by the model's label, in lower case
 
+TEMPERATURE = 3  # logits are divided by this, since these models are surer than they are right
+
 _CASES_AT_ONCE = 64
 _TOKENS_AT_ONCE = 2048
 _LONGEST_PAIR = 512  # tokens

@@ -14,6 +14,7 @@ from onrecord.evaluators.evidence import Evidence
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.support import SUPPORTED, Support, entailed_support, entailment_pairs, lexical_support
 
+LEAST_WORDS = 6  # a shorter claim weighs as this many words: it is a whole assertion all the same
 HALVING = 15  # this many unsupported words halve the score, whatever their share of the answer
 
 
@@ -36,7 +37,7 @@ class _Groundedness(Evaluator):
     def verdict(self, supports: dict[Claim, Support], remark: str = "") -> Verdict:
         if not supports:
             return Verdict(self.both(0.0, False), ASSERTS_NOTHING)
-        sized = [(max(len(claim.words), 1), support.level) for claim, support in supports.items()]
+        sized = [(max(len(claim.words), LEAST_WORDS), support.level) for claim, support in supports.items()]
         share = sum(size * level for size, level in sized) / sum(size for size, _ in sized)
         # One invented fact barely moves a long answer's share, so it is counted too. Squaring spares paraphrase.
         doubtful_words = sum(size * (1 - level) ** 2 for size, level in sized)

@@ -11,12 +11,14 @@ from onrecord.domain.values import as_text
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator
 from onrecord.evaluators.claims import ASSERTS_NOTHING, SHORT, Question, find_claims
-from onrecord.evaluators.cross_encoders import CrossEncoded, Logits, Pair, Reading
+from onrecord.evaluators.cross_encoders import TEMPERATURE, CrossEncoded, Logits, Pair, Reading
 from onrecord.evaluators.evidence import Evidence, Index
 from onrecord.evaluators.judging import Judged, reply_form
+from onrecord.evaluators.script import is_latin
 from onrecord.evaluators.words import Clause, all_words, is_number
 
-PLAUSIBLE = 0.6  # a short answer that nothing speaks for or against
+EVEN_ODDS = -4  # the logit that scores 0.5; a reranker keeps those above 0 for the best few passages
+PLAUSIBLE = 0.55  # a short answer that nothing speaks for or against
 UNLIKELY = 0.25  # one of the wrong kind, or from a part of the context that is about something else
 ASIDE = 0.15  # the most that an answer loses for saying more than was asked, in its own words
 WHOLE = 0.9  # an answer with this share of the context's word pairs is a copy of it
@@ -80,7 +82,8 @@ class _Answer:
             return addressed * min(focus, WHOLE if self.copied >= WHOLE else 1), None
         if self.source is not None:
             return max(addressed, UNLIKELY), None
-        is_phrase = len(self.new_words) <= 2 or len(all_words(self.text)) <= SHORT
+        length = sum(len(all_words(claim.proposition)) for claim in self.claims)
+        is_phrase = length <= (SHORT + 2 if any(map(is_number, self.words)) else SHORT)  # "up to 52 miles an hour"
         if addressed >= PLAUSIBLE or not is_phrase:
             return addressed, None
         if known.ASKS_FOR_A_NUMBER.search(self.question.text) and self.words and not any(map(is_number, self.words)):
@@ -136,12 +139,14 @@ class ModelRelevance(CrossEncoded, _Relevance):
         answer = _Answer(case)
         if settled := answer.settled():
             return Reading([], lambda _: self.scored(*settled))
+        if self.model.model == self.default_model and not is_latin(answer.question.text):
+            score, reason = answer.result(answer.overlap())
+            return Reading([], lambda _: self.scored(score, reason or "Scored by words: the model reads English."))
         pairs = answer.pairs()
 
         def conclude(outputs: dict[Pair, Logits]) -> Verdict:
             best = max(logit for pair in pairs for logit in outputs[pair].values())
-            by_model = (1 + math.tanh(best / 6)) / 2  # a sigmoid at a temperature of 3
-            return self.scored(*answer.result(0.75 * by_model + 0.25 * answer.overlap()))
+            return self.scored(*answer.result(1 / (1 + math.exp((EVEN_ODDS - best) / TEMPERATURE))))
 
         return Reading(pairs, conclude)
 

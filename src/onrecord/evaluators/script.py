@@ -20,3 +20,9 @@ def plain(text: str) -> str:
     parts = _RAISED_OR_FRACTION.split(text)
     parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
     return "".join(parts).translate(_TYPOGRAPHY)
+
+
+def is_latin(text: str) -> bool:
+    """Whether at least half of the letters are of the Latin alphabet."""
+    letters = [character < "\u0250" for character in text if character.isalpha()]
+    return 2 * sum(letters) >= len(letters)

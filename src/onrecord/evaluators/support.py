@@ -8,18 +8,19 @@ from statistics import fmean
 
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict
-from onrecord.evaluators.cross_encoders import Logits, Pair
+from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
 from onrecord.evaluators.evidence import Evidence
-from onrecord.evaluators.sentences import LONGEST
 from onrecord.evaluators.words import Clause, all_words, names
 
 SUPPORTED = 0.5  # a claim with less support than this is a hallucination
 CONTRADICTED = 0.25  # the share of its support that a claim keeps when a number or a negation is wrong
 NAME_MISSING = 0.45  # the share that it keeps when the context lacks a name in it
-REWORDED = 0.8  # the share that it keeps when its words are all there, but no two side by side
+REWORDED = 0.75  # the share that it keeps when its words are all there, but no two side by side
 REPEATED = 0.25  # the weight of a word that only repeats an open question
+MODELS_SAY = 0.4  # the weight of entailment, against that of the words
 
 _IT_IS = re.compile(r"^(?:it|that|they)(?:'s| is| was| are| were) ", re.IGNORECASE)
+_RECORD = re.compile(r"[^:;]+: [^:;]{,60}; [^:;]+: ")  # fields of JSON, which models trained on prose misread
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.IGNORECASE)
 
 
@@ -33,6 +34,10 @@ class Support:
 def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Support:
     if claim.yes_or_no is not None:
         return reply_support(claim.yes_or_no, question, evidence)
+    if claim.opening_reply is not None and question.is_closed:
+        reply = reply_support(claim.opening_reply, question, evidence)
+        if reply.contradicted:
+            return reply
     if not claim.is_short and evidence.has_sentence(claim.text):
         return Support(1.0)
     if not claim.words:  # "A", "The Who"
@@ -81,31 +86,29 @@ def entailment_pairs(claim: Claim, question: Question, evidence: Evidence) -> li
         return []
     else:
         words, hypothesis = claim.words, claim.proposition
-    if sum(map(len, evidence.texts)) <= LONGEST:
-        return [(" ".join(evidence.texts), hypothesis)] if evidence.texts else []
-    chosen = evidence.sentences.covering(words, question.words, 3)
-    if not chosen:
+    if not evidence.texts:
         return []
-    # The sentence before the best one often says who "it" or "she" is.
-    selections = [sorted(chosen), range(max(chosen[0] - 1, 0), min(chosen[0] + 2, len(evidence.texts)))]
-    return [(" ".join(evidence.texts[place] for place in selection), hypothesis) for selection in selections]
+    chosen = evidence.sentences.covering(words, question.words, 3) or range(min(3, len(evidence.texts)))
+    if _RECORD.match(evidence.texts[chosen[0]]):
+        return []
+    # Small models do best on one sentence. The one before it often says who "it" or "she" is.
+    selections = {(chosen[0],), tuple(sorted({max(chosen[0] - 1, 0), *chosen}))}
+    return [(" ".join(evidence.texts[place] for place in selection), hypothesis) for selection in sorted(selections)]
 
 
 def entailed_support(claim: Claim, lexical: Support, outputs: list[Logits]) -> Support:
-    """The words and the model each have half the say. Small models miss numbers, so a plain conflict stands."""
+    """The model and the words both have a say. Small models miss numbers, so a plain conflict stands."""
     if not outputs:
         return lexical
     agrees, disagrees = ("contradiction", "entailment") if claim.yes_or_no is False else ("entailment", "contradiction")
-    best = max(map(_probabilities, outputs), key=lambda found: found.get(agrees, 0))
-    if lexical.contradicted:
-        return replace(lexical, level=(lexical.level + CONTRADICTED * best.get(agrees, 0)) / 2)
-    level = (lexical.level + best.get(agrees, 0)) / 2
-    if (against := best.get(disagrees, 0)) > 0.5:
-        return Support(level * 2 * (1 - against), "the model reads the context as contradicting it", contradicted=True)
+    best = max(map(_probabilities, outputs), key=lambda found: found[agrees])
+    entailed = best[agrees] * (CONTRADICTED if lexical.contradicted else 1)
+    level = MODELS_SAY * entailed + (1 - MODELS_SAY) * lexical.level
+    if best[disagrees] > 0.5:
+        return Support(level * 2 * (1 - best[disagrees]), lexical.why or "the model reads a contradiction")
     return replace(lexical, level=level)
 
 
 def _probabilities(logits: Logits) -> dict[str, float]:
-    """At a temperature of 2, since these models are surer than they are right."""
-    odds = {label: math.exp((logit - max(logits.values())) / 2) for label, logit in logits.items()}
+    odds = {label: math.exp((logit - max(logits.values())) / TEMPERATURE) for label, logit in logits.items()}
     return {label: value / sum(odds.values()) for label, value in odds.items()}
