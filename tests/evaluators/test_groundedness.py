@@ -48,6 +48,10 @@ def judge(method, answer, context=POLICY, question=None):
         ("Each driver may make 1 claim.", "Each driver may make one claim.", None),
         ("The Gold plan has an annual limit of 9,000.", PLANS, None),
         ("The Basic plan has an annual limit of $1,500.", json.dumps(PLANS), None),
+        ("The Gold plan has an annual limit of 9,000.", str(PLANS), None),
+        ("The MCB pays the repair bill.", "The Motor Claims Bureau pays the repair bill.", None),
+        ("Fire damage is covered.", "Fire damage is covered and flood damage is not covered.", None),
+        ("There are a few things to remember:\n- Fire damage is covered.", POLICY, None),
         ("Fire is covered.", ["Floods are not covered.", "Fire is covered."], None),
         ("Die Frist beträgt 30 Tage.", "Die Frist für Meldungen beträgt 30 Tage. Hochwasser ist versichert.", None),
         ("Les inondations ne sont pas couvertes.", "Les inondations ne sont pas couvertes par le contrat.", None),
@@ -75,6 +79,10 @@ def test_supported(method, answer, context, question):
         ("Yes.", POLICY, "Do parrots qualify?"),
         ("Fire damage is not covered.", POLICY, None),
         ("Earthquakes are covered.", POLICY, None),
+        ("Flood damage is not covered.", "Flood damage is covered and fire damage is not covered.", None),
+        ("Flood damage is covered.", "Flood damage is no longer covered.", None),
+        ("Floods are covered for:\n- houses", "Floods are not covered for houses.", None),
+        ("The context does not mention fees and the limit is $900.", "The limit is $500.", None),
         ("We repair fences.", POLICY, None),
         ("60 days", "Claims must be filed within 30 days.", None),
         ("60 days", POLICY, DEADLINE),
@@ -142,6 +150,17 @@ def test_one_invented_claim_among_paragraphs_is_found_where_it_stands(method):
     assert invented in found.reason
     assert (faithful.scores["hallucination"], found.scores["hallucination"]) == (0, 1)
     assert found.scores["groundedness"] < faithful.scores["groundedness"] - 0.3
+
+
+def test_a_faithful_answer_in_other_words_keeps_most_of_its_score(method):
+    answer = (
+        "Based on the provided text, damage from fire is covered, while flood damage is excluded.\n\n"
+        "You have thirty days to file your claim, and an appeal gets decided in 60 days or less. "
+        "A water claim carries an excess of $450. Good luck!"
+    )
+    found = judge(method, answer)
+    assert found.scores["hallucination"] == 0
+    assert found.scores["groundedness"] > 0.7
 
 
 @pytest.mark.parametrize("stop", [".", ""])

@@ -25,6 +25,12 @@ CASES = [
         "The boiler is inspected by a registered engineer.",
     ),
     (
+        "When was the clock tower built?",
+        "The clock tower stands by the river. It opened in 1889. Visitors may climb the stairs on Sundays.",
+        "1889",
+        "The clock tower opened in 1889.",
+    ),
+    (
         "Is hail damage covered?",
         "Hail damage is covered. Damage by frost is not. Claims are paid by bank transfer.",
         "Yes",

@@ -26,10 +26,11 @@ _MARKUP = re.compile(
 )
 _TURN = re.compile(
     r"[,;:]?\s(?:but|however|though|although)\b,?|;|[，、]但是?"
-    r"|,(?=\s(?:it|the|my|maybe|probably|perhaps)\b)",
+    r"|,(?=\s(?:it|the|my|maybe|probably|perhaps)\b)|" + known.AND_A_CLAUSE,
     re.IGNORECASE,
 )
 _SMALL_TALK = frozenset(map(stem, known.SMALL_TALK))
+_STATES = re.compile(rf"\d|\b{known.VERB}.*:$")  # a heading with a number, or "Floods are covered for:"
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
 
 
@@ -115,7 +116,7 @@ def find_claims(answer: str, question: Question) -> list[Claim]:
                 continue
             if not (declines and known.REFERRAL.match(wording)):
                 is_heading = _HEADING.fullmatch(answer[start:end].strip()) and claim.yes_or_no is None
-                (headings if is_heading and not re.search(r"\d", wording) else claims).append(claim)
+                (headings if is_heading and not _STATES.search(wording) else claims).append(claim)
     meaningful = [claim for claim in claims if claim.yes_or_no is not None or not _SMALL_TALK.issuperset(claim.words)]
     return meaningful or ([] if declines else claims or headings)
 

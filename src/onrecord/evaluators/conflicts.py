@@ -41,16 +41,18 @@ def is_reversed(claim: Clause, sources: list[Clause]) -> bool:
 
 
 def number_conflict(claim: Clause, question: Question, evidence: Evidence) -> str | None:
-    subject = {word for word in claim.words if not is_number(word)}
-    for number, unit in claim.quantities():
-        holders = [evidence.clauses.entries[place] for place in evidence.clauses.places(number)]
-        units = {found for source in holders for same, found in source.quantities() if same == number}
-        if unit in _UNITS and units and units <= _UNITS - {unit}:
-            return f"the context gives {number} in another unit"
-        about = subject or question.words  # a bare number is about what was asked
-        sources = evidence.clauses.closest(about, question.words)
-        if not (sources and about.issubset(sources[0].words)):  # it may be spread over a sentence
-            sources = evidence.sentences.closest(about, question.words)
+    if not (quantities := claim.quantities()):
+        return None
+    about = {word for word in claim.words if not is_number(word)} or question.words  # a bare number is an answer
+    sources = evidence.clauses.closest(about, question.words)
+    if not (sources and about.issubset(sources[0].words)):  # it may be spread over a sentence
+        sources = evidence.sentences.closest(about, question.words)
+    for number, unit in quantities:
+        if unit in _UNITS:
+            holders = (evidence.clauses.entries[place] for place in evidence.clauses.places(number))
+            units = {found for source in holders for same, found in source.quantities() if same == number}
+            if units and units <= _UNITS - {unit}:
+                return f"the context gives {number} in another unit"
         if sources and all(_counts_otherwise(source, claim, number, unit, about) for source in sources):
             return "the context gives another number"
     return None

@@ -1,9 +1,10 @@
 """A context, indexed so that the places which bear on a claim can be found."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from onrecord.evaluators.sentences import context_sentences
@@ -22,15 +23,15 @@ class Index:
         return self._places.get(word, frozenset())
 
     def holding_most(self, words: Iterable[str]) -> list[int]:
-        counts: Counter[int] = Counter()
-        for word in set(words):
-            counts.update(self.places(word))
+        counts = Counter(chain.from_iterable(map(self.places, set(words))))
         most = max(counts.values(), default=0)
         return sorted(place for place, count in counts.items() if count == most)
 
     def closest(self, words: Iterable[str], asked: Set[str]) -> list[Clause]:
         """Those that hold most of the words, less any that another outdoes on the question's words."""
         tied = [self.entries[place] for place in self.holding_most(words)]
+        if len(tied) < 2:
+            return tied
         shared = [frozenset(asked & set(entry.words)) for entry in tied]
         distinct = set(shared)
         best = {own for own in distinct if not any(own < other for other in distinct)}
@@ -49,14 +50,21 @@ class Index:
 class Evidence:
     def __init__(self, context: Any) -> None:
         self.texts = context_sentences(context)
-        parsed = [clauses(text) for text in self.texts]
-        self.clauses = Index([clause for parts in parsed for clause in parts])
-        self.sentences = self.clauses
-        if any(len(parts) != 1 for parts in parsed):
-            self.sentences = Index([_joined(parts) for parts in parsed])
+
+    @cached_property
+    def _parsed(self) -> list[list[Clause]]:
+        return [clauses(text) for text in self.texts]
+
+    @cached_property
+    def clauses(self) -> Index:
+        return Index([clause for parts in self._parsed for clause in parts])
+
+    @cached_property
+    def sentences(self) -> Index:
+        return Index([_joined(parts) for parts in self._parsed])
 
     def __contains__(self, word: str) -> bool:
-        return bool(self.sentences.places(word))
+        return bool(self.clauses.places(word))
 
     @cached_property
     def _spelled(self) -> list[list[str]]:
@@ -73,6 +81,12 @@ class Evidence:
 
     def quotes(self, text: str) -> bool:
         return f" {' '.join(all_words(text))} " in self._lines
+
+    def spells_out(self, acronym: str) -> bool:
+        if not (acronym.isupper() and acronym.isascii() and 1 < len(acronym) < 7):
+            return False
+        pattern = re.compile(r"[a-z]+ (?:(?:of|and|for|the) )*".join(acronym))
+        return any(map(pattern.search, self.texts))
 
     def has_sentence(self, text: str) -> bool:
         return any(text in sentence and len(sentence) <= len(text) + 4 for sentence in self.texts)  # "- ", "1. "

@@ -15,7 +15,7 @@ from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.support import SUPPORTED, Support, entailed_support, entailment_pairs, lexical_support
 
 LEAST_WORDS = 6  # a shorter claim weighs as this many words: it is a whole assertion all the same
-HALVING = 15  # this many unsupported words halve the score, whatever their share of the answer
+HALVING = 25  # this many unsupported words halve the score, whatever their share of the answer
 
 
 class _Groundedness(Evaluator):
@@ -37,10 +37,10 @@ class _Groundedness(Evaluator):
     def verdict(self, supports: dict[Claim, Support], remark: str = "") -> Verdict:
         if not supports:
             return Verdict(self.both(0.0, False), ASSERTS_NOTHING)
-        sized = [(max(len(claim.words), LEAST_WORDS), support.level) for claim, support in supports.items()]
-        share = sum(size * level for size, level in sized) / sum(size for size, _ in sized)
+        sized = [(max(len(claim.words), LEAST_WORDS), _credit(support.level)) for claim, support in supports.items()]
+        share = sum(size * credit for size, credit in sized) / sum(size for size, _ in sized)
         # One invented fact barely moves a long answer's share, so it is counted too. Squaring spares paraphrase.
-        doubtful_words = sum(size * (1 - level) ** 2 for size, level in sized)
+        doubtful_words = sum(size * (1 - credit) ** 2 for size, credit in sized)
         failed = {claim: support for claim, support in supports.items() if support.level < SUPPORTED}
         lines = [f"Unsupported: {claim.text}" + (f" ({one.why})" if one.why else "") for claim, one in failed.items()]
         return Verdict(
@@ -48,6 +48,11 @@ class _Groundedness(Evaluator):
             "\n".join([*lines, remark]).strip() or None,
             {"unsupported": [asdict(claim) for claim in failed]} if failed else {},
         )
+
+
+def _credit(level: float) -> float:
+    """An S-curve, so that a faithful claim in other words earns nearly as much as a quotation."""
+    return level**2 / (level**2 + (1 - level) ** 2)
 
 
 def _claims(case: Case) -> list[Claim]:
@@ -59,8 +64,12 @@ def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Evidence]:
     supports = {
         claim: lexical_support(claim, question, evidence) for claim in find_claims(as_text(case.output), question)
     }
-    # A yes or no that is then explained stands or falls with its explanation, unless the context contradicts it.
-    explained = {claim: one for claim, one in supports.items() if claim.yes_or_no is None or one.contradicted}
+    # A yes, a no or "The steps are:" stands or falls with what follows it, unless the context contradicts it.
+    explained = {
+        claim: one
+        for claim, one in supports.items()
+        if one.contradicted or (claim.yes_or_no is None and not claim.text.endswith(":"))
+    }
     return explained or supports, question, evidence
 
 

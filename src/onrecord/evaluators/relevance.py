@@ -1,6 +1,7 @@
 """Whether the answer addresses the question. It need not be right."""
 
 import math
+import re
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -15,13 +16,15 @@ from onrecord.evaluators.cross_encoders import TEMPERATURE, CrossEncoded, Logits
 from onrecord.evaluators.evidence import Evidence, Index
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.script import is_latin
-from onrecord.evaluators.words import Clause, all_words, is_number
+from onrecord.evaluators.words import Clause, all_words, content_words, is_number
 
 EVEN_ODDS = -4  # the logit that scores 0.5; a reranker keeps those above 0 for the best few passages
 PLAUSIBLE = 0.55  # a short answer that nothing speaks for or against
 UNLIKELY = 0.25  # one of the wrong kind, or from a part of the context that is about something else
 ASIDE = 0.15  # the most that an answer loses for saying more than was asked, in its own words
 WHOLE = 0.9  # an answer with this share of the context's word pairs is a copy of it
+
+_PRONOUN = re.compile(r"(?:its?|he|his|she|her|they|their|this|these)\b", re.IGNORECASE)
 
 
 class _Answer:
@@ -35,20 +38,23 @@ class _Answer:
         self.is_short = len(self.words) <= SHORT
         self.evidence = Evidence(case.context)
         self.copied = self._copied(as_text(case.context).strip())
-        self.source = self._source()
+        self.source = self._source() if len(self.claims) <= 2 else ""  # a longer answer speaks for itself
 
     def _copied(self, context: str) -> float:
         if context and context in self.text:
             return 1.0
+        if 3 * len(self.text) < len(context):  # too little of it to matter
+            return 0.0
         pairs = self.evidence.word_pairs
         return len(pairs.intersection(pairwise(all_words(self.text)))) / len(pairs) if pairs else 0.0
 
-    def _source(self) -> int | None:
+    def _source(self) -> str:
         words, sentences = self.new_words or self.words, self.evidence.sentences
         for place in sentences.covering(words, self.question.words, 1):
             if 3 * len(words.intersection(sentences.entries[place].words)) >= 2 * len(words):
-                return place
-        return None
+                refers_back = place > 0 and _PRONOUN.match(self.evidence.texts[place])
+                return " ".join(self.evidence.texts[place - bool(refers_back) : place + 1])
+        return ""
 
     def settled(self) -> tuple[float, str | None] | None:
         """The score and reason, where the form of the answer is enough to give them."""
@@ -70,17 +76,16 @@ class _Answer:
 
     def overlap(self) -> float:
         """The root of the share of the question's words that it takes up, since few good answers take up all."""
-        source = self.evidence.sentences.entries[self.source].words if self.source is not None else []
         asked = self.question.words
-        return math.sqrt(len(asked & {*self.words, *source}) / len(asked)) if asked else PLAUSIBLE
+        return math.sqrt(len(asked & {*self.words, *content_words(self.source)}) / len(asked)) if asked else PLAUSIBLE
 
     def result(self, addressed: float) -> tuple[float, str | None]:
         if self.copied >= WHOLE and len(self.evidence.texts) > 1:
-            return addressed * (1 - self._padding()) / 2, "The answer copies the whole context."
+            return addressed * (1 - self._padding()) ** 2 / 2, "The answer copies the whole context."
         if not self.is_short:
             focus = 1 - max(ASIDE, self.copied**2) * self._padding()
             return addressed * min(focus, WHOLE if self.copied >= WHOLE else 1), None
-        if self.source is not None:
+        if self.source:
             return max(addressed, UNLIKELY), None
         length = sum(len(all_words(claim.proposition)) for claim in self.claims)
         is_phrase = length <= (SHORT + 2 if any(map(is_number, self.words)) else SHORT)  # "up to 52 miles an hour"
@@ -104,8 +109,8 @@ class _Answer:
             if len(parts[-1]) > 600:
                 parts.append("")
             parts[-1] = f"{parts[-1]} {claim.wording}".strip()
-        if self.source is not None:
-            parts.append(self.evidence.texts[self.source])
+        if self.source:
+            parts.append(self.source)
         return [(self.question.text, part) for part in parts]
 
 

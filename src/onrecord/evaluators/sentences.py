@@ -1,11 +1,13 @@
 """Text, and contexts of any shape, cut into sentences."""
 
+import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from onrecord.domain.values import as_text, decode
+from onrecord.domain.errors import BadInput
+from onrecord.domain.values import as_text, decode, encode
 
 LONGEST = 600  # characters; text that runs on is cut, so that a model can read all of it
 
@@ -49,15 +51,14 @@ def context_sentences(context: Any) -> list[str]:
 def passages(value: Any, label: str = "") -> Iterator[str]:
     """A context as plain text. In JSON, a record's short fields make one line, with their keys as words."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            value = decode(value)
+        value = _parsed(value.strip())
     if isinstance(value, list | tuple):
         for item in value:
             yield from passages(item, label)
     elif isinstance(value, dict):
         short: list[str] = []
         for key, item in value.items():
-            spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z][a-z])", " ", str(key))
+            spaced = re.sub(r"_|(?<=[a-z]{3})(?=[A-Z][a-z]{2})", " ", str(key))
             lines = passages(item, f"{label} {spaced}".strip())
             if isinstance(item, dict | list | tuple) or len(as_text(item)) > 60:
                 yield from lines
@@ -68,3 +69,13 @@ def passages(value: Any, label: str = "") -> Iterator[str]:
         yield f"{label}: {'yes' if value else 'no'}"
     elif value is not None:
         yield f"{label}: {as_text(value)}" if label else as_text(value)
+
+
+def _parsed(text: str) -> Any:
+    """JSON, or a record as Python prints it, which is how many end up in a cell."""
+    with suppress(ValueError, RecursionError):
+        return decode(text)
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, BadInput):
+        if text.startswith(("{'", "['", "[{'")):
+            return decode(encode(ast.literal_eval(text)))
+    return text

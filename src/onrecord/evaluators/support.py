@@ -15,7 +15,7 @@ from onrecord.evaluators.words import Clause, all_words, names
 SUPPORTED = 0.5  # a claim with less support than this is a hallucination
 CONTRADICTED = 0.25  # the share of its support that a claim keeps when a number or a negation is wrong
 NAME_MISSING = 0.45  # the share that it keeps when the context lacks a name in it
-REWORDED = 0.75  # the share that it keeps when its words are all there, but no two side by side
+REWORDED = 0.45  # words that the context has, but not side by side, count half above this share
 REPEATED = 0.25  # the weight of a word that only repeats an open question
 MODELS_SAY = 0.4  # the weight of entailment, against that of the words
 
@@ -48,11 +48,12 @@ def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Sup
     if _FIRST_PERSON.search(claim.wording) and not evidence.quotes(claim.wording):  # an opinion
         missing += 1
     quoted = fmean([pair in evidence.word_pairs for pair in pairwise(all_words(claim.proposition))] or [1])
-    level = found / (found + missing) * (REWORDED + (1 - REWORDED) * quoted)
+    share = found / (found + missing)
+    level = share - (1 - quoted) * max(share - REWORDED, 0) / 2
     if conflict := find_conflict(claim, question, evidence):
         return Support(level * CONTRADICTED, conflict, contradicted=True)
     for word, written in names(claim.wording).items() if missing else ():
-        if word not in evidence and word not in question.words:
+        if word in claim.words and not (word in evidence or word in question.words or evidence.spells_out(written)):
             return Support(level * NAME_MISSING, f"the context does not mention {written}")
     return Support(level)
 

@@ -29,6 +29,8 @@ FUNCTION_WORDS = _words("""
 FRAMING_WORDS = _words("""
     according based provided given passage passages context text article document documents source sources
     information mentioned mentions says stated states answer question asked summary following note
+    mention discusses describes highlights explains notes noted suggests indicates concludes emphasizes
+    including various provides
 """)
 
 # Beside real claims, a sentence of nothing but these is small talk: "That's right!"
@@ -71,6 +73,8 @@ YES = _words("yes yeah yep ja oui sí si sim да 是 是的 对 可以 はい �
 NO = _words("no nope nein non não nee нет 不 否 不是 不可以 いいえ 아니요 لا नहीं")
 
 AUXILIARIES = _words("am is are was were do does did have has had can could may might must shall should will would")
+VERB = rf"(?:{'|'.join(sorted(AUXILIARIES))}|cannot)(?:n't)?\b"
+AND_A_CLAUSE = rf" and (?=(?:\w+ ){{0,4}}{VERB})"
 QUESTION_WORDS = _words("what which who whom whose when where why how")
 ALTERNATIVES = _words("or oder ou o или 还 或")
 ASKS_FOR_A_NUMBER = re.compile(r"\b(?:how (?:many|much|old)|(?:what|which) (?:year|percentage))\b", re.IGNORECASE)
@@ -95,6 +99,7 @@ MONTHS = "january february march april may june july august september october no
 _SOURCE = r"(?:context|passages?|text|documents?|articles?|sources?|information|excerpts?|data)"
 DECLINING = re.compile(
     rf"""
+    (?<![a-z])(?:
       \bwe\ (?:do\ not|don'?t|can\ ?not|can'?t)\ (?:know|answer|say|tell|determine)
     | \bi(?:'m|\ am)?\ (?:really\ |simply\ )?
       (?:do\ not|don'?t|can\ ?not|can'?t|could\ not|couldn't|won't|will\ not
@@ -116,7 +121,7 @@ DECLINING = re.compile(
           |can(?:not|'t)\ (?:say|answer|tell)|not\ (?:stated|mentioned|specified))\W*$
     | \bich\ wei(?:ß|ss)\ (?:es\ |das\ )?nicht | \bwei(?:ß|ss)\ ich\ nicht
     | \bje\ ne\ (?:sais|peux)\ pas | \bno\ (?:lo\ )?sé
-    | \bno\ puedo\ responder | \bnão\ sei | \bnon\ lo\ so | \bik\ weet\ het\ niet | \bне\ знаю
+    | \bno\ puedo\ responder | \bnão\ sei | \bnon\ lo\ so | \bik\ weet\ het\ niet | \bне\ знаю )
     | 不知道 | 无法回答 | 無法回答 | 无法确定 | [わ分]かりません | 答えできません
     | 모르겠 | 모릅니다 | لا\ أعرف
     """,
@@ -128,9 +133,10 @@ COURTESY = re.compile(
          |unfortunately|thanks|thank\ you|(?:good|great)\ question|as\ an\ ai(?:\ \w+){0,2}
          |(?:es\ )?tut\ mir\ leid|désolée?|lo\ siento|抱歉|对不起)\W*$
     | (?:(?:i\ )?hope\ th(?:is|at)|(?:please\ )?let\ me\ know|(?:please\ )?feel\ free\ to\ (?:ask|reach|let)
+         |enjoy(?=(?:\ \w+){0,2}\W*$)|good\ luck
          |thanks?\ (?:you\ )?for|would\ you\ like|is\ there\ anything
          |(?:could|can)\ you\ (?:please|clarify|provide)|please\ (?:provide|clarify|rephrase))
-      \b[^\d,;:]*$
+      \b[^\d,;:]{0,80}$
     | if\ you\ (?:have|need)\ (?:\w+\ ){0,2}(?:questions|help|assistance)\b\D{0,60}$
     | (?:\w+,\ )?here(?:'s|\ is|\ are)\ .*:\W*$
     )""",

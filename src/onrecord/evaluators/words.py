@@ -16,6 +16,7 @@ _DOUBLED = re.compile(r"(?<=\w\w)([^\W\d])\1$")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|sind|nicht|wird|werden|eine?|für)\b")
 
 _COUNTRY = re.compile(r"U(?<!\wU)(?:S\b|\.S\.)")  # which is not "us"
+_TWO_CLAUSES = re.compile(rf"(\b{known.VERB}[^;,]{{0,80}}?){known.AND_A_CLAUSE}")
 _BREAK, _NOT, _NOT_THE_LAST = "<break", "<not", "<not the last"  # and "<dollar" after an amount
 
 
@@ -83,6 +84,8 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 def clauses(sentence: str) -> list[Clause]:
     sentence = _COUNTRY.sub("USA", plain(sentence)).casefold()
+    if "not" in sentence or "n't" in sentence:  # "fire is covered and flood is not"
+        sentence = _TWO_CLAUSES.sub(r"\1; ", sentence)
     found = [clause := Clause()]
     negating = False
     for token in [*_patterns()[0].findall(sentence), ";"]:
@@ -91,7 +94,7 @@ def clauses(sentence: str) -> list[Clause]:
                 clause.words.append(word)
                 if negating:
                     clause.negated.add(word)
-                    negating = False
+                    negating = token.endswith("ly") or token in ("longer", "always", "ever")  # "not usually paid"
             elif word == _NOT:
                 negating = not negating
             elif word == _NOT_THE_LAST:
