@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from onrecord import Workspace
 from onrecord.runtime import calling
+from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import right
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
@@ -49,3 +50,12 @@ def workspace(request):
 def server():
     with ModelServer(right) as started:
         yield started
+
+
+@pytest.fixture
+def claims(workspace, server):
+    """The claims application, in March, with a model that denies."""
+    server.script = lambda request: "deny"
+    register_model(workspace, server)
+    set_world(workspace, "march")
+    return load_app(CLAIMS)

@@ -4,19 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from onrecord.domain.cases import Case
-    from onrecord.domain.errors import BadInput, OnrecordError
-    from onrecord.operations.listener import Listener
-    from onrecord.workspace import Workspace
-
-__all__ = ["BadInput", "Case", "Listener", "OnrecordError", "Workspace"]
+    from onrecord.domain.cases import Case as Case
+    from onrecord.domain.errors import BadInput as BadInput
+    from onrecord.domain.errors import ModelError as ModelError
+    from onrecord.domain.errors import OnrecordError as OnrecordError
+    from onrecord.operations.listener import Listener as Listener
+    from onrecord.sdk.assets import acomplete as acomplete
+    from onrecord.sdk.assets import artifact as artifact
+    from onrecord.sdk.assets import complete as complete
+    from onrecord.sdk.assets import policy as policy
+    from onrecord.sdk.assets import prompt as prompt
+    from onrecord.sdk.assets import state as state
+    from onrecord.sdk.http import async_http_client as async_http_client
+    from onrecord.sdk.http import http_client as http_client
+    from onrecord.sdk.tools import tool as tool
+    from onrecord.sdk.workflows import workflow as workflow
+    from onrecord.workspace import Workspace as Workspace
 
 # Imported on first use, so that `onrecord --help` loads none of it.
 _HOMES = {
-    "BadInput": "domain.errors",
     "Case": "domain.cases",
+    **dict.fromkeys(["BadInput", "ModelError", "OnrecordError"], "domain.errors"),
     "Listener": "operations.listener",
-    "OnrecordError": "domain.errors",
+    **dict.fromkeys(["acomplete", "artifact", "complete", "policy", "prompt", "state"], "sdk.assets"),
+    **dict.fromkeys(["async_http_client", "http_client"], "sdk.http"),
+    "tool": "sdk.tools",
+    "workflow": "sdk.workflows",
     "Workspace": "workspace",
 }
 
@@ -24,4 +37,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'onrecord' has no attribute {name!r}")
-    return getattr(import_module(f"onrecord.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"onrecord.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

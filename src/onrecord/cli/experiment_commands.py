@@ -64,12 +64,6 @@ def draft(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> 
     return Answer(session.workspace.draft(file))
 
 
-@command("retry")
-def retry(session: Session, record: Id, budget_usd: Budget = None, concurrency: Concurrency = None) -> Answer:
-    """Continue interrupted work under the same id."""
-    return outcome(session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency))
-
-
 @command("cancel")
 def cancel(session: Session, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None) -> Answer:
     """End a running experiment as FAILED."""

@@ -1,4 +1,4 @@
-"""Immutable versions of prompts, models, datasets, policies, evaluators and code."""
+"""Immutable versions of prompts, models, datasets, policies, evaluators, code and artifacts."""
 
 import re
 from typing import Any, Literal
@@ -7,7 +7,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record, check_name
 
-AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code"]
+AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code", "artifact"]
 
 
 class Pin(Frozen):
@@ -31,7 +31,7 @@ class Asset(Record):
     kind: AssetKind
     name: str
     version: int
-    digest: str | None  # None for a dataset: a plain digest would give up an erased row
+    digest: str | None  # None for a dataset or artifact: a plain digest would give up what was erased
     spec: dict[str, Any]
 
     @property

@@ -20,6 +20,10 @@ class Forbidden(BadInput):
     """The record's state does not allow the operation."""
 
 
+class ModelError(OnrecordError):
+    """A model gave no answer."""
+
+
 class Conflict(OnrecordError):
     """Another writer got there first. Nothing was changed."""
 

@@ -25,7 +25,7 @@ def digest_of_settings(settings: dict[str, Any]) -> str:
 class Configuration(Frozen):
     """What ran and the versions that it used. Many executions share one."""
 
-    adapter: Literal["prompt", "column", "workflow"]
+    adapter: Literal["prompt", "column", "workflow", "trace"]
     column: str | None = None
     code: Pin | None = None
     packages: dict[str, str] = Field(default_factory=dict)
@@ -56,6 +56,13 @@ class Configuration(Frozen):
         return digest(rfc8785.dumps(fields))
 
 
+class Site(Frozen):
+    """Where a workflow's code stood, and the folder that it ran in. Neither is part of any hash."""
+
+    root: str
+    folder: str
+
+
 class Setup(Record):
     """A stored configuration, with the evaluators that score its executions."""
 
@@ -63,6 +70,7 @@ class Setup(Record):
 
     configuration: Configuration
     evaluators: list[Pin]
+    site: Site | None = None
     configuration_hash: str
 
 
@@ -99,6 +107,7 @@ class WorkflowExecution(Record):
     reused: bool = False
     exhausted_passes: int = 0  # in which its transient failures outlasted the back-off while others succeeded
     lacking: list[str] = Field(default_factory=list)  # what keeps it from being replayed
+    strays: list[str] = Field(default_factory=list)  # what it did outside any tool, which a replay refuses
 
     @property
     def sealed(self) -> bool:
@@ -128,6 +137,22 @@ class Step:
     usage: dict[str, int] | None = None
     price: dict[str, float | None] | None = None
     cost_usd: float | None = None
+    earlier_tries: list[dict[str, Any]] | None = None
+    read_only: bool | None = None
+    within: str | None = None  # the tool or state that made this call
+    types: Any = None  # the Python types in a tool's response
+    raised: Any = None
+    lost: str | None = None  # the part of a tool's response that could not be recorded
+
+    @property
+    def transient(self) -> bool:
+        """It came to nothing, and whatever came of asking again is another step."""
+        return self.cause not in (None, "bad_request", "unknown_model", "refused", "empty", "exception")
+
+    @property
+    def decisive(self) -> bool:
+        """Whether the workflow's own code saw its result, so that a replay has it too."""
+        return not self.transient and not self.within
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None or name == "request"}

@@ -85,6 +85,21 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def subjects_in(value: Any) -> list[str]:
+    return [as_text(one).strip() for one in (value if isinstance(value, list) else [value]) if not is_blank(one)]
+
+
+def canonical(value: Any) -> bytes:
+    """The same bytes for equal values, whatever the order of their keys."""
+    return encode(_keys_sorted(value))
+
+
+def _keys_sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _keys_sorted(value[key]) for key in sorted(value)}
+    return [_keys_sorted(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def digest(data: bytes) -> str:
     return "sha256:" + hashlib.sha256(data).hexdigest()
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from onrecord.domain.errors import BadInput
+from onrecord.domain.executions import Site
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.limits import MAX_CANDIDATES
 from onrecord.domain.record import check_name
 from onrecord.operations.design import CandidateDesign, Design, Part
 from onrecord.operations.parts import Parts
 from onrecord.operations.preflight import check_candidate, check_criteria, metrics_of
+from onrecord.operations.workflow_binding import bind_workflow, check_arguments, check_variation, describe_workflow
 from onrecord.readers.experiment_file import CandidateEntry, DatasetEntry, ExperimentFile, at, parse
 from onrecord.readers.yaml_values import Place
 
@@ -46,6 +48,7 @@ def bind(parts: Parts) -> Design:
         design.candidates.append(bind_candidate(parts, design, entry, place))
     if design.candidates:  # a draft may get them later
         with at(document):
+            check_variation(design.candidates)
             check_criteria(design)
     return design
 
@@ -83,11 +86,17 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
     name = entry.name or "/".join(filter(None, [entry.prompt, entry.model])) or entry.output or entry.workflow or ""
     with at(parts.document, *place):
         candidate = CandidateDesign(name, "prompt", design.dataset, design.evaluators, metadata=entry.metadata)
+        required: list[str] = []
         if entry.output is not None:
             _refuse_unused(entry, "`output`", "prompt", "model", "workflow", "prompts", "models", "policies", "params")
             candidate.adapter, candidate.column = "column", entry.output
+        elif entry.workflow is not None:
+            source = parts.source(entry.workflow)
+            site = Site(root=str(source.root), folder=str(parts.path("").absolute()))
+            bind_workflow(parts, candidate, source, site, entry)
+            required = describe_workflow(parts, source, site)["required"]
         else:
-            _refuse_unused(entry, "no `workflow`", "prompts", "models", "policies", "workflow")
+            _refuse_unused(entry, "no `workflow`", "prompts", "models", "policies")
             if entry.prompt is None or entry.model is None:
                 raise BadInput("A candidate needs `prompt` and `model`, or `workflow`, or `output`.")
             candidate.prompts = {"": parts.named("prompt", entry.prompt)}
@@ -102,6 +111,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
                 candidate.dataset = parts.dataset(entry.dataset, design.dataset.roles, own_name, optional_columns=True)
         if entry.evaluators:
             candidate.evaluators = _evaluators(parts, entry.evaluators, (*place, "evaluators"))
+        check_arguments(required, candidate.dataset or design.dataset)
         check_candidate(parts.store, candidate, parts.listener)
     return candidate
 

@@ -3,15 +3,17 @@
 from typing import Any
 
 from onrecord.analysis.comparison import field_changes
+from onrecord.analysis.replays import first_difference
 from onrecord.analysis.statistics import tidy
 from onrecord.domain.assets import Pin
 from onrecord.domain.comparisons import Comparison, MetricChange
 from onrecord.domain.errors import Forbidden
-from onrecord.domain.executions import EvaluationResult, Setup, Step, WorkflowExecution
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY, Metric
-from onrecord.domain.values import encode
+from onrecord.domain.values import canonical
 from onrecord.operations.design import StoredParts
+from onrecord.operations.replay_execution import steps_in
 from onrecord.store.store import Store
 
 
@@ -49,10 +51,6 @@ def results_of(store: Store, execution_id: str) -> list[EvaluationResult]:
     return list(store.find(EvaluationResult, execution_id=execution_id, check_for=""))
 
 
-def steps_of(store: Store, execution_id: str) -> list[Step]:
-    return [Step(**piece.value) for piece in store.pieces(execution_id, "step") if not piece.erased]
-
-
 def compare_executions(
     store: Store,
     a: WorkflowExecution,
@@ -74,8 +72,8 @@ def compare_executions(
         _change(Metric(name=name, direction="lower"), getattr(a, name), getattr(b, name)) for name in (LATENCY, COST)
     ]
     summaries = [store.value(one.id, "summary") or {} for one in (a, b)]
-    outputs = [encode([summary.get("output"), summary.get("error")]) for summary in summaries]
-    seen = [[piece.data for piece in store.seen(one.saw)] for one in (a, b)]
+    outputs = [canonical([summary.get("output"), summary.get("error")]) for summary in summaries]
+    seen = [[piece.data for piece in store.seen(one.saw) if piece.slot != "start"] for one in (a, b)]
     return store.new(
         Comparison,
         a=a.id,
@@ -84,28 +82,8 @@ def compare_executions(
         metrics=changes,
         output_changed=outputs[0] != outputs[1],
         input_changed=seen[0] != seen[1],
-        first_differing_step=first_difference(steps_of(store, a.id), steps_of(store, b.id)),
+        first_differing_step=first_difference(*(steps_in(store.pieces(one.id, "step")) for one in (a, b))),
     )
-
-
-def first_difference(a: list[Step], b: list[Step]) -> int | None:
-    """A model's answer is its text: the id and time in its response differ on every call."""
-
-    def essence(step: Step) -> bytes:
-        return encode(
-            [
-                step.kind,
-                step.name,
-                step.request,
-                step.text if step.kind == "model" else step.response,
-                step.cause,
-            ]
-        )
-
-    for index, (left, right) in enumerate(zip(a, b, strict=False)):
-        if essence(left) != essence(right):
-            return index
-    return None if len(a) == len(b) else min(len(a), len(b))
 
 
 def _score_change(name: str, results_a: list[EvaluationResult], results_b: list[EvaluationResult]) -> MetricChange:

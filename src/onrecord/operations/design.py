@@ -7,12 +7,12 @@ from typing import Any, Literal
 from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles, Row
-from onrecord.domain.executions import Configuration, Setup
+from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, RunOptions
 from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.prompts import Prompt
 from onrecord.readers.datasets import Dataset
-from onrecord.runtime.executor import Adapter, ColumnAdapter, PromptAdapter
+from onrecord.runtime.executor import Adapter, ColumnAdapter, PromptAdapter, WorkflowAdapter
 from onrecord.store.assets import dataset_rows, put_asset, put_dataset, put_setup
 from onrecord.store.store import Store
 
@@ -51,7 +51,7 @@ class Part:
 @dataclass(eq=False)
 class CandidateDesign:
     name: str
-    adapter: Literal["prompt", "column", "workflow"]
+    adapter: Literal["prompt", "column", "workflow", "trace"]
     dataset: Part | None
     evaluators: list[Part]
     column: str | None = None
@@ -62,10 +62,13 @@ class CandidateDesign:
     models: dict[str, Part] = field(default_factory=dict)
     policies: dict[str, Part] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
+    site: Site | None = None
 
     def build(self) -> Adapter:
         if self.column is not None:
             return ColumnAdapter(self.column)
+        if self.code and self.site:
+            return WorkflowAdapter(self.code.spec, self.site)
         assert self.dataset
         return PromptAdapter(Prompt(self.prompts[""].spec["messages"]), self.model(""), self.dataset.roles)
 
@@ -88,7 +91,7 @@ class CandidateDesign:
             policies=pins(self.policies),
             dataset=self.dataset.save(store).pin if self.dataset else None,
         )
-        return put_setup(store, configuration, [part.save(store).pin for part in self.evaluators])
+        return put_setup(store, configuration, [part.save(store).pin for part in self.evaluators], self.site)
 
 
 @dataclass(eq=False)
@@ -132,6 +135,7 @@ class StoredParts:
             models={key: self[pin.id] for key, pin in frozen.models.items()},
             policies={key: self[pin.id] for key, pin in frozen.policies.items()},
             metadata=metadata or {},
+            site=setup.site,
         )
 
     def of_candidate(self, candidate: ExperimentCandidate) -> CandidateDesign:

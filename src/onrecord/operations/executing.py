@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 from sqlalchemy import select
 
@@ -14,20 +14,23 @@ from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import timestamp
+from onrecord.domain.values import subjects_in
 from onrecord.operations.design import StoredParts
 from onrecord.operations.lifecycle import close_run, matching_of, runs_of, tally
 from onrecord.operations.listener import Listener, Progress
 from onrecord.operations.planning import Matching
+from onrecord.operations.replay_execution import derived_journal, evidence_of, lacking_in
 from onrecord.operations.reuse import EarlierAnswers
 from onrecord.runtime.calling import Blocked, Caller, Exhausted, Unfinished, target_of
 from onrecord.runtime.concurrency import work_through
-from onrecord.runtime.executor import Adapter
-from onrecord.runtime.sealing import Result, Summary, seal
-from onrecord.store.assets import dataset_rows, roles_of, subjects_in
+from onrecord.runtime.executor import Adapter, PromptAdapter, WorkflowAdapter, result_of, start_of
+from onrecord.runtime.journal import Journal, Result, Summary
+from onrecord.runtime.workflows.director import Director, tape_of
+from onrecord.runtime.workflows.host import CannotLoad, Hosts
+from onrecord.store.assets import dataset_rows, roles_of
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
-from onrecord.store.writing import Write
 
 _executions = TABLES[WorkflowExecution]
 _REJECTIONS = ("bad_request", "unknown_model")
@@ -46,6 +49,7 @@ class Lane:
     done: bytearray  # by case and repeat
     begun: dict[int, str]  # executions that an earlier pass left unfinished
     succeeded: int
+    left: int
     rejected: int = 0
     stopped: bool = False
     # Until a request is accepted they go one at a time, so that a bad set-up costs a few calls.
@@ -64,10 +68,16 @@ class Unit:
 
 class Pass:
     def __init__(
-        self, store: Store, experiment: Experiment, caller: Caller, commits: GroupCommit, listener: Listener
+        self,
+        store: Store,
+        experiment: Experiment,
+        caller: Caller,
+        commits: GroupCommit,
+        hosts: Hosts,
+        listener: Listener,
     ) -> None:
         self.store, self.experiment, self.caller = store, experiment, caller
-        self.commits, self.listener = commits, listener
+        self.commits, self.hosts, self.listener = commits, hosts, listener
         self.parts = StoredParts(store)
         self.earlier = EarlierAnswers(store, caller.options.reuse)
         self.unfinished: dict[str, None] = {}  # why work is left, each reason once
@@ -75,7 +85,7 @@ class Pass:
         self.lanes = [self._lane(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
         datasets = {lane.dataset.id: lane.dataset for lane in self.lanes}
         self._case_ids = {key: list(case_ids(dataset_rows(store, one), roles_of(one))) for key, one in datasets.items()}
-        self._exhausted: list[tuple[Lane, WorkflowExecution, Summary, Exhausted]] = []
+        self._exhausted: list[tuple[Lane, Journal, Exhausted]] = []
         self._priced = caller.budget.spent > 0
 
     async def run(self) -> None:
@@ -109,6 +119,7 @@ class Pass:
             done,
             begun,
             so_far.succeeded,
+            len(done) - sum(done),
         )
 
     def _units(self) -> Iterator[Unit]:
@@ -148,91 +159,124 @@ class Pass:
         lane = unit.lane
         if lane.stopped:
             return
-        execution, summary = self._open(unit)
-        attempts_before = len(summary.attempts)
-
-        async def ask(model: Model, body: bytes) -> Step:
-            earlier = self.earlier.find(target_of(model), body, unit.repeat, lane.candidate.name, unit.case)
-            return earlier or await self.caller.call(
-                model, body, summary.attempts, suspect=execution.exhausted_passes > 0
-            )
-
+        journal = self._open(unit)
+        attempts_before = len(journal.summary.attempts)
         try:
-            if unit.row.erased:
-                result = Result(cause="erased", error="The case was erased.")
-            else:
-                result = await lane.adapter.execute(unit.row.value, ask)
+            result = await self._result(unit, journal)
         except (Unfinished, asyncio.CancelledError) as stop:
             lane.stopped, lane.proven = lane.stopped or isinstance(stop, Blocked), True
-            if len(summary.attempts) > attempts_before:
-                saved = await self.commits.commit(Write("execution.interrupted", execution, [summary.content()]))
+            if len(journal.summary.attempts) > attempts_before:
+                saved = await self.commits.commit(journal.write("execution.interrupted"))
                 if saved and isinstance(stop, Exhausted):
-                    self._exhausted.append((lane, cast(WorkflowExecution, saved), summary, stop))
+                    journal.execution = cast(WorkflowExecution, saved)
+                    self._exhausted.append((lane, journal, stop))
             if isinstance(stop, asyncio.CancelledError):
                 raise
             if isinstance(stop, Blocked):
                 self.unfinished[str(stop)] = None
             return
-        await self._seal(lane, execution, summary, result)
-        if result.cause not in _REJECTIONS or lane.succeeded:
+        await self._seal(lane, journal, result)
+        if result.cause == "not_allowed":
+            await self._fail_run(lane, result.error or "")
+        elif result.cause not in _REJECTIONS or lane.succeeded:
             lane.proven = True
         elif not lane.proven:
             await self._count_rejection(lane, result)
 
-    def _open(self, unit: Unit) -> tuple[WorkflowExecution, Summary]:
+    def _open(self, unit: Unit) -> Journal:
         lane, position = unit.lane, unit.lane.matching.rows[unit.case]
         if begun := lane.begun.get(unit.case * self.experiment.repeats + unit.repeat):
-            return self.store.get(WorkflowExecution, begun), Summary.read(self.store.value(begun, "summary"))
+            return Journal.reopen(self.store, self.store.get(WorkflowExecution, begun))
+        code = lane.setup.configuration.code
+        place: dict[str, Any] = {
+            "origin": self.experiment.origin,
+            "workflow": code.name if code else None,
+            "experiment_id": self.experiment.id,
+            "run_id": lane.run.id,
+            "case_number": unit.case,
+            "repeat": unit.repeat,
+        }
+        if self.experiment.origin == "backtest":
+            source = self.store.get(WorkflowExecution, unit.row.value["id"])
+            return derived_journal(self.store, source, lane.setup, saw=source.saw[:2], **place)
+        row = ContentRef(owner=lane.dataset.id, position=position, commitment=unit.row.commitment.hex())
         execution = self.store.new(
             WorkflowExecution,
-            origin=self.experiment.origin,
             setup_id=lane.setup.id,
-            saw=[ContentRef(owner=lane.dataset.id, position=position, commitment=unit.row.commitment.hex())],
+            saw=[row],
             judged_by=unit.judged_by,
-            experiment_id=self.experiment.id,
-            run_id=lane.run.id,
-            case_number=unit.case,
-            repeat=unit.repeat,
             started_at=timestamp(),
+            **place,
         )
-        if unit.row.erased:
-            return execution, Summary()
-        subject = roles_of(lane.dataset).get("subject")
-        subjects = subjects_in(unit.row.value.get(subject)) if subject else []
-        return execution, Summary(self._case_ids[lane.dataset.id][position], subjects)
+        summary = Summary(of_workflow=code is not None)
+        if not unit.row.erased:
+            subject = roles_of(lane.dataset).get("subject")
+            summary.case_id = self._case_ids[lane.dataset.id][position]
+            summary.subjects = subjects_in(unit.row.value.get(subject)) if subject else []
+        return Journal(execution, lane.setup, summary)
 
-    async def _seal(self, lane: Lane, execution: WorkflowExecution, summary: Summary, result: Result) -> None:
-        await self.commits.commit(seal(execution, lane.setup, summary, result))
-        lane.succeeded += not result.cause
+    async def _result(self, unit: Unit, journal: Journal) -> Result:
+        adapter, execution = unit.lane.adapter, journal.execution
+
+        async def ask(model: Model, body: bytes) -> Step:
+            if earlier := self.earlier.find(target_of(model), body, unit.repeat, unit.lane.candidate.name, unit.case):
+                return earlier
+            if isinstance(adapter, WorkflowAdapter):
+                return await self.caller.ask(model, body, suspect=execution.exhausted_passes > 0)
+            return await self.caller.call(model, body, journal.summary.attempts, suspect=execution.exhausted_passes > 0)
+
+        if unit.row.erased:
+            return Result(cause="erased", error="The case was erased.")
+        if not isinstance(adapter, WorkflowAdapter):
+            return await adapter.execute(journal, unit.row.value, ask)
+        if execution.source_execution_id:
+            source = self.store.get(WorkflowExecution, execution.source_execution_id)
+            saw = evidence_of(self.store, source)
+            if lacking := lacking_in(source, saw):
+                return Result(cause="not_replayable", error=" ".join(lacking))
+        elif execution.revision:
+            saw = self.store.seen(execution.saw[:2])
+        else:
+            saw = [unit.row, Content.of("start", start_of())]
+            journal.see("start", saw[1].value)
+        try:
+            return await adapter.run(
+                self.hosts, Director(self.store, journal, self.experiment.origin, ask, tape_of(saw)), saw
+            )
+        except CannotLoad as error:
+            raise Blocked(str(error)) from None
+
+    async def _seal(self, lane: Lane, journal: Journal, result: Result) -> None:
+        await self.commits.commit(journal.seal(result))
+        lane.succeeded, lane.left = lane.succeeded + (not result.cause), lane.left - 1
         self.done, self.failed = self.done + 1, self.failed + bool(result.cause)
-        self._priced = self._priced or any(step.price for step in result.steps)
+        self._priced = self._priced or any(step.price for step in journal.steps)
         self._report()
 
     async def _count_rejection(self, lane: Lane, result: Result) -> None:
         """A run fails early once it is plain that the set-up is at fault, not a few long cases."""
         lane.rejected += 1
-        names_setting = result.cause == "unknown_model" or any(
-            name in (result.error or "") for name in lane.adapter.declared
-        )
+        declared = lane.adapter.model.params if isinstance(lane.adapter, PromptAdapter) else {}
+        names_setting = result.cause == "unknown_model" or any(name in (result.error or "") for name in declared)
         enough = 3 if names_setting else min(20, max(3, int(self.experiment.ranking.max_missing * len(lane.done)) + 1))
         if lane.rejected >= enough:
-            lane.stopped = True
-            reason = f"Its first {lane.rejected} requests were all refused: {result.error}"
+            await self._fail_run(lane, f"Its first {lane.rejected} requests were all refused: {result.error}")
+
+    async def _fail_run(self, lane: Lane, reason: str) -> None:
+        if not lane.stopped:
+            lane.stopped, self.total = True, self.total - lane.left
             await self.commits.commit(close_run(self.store, lane.run, reason))
-            self.total -= len(lane.done) - sum(lane.done) - lane.rejected
 
     async def _judge_exhausted(self) -> None:
         """A case that outlasts the back-off in two passes, while others succeed, is itself at fault."""
         left = []
-        for lane, execution, summary, stop in self._exhausted:
+        for lane, journal, stop in self._exhausted:
             if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
-                execution = execution.model_copy(update={"exhausted_passes": execution.exhausted_passes + 1})
-                if execution.exhausted_passes == 2:
-                    await self._seal(
-                        lane, execution, summary, Result(None, stop.step.cause, stop.step.error, [stop.step])
-                    )
+                journal.changes["exhausted_passes"] = passes = journal.execution.exhausted_passes + 1
+                if passes == 2:
+                    await self._seal(lane, journal, result_of(journal.step(stop.step)))
                     continue
-                await self.commits.commit(Write("execution.exhausted", execution))
+                await self.commits.commit(journal.write("execution.exhausted"))
             left.append(stop)
         if left and not self.unfinished:
             self.unfinished[f"{len(left):,} of {self.total:,} executions outlasted the back-off. {left[0]}"] = None

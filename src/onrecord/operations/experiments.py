@@ -17,6 +17,7 @@ from onrecord.operations.parts import Parts
 from onrecord.operations.planning import Matching, make_plan
 from onrecord.operations.preflight import check_models, judges_of, models_of
 from onrecord.operations.reuse import point_out_reuse
+from onrecord.operations.workflow_binding import check_variation
 from onrecord.providers import cost_of, price_of
 from onrecord.readers.experiment_file import CandidateEntry, parse
 from onrecord.runtime.budget import tokens_in
@@ -67,6 +68,7 @@ def add_candidate(parts: Parts, experiment: Experiment) -> None:
     design = parts.stored.of_experiment(experiment, state.options)
     check_candidate_count(len(design.candidates) + 1)
     candidate = bind_candidate(parts, design, parse(CandidateEntry, parts.document.value, parts.document), ())
+    check_variation([*design.candidates, candidate])
     write = lifecycle.candidate_write(store, experiment, candidate, len(design.candidates))
     lifecycle.advance(store, state, "add_candidate", [write])
 
@@ -117,7 +119,7 @@ def _estimate(store: Store, design: Design, candidate: CandidateDesign, matching
             request = adapter.request(row)
             first = request if position == matching.rows[0] else first
             characters += len(str(request.get("system", ""))) + sum(len(one["content"]) for one in request["messages"])
-    limits = [adapter.declared.get(name) for name in ("max_tokens", "max_completion_tokens")]
+    limits = [adapter.model.params.get(name) for name in ("max_tokens", "max_completion_tokens")]
     output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
     usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)
     price = price_of(adapter.model, None, None, datetime.now(UTC))

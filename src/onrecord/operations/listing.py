@@ -1,11 +1,11 @@
 """Finds records, newest first. The filters mean the same wherever they are taken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime, time
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, select
 
 from onrecord.domain.assets import Asset, split_reference
 from onrecord.domain.errors import BadInput, NotFound, suggestion
@@ -13,10 +13,14 @@ from onrecord.domain.executions import Origin, Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, Status
 from onrecord.domain.ids import timestamp
 from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import printable
-from onrecord.operations import views
 from onrecord.operations.lifecycle import state_of
 from onrecord.operations.views import View
+from onrecord.operations.views.executions import execution_views
+from onrecord.operations.views.experiments import experiment_view, leaderboard_view
+from onrecord.operations.views.plain import asset_view
+from onrecord.operations.views.replays import brief_replay_view, brief_study_view
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -102,15 +106,16 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
         conditions.append(columns.served_models.contains(f"\n{printable(filters.served_model)}\n", autoescape=True))
     if filters.uses is not None:
         conditions.append(columns.setup_id.in_(_setups_using(store, filters.uses)))
-    for name in ("subject", "decision"):
-        if (value := getattr(filters, name)) is not None:
-            conditions.append(columns.id.in_(store.owners_by(name, value.strip())))
+    if filters.subject is not None:
+        conditions.append(columns.id.in_(store.owners_by("subject", filters.subject.strip())))
+    if filters.decision is not None:
+        conditions.append(columns.id.in_(store.owners_by("decision", filters.decision.strip().casefold())))
     return conditions
 
 
 def _list_executions(store: Store, filters: Filters) -> Iterator[View]:
     found = store.find(WorkflowExecution, *execution_conditions(store, filters), newest_first=True)
-    return views.execution_views(store, found)
+    return execution_views(store, found)
 
 
 def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
@@ -121,7 +126,7 @@ def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
         using = {one.experiment_id for one in store.find(ExperimentCandidate) if one.setup_id in setups}
         conditions.append(TABLES[Experiment].c.id.in_(using))
     return (
-        views.experiment_view(store, experiment)
+        experiment_view(store, experiment)
         for experiment in store.find(Experiment, *conditions, newest_first=True)
         if not status or state_of(store, experiment.id).status == status
     )
@@ -130,12 +135,27 @@ def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
 def _list_leaderboards(store: Store, filters: Filters) -> Iterator[View]:
     of: dict[str, Any] = {"experiment_id": store.get(Experiment, filters.experiment).id} if filters.experiment else {}
     period = TABLES[Leaderboard].c.created_at.between(*filters.period)
-    return map(views.leaderboard_view, store.find(Leaderboard, period, newest_first=True, **of))
+    return (leaderboard_view(store, one) for one in store.find(Leaderboard, period, newest_first=True, **of))
+
+
+def _list_replays(store: Store, filters: Filters) -> Iterator[View]:
+    """The dates are the replay's own, and the other filters pick its source."""
+    replays = TABLES[Replay].c
+    conditions = [replays.created_at.between(*filters.period)]
+    if (of_source := replace(filters, since=None, until=None)).given:
+        sources = select(_executions.c.id).where(*store.where(_executions), *execution_conditions(store, of_source))
+        conditions.append(replays.source_execution_id.in_(sources))
+    return (brief_replay_view(store, one) for one in store.find(Replay, *conditions, newest_first=True))
+
+
+def _list_studies(store: Store, filters: Filters) -> Iterator[View]:
+    period = TABLES[DriftStudy].c.created_at.between(*filters.period)
+    return (brief_study_view(store, one) for one in store.find(DriftStudy, period, newest_first=True))
 
 
 def _list_assets(store: Store, filters: Filters) -> Iterator[View]:
     assets = store.find(Asset, newest_first=True)
-    return (views.asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
+    return (asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
 
 
 def _list_events(store: Store, filters: Filters) -> Iterator[View]:
@@ -148,6 +168,8 @@ _KINDS = {
     "experiments": (_list_experiments, {"uses", "status"}),
     "executions": (_list_executions, {field.name for field in fields(Filters)}),
     "leaderboards": (_list_leaderboards, {"experiment"}),
+    "replays": (_list_replays, {field.name for field in fields(Filters)} - {"status"}),
+    "studies": (_list_studies, set()),
     "assets": (_list_assets, set()),
     "events": (_list_events, set()),
 }

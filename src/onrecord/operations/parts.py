@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from onrecord.domain.assets import Asset, AssetKind, check_asset_name
+from onrecord.domain.assets import Asset, AssetKind, Registration, check_asset_name
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles
 from onrecord.domain.code import FrozenCode
@@ -34,6 +34,7 @@ class Parts:
         self.store, self.document, self.folder, self.listener = store, document, folder, listener
         self.stored = StoredParts(store)
         self._made: dict[tuple[AssetKind, str], Part] = {}
+        self.described: dict[str, dict[str, Any]] = {}  # each workflow that has been imported, by its code
 
     def path(self, name: str) -> Path:
         if self.folder is None:
@@ -43,10 +44,16 @@ class Parts:
     def registered(self, kind: AssetKind, reference: str) -> Part:
         return self.stored[find_asset(self.store, kind, reference).id]
 
+    def registered_names(self, kind: AssetKind) -> set[str]:
+        return {one.name for one in self.store.find(Registration, kind=kind)}
+
+    def defined(self, kind: AssetKind) -> dict[str, Any]:
+        """The document's own prompts or models."""
+        return dict(self.document.value.get(f"{kind}s") or {}) if isinstance(self.document.value, dict) else {}
+
     def named(self, kind: AssetKind, name: str) -> Part:
         """A prompt or model that the document defines, else a registered one."""
-        section = f"{kind}s"
-        defined = self.document.value.get(section) or {} if isinstance(self.document.value, dict) else {}
+        section, defined = f"{kind}s", self.defined(kind)
         if name not in defined:
             if defined and not _is_version(name) and name not in asset_names(self.store, kind):
                 raise BadInput(f"No {kind} is named {name!r}. {suggestion(name, defined)}")
@@ -126,9 +133,14 @@ class Parts:
         return Part("dataset", check_asset_name(name, "dataset"), spec, file=dataset)
 
     def evaluator(self, value: Any) -> Part:
-        """A bare name is a type if there is such a type, else a stored evaluator."""
+        """A bare name is a file of settings, a type, or else a stored evaluator."""
         if _is_version(value):
             return self.registered("evaluator", value)
+        if isinstance(value, str) and value.endswith((".yaml", ".yml", ".json")):
+            settings = read_yaml(self.path(value))
+            with at(settings):
+                beside = Parts(self.store, settings, self.path(value).parent, self.listener)
+                return beside.evaluator(settings.value if isinstance(settings.value, dict) else None)
         if not isinstance(value, str | dict):
             raise BadInput("An evaluator is a type such as exact_match, or a mapping with `type`.")
         try:

@@ -16,6 +16,7 @@ from onrecord.operations.scoring import Scoring
 from onrecord.providers import Connections
 from onrecord.runtime.budget import Budget
 from onrecord.runtime.calling import Caller
+from onrecord.runtime.workflows.host import Hosts
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -45,8 +46,9 @@ async def continue_experiment(store: Store, experiment: Experiment, listener: Li
 
 async def _work(store: Store, experiment: Experiment, state: ExperimentState, listener: Listener) -> None:
     async with working(store, state.options, sum(spent_on(store, experiment.id))) as (caller, commits):
-        executing = Pass(store, experiment, caller, commits, listener)
-        await executing.run()
+        async with Hosts(state.options.concurrency) as hosts:
+            executing = Pass(store, experiment, caller, commits, hosts, listener)
+            await executing.run()
         scoring = Scoring(store, caller, commits)
         totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
         await scoring.score_runs(list(store.find(Criterion, experiment_id=experiment.id)), totals, listener)
@@ -76,6 +78,8 @@ def _conclude(store: Store, experiment: Experiment, state: ExperimentState, unfi
         )
     elif all(run.status == "FAILED" for run in runs):
         advance(store, state, "fail", reason="No run completed.")
+    elif experiment.origin == "backtest":
+        advance(store, state, "complete")
     else:
         leaderboard = make_leaderboard(store, experiment, experiment.ranking)
         advance(store, state, "complete", [Write("leaderboard.published", leaderboard)])

@@ -12,6 +12,7 @@ from onrecord.providers.models import (
 )
 from onrecord.providers.prices import cost_of, price_of
 from onrecord.providers.provider import Provider
+from onrecord.providers.relayed import Relayed
 from onrecord.providers.replies import read_reply
 from onrecord.providers.transport import Transport
 
@@ -19,6 +20,7 @@ __all__ = [
     "Api",
     "Connections",
     "Provider",
+    "Relayed",
     "Transport",
     "api_for",
     "api_of",

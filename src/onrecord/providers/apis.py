@@ -126,9 +126,7 @@ def _call(call: Json) -> Json:
 def usage_of(api: Api, reported: Any) -> Usage | None:
     """None unless both counts are there. Servers that do not count send zeros, which are no count."""
     named_for_chat = api in ("chat", "embeddings")
-    into, out = (
-        ("prompt_tokens", "completion_tokens") if named_for_chat else ("input_tokens", "output_tokens")
-    )
+    into, out = ("prompt_tokens", "completion_tokens") if named_for_chat else ("input_tokens", "output_tokens")
     inputs = _count(reported, into)
     outputs = 0 if api == "embeddings" else _count(reported, out)
     if inputs is None or outputs is None:
@@ -140,9 +138,7 @@ def usage_of(api: Api, reported: Any) -> Usage | None:
         or _count(reported, "prompt_cache_hit_tokens")
         or 0
     )
-    written = (
-        _count(input_details, "cache_write_tokens") or _count(reported, "cache_creation_input_tokens") or 0
-    )
+    written = _count(input_details, "cache_write_tokens") or _count(reported, "cache_creation_input_tokens") or 0
     if api == "messages" or cached > inputs:  # counted beside the input, not within it
         inputs += cached + written
     if inputs == 0:
@@ -153,9 +149,7 @@ def usage_of(api: Api, reported: Any) -> Usage | None:
         output_tokens=max(outputs, (_count(reported, "total_tokens") or 0) - inputs),
         cached_input_tokens=cached,
         cache_write_tokens=min(written, inputs - cached),
-        reasoning_tokens=_count(output_details, "reasoning_tokens")
-        or _count(output_details, "thinking_tokens")
-        or 0,
+        reasoning_tokens=_count(output_details, "reasoning_tokens") or _count(output_details, "thinking_tokens") or 0,
     )
 
 

@@ -20,14 +20,10 @@ OUTCOMES: dict[Cause, Outcome] = {
 
 # Codes come first; words are matched only where a vendor gives no code. "You exceeded your current quota"
 # is left out on purpose: Gemini says it of a limit that lifts within the minute.
-_QUOTA_CODE = re.compile(
-    r"insufficient_quota|billing_|credit_balance|spend_limit|usage_limit|budget_exceeded"
-)
+_QUOTA_CODE = re.compile(r"insufficient_quota|billing_|credit_balance|spend_limit|usage_limit|budget_exceeded")
 _QUOTA_WORDS = re.compile(r"credit balance is too low|reached your specified (workspace )?api usage limits")
 _REFUSAL_CODE = re.compile(r"content_filter|policy_violation|bio_policy|moderation_blocked")
-_REFUSAL_WORDS = re.compile(
-    r"(input|prompt|content) was flagged|requires moderation|content filtering policy"
-)
+_REFUSAL_WORDS = re.compile(r"(input|prompt|content) was flagged|requires moderation|content filtering policy")
 _BAD_KEY_WORDS = re.compile(r"api key not valid|pass a valid api key|incorrect api key")
 _NO_MODEL_CODE = re.compile(r"model_not_found|model_decommissioned|deploymentnotfound|invalid_model")
 _NO_MODEL_WORDS = re.compile(r"^model: |\bmodel\b.{0,200}(not found|not exist|deprecated|retired)")

@@ -78,9 +78,7 @@ class Generator:
         templated = bool(self.tokenizer.chat_template)
         try:
             if templated:
-                text = self.tokenizer.apply_chat_template(
-                    messages, add_generation_prompt=True, tokenize=False
-                )
+                text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
             else:
                 text = "\n\n".join(message["content"] for message in messages)
             text.encode()  # names half a surrogate pair, where the tokenizer would only say "bad type"
@@ -92,9 +90,7 @@ class Generator:
         return list(tokens)
 
     def _text(self, tokens: Any) -> str:
-        return str(
-            self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        )
+        return str(self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
 
 def _decoding(request: Json) -> Json:
@@ -120,12 +116,8 @@ def load(name: str, revision: str) -> Generator:
     transformers.logging.disable_progress_bar()
     only_these_files = {"local_files_only": True, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(folder, **only_these_files)
-    kind = (
-        transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-    )
-    network, report = kind.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True, **only_these_files
-    )
+    kind = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    network, report = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **only_these_files)
     if report["missing_keys"]:  # transformers fills them with random numbers
         raise BadInput("Its weights are not those of a model that writes text. Choose another model.")
     # The publisher's own sampling settings would be parameters that nobody declared.

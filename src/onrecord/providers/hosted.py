@@ -60,13 +60,9 @@ class Hosted(ABC):
         if (name := self.key_env(model)) is None:
             return None
         if not (key := os.environ.get(name)):
-            raise BadInput(
-                f"The model {model.model!r} needs a key, and {name} is not set. Run: export {name}=…"
-            )
+            raise BadInput(f"The model {model.model!r} needs a key, and {name} is not set. Run: export {name}=…")
         if not _FIT_FOR_A_HEADER.fullmatch(key):
-            raise BadInput(
-                f"{name} holds a space, a line break or a character outside ASCII. Set it to the key alone."
-            )
+            raise BadInput(f"{name} holds a space, a line break or a character outside ASCII. Set it to the key alone.")
         return key
 
 
@@ -78,9 +74,7 @@ class OpenAI(Hosted):
     def path(self, base_path: str) -> str:
         return f"{base_path}/chat/completions"
 
-    def build_request(
-        self, model: Model, messages: list[Message], params: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
         return {"model": model.model, "messages": messages, **params}
 
 
@@ -95,13 +89,9 @@ class Anthropic(Hosted):
     def headers(self, key: str | None) -> dict[str, str]:
         return super().headers(key) | {"anthropic-version": "2026-10-21"}
 
-    def build_request(
-        self, model: Model, messages: list[Message], params: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
         if params.get("max_tokens") is None:
-            raise BadInput(
-                f"Anthropic needs a token limit. Give {model.model!r} `params: {{max_tokens: 1024}}`."
-            )
+            raise BadInput(f"Anthropic needs a token limit. Give {model.model!r} `params: {{max_tokens: 1024}}`.")
         system = [message["content"] for message in messages if message["role"] in ("system", "developer")]
         turns = [message for message in messages if message["role"] not in ("system", "developer")]
         if not turns:

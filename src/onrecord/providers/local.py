@@ -53,19 +53,13 @@ class Local:
 
     def freeze(self, model: Model) -> Model:
         if model.base_url or model.api_key_env:
-            raise BadInput(
-                "A local model takes no base_url or api_key_env. For a server, use `provider: openai`."
-            )
+            raise BadInput("A local model takes no base_url or api_key_env. For a server, use `provider: openai`.")
         _check_params(model.params)
         revision = weights.resolve_revision(model.model, model.revision)
-        name = (
-            str(Path(model.model).expanduser().resolve()) if weights.is_folder(model.model) else model.model
-        )
+        name = str(Path(model.model).expanduser().resolve()) if weights.is_folder(model.model) else model.model
         return model.model_copy(update={"model": name, "revision": revision})
 
-    def build_request(
-        self, model: Model, messages: list[Message], params: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
         _check_params(params)
         if not all(isinstance(message.get("content"), str) for message in messages):
             raise BadInput("A local model reads only text. Make each message's content a string.")
@@ -109,9 +103,7 @@ def _answer(model: Model, body: bytes, timeout_s: float, abandoned: threading.Ev
     request = decode(body)
     started = perf_counter()
     try:
-        completion = generator.complete(
-            request, lambda: abandoned.is_set() or perf_counter() - started > timeout_s
-        )
+        completion = generator.complete(request, lambda: abandoned.is_set() or perf_counter() - started > timeout_s)
     except Interrupted:
         reply = unanswered("timeout", f"No answer within {timeout_s:g} s.")
     except BadInput as error:

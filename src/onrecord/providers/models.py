@@ -13,6 +13,7 @@ from onrecord.providers.apis import Api
 from onrecord.providers.hosted import Anthropic, OpenAI
 from onrecord.providers.local import Local
 from onrecord.providers.provider import Provider
+from onrecord.providers.relayed import Relayed
 from onrecord.providers.replies import redacted, worth_hiding
 from onrecord.providers.settings import check_params, check_settings
 from onrecord.providers.transport import Transport
@@ -46,7 +47,7 @@ def api_for(model: Model) -> Api:
 
 
 def url_of(model: Model) -> str | None:
-    return _provider(model.provider).url(model)
+    return model.base_url if isinstance(model, Relayed) else _provider(model.provider).url(model)
 
 
 class Connections:
@@ -63,6 +64,8 @@ class Connections:
 
     async def send(self, model: Model, body: bytes, timeout_s: float) -> Reply:
         """One try. Whatever the endpoint does is a Reply, not an exception."""
+        if isinstance(model, Relayed):
+            return await model.send(body, timeout_s, self._transport)
         reply = await _provider(model.provider).send(model, body, timeout_s, self._transport)
         if model.provider in _BUILT_IN:
             return reply

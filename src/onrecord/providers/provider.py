@@ -18,9 +18,7 @@ class Provider(Protocol):
     def freeze(self, model: Model) -> Model:
         """The model with all that could move pinned. Raises BadInput for settings that cannot work."""
 
-    def build_request(
-        self, model: Model, messages: list[Message], params: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
         """The exact body, with a "model" key and nothing undeclared. No I/O."""
 
     def check_ready(self, model: Model) -> None:

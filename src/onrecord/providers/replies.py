@@ -16,9 +16,7 @@ from onrecord.providers.failures import OUTCOMES, classify, retry_after
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, BadInput)
 
 
-def read_reply(
-    api: Api, status: int, headers: Mapping[str, str], body: bytes, secrets: Iterable[str] = ()
-) -> Reply:
+def read_reply(api: Api, status: int, headers: Mapping[str, str], body: bytes, secrets: Iterable[str] = ()) -> Reply:
     """What came of a call, from its JSON or server-sent events. No body makes it raise."""
     secrets = worth_hiding(secrets)
     raw = redact(body.decode(errors="surrogateescape"), secrets)

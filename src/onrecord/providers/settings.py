@@ -52,9 +52,7 @@ def _check_base_url(url: str, key: str) -> None:
     if not valid or not url.isprintable() or " " in url or "#" in url:
         raise BadInput("base_url must be an http or https address, such as http://127.0.0.1:8000/v1.")
     if "@" in parts.netloc:
-        raise BadInput(
-            f"base_url holds a user name or password, and would be stored with it. {_USE_A_VARIABLE}"
-        )
+        raise BadInput(f"base_url holds a user name or password, and would be stored with it. {_USE_A_VARIABLE}")
     if _holds_secret(url, key) or any(_SECRET_IN_A_QUERY.search(name) for name, _ in parse_qsl(parts.query)):
         raise BadInput(f"base_url holds a key, and would be stored with it. {_USE_A_VARIABLE}")
     if api_of(url):

@@ -68,9 +68,7 @@ class Transport:
         latency_ms = (perf_counter() - started) * 1000
 
         if len(received) > MAX_VALUE_BYTES:
-            reply = unanswered(
-                "bad_response", f"The response is over the limit of {MAX_VALUE_BYTES // MIB} MiB."
-            )
+            reply = unanswered("bad_response", f"The response is over the limit of {MAX_VALUE_BYTES // MIB} MiB.")
         elif response is None:
             assert fault
             reply = unanswered(fault[0], redact(fault[1], worth_hiding(secrets)))

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from onrecord.domain.calls import Model, Reply
@@ -92,6 +92,12 @@ class Caller:
             self._endpoints[model.endpoint] = Endpoint(asyncio.Semaphore(limit) if limit else nullcontext())
         return self._endpoints[model.endpoint]
 
+    async def ask(self, model: Model, body: bytes, *, suspect: bool = False) -> Step:
+        """For one call among several, which keeps its own tries."""
+        tries: list[Attempt] = []
+        step = await self.call(model, body, tries, suspect=suspect)
+        return replace(step, earlier_tries=[vars(one) for one in tries[:-1]]) if tries[1:] else step
+
     async def call(self, model: Model, body: bytes, attempts: list[Attempt], *, suspect: bool = False) -> Step:
         """Adds each try to `attempts`. A `suspect` request has failed before, so it says little of the endpoint."""
         endpoint, not_before = self.endpoint(model), 0.0
@@ -121,6 +127,8 @@ class Caller:
     async def _try(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:
         payee = model.endpoint, model.model
         free = self.budget.limit is None or cost_of(None, model.price) == 0 or url_of(model) is None
+        if not free and price_of(model, None, None, datetime.now(UTC)) is None:
+            raise endpoint.block(f"The budget cannot be enforced, because the price of {model.model} is unknown.")
         try:
             async with endpoint.slots, self.budget.hold(payee, free=free):
                 if endpoint.blocked:

@@ -9,8 +9,8 @@ from onrecord.domain.assets import Asset, AssetKind, Pin, Registration, check_as
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, NotFound, suggestion
-from onrecord.domain.executions import Configuration, Setup
-from onrecord.domain.values import as_text, decode, digest, encode, is_blank
+from onrecord.domain.executions import Configuration, Setup, Site
+from onrecord.domain.values import decode, digest, encode, subjects_in
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
@@ -19,7 +19,7 @@ _assets, _registrations = TABLES[Asset], TABLES[Registration]
 
 def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any]) -> Asset:
     content_digest = digest(encode(spec))
-    return _put(store, kind, name, spec, content_digest, _assets.c.digest == content_digest, tuple)
+    return put_version(store, kind, name, spec, content_digest, _assets.c.digest == content_digest, tuple)
 
 
 def put_dataset(
@@ -35,14 +35,10 @@ def put_dataset(
         yield Content.of("digest", {"digest": plain_digest, "spec": spec}, [("dataset", plain_digest)])
 
     same = _assets.c.id.in_(store.owners_by("dataset", plain_digest))
-    return _put(store, "dataset", name, spec, None, same, pieces)
+    return put_version(store, "dataset", name, spec, None, same, pieces)
 
 
-def subjects_in(value: Any) -> list[str]:
-    return [as_text(one).strip() for one in (value if isinstance(value, list) else [value]) if not is_blank(one)]
-
-
-def _put(
+def put_version(
     store: Store,
     kind: AssetKind,
     name: str,
@@ -75,6 +71,19 @@ def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = 
     earlier = [_registrations.c.created_at <= as_of] if as_of else []
     registration = store.last(Registration, *earlier, kind=kind, name=name)
     return store.get(Asset, registration.asset_id) if registration else None
+
+
+def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str | None = None) -> Asset:
+    """What an application gets: `name@3`, or the registered version. An experiment's draft of it never is."""
+    if split_reference(reference)[1] is not None:
+        return find_asset(store, kind, reference)
+    if found := reference.isprintable() and current_asset(store, kind, reference, as_of):
+        return found
+    names = sorted({one.name for one in store.find(Registration, kind=kind)})
+    raise NotFound(
+        f"No {kind} is registered as {reference!r}. {suggestion(reference, names)} "
+        f"`onrecord register {kind} NAME FILE` adds one."
+    )
 
 
 def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
@@ -115,10 +124,10 @@ def dataset_rows(store: Store, dataset: Asset, positions: Iterable[int] | None =
     return (piece.value or {} for piece in dataset_pieces(store, dataset, positions))
 
 
-def put_setup(store: Store, configuration: Configuration, evaluators: list[Pin]) -> Setup:
+def put_setup(store: Store, configuration: Configuration, evaluators: list[Pin], site: Site | None = None) -> Setup:
     hashed = configuration.hash()
     for setup in store.find(Setup, configuration_hash=hashed):
-        if (setup.configuration, setup.evaluators) == (configuration, evaluators):
+        if (setup.configuration, setup.evaluators, setup.site) == (configuration, evaluators, site):
             return setup
-    setup = store.new(Setup, configuration=configuration, evaluators=evaluators, configuration_hash=hashed)
+    setup = store.new(Setup, configuration=configuration, evaluators=evaluators, site=site, configuration_hash=hashed)
     return store.save("setup.created", setup)

@@ -3,6 +3,7 @@
 import builtins
 import getpass
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,6 +15,7 @@ from onrecord.operations.listener import Listener
 from onrecord.operations.listing import Filters, list_records
 from onrecord.operations.parts import register
 from onrecord.operations.views import View, view_of
+from onrecord.operations.views.replays import job_view
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
@@ -46,7 +48,8 @@ class Records:
         self.store.database.close()
 
     def show(self, record: str) -> View:
-        return view_of(self.store, self.store.resolve(record))
+        job = job_view(self.store, record) if re.fullmatch("job_[0-9a-f]{8,}", record) else None
+        return job or view_of(self.store, self.store.resolve(record))
 
     def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
         """Like `list`, without holding it all."""

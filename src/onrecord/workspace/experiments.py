@@ -1,12 +1,11 @@
 """The Python API for experiments."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any
 
-from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
-from onrecord.domain.ids import short_id
+from onrecord.domain.record import Record
 from onrecord.jobs.embedded import run_here
 from onrecord.operations import experiments, lifecycle
 from onrecord.operations.binding import bind
@@ -52,18 +51,6 @@ class Experiments(Records):
         experiments.add_candidate(self._parts(candidate), experiment)
         return view_of(self.store, experiment)
 
-    def retry(self, record: str, *, budget_usd: float | None = None, concurrency: int | None = None) -> View:
-        """Continues interrupted work under the same id."""
-        experiment = self.store.resolve(record)
-        if not isinstance(experiment, Experiment):
-            owner = getattr(experiment, "experiment_id", None)
-            raise BadInput(
-                f"{record} cannot be retried." + (f" Retry its experiment, {short_id(owner)}." if owner else "")
-            )
-        with self.store.database.exclusive(experiment.id):
-            experiments.resume(self.store, experiment, {"budget_usd": budget_usd, "concurrency": concurrency})
-            return self._continue(experiment)
-
     def cancel(self, experiment: str, *, reason: str | None = None) -> View:
         """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
         found = self.store.get(Experiment, experiment)
@@ -96,6 +83,9 @@ class Experiments(Records):
         return bind(self._parts(experiment)), None
 
     def _continue(self, experiment: Experiment) -> View:
-        self.listener.started(experiment.id)
-        run_here(continue_experiment(self.store, experiment, self.listener))
-        return view_of(self.store, experiment)
+        return self._finish(experiment, continue_experiment(self.store, experiment, self.listener))
+
+    def _finish(self, record: Record, job: Coroutine[Any, Any, None]) -> View:
+        self.listener.started(record.id)
+        run_here(job)
+        return self.show(record.id)

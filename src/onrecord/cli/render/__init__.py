@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from onrecord.cli.render import comparisons, executions, experiments, leaderboards
+from onrecord.cli.render import comparisons, executions, experiments, leaderboards, replays
 from onrecord.cli.terminal import Page
 from onrecord.domain.ids import short_id
 
@@ -27,6 +27,9 @@ _BY_PREFIX: dict[str, Callable[[Page, Any], None]] = {
     "exe": executions.render_execution,
     "exp": experiments.render_experiment,
     "lb": leaderboards.render_leaderboard,
+    "rev": replays.render_review,
+    "rpl": replays.render_replay,
+    "study": replays.render_study,
 }
 
 

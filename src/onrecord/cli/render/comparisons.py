@@ -32,14 +32,14 @@ def render_comparison(page: Page, comparison: dict[str, Any]) -> None:
     )
 
 
-def render_differences(page: Page, comparison: dict[str, Any]) -> None:
+def render_differences(page: Page, comparison: dict[str, Any], sides: tuple[str, str] = ("A", "B")) -> None:
     page.heading("Output")
     page.diff(comparison["output_diff"] or ["The same."])
     if comparison["input_changed"]:
         page.line("The two did not see the same input and state.")
     if comparison["first_differing_step"] is not None:
         page.line(f"Step {comparison['first_differing_step'] + 1} is the first that differs.")
-    render_metrics(page, comparison["metrics"])
+    render_metrics(page, comparison["metrics"], sides)
 
 
 def render_metrics(page: Page, changes: list[dict[str, Any]], sides: tuple[str, str] = ("A", "B")) -> None:

@@ -24,10 +24,16 @@ def render_execution(page: Page, execution: dict[str, Any]) -> None:
             ("started", f"{when(execution['started_at'])} UTC by {execution['created_by']}"),
             ("experiment", experiment and short_id(experiment)),
             ("source", source and short_id(source)),
+            ("made by", execution["replay_id"] and short_id(execution["replay_id"])),
+            ("replays", ", ".join(f"{short_id(one['id'])} {one['result'] or ''}" for one in execution["replays"][-5:])),
             ("case", execution["case_id"]),
             ("subjects", ", ".join(execution["subjects"])),
             ("input", execution["input"]),
             ("output", execution["output"]),
+            ("decision", execution["decision"]),
+            *((f"state {one['name']}", one.get("error") or one["value"]) for one in execution["state"]),
+            ("artifacts", ", ".join(one["name"] for one in execution["artifacts"])),
+            *((f"assumed {one['assume']}", f"{one['by']}: {one['reason']}") for one in execution["assumptions"]),
             ("error", execution["error"]),
             ("served by", ", ".join(execution["served_models"])),
             (
@@ -52,7 +58,7 @@ def render_execution(page: Page, execution: dict[str, Any]) -> None:
             page.indented("  " + clipped(result["reason"], 400), "dim")
     page.next(
         ["replay", name, "--reason", "WHY"] if execution["replayable"] else None,
-        ["retry", short_id(experiment or execution["id"])] if execution["status"] == "RUNNING" else None,
+        ["retry", short_id(experiment or execution["replay_id"] or name)] if execution["status"] == "RUNNING" else None,
         ["show", name, "--json"],
     )
 

@@ -29,6 +29,8 @@ def render_experiment(page: Page, experiment: dict[str, Any]) -> None:
     )
     if board:
         render_standing(page, board)
+    elif experiment.get("backtest") and experiment["status"] != "RUNNING":
+        _render_backtest(page, experiment["backtest"])
     else:
         _render_runs(page, experiment)
     _render_trouble(page, experiment)
@@ -37,7 +39,24 @@ def render_experiment(page: Page, experiment: dict[str, Any]) -> None:
         "RUNNING": [["retry", name], ["cancel", name]],
     }
     otherwise = next_steps(board) if board else [["list", "executions", "--experiment", name]]
+    for case in experiment.get("backtest", {}).get("cases", [])[:1]:
+        otherwise = [["compare", short_id(case["source_execution_id"]), short_id(case["execution_id"])]]
     page.next(*by_status.get(experiment["status"], otherwise))
+
+
+def _render_backtest(page: Page, backtest: dict[str, Any]) -> None:
+    def row(case: dict[str, Any]) -> list[str]:
+        about = ", ".join(case["subjects"]) or short_id(case["source_execution_id"])
+        change = {True: "changed", False: "same", None: "failed"}[case["changed"]]
+        now = clipped(case["error"] or case["now"], 80)
+        return [about, clipped(case["then"], 80), now, change, ", ".join(case["live_reads"])]
+
+    page.line()
+    page.table(["About~", "Then~", "Now~", "", "Read live~"], map(row, backtest["cases"][:50]))
+    page.line()
+    more = " The first 50 are shown; --json has all." if backtest["cases"][50:] else ""
+    page.line(f"{backtest['changed']:,} changed, {backtest['same']:,} the same, {backtest['failed']:,} failed.{more}")
+    page.line("Each is one sample of the model. No side effect was run, and nothing is recommended.")
 
 
 def _render_runs(page: Page, experiment: dict[str, Any]) -> None:

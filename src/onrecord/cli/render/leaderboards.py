@@ -45,7 +45,9 @@ def render_standing(page: Page, board: dict[str, Any]) -> None:
         ],
     )
     _render_metrics(page, entries, unit)
-    if notes := [note for entry in entries for note in _notes(entry)]:
+    unknown = [name for name in (LATENCY, COST) if all(entry["metrics"][name] is None for entry in entries)]
+    notes = [note for entry in entries for note in _notes(entry)]
+    if notes := notes + [f"{name} is unknown for every candidate." for name in unknown]:
         page.line()
         for note in notes:
             page.line(note)
@@ -61,11 +63,20 @@ def render_standing(page: Page, board: dict[str, Any]) -> None:
         page.line(gate["reason"])
     if chosen:
         page.line(text("This is a recommendation. Deploying is a separate decision.", "dim"))
+    render_reviews(page, board["reviews"])
+
+
+def render_reviews(page: Page, reviews: list[dict[str, Any]]) -> None:
+    if reviews:
+        page.heading("Reviews")
+    for one in reviews:
+        page.line(status(one["decision"]), f" {when(one['created_at'])} UTC by {one['created_by']}: ", one["reason"])
 
 
 def _render_metrics(page: Page, entries: list[dict[str, Any]], ranked_by: str) -> None:
     """In as many tables as the width calls for."""
-    names = dict.fromkeys(name for entry in entries for name in entry["metrics"] if name != ranked_by)
+    known = [name for entry in entries for name, value in entry["metrics"].items() if value is not None]
+    names = dict.fromkeys(name for name in known if name != ranked_by)
     room = page.console.width - min(_NAME_ROOM, max(9, *(len(entry["candidate"]) for entry in entries)))
     groups: list[dict[str, list[str]]] = [{}]
     used = 0
@@ -76,7 +87,7 @@ def _render_metrics(page: Page, entries: list[dict[str, Any]], ranked_by: str) -
             groups.append({})
             used = 0
         groups[-1][name], used = cells, used + width
-    for group in groups:
+    for group in filter(None, groups):
         page.line()
         columns = [[entry["candidate"] for entry in entries], *group.values()]
         page.table(["Candidate~", *(f">{name}" for name in group)], zip(*columns, strict=True))

@@ -1,4 +1,4 @@
-"""The tables. A record is stored as its `body`; the other columns copy its fields so that queries can find it."""
+"""A record is stored as its `body`; the other columns copy its fields so that queries can find it."""
 
 from typing import Any
 
@@ -27,11 +27,12 @@ from onrecord.domain.experiments import (
 )
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
+from onrecord.domain.replays import Drift, DriftStudy, Replay, Review
 
 metadata = MetaData()
 
 
-def _records(name: str, /, *indexes: str, **columns: Any) -> Table:
+def record_table(name: str, /, *indexes: str, **columns: Any) -> Table:
     """Each index is its columns' names, after `unique` if it is."""
     table = Table(
         name,
@@ -50,15 +51,19 @@ def _records(name: str, /, *indexes: str, **columns: Any) -> Table:
 
 
 TABLES: dict[type[Record], Table] = {
-    Asset: _records("assets", "unique tenant kind name version", kind=Text, name=Text, version=Integer, digest=Text),
-    Registration: _records("registrations", "tenant kind name id", kind=Text, name=Text, created_at=Text),
-    Setup: _records("setups", "tenant configuration_hash", configuration_hash=Text),
-    Experiment: _records("experiments", "tenant id", created_at=Text),
-    ExperimentState: _records("experiment_states", "unique experiment_id number", experiment_id=Text, number=Integer),
-    ExperimentCandidate: _records("candidates", "unique experiment_id name", experiment_id=Text, name=Text),
-    EvaluationRun: _records("runs", "unique experiment_id candidate_id", experiment_id=Text, candidate_id=Text),
-    Criterion: _records("criteria", "experiment_id", experiment_id=Text),
-    WorkflowExecution: _records(
+    Asset: record_table(
+        "assets", "unique tenant kind name version", kind=Text, name=Text, version=Integer, digest=Text
+    ),
+    Registration: record_table("registrations", "tenant kind name id", kind=Text, name=Text, created_at=Text),
+    Setup: record_table("setups", "tenant configuration_hash", configuration_hash=Text),
+    Experiment: record_table("experiments", "tenant id", created_at=Text),
+    ExperimentState: record_table(
+        "experiment_states", "unique experiment_id number", experiment_id=Text, number=Integer
+    ),
+    ExperimentCandidate: record_table("candidates", "unique experiment_id name", experiment_id=Text, name=Text),
+    EvaluationRun: record_table("runs", "unique experiment_id candidate_id", experiment_id=Text, candidate_id=Text),
+    Criterion: record_table("criteria", "experiment_id", experiment_id=Text),
+    WorkflowExecution: record_table(
         "executions",
         "unique run_id case_number repeat",
         "tenant id",
@@ -81,7 +86,7 @@ TABLES: dict[type[Record], Table] = {
         cut_off=Boolean,
         reused=Boolean,
     ),
-    EvaluationResult: _records(
+    EvaluationResult: record_table(
         "evaluations",
         "unique execution_id evaluator_id check_for",
         "experiment_id",
@@ -92,9 +97,27 @@ TABLES: dict[type[Record], Table] = {
         spent_usd=Double,
         unscored=Boolean,
     ),
-    Comparison: _records("comparisons", "tenant id"),
-    Leaderboard: _records("leaderboards", "tenant id", "experiment_id", experiment_id=Text, created_at=Text),
-}  # fmt: skip
+    Replay: record_table(
+        "replays",
+        "tenant id",
+        "source_execution_id",
+        "produced_execution_id",
+        "unique study_id source_execution_id repeat",
+        source_execution_id=Text,
+        produced_execution_id=Text,
+        study_id=Text,
+        repeat=Integer,
+        status=Text,
+        created_at=Text,
+        execution_job_id=Text,
+        evaluation_job_id=Text,
+    ),
+    Drift: record_table("drifts"),
+    DriftStudy: record_table("studies", "tenant id", status=Text, created_at=Text),
+    Review: record_table("reviews", "target_id", target_id=Text),
+    Comparison: record_table("comparisons", "tenant id"),
+    Leaderboard: record_table("leaderboards", "tenant id", "experiment_id", experiment_id=Text, created_at=Text),
+}
 
 # Erasure sets `salt` and `data` to NULL, and the database allows no other change.
 contents = Table(

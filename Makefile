@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN = .venv/bin
+NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
+
+.PHONY: demo test
+
+demo: .venv/demo-installed
+	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
+	@echo
+	@$(BIN)/onrecord replay $$($(BIN)/onrecord list executions $(NEWEST)) --reason "Trying the demo"
+	@echo
+	@$(BIN)/onrecord show $$($(BIN)/onrecord list experiments $(NEWEST))
+
+test: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n auto
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[local,server]"
+	touch $@
+
+.venv/dev-installed: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@

@@ -1,0 +1,3 @@
+provider: local
+model: google/flan-t5-small
+params: {max_tokens: 8}

@@ -1,0 +1,134 @@
+"""Judges one replay: whether it has a baseline, what moved, and why."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from onrecord.analysis.statistics import tidy
+from onrecord.domain.errors import BadInput
+from onrecord.domain.executions import EvaluationResult, Step
+from onrecord.domain.metrics import Metric
+from onrecord.domain.replays import TOLERANCE, BaselineCheck, DriftCause, Movement, ReplayResult
+from onrecord.domain.values import canonical, decode
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """An evaluator of the replay."""
+
+    type: str
+    version: str
+    metrics: Sequence[Metric]
+
+
+@dataclass(frozen=True)
+class NoBaseline:
+    check: BaselineCheck
+    explanation: str
+
+
+def find_baseline(
+    results: Sequence[EvaluationResult], source_id: str, tenant: str, yardstick: Yardstick | None
+) -> EvaluationResult | NoBaseline:
+    """The earliest result that passes all four checks."""
+    ours = [result for result in results if result.tenant == tenant]
+    if results and not ours:
+        return NoBaseline("tenant", "No evaluation of the source belongs to this tenant.")
+    scored = [result for result in ours if result.execution_id == source_id]
+    if not scored or yardstick is None:
+        return NoBaseline("source", "No evaluation scored this source.")
+    alike = [
+        one for one in scored if (one.evaluator_type, one.evaluator_version) == (yardstick.type, yardstick.version)
+    ]
+    if not alike:
+        had = ", ".join(dict.fromkeys(_label(one.evaluator_type, one.evaluator_version) for one in scored))
+        return NoBaseline(
+            "evaluator",
+            f"The evaluator type or version differs: the replay has {_label(yardstick.type, yardstick.version)}, "
+            f"and the source was scored by {had}.",
+        )
+    for result in alike:
+        if any(result.scores.get(metric.name) is not None for metric in yardstick.metrics):
+            return result
+    wanted = ", ".join(metric.name for metric in yardstick.metrics)
+    return NoBaseline("metric", f"The two have no metric in common: the source has no score for {wanted}.")
+
+
+def _label(evaluator_type: str, version: str) -> str:
+    return f"{evaluator_type} (version {version.removeprefix('sha256:')[:8]})"
+
+
+def beyond_tolerance(metric: Metric, a: float, b: float) -> bool:
+    return tidy(abs(a - b) / (metric.high - metric.low)) > TOLERANCE
+
+
+def movement(metric: Metric, version: str, baseline: float, replay: float | None, recheck: float | None) -> Movement:
+    replay = metric.worst if replay is None else replay
+    better = (replay > baseline) == (metric.direction == "higher")
+    return Movement(
+        metric=metric,
+        version=version,
+        baseline=baseline,
+        replay=replay,
+        recheck=recheck,
+        beyond_tolerance=beyond_tolerance(metric, baseline, replay),
+        direction="same" if replay == baseline else "better" if better else "worse",
+    )
+
+
+def result_of(movements: Sequence[Movement], output_changed: bool, decision_changed: bool | None) -> ReplayResult:
+    if decision_changed or any(one.beyond_tolerance for one in movements):
+        return "diverged"
+    return "within_tolerance" if output_changed and decision_changed is None else "reproduced"
+
+
+def asked(step: Step) -> bytes:
+    """What a step asked for. A replay may name the model by its version, which is the same question."""
+    request: Any = step.request
+    if step.kind == "model":
+        with suppress(ValueError, RecursionError, AttributeError, BadInput):
+            return canonical([step.name, {key: item for key, item in decode(request).items() if key != "model"}])
+    return canonical([step.kind, step.name, request])
+
+
+def _essence(step: Step) -> bytes:
+    """A model's answer is its text: the id and time in its response differ on every call."""
+    return asked(step) + canonical([step.text if step.kind == "model" else step.response, step.cause])
+
+
+def first_difference(a: Sequence[Step], b: Sequence[Step]) -> int | None:
+    """The position in b. Order alone is no difference, since parallel steps end in any order."""
+    unmatched = Counter(_essence(step) for step in a if step.decisive)
+    for index, step in enumerate(b):
+        if step.decisive:
+            if not unmatched[essence := _essence(step)]:
+                return index
+            unmatched[essence] -= 1
+    return len(b) if unmatched.total() else None
+
+
+def causes_of(
+    source: Sequence[Step],
+    replay: Sequence[Step],
+    movements: Sequence[Movement],
+    *,
+    output_changed: bool,
+    decision_changed: bool | None,
+    environment_changed: bool,
+) -> list[DriftCause]:
+    """Why a replay diverged."""
+    moved = [one for one in movements if one.beyond_tolerance]
+    rescored = [
+        one for one in moved if one.recheck is not None and beyond_tolerance(one.metric, one.baseline, one.recheck)
+    ]
+    judge_alone = [one for one in rescored if not beyond_tolerance(one.metric, one.recheck or 0, one.replay)]
+    if not output_changed or (not decision_changed and len(judge_alone) == len(moved)):
+        return ["evaluator"]
+    cause: DriftCause = "environment" if environment_changed else "workflow"
+    if (index := first_difference(source, replay)) is not None and index < len(replay):
+        step = replay[index]
+        if step.kind == "model" and any(asked(step) == asked(then) for then in source):
+            cause = "model"
+    return [cause, "evaluator"] if rescored else [cause]

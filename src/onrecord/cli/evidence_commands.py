@@ -1,0 +1,1 @@
+"""Commands that verify, export and erase evidence."""

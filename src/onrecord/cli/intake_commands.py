@@ -1,0 +1,1 @@
+"""Commands that take in traces and define model connections."""

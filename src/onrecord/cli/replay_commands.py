@@ -1,0 +1,108 @@
+"""Commands about past executions."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
+from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
+
+Reason = Annotated[str, Option(help="Why. It stays on the record.")]
+Executions = Annotated[list[str] | None, Argument(metavar="[EXECUTION...]")]
+Newest = Annotated[int | None, Option(help="Only the newest N.")]
+Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
+_EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
+
+
+@command("retry")
+def retry(
+    session: Session,
+    record: Id,
+    budget_usd: Budget = None,
+    concurrency: Concurrency = None,
+    assume: Annotated[str | None, Option(metavar="done|not-done", help="For a side effect of unknown outcome.")] = None,
+    reason: Annotated[str | None, Option(help="The grounds for --assume.")] = None,
+) -> Answer:
+    """Continue an interrupted experiment, execution, replay or drift study."""
+    return outcome(
+        session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)
+    )
+
+
+@command("replay")
+def replay(
+    session: Session,
+    execution: Annotated[str, Argument(metavar="EXECUTION")],
+    reason: Reason,
+    playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
+    evaluator: Annotated[list[str] | None, Option(help=_EVALUATOR)] = None,
+    allow: Allow = None,
+    check: Annotated[bool, Option("--check", help="Exit 1 unless it held, on the same served model.")] = False,
+) -> Answer:
+    """Run an execution's frozen set-up again, and compare."""
+    view = session.workspace.replay(execution, reason=reason, playback=playback, evaluator=evaluator or (), allow=allow)
+    return Answer(view, outcome(view).code or (NO if check and not view["check_passed"] else DONE))
+
+
+@command("drift")
+def drift(
+    session: Session,
+    reason: Reason,
+    executions: Executions = None,
+    repeats: Annotated[int, Option(help="Replays of each execution.")] = 2,
+    limit: Newest = None,
+    allow: Allow = None,
+    concurrency: Concurrency = None,
+    budget_usd: Budget = None,
+    check: Annotated[bool, Option("--check", help="Exit 1 unless it is stable.")] = False,
+    **filters: str | None,
+) -> Answer:
+    """Replay a cohort, and tell drift from noise."""
+    view = session.workspace.drift(
+        *executions or (),
+        reason=reason,
+        repeats=repeats,
+        limit=limit,
+        allow=allow,
+        concurrency=concurrency,
+        budget_usd=budget_usd,
+        **filters,
+    )
+    return Answer(view, outcome(view).code or (NO if check and view["verdict"] != "stable" else DONE))
+
+
+@command("backtest")
+def backtest(
+    session: Session,
+    executions: Executions = None,
+    code: Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="Today's code, if it has moved.")] = None,
+    limit: Newest = None,
+    concurrency: Concurrency = None,
+    budget_usd: Budget = None,
+    **filters: str | None,
+) -> Answer:
+    """Run today's code, prompts and policies on recorded inputs."""
+    return outcome(
+        session.workspace.backtest(
+            *executions or (), code=code, limit=limit, concurrency=concurrency, budget_usd=budget_usd, **filters
+        )
+    )
+
+
+@command("evaluate")
+def evaluate(
+    session: Session, record: Id, evaluator: Annotated[list[str], Option(help=_EVALUATOR)], budget_usd: Budget = None
+) -> Answer:
+    """Score a stored execution or experiment, without calling its model."""
+    from onrecord.cli.render.replays import render_evaluated
+
+    view = session.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
+    return Answer(view, INTERRUPTED if view["unfinished"] else DONE, render_evaluated)
+
+
+@command("review")
+def review(
+    session: Session, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
+) -> Answer:
+    """Sign off, or reject, a leaderboard, replay or drift study."""
+    return Answer(session.workspace.review(record, accept=accept, reason=reason))

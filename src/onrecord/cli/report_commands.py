@@ -1,0 +1,1 @@
+"""Commands that calibrate an evaluator and write reports."""

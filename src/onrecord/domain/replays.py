@@ -1,0 +1,144 @@
+"""A replay, what moved in it, a study of many, and a person's sign-off."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from onrecord.domain.assets import Pin
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.leaderboards import Interval
+from onrecord.domain.metrics import Metric
+from onrecord.domain.record import Record
+
+ReplayResult = Literal[
+    "not_replayable", "incomplete", "no_compatible_baseline", "diverged", "within_tolerance", "reproduced"
+]
+DriftCause = Literal["model", "workflow", "environment", "evaluator"]
+BaselineCheck = Literal["source", "tenant", "evaluator", "metric"]
+Selection = Literal["cohort", "outcome", "hand"]
+
+DECISION = "decision"  # the evaluator type, and its metric
+TOLERANCE = 0.05  # of a metric's range
+
+
+class Replay(Record):
+    """Its content is the `request` (reason and allowances) and the `findings`, which are in words."""
+
+    prefix = "rpl"
+
+    status: Literal["RUNNING", "COMPLETED"] = "RUNNING"
+    mode: Literal["live", "playback"]
+    source_execution_id: str
+    config_hash: str | None
+    evaluators: list[Pin]
+    evaluators_chosen: bool = False  # by whoever asked, and then each needs a baseline
+    study_id: str | None = None
+    repeat: int | None = None
+    execution_job_id: str
+    evaluation_job_id: str
+    produced_execution_id: str | None = None
+    baseline_evaluation_ids: list[str] = Field(default_factory=list)
+    baseline_retrospective: bool = False
+    failed_check: BaselineCheck | None = None
+    comparison_id: str | None = None
+    drift_id: str | None = None
+    output_changed: bool | None = None
+    decision_changed: bool | None = None
+    served_model_changed: bool = False
+    causes: list[DriftCause] = Field(default_factory=list)
+    result: ReplayResult | None = None
+    finished_at: str | None = None
+
+    @property
+    def sealed(self) -> bool:
+        return self.status != "RUNNING"
+
+    @property
+    def held(self) -> bool:
+        """What `--check` asks."""
+        return self.result in ("reproduced", "within_tolerance") and not self.served_model_changed
+
+
+class Movement(Frozen):
+    """One metric in the source and in the replay. A replay that failed or is unscored stands at the worst."""
+
+    metric: Metric
+    version: str
+    baseline: float
+    replay: float
+    recheck: float | None = None  # what a judge gave the source's output this time
+    beyond_tolerance: bool
+    direction: Literal["better", "worse", "same"]
+
+
+class Drift(Record):
+    prefix = "drf"
+
+    replay_id: str
+    decision_changed: bool | None
+    movements: list[Movement]
+    causes: list[DriftCause]
+    first_differing_step: int | None
+
+
+class Observation(Frozen):
+    """One source in a study. Each list has the source's figure first, then its replays'."""
+
+    execution_id: str
+    started_at: str
+    missing: ReplayResult | None = None  # why it says nothing
+    diverged: int = 0
+    scores: dict[str, list[float]] = Field(default_factory=dict)  # by metric and evaluator version
+    decisions: list[int] | None = None  # equal decisions have equal numbers
+
+
+class DriftTest(Frozen):
+    """For a decision, `then` is how often replays disagree with each other, and `now` with the source."""
+
+    metric: str
+    cases: int
+    then: float
+    now: float
+    difference: float
+    interval: Interval
+    tolerance: float
+    p_value: float  # adjusted for the whole family
+    verdict: Literal["drifted", "stable", "inconclusive"]
+    direction: Literal["better", "worse"] | None
+    executions_needed: int | None
+
+
+class StudyFindings(Frozen):
+    analysis_revision: int
+    verdict: Literal["drifted", "stable", "inconclusive"]
+    explanation: str
+    counts: dict[str, int]
+    tests: list[DriftTest]
+    executions_needed: int | None
+
+
+class DriftStudy(Record):
+    """Its content is the `request`, the `cohort` of ids, and at the end the `observations` and `metrics`."""
+
+    prefix = "study"
+
+    status: Literal["RUNNING", "COMPLETED"] = "RUNNING"
+    size: int
+    repeats: int
+    selection: Selection
+    budget_usd: float | None = None
+    findings: StudyFindings | None = None
+    finished_at: str | None = None
+
+    @property
+    def sealed(self) -> bool:
+        return self.status != "RUNNING"
+
+
+class Review(Record):
+    """Its content is the `reason`."""
+
+    prefix = "rev"
+
+    target_id: str
+    decision: Literal["accept", "reject"]

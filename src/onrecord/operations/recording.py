@@ -1,0 +1,204 @@
+"""Records a workflow's executions in the application's own process."""
+
+import base64
+import inspect
+import logging
+import os
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from onrecord.domain.assets import Asset, AssetKind
+from onrecord.domain.calls import Message, Model
+from onrecord.domain.errors import BadInput, ModelError, OnrecordError
+from onrecord.domain.executions import Attempt, Configuration, Setup, Site, Step, WorkflowExecution
+from onrecord.domain.experiments import RunOptions
+from onrecord.domain.ids import short_id, timestamp
+from onrecord.domain.secrets import secret_values
+from onrecord.domain.values import encode
+from onrecord.jobs.background import Background
+from onrecord.operations.listener import Listener
+from onrecord.operations.parts import Parts
+from onrecord.operations.scoring import Scorer, Scoring, evaluation_write
+from onrecord.operations.scoring_cases import Answer
+from onrecord.operations.workflow_binding import evaluators_of
+from onrecord.providers import Connections, Relayed, build_request, read_reply
+from onrecord.providers.replies import unanswered
+from onrecord.readers.code import Source, freeze_code
+from onrecord.readers.yaml_values import Document
+from onrecord.runtime.budget import Budget
+from onrecord.runtime.calling import Caller, Exhausted, Unfinished, step_of
+from onrecord.runtime.executor import start_of
+from onrecord.runtime.journal import Journal, Summary
+from onrecord.runtime.workflows import guard
+from onrecord.runtime.workflows.declared import Workflow
+from onrecord.runtime.workflows.director import Director
+from onrecord.runtime.workflows.packages import versions_of
+from onrecord.runtime.workflows.snapshots import Snapshot
+from onrecord.store.assets import put_asset, put_setup, registered_asset
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store
+
+_log = logging.getLogger("onrecord")
+_OPTIONS = RunOptions(max_attempts=3)  # somebody is waiting for the answer
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenWorkflow:
+    workflow: Workflow
+    source: Source | None
+    folder: Path
+
+
+def freeze(workflow: Workflow) -> FrozenWorkflow:
+    """A function that cannot be frozen, as in a notebook, is still recorded."""
+    function = inspect.unwrap(workflow.function)
+    file = Path(function.__code__.co_filename).absolute()
+    try:
+        source = freeze_code(file, function.__qualname__)
+    except BadInput as error:
+        _log.warning("%s will be recorded without its code, and cannot be replayed: %s", workflow.name, error)
+        return FrozenWorkflow(workflow, None, Path.cwd())
+    for place in source.secrets:
+        _log.warning("%s holds a secret, which is left out of the record. Read it from the environment.", place)
+    guard.own_files.update({str(source.root / name): name for name in source.code.files})
+    return FrozenWorkflow(workflow, source, file.parent)
+
+
+class Recorder:
+    def __init__(self, store: Store) -> None:
+        self.store, self.connections = store, Connections()
+        self._prepared: dict[tuple[FrozenWorkflow, Path], tuple[Setup, list[Scorer]]] = {}
+        self._secrets: tuple[object, list[str]] = None, []
+
+    @cached_property
+    def background(self) -> Background:
+        background = Background()
+        background.cleanup.push_async_exit(self.connections)
+        return background
+
+    def caller(self) -> Caller:
+        """A new one each time, so that one outage does not block the endpoint for good."""
+        return Caller(self.connections, _OPTIONS, Budget())
+
+    async def ask(self, model: Model, body: bytes) -> Step:
+        try:
+            return await self.caller().ask(model, body)
+        except Exhausted as stop:
+            return stop.step
+        except Unfinished as stop:
+            raise ModelError(str(stop)) from None
+
+    def unrecorded(self, kind: str, name: str) -> dict[str, Any]:
+        return registered_asset(self.store, cast(AssetKind, kind), name).spec
+
+    def unrecorded_call(self, name: str, messages: list[Message], params: dict[str, Any]) -> dict[str, Any]:
+        model = Model(**self.unrecorded("model", name))
+        return self.background.run(
+            self.ask(model, encode(build_request(model, messages, model.params | params)))
+        ).stored()
+
+    def _prepare(self, frozen: FrozenWorkflow, folder: Path) -> tuple[Setup, list[Scorer]]:
+        workflow, source = frozen.workflow, frozen.source
+        parts = Parts(self.store, Document(workflow.name, None, {}), frozen.folder, Listener())
+        evaluators: list[Asset] = [
+            part.save(self.store) for part in evaluators_of(parts, workflow.evaluators, workflow.decision)
+        ]
+        configuration, site = Configuration(adapter="workflow"), None
+        if source:
+            code = put_asset(self.store, "code", workflow.name, source.code.model_dump())
+            configuration = Configuration(adapter="workflow", code=code.pin, packages=versions_of(source.imports))
+            site = Site(root=str(source.root), folder=str(folder))
+        return put_setup(self.store, configuration, [one.pin for one in evaluators], site), list(
+            map(Scorer.of, evaluators)
+        )
+
+    def open(self, frozen: FrozenWorkflow, given: Snapshot) -> "Recording":
+        """The execution is stored before the workflow's first line runs."""
+        if (key := (frozen, Path.cwd())) not in self._prepared:
+            self._prepared[key] = self._prepare(*key)
+        (setup, scorers), workflow, now = self._prepared[key], frozen.workflow, timestamp()
+        if (environment := dict(getattr(os.environ, "_data", os.environ))) != self._secrets[0]:
+            self._secrets = environment, secret_values(os.environ)
+        execution = self.store.new(
+            WorkflowExecution, origin="production", setup_id=setup.id, workflow=workflow.name, started_at=now
+        )
+        subjects = list(dict.fromkeys(workflow.subjects(given["value"])))
+        journal = Journal(execution, setup, Summary(None, subjects, [Attempt(now, "started")], of_workflow=True))
+        journal.secrets = self._secrets[1]
+        journal.see("input", given["value"])
+        journal.see("start", start_of(given["types"]))
+        director = Director(self.store, journal, "production", self.ask)
+        if given["lost"]:
+            director.lost(given["lost"], "An argument")
+        if frozen.source is None:
+            journal.note("lacking", "Its code could not be frozen, since it is no top-level function of a file.")
+        director.save("execution.started")
+        return Recording(self, director, workflow, given["value"], scorers)
+
+
+@dataclass(frozen=True)
+class Recording:
+    recorder: Recorder
+    director: Director
+    workflow: Workflow
+    input: Any
+    scorers: list[Scorer]
+
+    def answer(self, question: str, arguments: dict[str, Any]) -> Any:
+        answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
+        return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
+
+    def _watched(
+        self,
+        address: str,
+        headers: dict[str, str],
+        name: str,
+        body: str,
+        within: str | None,
+        started_at: str,
+        latency_ms: float,
+        response: tuple[int, Any, bytes] | None = None,
+        fault: tuple[Any, str] = ("bad_response", ""),
+    ) -> None:
+        model = self.director.priced(Relayed.of(address, headers, name))
+        reply = read_reply(model.api, *response, model.secrets) if response else unanswered(*fault)
+        step = step_of(
+            model, base64.b64decode(body), replace(reply, latency_ms=latency_ms), datetime.fromisoformat(started_at)
+        )
+        self.director.answered(replace(step, within=within))
+
+    def close(self, outcome: dict[str, Any], latency_ms: float) -> None:
+        """What scores at once is stored with the execution. A judge comes after, and cannot fail the call."""
+        store, journal = self.recorder.store, self.director.journal
+        result = self.director.conclude(outcome, latency_ms)
+        sealing = journal.seal(result)
+        execution, scorers = cast(WorkflowExecution, sealing.record), [] if result.cause else self.scorers
+        if self.workflow.decision and not result.cause and result.decision is None:
+            _log.warning(
+                "The output of %s has no %r, so no decision is recorded.", self.workflow.name, self.workflow.decision
+            )
+        answer = Answer.of_arguments(self.input, journal.summary)
+        scored = [
+            evaluation_write(store, execution, scorer, scorer.score_now(answer), [], journal.secrets)
+            for scorer in scorers
+            if scorer.instant and scorer.applies_to(answer)
+        ]
+        store.commit([sealing, *scored])
+        if slow := [scorer for scorer in scorers if not scorer.instant]:
+            self.recorder.background.run(self._score(execution, slow))
+
+    async def _score(self, execution: WorkflowExecution, scorers: list[Scorer]) -> None:
+        try:
+            async with GroupCommit(self.recorder.store) as commits:
+                scoring = Scoring(self.recorder.store, self.recorder.caller(), commits)
+                await scoring.score([execution], lambda _: scorers)
+            problems = list(scoring.unfinished)
+        except OnrecordError as error:
+            problems = [str(error)]
+        for problem in problems:
+            _log.warning(
+                "%s is recorded but not scored; `onrecord evaluate` scores it. %s", short_id(execution.id), problem
+            )

@@ -1,0 +1,160 @@
+"""A drift study: a cohort replayed several times each, and judged against its own noise."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import func, select
+
+from onrecord.analysis.drift import judge_study
+from onrecord.domain.content import Content
+from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.experiments import RunOptions
+from onrecord.domain.ids import timestamp
+from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
+from onrecord.domain.metrics import Metric
+from onrecord.domain.replays import Drift, DriftStudy, Observation, Replay, Selection
+from onrecord.domain.values import canonical
+from onrecord.operations.listener import Listener, Progress
+from onrecord.operations.listing import Filters, execution_conditions
+from onrecord.operations.replaying import Replayer, new_replay, replaying
+from onrecord.runtime.calling import Blocked, Unfinished
+from onrecord.runtime.concurrency import work_through
+from onrecord.store.store import Store
+from onrecord.store.tables import TABLES
+
+_executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecution, EvaluationResult, Replay))
+
+
+def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int | None, listener: Listener) -> list[str]:
+    """The ids of the executions that have ended, oldest first."""
+    if limit is not None and limit < 1:
+        raise BadInput("The limit must be at least 1.")
+    picked = [store.get(WorkflowExecution, one).id for one in named]
+    conditions = execution_conditions(store, filters) if filters.given or not named else []
+    query = select(_executions.c.id, _executions.c.sealed).where(*store.where(_executions), *conditions)
+    query = query.where(_executions.c.id.in_(picked)) if named else query
+    rows = list(
+        islice(store.stream(query.order_by(_executions.c.id.desc())), min(limit or MAX_COHORT + 1, MAX_COHORT + 1))
+    )
+    if len(rows) > MAX_COHORT:
+        raise BadInput(
+            f"More than {MAX_COHORT:,} executions match, which is the limit. Narrow the filters or give --limit."
+        )
+    if running := sum(not row.sealed for row in rows):
+        listener.warning(f"{running:,} of the executions have not ended, and are left out. `onrecord retry` ends one.")
+    if len(rows) == running:
+        raise NotFound("No execution that has ended matches. `onrecord list executions` shows what there is.")
+    return [row.id for row in reversed(rows) if row.sealed]
+
+
+def request_study(
+    store: Store,
+    cohort: list[str],
+    named: bool,
+    filters: Filters,
+    request: dict[str, Any],
+    repeats: int,
+    budget_usd: float | None,
+) -> DriftStudy:
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
+    selection: Selection = "hand" if named or filters.subject else "cohort"
+    selection = "outcome" if filters.decision or filters.status else selection
+    study = store.new(DriftStudy, size=len(cohort), repeats=repeats, selection=selection, budget_usd=budget_usd)
+    about = [("subject", filters.subject.strip())] if filters.subject else []
+    pieces = [Content.of("request", request | {"filters": filters.given}, about), Content.of("cohort", cohort)]
+    return store.save("study.requested", study, pieces)
+
+
+def _spent_on(store: Store, study: DriftStudy) -> float:
+    own = store.where(_replays, study_id=study.id)
+    produced, replays = select(_replays.c.produced_execution_id).where(*own), select(_replays.c.id).where(*own)
+    queries = [
+        select(func.sum(_executions.c.spent_usd)).where(_executions.c.id.in_(produced)),
+        select(func.sum(_evaluations.c.spent_usd)).where(
+            _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
+        ),
+    ]
+    return sum(store.rows(query)[0][0] or 0.0 for query in queries)
+
+
+async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:
+    study = store.get(DriftStudy, study_id)
+    if study.sealed:
+        return
+    request = store.value(study.id, "request") or {"reason": "Erased.", "allow": []}
+    cohort: list[str] = store.value(study.id, "cohort")
+    replays = {(one.source_execution_id, one.repeat): one for one in store.find(Replay, study_id=study.id)}
+    stops: list[Unfinished] = []
+    done, total = sum(one.sealed for one in replays.values()), study.size * study.repeats
+
+    async def replay_once(replayer: Replayer, source_id: str, repeat: int) -> None:
+        nonlocal done
+        replay = replays.get((source_id, repeat))
+        if (replay and replay.sealed) or any(isinstance(stop, Blocked) for stop in stops[-1:]):
+            return
+        if replay is None:
+            source = store.get(WorkflowExecution, source_id)
+            write = new_replay(
+                store, source, request["reason"], allow=request["allow"], study_id=study.id, repeat=repeat
+            )
+            await replayer.commits.commit(write)
+            replay = store.get(Replay, write.record.id)
+        try:
+            replays[source_id, repeat] = await replayer.carry_on(replay)
+        except Unfinished as stop:
+            stops.append(stop)
+            return
+        done += 1
+        listener.progress(Progress("Replaying", done, total, spent_usd=replayer.caller.budget.spent or None))
+
+    options = RunOptions(concurrency=concurrency, budget_usd=study.budget_usd)
+    async with replaying(store, options, request["allow"], spent=_spent_on(store, study)) as replayer:
+        # Round by round, so that two replays of one source do not share a moment's luck.
+        work = ((source_id, repeat) for repeat in range(study.repeats) for source_id in cohort)
+        await work_through(work, lambda unit: replay_once(replayer, *unit), concurrency)
+    if stops:
+        store.save("study.interrupted", study, [Content.of("interruption", str(stops[-1]))])
+        return
+    metrics: dict[str, Metric] = {}
+    observations = [
+        _observe(store, [replays[key, repeat] for repeat in range(study.repeats)], metrics) for key in cohort
+    ]
+    findings = judge_study(observations, metrics, study.selection)
+    pieces = [
+        Content.of("observations", [one.model_dump() for one in observations]),
+        Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),
+    ]
+    store.save(
+        "study.completed",
+        study.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "findings": findings}),
+        pieces,
+    )
+
+
+def _observe(store: Store, replays: list[Replay], metrics: dict[str, Metric]) -> Observation:
+    source = store.get(WorkflowExecution, replays[0].source_execution_id)
+    known: dict[str, Any] = {"execution_id": source.id, "started_at": source.started_at}
+    if missing := next((one.result for one in replays if one.drift_id is None), None):
+        return Observation(**known, missing=missing)
+    scores: dict[str, list[float]] = {}
+    for drift in (store.get(Drift, one.drift_id or "") for one in replays):
+        for moved in drift.movements:
+            metrics[key := f"{moved.metric.name} {moved.version}"] = moved.metric
+            # A judge's own change is no drift of the system, so the source counts as it is judged today.
+            scores.setdefault(key, [moved.baseline if moved.recheck is None else moved.recheck]).append(moved.replay)
+    executions = [source.id, *(one.produced_execution_id or "" for one in replays)]
+    return Observation(
+        **known,
+        diverged=sum(one.result == "diverged" for one in replays),
+        scores={key: values for key, values in scores.items() if len(values) == len(executions)},
+        decisions=None if replays[0].decision_changed is None else list(_numbered(store, executions)),
+    )
+
+
+def _numbered(store: Store, executions: list[str]) -> Iterator[int]:
+    numbers: dict[bytes, int] = {}
+    for key in executions:
+        yield numbers.setdefault(canonical((store.value(key, "summary") or {}).get("decision")), len(numbers))

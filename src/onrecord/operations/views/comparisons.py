@@ -1,0 +1,56 @@
+"""A comparison as JSON, with its diffs and cases filled in."""
+
+import difflib
+
+from onrecord.domain.comparisons import CaseList, Comparison
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import ExperimentCandidate
+from onrecord.domain.values import as_text
+from onrecord.operations.views.executions import execution_views
+from onrecord.operations.views.plain import View, plain
+from onrecord.store.store import Store
+
+
+def text_diff(a: str, b: str) -> list[str]:
+    """Changed lines with a little around them, each marked "-", "+" or " "."""
+    lines = difflib.unified_diff(a.split("\n"), b.split("\n"), lineterm="", n=2)
+    return ["…" if line.startswith("@@") else line for line in list(lines)[3:]]
+
+
+def comparison_view(store: Store, comparison: Comparison) -> View:
+    view = plain(comparison)
+    for change in view["configuration"]:
+        texts = isinstance(change["a"], str) and isinstance(change["b"], str)
+        if texts and ("\n" in change["a"] + change["b"] or change["field"].startswith(("prompt", "policies"))):
+            change["diff"] = text_diff(change["a"], change["b"])
+    sides = [store.resolve(comparison.a), store.resolve(comparison.b)]
+    if candidates := [side for side in sides if isinstance(side, ExperimentCandidate)]:
+        view["kind"] = "candidates"
+        view["a"], view["b"] = (plain(one, "number", "setup_id") for one in candidates)
+        for key in ("worse", "better", "edited"):
+            view[key] = _cases_view(store, getattr(comparison, key))
+    else:
+        view["kind"] = "executions"
+        view["a"], view["b"] = execution_views(store, [side for side in sides if isinstance(side, WorkflowExecution)])
+        outputs = [as_text(view[side]["error"] or view[side]["output"]) for side in "ab"]
+        view["output_diff"] = text_diff(*outputs)
+    return view
+
+
+def _cases_view(store: Store, cases: CaseList) -> View:
+    ids = [execution_id for pair in cases.shown for execution_id in (pair.a, pair.b)]
+    views = {view["id"]: view for view in execution_views(store, store.find(WorkflowExecution, id=ids))}
+
+    def side(execution_id: str) -> View:
+        return {key: views[execution_id][key] for key in ("id", "input", "output", "error", "scores")}
+
+    shown = [
+        {
+            "case_id": views[pair.a]["case_id"],
+            "difference": pair.difference,
+            "a": side(pair.a),
+            "b": side(pair.b),
+        }
+        for pair in cases.shown
+    ]
+    return {"count": cases.count, "shown": shown}

@@ -1,0 +1,24 @@
+"""The versions of what a workflow imports."""
+
+import platform
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+
+_distributions = cache(metadata.packages_distributions)  # it reads every installed package's file list
+
+
+@cache
+def installed_version(name: str) -> str | None:
+    try:
+        return platform.python_version() if name == "python" else metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def versions_of(imports: Iterable[str]) -> dict[str, str]:
+    names = ["python"]
+    for module in set(imports) - sys.stdlib_module_names - {"onrecord"}:
+        names += [module] if installed_version(module) else _distributions().get(module, [])
+    return {name: version for name in sorted(names) if (version := installed_version(name))}

@@ -1,0 +1,102 @@
+"""Which execution the running code belongs to. It follows the code into tasks and threads."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NoReturn
+
+
+class Stop(BaseException):
+    """The execution cannot go on. It is no Exception, so that a workflow's own handlers let it through."""
+
+
+@dataclass(eq=False)
+class Session:
+    """One go at one execution. `link` puts a question to its Director, here or in the parent process."""
+
+    link: Callable[[str, dict[str, Any]], Any]
+    allow: list[str] = field(default_factory=list)
+    guarded: bool = False
+    clock_shift_s: float = 0.0
+    utc_offset_s: int | None = None
+    ended: bool = False
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    noted: set[str] = field(default_factory=set)
+    temporary: set[str] = field(default_factory=set)  # the names of the temporary folders that it made
+
+    def ask(self, question: str, /, **arguments: Any) -> Any:
+        with entered(Scope(self, "onrecord")):
+            return self.link(question, arguments)
+
+    def note(self, question: str, text: str) -> None:
+        if text not in self.noted and len(self.noted) < 50:
+            self.noted.add(text)
+            self.ask(question, text=text)
+
+    def stop(self, cause: str, text: str) -> NoReturn:
+        self.ask("stop", cause=cause, text=text)
+        raise Stop(text)
+
+
+@dataclass(frozen=True)
+class Scope:
+    session: Session
+    within: str | None = None  # the tool or state that is being run, where the world may be touched
+
+
+class Process:
+    hosted = False  # it runs frozen code for a parent, and records nothing itself
+    importing: Session | None = None
+    main_module = "__main__"  # what the application's script is called here
+
+
+_scope: ContextVar[Scope | None] = ContextVar("onrecord", default=None)
+
+
+def current() -> Scope | None:
+    scope = _scope.get()
+    return scope if scope and not scope.session.ended else None
+
+
+def required() -> Scope | None:
+    """Like `current`. In frozen code, what belongs to no execution could not be held back, so it is refused."""
+    if (scope := current()) is None and Process.hosted:
+        raise Stop("onrecord was called from a thread that belongs to no execution. Start it inside the workflow.")
+    return scope
+
+
+@contextmanager
+def entered(scope: Scope | None) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def _call_in(scope: Scope | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with entered(scope):
+        return function(*args, **kwargs)
+
+
+@cache
+def follow_threads() -> None:
+    """Python hands a context on to tasks, but not to threads."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    def start_in_scope(thread: threading.Thread) -> None:
+        if scope := current():
+            vars(thread)["run"] = partial(_call_in, scope, thread.run)
+        start(thread)
+
+    def submit_in_scope(pool: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        scope = current()
+        with entered(None):  # a worker that starts now will serve other executions too
+            return submit(pool, _call_in, scope, function, *args, **kwargs)
+
+    threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]

@@ -1,0 +1,101 @@
+"""What a workflow reads: today's in production, and what it was given then in a replay."""
+
+import asyncio
+import inspect
+import os
+import tempfile
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from onrecord.domain.errors import ModelError
+from onrecord.domain.values import decode, encode
+from onrecord.runtime.workflows.scope import Process, Scope, entered, required
+from onrecord.runtime.workflows.snapshots import outcome_of, replayed
+
+if TYPE_CHECKING:
+    from onrecord.domain.prompts import Prompt
+
+T = TypeVar("T")
+
+
+def _spec(kind: str, name: str) -> dict[str, Any]:
+    if scope := required():
+        return dict(scope.session.ask("asset", kind=kind, name=name))
+    from onrecord.sdk.connection import recorder
+
+    return recorder().unrecorded(kind, name)
+
+
+@lru_cache(maxsize=256)
+def _compiled(messages: bytes) -> "Prompt":
+    from onrecord.domain.prompts import Prompt
+
+    return Prompt(decode(messages))
+
+
+def prompt(name: str) -> "Prompt":
+    """A registered prompt. Its `render(**variables)` gives the messages."""
+    return _compiled(encode(_spec("prompt", name)["messages"]))
+
+
+def policy(name: str) -> str:
+    """A registered policy's text."""
+    return str(_spec("policy", name)["text"])
+
+
+def state(name: str, read: Callable[[], T]) -> T:
+    """What `read()` gives, or gave then. If `read` is async, await the result."""
+    if (scope := required()) is None:
+        return read()
+    if inspect.iscoroutinefunction(read):
+        return cast(T, _async_state(scope, name, read))
+    if found := scope.session.ask("recall", kind="state", name=name):
+        return cast(T, replayed(scope.session, found))
+    try:
+        with entered(Scope(scope.session, name)):
+            value = read()
+    except Exception as error:
+        scope.session.ask("saw_state", name=name, outcome=outcome_of(None, error))
+        raise
+    scope.session.ask("saw_state", name=name, outcome=outcome_of(value))
+    return value
+
+
+async def _async_state(scope: Scope, name: str, read: Callable[[], Awaitable[Any]]) -> Any:
+    loop = asyncio.get_running_loop()
+    return await asyncio.to_thread(state, name, lambda: asyncio.run_coroutine_threadsafe(read(), loop).result())  # type: ignore[arg-type]
+
+
+def artifact(path: str | os.PathLike[str]) -> Path:
+    """A path to the file's bytes as they are, or were then. It lasts until the workflow returns."""
+    if (scope := required()) is None or scope.session is Process.importing:
+        return Path(path)
+    session, name = scope.session, os.fspath(path)
+    with entered(Scope(session, "onrecord")):
+        folder = session.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-"))
+    copy = Path(folder, Path(name).name)
+    session.temporary.add(copy.parent.name)
+    if not session.ask("artifact", name=name, path=str(Path(path).absolute()), copy=str(copy)):
+        raise FileNotFoundError(2, "No such file or directory", name)
+    return copy
+
+
+def complete(model: str, messages: str | list[dict[str, Any]], **params: Any) -> str:
+    """A registered model's answer. Raises ModelError if there is none."""
+    chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    if scope := required():
+        step = scope.session.ask("complete", name=model, messages=chat, params=params, within=scope.within)
+    else:
+        from onrecord.sdk.connection import recorder
+
+        step = recorder().unrecorded_call(model, chat, params)
+    if step.get("cause"):
+        raise ModelError(f"{model} gave no answer ({step['cause']}): {step.get('error')}")
+    return str(step["text"])
+
+
+async def acomplete(model: str, messages: str | list[dict[str, Any]], **params: Any) -> str:
+    """`complete`, without holding up the event loop."""
+    return await asyncio.to_thread(complete, model, messages, **params)

@@ -1,0 +1,94 @@
+"""`@onrecord.tool`: where a workflow reads or changes the world."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, overload
+
+from onrecord.domain.errors import BadInput
+from onrecord.runtime.workflows.declared import NOT_GIVEN, Names, Tool, listed
+from onrecord.runtime.workflows.scope import Process, Scope, entered, required
+from onrecord.runtime.workflows.snapshots import outcome_of, replayed
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(*, read_only: bool = False, dry_run: Any = ..., subject: Names = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, read_only: bool = False, dry_run: Any = NOT_GIVEN, subject: Names = None) -> Any:
+    """Unless it is `read_only`, a replay or an experiment never runs it, and may return `dry_run` in its place.
+
+    `subject` names the arguments, or fields of the result, that say whom else the execution is about.
+    """
+
+    def decorate(function: Any) -> Any:
+        declared = Tool(function, listed(subject), read_only, dry_run)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise BadInput(f"The tool {declared.name} yields, so its result cannot be recorded. Return a list.")
+        return wraps(function)(_wrap(declared))
+
+    return decorate if function is None else decorate(function)
+
+
+class _Use:
+    def __init__(self, declared: Tool, scope: Scope, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.declared, self.session = declared, scope.session
+        self.inside = Scope(scope.session, declared.name)
+        self.answer = self.session.ask("before_tool", within=scope.within, **declared.call(args, kwargs))
+        self.started = time.perf_counter()
+
+    def recorded(self) -> Any:
+        step = self.answer["step"]
+        return replayed(self.session, step | {"value": step.get("response")})
+
+    def end(self, returned: Any = None, error: Exception | None = None) -> Any:
+        latency_ms, outcome = (time.perf_counter() - self.started) * 1000, outcome_of(returned, error)
+        subjects = self.declared.subjects(outcome.get("value"))
+        self.session.ask(
+            "after_tool", ticket=self.answer["ticket"], outcome=outcome, latency_ms=latency_ms, subjects=subjects
+        )
+        return returned
+
+
+def _wrap(declared: Tool) -> Callable[..., Any]:
+    function = declared.function
+
+    def scope_of_call() -> Scope | None:
+        """None where the call is not recorded. An import may read through a tool, as it does in production."""
+        scope = required()
+        return None if scope and scope.session is Process.importing and declared.read_only else scope
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        if (scope := scope_of_call()) is None:
+            with entered(Scope(Process.importing, declared.name) if Process.importing else None):
+                return function(*args, **kwargs)
+        use = _Use(declared, scope, args, kwargs)
+        if "step" in use.answer:
+            return use.recorded()
+        try:
+            with entered(use.inside):
+                returned = function(*args, **kwargs)
+        except Exception as error:
+            use.end(error=error)
+            raise
+        return use.end(returned)
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        if (scope := required()) is None:
+            return await function(*args, **kwargs)
+        use = await asyncio.to_thread(_Use, declared, scope, args, kwargs)
+        if "step" in use.answer:
+            return use.recorded()
+        try:
+            with entered(use.inside):
+                returned = await function(*args, **kwargs)
+        except Exception as error:
+            await asyncio.to_thread(use.end, error=error)
+            raise
+        return await asyncio.to_thread(use.end, returned)
+
+    return awaited if inspect.iscoroutinefunction(function) else plain

@@ -1,0 +1,149 @@
+"""`@onrecord.workflow`: each call is one recorded execution."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from onrecord.runtime.workflows import guard
+from onrecord.runtime.workflows.declared import Names, Workflow, joined, listed
+from onrecord.runtime.workflows.loading import ScriptRuns
+from onrecord.runtime.workflows.scope import Process, Scope, Session, entered, follow_threads, required
+from onrecord.runtime.workflows.snapshots import describe
+
+if TYPE_CHECKING:
+    from onrecord.operations.recording import FrozenWorkflow
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def workflow(function: F, /) -> F: ...
+@overload
+def workflow(
+    *, subject: Names = None, decision: str | None = None, evaluators: Any = (), allow: Names = None
+) -> Callable[[F], F]: ...
+def workflow(
+    function: Any = None,
+    /,
+    *,
+    subject: Names = None,
+    decision: str | None = None,
+    evaluators: Any = (),
+    allow: Names = None,
+) -> Any:
+    """Records each call with all that it takes to replay it.
+
+    `subject` names the arguments that say whom it is about, and `decision` the output's field that must stay
+    the same. `allow` lists the "host:port" and paths that it may touch outside any tool in a replay.
+    """
+
+    def decorate(function: Any) -> Any:
+        scorers = [evaluators] if isinstance(evaluators, str | dict) else list(evaluators)
+        declared = Workflow(function, listed(subject), decision, scorers, listed(allow))
+        declared.check()
+        frozen = None
+        if not Process.hosted:
+            from onrecord.operations.recording import freeze
+
+            frozen = freeze(declared)  # now, while the files are the ones that were imported
+        wrapper = wraps(function)(_wrap(function, lambda args, kwargs: _Call(declared, frozen, args, kwargs)))
+        vars(wrapper)["__onrecord__"] = declared
+        return wrapper
+
+    return decorate if function is None else decorate(function)
+
+
+class _Call:
+    """Inside another workflow it is a plain call, and part of that execution."""
+
+    def __init__(
+        self, declared: Workflow, frozen: "FrozenWorkflow | None", args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self.declared, self.scope, self.recording = declared, required(), None
+        if self.scope and self.scope.session is Process.importing:
+            raise ScriptRuns
+        if self.scope is None and frozen:
+            from onrecord.sdk.connection import recorder
+
+            follow_threads()
+            guard.install()
+            self.recording = recorder().open(frozen, declared.given(args, kwargs))
+            self.scope = Scope(Session(self.recording.answer, declared.allow))
+        self.started = time.perf_counter()
+
+    def end(self, returned: Any = None, error: BaseException | None = None) -> None:
+        """Ctrl-C, an exit or a cancelled task leaves the execution RUNNING, for `retry`."""
+        if self.recording and self.scope:
+            latency_ms = (time.perf_counter() - self.started) * 1000
+            try:
+                self.scope.session.cleanup.close()
+            finally:
+                self.scope.session.ended = True
+            if error is None:
+                self.recording.close(self.declared.outcome(returned), latency_ms)
+            elif isinstance(error, Exception | GeneratorExit):
+                self.recording.close({"error": describe(error)}, latency_ms)
+
+
+def _wrap(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Call]) -> Callable[..., Any]:
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        try:
+            with entered(call.scope):
+                returned = function(*args, **kwargs)
+        except BaseException as error:
+            call.end(error=error)
+            raise
+        call.end(returned)
+        return returned
+
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        call = await asyncio.to_thread(begin, args, kwargs)
+        try:
+            with entered(call.scope):
+                returned = await function(*args, **kwargs)
+        except BaseException as error:
+            await asyncio.to_thread(call.end, error=error)
+            raise
+        await asyncio.to_thread(call.end, returned)
+        return returned
+
+    # Between two pieces the caller's code runs, and that is no part of the execution.
+    def yielding(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        call, pieces, generator = begin(args, kwargs), [], function(*args, **kwargs)
+        try:
+            while True:
+                with entered(call.scope):
+                    pieces.append(next(generator))
+                yield pieces[-1]
+        except StopIteration:
+            call.end(joined(pieces))
+        except BaseException as error:
+            with entered(call.scope):
+                generator.close()
+            call.end(error=error)
+            raise
+
+    async def streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        call, pieces, generator = await asyncio.to_thread(begin, args, kwargs), [], function(*args, **kwargs)
+        try:
+            while True:
+                with entered(call.scope):
+                    pieces.append(await anext(generator))
+                yield pieces[-1]
+        except StopAsyncIteration:
+            await asyncio.to_thread(call.end, joined(pieces))
+        except BaseException as error:
+            with entered(call.scope):
+                await generator.aclose()
+            await asyncio.to_thread(call.end, error=error)
+            raise
+
+    if inspect.isasyncgenfunction(function):
+        return streaming
+    if inspect.isgeneratorfunction(function):
+        return yielding
+    return awaited if inspect.iscoroutinefunction(function) else plain

@@ -1,0 +1,8 @@
+"""Model connections and spans that await their trace."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Jobs, and what workers share."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

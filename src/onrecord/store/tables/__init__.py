@@ -1,0 +1,18 @@
+"""The tables. Importing a module here adds its own to `metadata`, and its records' to `TABLES`."""
+
+from onrecord.store.tables import access, calibrations, evidence, intake, jobs
+from onrecord.store.tables.core import TABLES, contents, events, ledger_heads, lookups, metadata
+
+__all__ = [
+    "TABLES",
+    "access",
+    "calibrations",
+    "contents",
+    "events",
+    "evidence",
+    "intake",
+    "jobs",
+    "ledger_heads",
+    "lookups",
+    "metadata",
+]

@@ -1,0 +1,1 @@
+"""Model connections and spans that await their trace."""

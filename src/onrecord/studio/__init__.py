@@ -1,0 +1,1 @@
+"""The pages that `onrecord serve` shows."""

@@ -1,0 +1,118 @@
+"""A production process is killed, and its execution is finished."""
+
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+from onrecord.domain.errors import BadInput, Conflict, Forbidden
+from tests.support.apps import letters, load_app, newest, register_model, write_app
+from tests.support.kit import cli, finish, spawn, wait_until
+
+APP = """
+import signal
+
+def reach(point):
+    if os.environ.get("DIE_AT") == point:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+@onrecord.tool(read_only=True)
+def history(claim_id):
+    with open("reads.txt", "a") as file:
+        file.write("x")
+    reach("reading")
+
+@onrecord.tool
+def send_letter(text, idempotency_key=None):
+    reach("about to send")
+    if not (idempotency_key and Path("letters.txt").exists()):
+        with open("letters.txt", "a") as file:
+            file.write(text + "\\n")
+    reach("sent")
+
+@onrecord.workflow(subject="claim_id", decision="verdict")
+def decide(claim_id):
+    reach("started")
+    history(claim_id)
+    reach("read")
+    verdict = onrecord.complete("m", "q1")
+    reach("answered")
+    send_letter({arguments})
+    reach("ending")
+    return {{"verdict": verdict}}
+
+if __name__ == "__main__":
+    decide("C-1")
+"""
+POINTS = ["started", "reading", "read", "answered", "about to send", "sent", "ending"]
+
+
+def killed_at(workspace, server, point, arguments="verdict"):
+    register_model(workspace, server)
+    assert finish(spawn(program=[write_app(APP.format(arguments=arguments))], DIE_AT=point)).code == -signal.SIGKILL
+    Path("app.py").unlink()
+    execution = newest(workspace, subject="C-1")
+    assert (execution["status"], execution["replayable"]) == ("RUNNING", False)
+    return execution["id"]
+
+
+@pytest.mark.parametrize("point", POINTS)
+def test_the_letter_is_never_sent_twice(workspace, server, point):
+    key = killed_at(workspace, server, point)
+    ran = cli("retry", key, "--json")
+    if point in ("about to send", "sent"):
+        assert (ran.code, "--assume" in ran.json["error"], len(letters())) == (3, True, point == "sent")
+        with pytest.raises(BadInput, match="needs a reason"):
+            workspace.retry(key, assume="done")
+        ran = cli(
+            "retry", key, "--assume", "done" if letters() else "not-done", "--reason", "Asked the post room.", "--json"
+        )
+        assert ran.json["assumptions"][0]["reason"] == "Asked the post room."
+    assert (ran.code, ran.json["id"], ran.json["status"], ran.json["error"]) == (0, key, "SUCCEEDED", None)
+    assert (letters(), len(server.requests), len(ran.json["attempts"]) > 1) == (["a1"], 1, True)
+    assert Path("reads.txt").read_text() == ("xx" if point == "reading" else "x")
+    with pytest.raises(Forbidden, match="has ended"):
+        workspace.retry(key)
+    assert (workspace.replay(key, reason="test")["result"], letters()) == ("reproduced", ["a1"])
+
+
+@pytest.mark.parametrize("point", POINTS[3:])
+def test_with_an_idempotency_key_it_is_sent_exactly_once(workspace, server, point):
+    key = killed_at(workspace, server, point, "str(random.random()), idempotency_key=claim_id")
+    assert (workspace.retry(key)["status"], len(letters())) == ("SUCCEEDED", 1)
+
+
+def test_a_letter_worded_anew_is_not_sent_as_a_second_one(workspace, server):
+    key = killed_at(workspace, server, "ending", "str(random.random())")
+    assert "has run" in workspace.retry(key)["error"]
+    assert (workspace.retry(key, assume="done", reason="Same letter.")["status"], len(letters())) == ("SUCCEEDED", 1)
+
+
+def test_ten_replays_and_a_backtest_after_a_retry_send_nothing(workspace, server):
+    key = killed_at(workspace, server, "answered")
+    workspace.retry(key)
+    server.script = lambda request: f"answer {len(server.requests)}"
+    assert workspace.drift(key, repeats=10, reason="test")["affected"][0]["diverged"] == 10
+    write_app(APP.format(arguments="verdict"))
+    assert workspace.backtest(key)["backtest"]["changed"] == 1
+    assert letters() == ["a1"]
+
+
+def test_a_process_that_was_only_slow_is_fenced_off(workspace, server):
+    register_model(workspace, server)
+    app, release, raised = load_app(APP.format(arguments="verdict")), threading.Event(), []
+    server.script = lambda request: "late" if len(server.requests) == 1 and release.wait(120) else "a1"
+
+    def first_process():
+        with pytest.raises(Conflict) as conflict:
+            app.decide("C-1")
+        raised.append(conflict)
+
+    thread = threading.Thread(target=first_process)
+    thread.start()
+    wait_until(lambda: server.requests)
+    workspace.retry(newest(workspace)["id"])
+    release.set()
+    thread.join()
+    assert (len(raised), letters(), newest(workspace)["decision"]) == (1, ["a1"], "a1")

@@ -1,0 +1,247 @@
+import asyncio
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+import onrecord
+from onrecord.domain.errors import StoreUnavailable
+from onrecord.operations import recording
+from tests.support.apps import letters, load_app, newest, register_model, replay_newest, write_app
+from tests.support.kit import all_bytes, definition, finish, spawn
+from tests.support.model_server import error
+
+
+def reproduced(workspace, **options):
+    replay = replay_newest(workspace, **options)
+    assert (replay["result"], replay["output_changed"], replay["changed_conditions"]) == ("reproduced", False, []), (
+        replay["explanation"]
+    )
+
+
+def test_an_execution_holds_what_was_decided_and_from_what(workspace, claims):
+    assert claims.decide("C-1") == {"verdict": "deny", "answer": "We deny it."}
+    execution = newest(workspace)
+    assert (execution["origin"], execution["subjects"], execution["decision"]) == ("production", ["C-1"], "deny")
+    assert (execution["input"], execution["scores"]) == ({"claim_id": "C-1", "question": "Covered?"}, {"decision": 1})
+    assert [step["name"] for step in execution["steps"]] == ["history", "m", "send_letter"]
+    assert (execution["state"][0]["value"], execution["replayable"]) == ("limit-march", True)
+    assert execution["configuration"]["policies"]["rules"]["version"] == 1
+
+
+def test_outside_a_workflow_nothing_is_recorded(workspace, claims):
+    claims.send_letter("C-1", onrecord.complete("m", onrecord.policy("rules")))
+    assert (letters(), onrecord.state("x", int), workspace.list("executions")) == (["C-1 deny"], 0, [])
+
+
+def test_an_experiment_never_changes_what_production_gets(workspace, server, claims):
+    workspace.run(definition(server, 1, ["triage"]))
+    assert onrecord.prompt("triage").render(facts="", claim="")[0]["content"].startswith("prompt-march")
+
+
+def test_python_values_come_back_with_their_types(workspace):
+    app = load_app("""
+        import collections, dataclasses, datetime as dt, decimal, enum, typing, uuid, zoneinfo
+        import numpy, pydantic
+
+        class Kind(enum.Enum):
+            FIRE = "fire"
+
+        class Point(typing.NamedTuple):
+            x: int
+
+        class Person(pydantic.BaseModel):
+            id: str
+            born: dt.date
+            nickname: str = "none"
+
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Claim:
+            owner: Person
+            kind: Kind
+
+        @onrecord.tool(read_only=True, subject="id")
+        def relatives(of):
+            return [Person(id="P-2", born="2001-02-03")]
+
+        @onrecord.tool(read_only=True)
+        def oddities():
+            moment = dt.datetime(2026, 3, 1, tzinfo=zoneinfo.ZoneInfo("Europe/Oslo"))
+            return (
+                {1: {2}, (3, 4): b"\\xff"}, decimal.Decimal("1.10"), uuid.UUID(int=1), moment, float("nan"), Point(1),
+                numpy.array([1.5], "float32"), collections.Counter("aa"), Path("a"), 2**70, "\\0\\ud83d",
+            )
+
+        @onrecord.workflow(subject="claim.owner.id", decision="seen")
+        def decide(claim, /, *more, **named):
+            return {"seen": repr([claim, claim.owner.model_fields_set, relatives(claim), oddities(), more, named])}
+    """)
+    app.decide(app.Claim(app.Person(id="P-1", born="1990-01-02"), app.Kind.FIRE), 1, 2, flag=True)
+    execution = newest(workspace)
+    assert execution["input"]["claim"] == {
+        "owner": {"id": "P-1", "born": "1990-01-02", "nickname": "none"},
+        "kind": "fire",
+    }
+    assert execution["subjects"] == ["P-1", "P-2"]
+    replayed = replay_newest(workspace)["now"]["decision"]
+    assert replayed.replace("{'born', 'id'}", "{'id', 'born'}") == execution["decision"].replace(
+        "{'born', 'id'}", "{'id', 'born'}"
+    )
+
+
+def test_exceptions_are_recorded_and_raised_again(workspace):
+    app = load_app("""
+        class Missing(KeyError):
+            def __init__(self, key, *, hint):
+                super().__init__(key)
+                self.hint = hint
+
+        @onrecord.tool(read_only=True)
+        def look_up(key):
+            raise Missing(key, hint="ask")
+
+        @onrecord.workflow(decision="verdict")
+        def decide(handle):
+            try:
+                look_up("a")
+            except Missing if handle else () as error:
+                return {"verdict": f"{error.hint} {error}"}
+    """)
+    with pytest.raises(app.Missing):
+        app.decide(False)
+    assert (newest(workspace)["status"], newest(workspace)["error"]) == ("FAILED", "Missing: 'a'")
+    app.decide(True)
+    reproduced(workspace)
+
+
+def test_threads_and_tasks_keep_to_their_own_execution(workspace, server):
+    register_model(workspace, server)
+    app = load_app("""
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(2)
+
+        @onrecord.tool(read_only=True)
+        def double(number):
+            time.sleep(random.random() / 100)
+            return number * 2
+
+        @onrecord.tool
+        async def send(number):
+            with open("letters.txt", "a") as file:
+                file.write(f"{number}\\n")
+
+        async def limit():
+            return 5
+
+        @onrecord.workflow(subject="number", decision="sum")
+        async def decide(number):
+            thread = threading.Thread(target=double, args=[number + 1])
+            thread.start()
+            doubled = sum(pool.map(double, [number + 2, number + 3]))
+            said, _ = await asyncio.gather(onrecord.acomplete("m", f"q{number}"), send(number))
+            thread.join()
+            return {"sum": [doubled, said, await onrecord.state("limit", limit)]}
+    """)
+
+    async def many():
+        return await asyncio.gather(*(app.decide(number) for number in range(0, 60, 10)))
+
+    assert asyncio.run(many())[1] == {"sum": [50, "a10", 5]}
+    for execution in map(workspace.show, [one["id"] for one in workspace.list("executions")]):
+        number = execution["input"]["number"]
+        assert sorted(step["request"]["number"] for step in execution["steps"] if step["kind"] == "tool") == list(
+            range(number, number + 4)
+        )
+    study = workspace.drift(reason="test")
+    assert (study["counts"]["compared"], study["counts"]["diverged"], len(letters())) == (6, 0, 6)
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_workflow_may_yield_its_answer(workspace, kind):
+    app = load_app(f"@onrecord.workflow(evaluators='contains')\n{kind} decide(expected):\n    yield 'a'\n    yield 'b'")
+
+    async def gathered(pieces):
+        return [piece async for piece in pieces]
+
+    assert (list(app.decide("ab")) if kind == "def" else asyncio.run(gathered(app.decide("ab")))) == ["a", "b"]
+    assert newest(workspace)["output"] == "ab"
+    reproduced(workspace)
+
+
+def test_the_clock_starts_where_the_sources_did(workspace, monkeypatch):
+    march = {"start": 1772407800.0, "utc_offset_s": 3600, "types": None}  # 1 March 2026, 23:30 UTC
+    monkeypatch.setattr(recording, "start_of", lambda types: march)
+    load_app("""
+        from datetime import UTC, date, datetime
+
+        @onrecord.workflow
+        def decide():
+            return [date.today(), datetime.now().hour, datetime.now(UTC).hour, time.strftime("%d"), time.time() // 600]
+    """).decide()
+    assert replay_newest(workspace)["now"]["output"] == ["2026-03-02", 0, 23, "02", march["start"] // 600]
+
+
+def test_only_the_source_is_frozen_and_no_secret(workspace, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "crm-9f8e7d6c5b4a")
+    monkeypatch.syspath_prepend(".")
+    Path(".env").write_text("KEY=dotenv-canary")
+    Path("unused.py").write_text("'unused-canary'")
+    Path("frozen_helper.py").write_text("API_KEY = 'sk-live-4f9a8b7c6d5e4f3a'\nVERDICT = 'deny'")
+    load_app("""
+        import frozen_helper
+
+        @onrecord.tool(read_only=True)
+        def settings():
+            return os.environ["CRM_TOKEN"]
+
+        @onrecord.workflow(decision="verdict")
+        def decide(password):
+            settings()
+            return {"verdict": frozen_helper.VERDICT}
+    """).decide("hunter2-8c7b6a")
+    Path("frozen_helper.py").write_text("VERDICT = 'approve'")
+    assert replay_newest(workspace)["result"] == "reproduced"
+    stored = all_bytes(workspace.home)
+    assert not [one for one in (b"-canary", b"sk-live-4f9a", b"crm-9f8e", b"hunter2") if one in stored]
+
+
+def test_a_script_that_calls_its_workflow_at_the_top_is_replayed(workspace):
+    file = write_app("""
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Claim:
+            id: str
+
+        @onrecord.workflow(decision="id")
+        def decide(claim):
+            return claim
+
+        print(decide(Claim("C-1")))
+        Path("letters.txt").open("a").write("after\\n")
+    """)
+    assert finish(spawn(program=[file])).out == "Claim(id='C-1')\n"
+    reproduced(workspace)
+    assert (len(workspace.list("executions")), letters()) == (1, ["after"])
+
+
+def test_if_evidence_cannot_be_written_no_side_effect_happens(workspace, server, claims):
+    def break_the_store(request):
+        with sqlite3.connect(workspace.home / "onrecord.db") as connection:
+            connection.execute("CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT no_room(); END")
+        return "deny"
+
+    server.script = break_the_store
+    for _ in range(2):
+        with pytest.raises(StoreUnavailable):
+            claims.decide("C-1")
+    assert (letters(), len(server.requests)) == ([], 1)
+
+
+def test_a_model_that_gives_no_answer_raises(workspace, server, claims):
+    server.script = lambda request: error(400, "Too long.")
+    with pytest.raises(onrecord.ModelError, match="Too long"):
+        claims.decide("C-1")
+    assert (newest(workspace)["steps"][-1]["status"], letters()) == (400, [])
