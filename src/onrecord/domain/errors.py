@@ -41,3 +41,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
         return "There are none."
     names = list(by_folded.values())
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
+
+
+def missing_extra(extra: str, what: str) -> BadInput:
+    return BadInput(f'{what} needs the extra `{extra}`. In a checkout of onrecord, run: pip install ".[{extra}]"')

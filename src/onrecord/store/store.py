@@ -35,6 +35,7 @@ def load(kind: type[R], body: bytes) -> R:
 class Store:
     def __init__(self, database: Database, tenant: str, actor: str) -> None:
         self.database, self.tenant, self.actor = database, check_name(tenant, "a tenant"), actor
+        self.allow_code = False  # whether Python that arrived over HTTP may run for this tenant
 
     def new(self, kind: type[R], /, **fields: Any) -> R:
         """A record that is stamped but not yet stored."""
