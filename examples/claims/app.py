@@ -29,10 +29,10 @@ def decide(claim_id: str, description: str) -> dict[str, str]:
     """The model names the cause of the damage, and the rules say what follows from it."""
     lines = onrecord.policy("claim-rules").strip().splitlines()
     rules = dict(line.split(": ") for line in lines)
-    messages = onrecord.prompt("triage").render(description=description, causes=list(rules))
-    cause = onrecord.complete("triage-model", messages).strip().lower()
-    verdict = "refer" if earlier_claims(claim_id) > 2 else rules.get(cause, "refer")
-    letter = f"We read your claim as damage by {cause}. Our decision: {verdict}."
+    cause = onrecord.complete("triage-model", onrecord.prompt("triage").render(description=description))
+    ruled = next((verdict for word, verdict in rules.items() if word in cause.lower()), "refer")
+    verdict = "refer" if earlier_claims(claim_id) > 2 else ruled
+    letter = f"Cause of the damage: {cause}. Our decision: {verdict}."
     send_letter(claim_id, letter)
     return {"verdict": verdict, "answer": letter}
 

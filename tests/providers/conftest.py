@@ -20,9 +20,7 @@ def ask():
 
         async def once():
             async with Connections() as connections:
-                return await connections.send(
-                    model, encode(build_request(model, messages, params)), timeout_s
-                )
+                return await connections.send(model, encode(build_request(model, messages, params)), timeout_s)
 
         return asyncio.run(once())
 

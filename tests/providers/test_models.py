@@ -90,9 +90,7 @@ def test_the_vendors_key_is_for_the_vendors_address(base_url, variable):
     assert OpenAI().key_env(model(base_url=base_url)) == variable
 
 
-@pytest.mark.parametrize(
-    ("key", "message"), [("", "is not set"), (f"{SECRET}\n", "line break"), ("é", "ASCII")]
-)
+@pytest.mark.parametrize(("key", "message"), [("", "is not set"), (f"{SECRET}\n", "line break"), ("é", "ASCII")])
 def test_an_unusable_key_is_found_before_any_call(monkeypatch, key, message):
     monkeypatch.setenv("ANTHROPIC_API_KEY", key)
     with pytest.raises(BadInput, match=f"ANTHROPIC_API_KEY.*{message}") as refusal:

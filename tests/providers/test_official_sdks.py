@@ -87,9 +87,7 @@ def test_embeddings(server, gpt):
     assert our_reading(server) == (None, got.model, got.usage.prompt_tokens, 0)
 
 
-@pytest.mark.parametrize(
-    "status", [400, 401, 402, 403, 404, 408, 409, 413, 422, 429, 500, 502, 503, 504, 529]
-)
+@pytest.mark.parametrize("status", [400, 401, 402, 403, 404, 408, 409, 413, 422, 429, 500, 502, 503, 504, 529])
 def test_transient_is_what_the_sdks_try_again(server, gpt, claude, model, ask, status):
     server.script = lambda request: error(status, "No.", headers={"retry-after-ms": "1"})
     tries = 2 if ask(model("openai")).outcome == "transient" else 1

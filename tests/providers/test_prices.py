@@ -67,9 +67,7 @@ def test_the_served_model_sets_the_price():
 def test_dated_and_tiered_prices_cost_what_the_price_list_says(vendor, declared, size, at):
     usage = Usage(input_tokens=size, cached_input_tokens=300, cache_write_tokens=200, output_tokens=77)
     theirs = genai_prices.calc_price(
-        genai_prices.Usage(
-            input_tokens=size, cache_read_tokens=300, cache_write_tokens=200, output_tokens=77
-        ),
+        genai_prices.Usage(input_tokens=size, cache_read_tokens=300, cache_write_tokens=200, output_tokens=77),
         declared.model,
         provider_id=vendor,
         genai_request_timestamp=at,

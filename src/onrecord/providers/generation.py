@@ -1,6 +1,7 @@
 """Text from transformers, shaped only by the weights and the declared parameters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -126,4 +127,8 @@ def load(name: str, revision: str) -> Generator:
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **only_these_files)
     positions = getattr(config.get_text_config(), "max_position_embeddings", None)
-    return Generator(tokenizer, network, positions or min(tokenizer.model_max_length, _UNSTATED_WINDOW))
+    generator = Generator(tokenizer, network, positions or min(tokenizer.model_max_length, _UNSTATED_WINDOW))
+    # The first generation pages the weights in, which would be charged to whichever candidate came first.
+    with suppress(BadInput):
+        generator.complete({"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2}, lambda: False)
+    return generator

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, missing_extra
 from onrecord.domain.values import digest, encode
 
-MISSING_EXTRA = "Local models need PyTorch and transformers. Install them: pip install 'onrecord[local]'"
+MISSING_EXTRA = str(missing_extra("local", "A local model"))
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja"]
 _WEIGHT_FORMATS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model*.bin"])  # best first
