@@ -1,8 +1,10 @@
 """Finds records, newest first. The filters mean the same wherever they are taken."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime, time
+from itertools import islice
 from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, select
@@ -22,9 +24,11 @@ from onrecord.operations.views.experiments import experiment_view, leaderboard_v
 from onrecord.operations.views.plain import asset_view
 from onrecord.operations.views.replays import brief_replay_view, brief_study_view
 from onrecord.store.store import Store
-from onrecord.store.tables import TABLES
+from onrecord.store.tables import TABLES, events
 
+MAX_PAGE = 1000
 _executions = TABLES[WorkflowExecution]
+Condition = ColumnElement[bool]
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,14 @@ class Filters:
     @property
     def period(self) -> tuple[str, str]:
         """Both ends count. A date alone is that whole day, and a time with no zone is UTC."""
-        return _moment(self.since, time.min) or "0", _moment(self.until, time.max) or "9"
+        return moment_of(self.since, time.min) or "0", moment_of(self.until, time.max) or "9"
 
     def covers(self, moment: str) -> bool:
         since, until = self.period
         return since <= moment <= until
 
 
-def _moment(text: str | None, time_of_day: time) -> str | None:
+def moment_of(text: str | None, time_of_day: time) -> str | None:
     if text is None:
         return None
     try:
@@ -67,7 +71,7 @@ def _moment(text: str | None, time_of_day: time) -> str | None:
         ) from None
 
 
-def _one_of(value: str, choices: tuple[str, ...], what: str) -> str:
+def one_of(value: str, choices: tuple[str, ...], what: str) -> str:
     for choice in choices:
         if choice.casefold() == value.casefold():
             return choice
@@ -91,7 +95,7 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
     columns = _executions.c
     # What a replay or backtest made is never shown unasked, lest it be taken for a real decision.
     origins = (
-        [_one_of(filters.origin, get_args(Origin), "an origin")] if filters.origin else ["production", "experiment"]
+        [one_of(filters.origin, get_args(Origin), "an origin")] if filters.origin else ["production", "experiment"]
     )
     conditions: list[ColumnElement[bool]] = [columns.origin.in_(origins)]
     if filters.since or filters.until:
@@ -101,7 +105,7 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
     if filters.workflow is not None:
         conditions.append(columns.workflow == printable(filters.workflow))
     if filters.status is not None:
-        conditions.append(columns.status == _one_of(filters.status, ("RUNNING", "SUCCEEDED", "FAILED"), "a status"))
+        conditions.append(columns.status == one_of(filters.status, ("RUNNING", "SUCCEEDED", "FAILED"), "a status"))
     if filters.served_model is not None:
         conditions.append(columns.served_models.contains(f"\n{printable(filters.served_model)}\n", autoescape=True))
     if filters.uses is not None:
@@ -113,14 +117,14 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
     return conditions
 
 
-def _list_executions(store: Store, filters: Filters) -> Iterator[View]:
-    found = store.find(WorkflowExecution, *execution_conditions(store, filters), newest_first=True)
+def _list_executions(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
+    found = store.find(WorkflowExecution, *execution_conditions(store, filters), *within, newest_first=True)
     return execution_views(store, found)
 
 
-def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
-    status = filters.status and _one_of(filters.status, get_args(Status), "a status")
-    conditions = [TABLES[Experiment].c.created_at.between(*filters.period)]
+def _list_experiments(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
+    status = filters.status and one_of(filters.status, get_args(Status), "a status")
+    conditions = [TABLES[Experiment].c.created_at.between(*filters.period), *within]
     if filters.uses is not None:
         setups = set(_setups_using(store, filters.uses))
         using = {one.experiment_id for one in store.find(ExperimentCandidate) if one.setup_id in setups}
@@ -132,52 +136,67 @@ def _list_experiments(store: Store, filters: Filters) -> Iterator[View]:
     )
 
 
-def _list_leaderboards(store: Store, filters: Filters) -> Iterator[View]:
+def _list_leaderboards(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     of: dict[str, Any] = {"experiment_id": store.get(Experiment, filters.experiment).id} if filters.experiment else {}
     period = TABLES[Leaderboard].c.created_at.between(*filters.period)
-    return (leaderboard_view(store, one) for one in store.find(Leaderboard, period, newest_first=True, **of))
+    return (leaderboard_view(store, one) for one in store.find(Leaderboard, period, *within, newest_first=True, **of))
 
 
-def _list_replays(store: Store, filters: Filters) -> Iterator[View]:
+def _list_replays(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     """The dates are the replay's own, and the other filters pick its source."""
     replays = TABLES[Replay].c
-    conditions = [replays.created_at.between(*filters.period)]
+    conditions = [replays.created_at.between(*filters.period), *within]
     if (of_source := replace(filters, since=None, until=None)).given:
         sources = select(_executions.c.id).where(*store.where(_executions), *execution_conditions(store, of_source))
         conditions.append(replays.source_execution_id.in_(sources))
     return (brief_replay_view(store, one) for one in store.find(Replay, *conditions, newest_first=True))
 
 
-def _list_studies(store: Store, filters: Filters) -> Iterator[View]:
+def _list_studies(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     period = TABLES[DriftStudy].c.created_at.between(*filters.period)
-    return (brief_study_view(store, one) for one in store.find(DriftStudy, period, newest_first=True))
+    return (brief_study_view(store, one) for one in store.find(DriftStudy, period, *within, newest_first=True))
 
 
-def _list_assets(store: Store, filters: Filters) -> Iterator[View]:
-    assets = store.find(Asset, newest_first=True)
+def _list_assets(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
+    assets = store.find(Asset, *within, newest_first=True)
     return (asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
 
 
-def _list_events(store: Store, filters: Filters) -> Iterator[View]:
+def _list_events(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     since, until = filters.period
-    return (event.model_dump() for event in store.events() if since <= event.at <= until)
+    return (event.model_dump() for event in store.events(*within) if since <= event.at <= until)
 
 
-# Each kind's lister, and the filters that it takes beside the dates.
+# Each kind's lister, its table, and the filters that it takes beside the dates.
 _KINDS = {
-    "experiments": (_list_experiments, {"uses", "status"}),
-    "executions": (_list_executions, {field.name for field in fields(Filters)}),
-    "leaderboards": (_list_leaderboards, {"experiment"}),
-    "replays": (_list_replays, {field.name for field in fields(Filters)} - {"status"}),
-    "studies": (_list_studies, set()),
-    "assets": (_list_assets, set()),
-    "events": (_list_events, set()),
+    "experiments": (_list_experiments, TABLES[Experiment], {"uses", "status"}),
+    "executions": (_list_executions, _executions, {field.name for field in fields(Filters)}),
+    "leaderboards": (_list_leaderboards, TABLES[Leaderboard], {"experiment"}),
+    "replays": (_list_replays, TABLES[Replay], {field.name for field in fields(Filters)} - {"status"}),
+    "studies": (_list_studies, TABLES[DriftStudy], set()),
+    "assets": (_list_assets, TABLES[Asset], set()),
+    "events": (_list_events, events, set()),
 }
 
 
-def list_records(store: Store, kind: str, filters: Filters) -> Iterator[View]:
-    lister, takes = _KINDS[_one_of(kind, tuple(_KINDS), "a kind of record")]
+def list_records(store: Store, kind: str, filters: Filters, *within: Condition) -> Iterator[View]:
+    lister, _, takes = _KINDS[one_of(kind, tuple(_KINDS), "a kind of record")]
     for name in filters.given.keys() - takes - {"since", "until"}:
         raise BadInput(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out, or list executions.")
     filters.covers("")  # a bad date is refused before anything is printed
-    return lister(store, filters)
+    return lister(store, filters, *within)
+
+
+def page_of(store: Store, kind: str, filters: Filters, cursor: str | None, limit: int, having: dict[str, str]) -> View:
+    """A cursor is the last key of the page before, so that any page costs the same and new records shift none."""
+    table = _KINDS[one_of(kind, tuple(_KINDS), "a kind of record")][1]
+    key = "sequence" if table is events else "id"
+    within = [table.c[name] == printable(value) for name, value in having.items()]
+    if cursor is not None:
+        if not re.fullmatch("[0-9]{1,18}" if table is events else "[a-z]+_[0-9a-f]{28}", cursor):
+            raise BadInput("That is not a cursor of this list. Pass the `next` of the page before.")
+        within.append(table.c[key] < (int(cursor) if table is events else cursor))
+    if not 1 <= limit <= MAX_PAGE:
+        raise BadInput(f"A page holds 1 to {MAX_PAGE:,} items.")
+    items = list(islice(list_records(store, kind, filters, *within), limit + 1))
+    return {"items": items[:limit], "next": str(items[limit - 1][key]) if len(items) > limit else None}

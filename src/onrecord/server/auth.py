@@ -1,0 +1,90 @@
+"""Who is calling, and whether their role allows it. A route names one of the caller types at the end."""
+
+import hmac
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.security import HTTPBearer
+
+from onrecord.domain.access import Role
+from onrecord.domain.values import encode
+from onrecord.operations.access import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
+from onrecord.workspace import Workspace
+from onrecord.workspace.service import Service
+
+__all__ = ["Admin", "AssetReader", "Caller", "Editor", "Principal", "Recorder", "Viewer", "sign_in", "sign_out"]
+
+CSRF_HEADER, CSRF_FIELD = "X-CSRF-Token", "csrf_token"
+NO_CREDENTIAL = "Send `Authorization: Bearer TOKEN` with a token that is neither expired nor revoked."
+_FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
+_BEARER = HTTPBearer(auto_error=False, scheme_name="token", description="From `onrecord token create`.")
+
+
+@dataclass(frozen=True)
+class Caller:
+    workspace: Workspace
+    principal: Principal
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def _cookie_name(request: Request) -> str:
+    # Browsers share cookies between ports, and two workspaces may be served side by side.
+    return f"onrecord_{request.url.port or 'session'}"
+
+
+def cookie_of(request: Request) -> str | None:
+    return request.cookies.get(_cookie_name(request))
+
+
+def set_cookie(request: Request, response: Response, value: str | None) -> None:
+    """Gives the browser what `sign_in` returned, or with None takes it away."""
+    seconds = int(SIGN_IN_LASTS.total_seconds()) if value else 0
+    secure = request.url.scheme == "https"
+    response.set_cookie(_cookie_name(request), value or "", seconds, secure=secure, httponly=True, samesite="lax")
+
+
+def bearer_of(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def identify(request: Request) -> Principal | None:
+    """Asks the store. A route finds the answer in `request.state.principal`."""
+    return principal_for(service_of(request).database, bearer=bearer_of(request), cookie=cookie_of(request))
+
+
+async def check_csrf(request: Request, principal: Principal) -> None:
+    """Another site can make a browser send the cookie, but cannot learn the CSRF token."""
+    if principal.csrf_token is None or request.method in ("GET", "HEAD"):
+        return
+    sent: object = request.headers.get(CSRF_HEADER)
+    if sent is None and request.headers.get("content-type", "").startswith(_FORMS):
+        sent = (await request.form()).get(CSRF_FIELD)
+    if not isinstance(sent, str) or not hmac.compare_digest(encode(sent), encode(principal.csrf_token)):
+        raise HTTPException(403, "This request lacks the sign-in's CSRF token. Reload the page and try again.")
+
+
+def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Caller]]:
+    async def caller(request: Request, _documented: Annotated[object, Depends(_BEARER)]) -> Caller:
+        principal: Principal | None = request.state.principal
+        if principal is None:
+            raise HTTPException(401, NO_CREDENTIAL)
+        if principal.role not in roles:
+            raise HTTPException(403, f"This needs the role {' or '.join(roles)}, and yours is {principal.role}.")
+        await check_csrf(request, principal)
+        return Caller(service_of(request).workspace(principal.tenant, principal.actor), principal)
+
+    return caller
+
+
+AssetReader = Annotated[Caller, Depends(_allow("viewer", "recorder", "editor", "admin"))]
+Viewer = Annotated[Caller, Depends(_allow("viewer", "editor", "admin"))]
+Recorder = Annotated[Caller, Depends(_allow("recorder", "editor", "admin"))]
+Editor = Annotated[Caller, Depends(_allow("editor", "admin"))]
+Admin = Annotated[Caller, Depends(_allow("admin"))]

@@ -1,0 +1,85 @@
+"""JSON in and out with nothing lost: big integers, `12.50`, NUL, half a surrogate pair."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.values import decode, encode
+from onrecord.operations.views import View
+
+API = "/api/v1"
+COLLECTIONS = {
+    "asset": "assets",
+    "cand": "candidates",
+    "cmp": "comparisons",
+    "drf": "drifts",
+    "eval": "evaluations",
+    "exe": "executions",
+    "exp": "experiments",
+    "job": "jobs",
+    "lb": "leaderboards",
+    "rev": "reviews",
+    "rpl": "replays",
+    "run": "runs",
+    "study": "studies",
+    "tok": "tokens",
+}
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return encode(content)
+
+
+def url_of(record_id: str) -> str:
+    return f"{API}/{COLLECTIONS.get(record_id.partition('_')[0], 'records')}/{record_id}"
+
+
+def changed(view: View, status: int = 200, location: str | None = None) -> Json:
+    """The answer of a POST that wrote. These headers are all that an idempotency key keeps of it."""
+    job = view.get("job_id")
+    headers = {"Content-Location": url_of(view["id"]), "Location": location, "Onrecord-Job": job}
+    return Json(view, status, {name: value for name, value in headers.items() if value})
+
+
+def created(view: View) -> Json:
+    return changed(view, 201, url_of(view["id"]))
+
+
+def accepted(view: View) -> Json:
+    return changed(view, 202, url_of(view["id"]))
+
+
+def _read_json(body: bytes) -> Any:
+    try:
+        value = decode(body.decode("utf-8-sig"))
+        encode(value)  # refuses NaN, and nesting past the limit
+    except RecursionError:
+        raise HTTPException(400, "The body is nested more than 100 deep, which is the limit.") from None
+    except (ValueError, BadInput) as error:
+        raise HTTPException(400, f"The body is not JSON in UTF-8: {error}") from None
+    return value
+
+
+class _ExactRequest(Request):
+    async def json(self) -> Any:
+        return await run_in_threadpool(_read_json, await self.body())
+
+
+class ExactRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_exactly(request: Request) -> Response:
+            return await handle(_ExactRequest(request.scope, request.receive))
+
+        return handle_exactly
+
+
+def api_router(tag: str) -> APIRouter:
+    return APIRouter(prefix=API, tags=[tag], route_class=ExactRoute, default_response_class=Json)
