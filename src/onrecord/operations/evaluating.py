@@ -1,9 +1,10 @@
 """Scores what is stored, without calling its model again."""
 
-from onrecord.domain.errors import Forbidden
+from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion, Experiment, RunOptions
 from onrecord.domain.ids import short_id
+from onrecord.domain.record import Record
 from onrecord.evaluators import load_evaluator
 from onrecord.operations import lifecycle
 from onrecord.operations.design import Part, StoredParts
@@ -17,20 +18,32 @@ from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
 
-def _check(evaluators: list[Part], options: RunOptions) -> None:
+def check_evaluation(store: Store, found: Record, evaluators: list[Part], options: RunOptions) -> None:
+    if isinstance(found, Experiment):
+        lifecycle.state_of(store, found.id).require("COMPLETED", "evaluated")
+    elif not isinstance(found, WorkflowExecution):
+        raise BadInput("Only an execution (exe_…) or an experiment (exp_…) can be evaluated.")
+    elif found.status != "SUCCEEDED":
+        raise Forbidden(f"{short_id(found.id)} is {found.status}, so it has no output to score.")
+    elif lacking_in(found, evidence_of(store, found)) == [ERASED]:
+        raise Forbidden(f"{short_id(found.id)} cannot be scored. {ERASED}")
     metrics_of(evaluators)
     check_models([model for part in evaluators for model in load_evaluator(part.spec).models], options.budget_usd)
 
 
-async def evaluate_execution(
-    store: Store, execution: WorkflowExecution, evaluators: list[Part], options: RunOptions
+async def evaluate(
+    store: Store, found: Record, evaluators: list[Part], options: RunOptions, listener: Listener
 ) -> list[str]:
     """Gives the reasons why work is left."""
-    if execution.status != "SUCCEEDED":
-        raise Forbidden(f"{short_id(execution.id)} is {execution.status}, so it has no output to score.")
-    if lacking_in(execution, evidence_of(store, execution)) == [ERASED]:
-        raise Forbidden(f"{short_id(execution.id)} cannot be scored. {ERASED}")
-    _check(evaluators, options)
+    check_evaluation(store, found, evaluators, options)
+    if isinstance(found, Experiment):
+        return await _evaluate_experiment(store, found, evaluators, options, listener)
+    return await _evaluate_execution(store, store.get(WorkflowExecution, found.id), evaluators, options)
+
+
+async def _evaluate_execution(
+    store: Store, execution: WorkflowExecution, evaluators: list[Part], options: RunOptions
+) -> list[str]:
     scorers = [Scorer.of(part.save(store)) for part in evaluators]
     async with working(store, options) as (caller, commits):
         scoring = Scoring(store, caller, commits, retrospective=True)
@@ -38,13 +51,11 @@ async def evaluate_execution(
     return list(scoring.unfinished)
 
 
-async def evaluate_experiment(
+async def _evaluate_experiment(
     store: Store, experiment: Experiment, evaluators: list[Part], options: RunOptions, listener: Listener
 ) -> list[str]:
     """The evaluators join the experiment's own only once every answer is scored, so no ranking sees half of them."""
     state = lifecycle.state_of(store, experiment.id)
-    state.require("COMPLETED", "evaluated")
-    _check(evaluators, options)
     design, runs = StoredParts(store).of_experiment(experiment, state.options), lifecycle.runs_of(store, experiment.id)
     run_ids = {candidate.name: run.id for candidate, run in runs}
     planned = [PlannedCriterion(part, True, [], list(run_ids)) for part in evaluators]

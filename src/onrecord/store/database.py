@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable
+from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable, missing_extra
 from onrecord.domain.ids import short_id
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
@@ -147,4 +147,4 @@ def _postgres(url: str) -> Engine:
             hide_parameters=True,
         )
     except ImportError:
-        raise BadInput('PostgreSQL needs the extra `postgres`: pip install "onrecord[postgres]"') from None
+        raise missing_extra("postgres", "PostgreSQL") from None

@@ -8,22 +8,36 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from onrecord.domain.errors import BadInput
+from onrecord.domain.jobs import Job
 from onrecord.operations.listener import Listener
 from onrecord.operations.listing import Filters, list_records
 from onrecord.operations.parts import register
+from onrecord.operations.performing import Silent
 from onrecord.operations.views import View, view_of
+from onrecord.operations.views.jobs import queued_job_view
 from onrecord.operations.views.replays import job_view
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
+from onrecord.store.writing import Write
 
 PathLike = str | os.PathLike[str]
 
 
+class Queue(Protocol):
+    """Where a remote workspace leaves its long work."""
+
+    def enqueue(self, store: Store, job: Write) -> None: ...
+
+    def wake(self) -> None: ...
+
+
 class Records:
+    _queue: Queue | None = None
+
     def __init__(
         self,
         home: PathLike | None = None,
@@ -31,12 +45,25 @@ class Records:
         tenant: str | None = None,
         database_url: str | None = None,
         listener: Listener | None = None,
+        allow_code: bool = False,
     ) -> None:
         self.home = find_home(home)
         prepare_home(self.home)
         self.listener = listener or Listener()
         database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
         self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", _actor())
+        self.store.allow_code = allow_code
+
+    @classmethod
+    def remotely(cls, home: Path, store: Store, queue: Queue) -> Self:
+        workspace = cls.__new__(cls)
+        workspace.home, workspace.store, workspace.listener, workspace._queue = home, store, Silent(), queue
+        return workspace
+
+    @property
+    def remote(self) -> bool:
+        """Whether the caller is on another machine, and so may name no file, variable, host or code on this one."""
+        return self._queue is not None
 
     def __enter__(self) -> Self:
         return self
@@ -45,11 +72,20 @@ class Records:
         self.close()
 
     def close(self) -> None:
-        self.store.database.close()
+        if not self.remote:
+            self.store.database.close()
 
     def show(self, record: str) -> View:
         job = job_view(self.store, record) if re.fullmatch("job_[0-9a-f]{8,}", record) else None
-        return job or view_of(self.store, self.store.resolve(record))
+        if job:
+            return job
+        found = self.store.resolve(record)
+        return queued_job_view(self.store, found) if isinstance(found, Job) else view_of(self.store, found)
+
+    def active_job(self, record: str) -> View | None:
+        """The job that is queued or running for a record. Work from the command line has none."""
+        job = self.store.last(Job, active_for=self.store.resolve(record).id)
+        return job and queued_job_view(self.store, job)
 
     def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
         """Like `list`, without holding it all."""
@@ -62,6 +98,8 @@ class Records:
 
     def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
         """A dataset takes `columns`, `sheet`, `header_row` and `encoding`."""
+        if self.remote:
+            raise BadInput("A file cannot be named here. Upload it as an asset.")
         return view_of(self.store, register(self.store, kind, name, Path(file), self.listener, **dataset_options))
 
 

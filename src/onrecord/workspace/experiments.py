@@ -1,18 +1,21 @@
 """The Python API for experiments."""
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
+from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
 from onrecord.jobs.embedded import run_here
+from onrecord.jobs.records import new_job, reserved
 from onrecord.operations import experiments, lifecycle
 from onrecord.operations.binding import bind
 from onrecord.operations.comparing import compare
 from onrecord.operations.design import Design
 from onrecord.operations.parts import Parts
-from onrecord.operations.running import continue_experiment
+from onrecord.operations.performing import carry_out
 from onrecord.operations.views import View, view_of
 from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.workspace.base import PathLike, Records
@@ -38,8 +41,7 @@ class Experiments(Records):
         if dry_run:
             return experiments.dry_run(self.store, design, self.listener)
         started = experiments.begin(self.store, design, draft, self.listener)
-        with self.store.database.exclusive(started.id):
-            return self._continue(started)
+        return self._work("experiment", started)
 
     def draft(self, experiment: Definition) -> View:
         """Freezes an experiment without running it."""
@@ -74,7 +76,10 @@ class Experiments(Records):
 
     def _parts(self, definition: Definition) -> Parts:
         if isinstance(definition, Mapping):
-            return Parts(self.store, Document("The definition", dict(definition), {}), Path(), self.listener)
+            folder = None if self.remote else Path()
+            return Parts(self.store, Document("The definition", dict(definition), {}), folder, self.listener)
+        if self.remote:
+            raise BadInput("A file cannot be named here. Give the definition itself, or the id of a draft.")
         return Parts(self.store, read_yaml(Path(definition)), Path(definition).parent, self.listener)
 
     def _design(self, experiment: Definition) -> tuple[Design, ExperimentState | None]:
@@ -82,10 +87,16 @@ class Experiments(Records):
             return experiments.stored_draft(self.store, self.store.get(Experiment, experiment))
         return bind(self._parts(experiment)), None
 
-    def _continue(self, experiment: Experiment) -> View:
-        return self._finish(experiment, continue_experiment(self.store, experiment, self.listener))
-
-    def _finish(self, record: Record, job: Coroutine[Any, Any, None]) -> View:
-        self.listener.started(record.id)
-        run_here(job)
-        return self.show(record.id)
+    def _work(self, kind: JobKind, record: Record, prepare: Callable[[], object] = lambda: None, **given: Any) -> View:
+        """Does the long work, or queues it if the workspace is remote. `prepare` runs once the record is ours."""
+        with reserved(self.store, record.id, take_over=self.store.database.is_sqlite and not self.remote):
+            prepare()
+            if self._queue is None:
+                if kind != "evaluate":
+                    self.listener.started(record.id)
+                left = run_here(carry_out(self.store, kind, record.id, given, self.listener))
+                return self.show(record.id) | ({"unfinished": left} if kind == "evaluate" else {})
+            view, job = self.show(record.id), new_job(self.store, kind, record.id, given)
+            self._queue.enqueue(self.store, job)
+        self._queue.wake()
+        return view | {"job_id": job.record.id}
