@@ -21,13 +21,13 @@ GOLDEN = {
     "json_schema": (1, "518dddd67ee5"),
     "python": (1, "39639aa4fa99"),
     "decision": (1, "6e826c94ae99"),
-    "groundedness/lexical": (1, "ac6ae31d7c2d"),
-    "groundedness/model": (1, "d572c70759ec"),
-    "groundedness/judge": (1, "5808f22f041e"),
-    "answer_relevance/lexical": (1, "c72c5100cc32"),
-    "answer_relevance/model": (1, "25292d5ff5b9"),
-    "answer_relevance/judge": (1, "19c53433bef6"),
-    "correctness/lexical": (1, "30accb146b53"),
+    "groundedness/lexical": (1, "852afbc401c4"),
+    "groundedness/model": (1, "3681131bd8ca"),
+    "groundedness/judge": (1, "7b4936dc4f24"),
+    "answer_relevance/lexical": (1, "3ae6740e8306"),
+    "answer_relevance/model": (1, "c7ada575449d"),
+    "answer_relevance/judge": (1, "fdb01964de0c"),
+    "correctness/lexical": (1, "43bc18b015e0"),
     "correctness/judge": (1, "0fb950d437eb"),
     "judge": (1, "c4815b0b966f"),
 }
@@ -77,10 +77,8 @@ class Arbitrary:
 def word_lists():
     """No set of cases could touch every word."""
     values = [value for name, value in sorted(vars(vocabulary).items()) if name.isupper()]
-    return [
-        sorted(value) if isinstance(value, frozenset) else value.pattern if isinstance(value, re.Pattern) else value
-        for value in values
-    ]
+    values = ["".join(value.pattern.split()) if isinstance(value, re.Pattern) else value for value in values]
+    return [sorted(value) if isinstance(value, frozenset) else value for value in values]
 
 
 def load(name, monkeypatch):

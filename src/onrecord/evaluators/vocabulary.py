@@ -148,7 +148,8 @@ LEAD_IN = re.compile(
         (?:yes|no|yeah|well|oh|sure|so|also|however|additionally|furthermore|moreover|overall|therefore|finally
            |in\ (?:addition|summary|conclusion|short|fact)|for\ (?:example|instance)|of\ course|actually
            |(?:you\ ?(?:'re|are)|that\ ?(?:'s|is))\ (?:right|correct|true))\ ?,
-      | and | but | also | apparently | not\ sure(?:\ ?,)?\ but | (?:yes|yeah)(?=\ (?:and|but|it|they|he|she)\b) | i\ (?:think|believe|know|guess)(?:\ that)?
+      | and | but | also | apparently | not\ sure(?:\ ?,)?\ but | i\ (?:think|believe|know|guess)(?:\ that)?
+      | (?:yes|yeah)(?=\ (?:and|but|it|they|he|she)\b)
       | (?:according\ to|based\ on|as\ \w+\ in)\ (?:the\ )?(?:\w+\ )?(?:{_SOURCE}(?:\ \w+){{0,4}})?\ ?,
       | (?:the|this)\ (?:\w+\ )?{_SOURCE}\ (?:also\ )?(?:says?|states?|mentions?|notes?|reports?|explains?)\ that
       | (?:the\ )?(?:correct\ |final\ )?answer(?:\ is\ ?:?|:)
