@@ -1,5 +1,7 @@
 """What every command shares: `--json`, `--tenant`, exit codes, and errors without a traceback."""
 
+import atexit
+import gc
 import inspect
 import os
 import signal
@@ -178,5 +180,8 @@ def command(name: str, group: typer.Typer = app) -> Callable[[Command], Command]
 
 
 def main() -> None:
+    # Most of what is allocated is modules and short-lived rows, so frequent collections find nothing.
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is stopped saves its work too
     app(prog_name="onrecord")

@@ -25,4 +25,4 @@ def is_whole(record_id: str) -> bool:
 
 def timestamp(moment: datetime | None = None) -> str:
     """UTC at a fixed width, so that text order is time order."""
-    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    return (moment.astimezone(UTC) if moment else datetime.now(UTC)).isoformat(timespec="microseconds")[:-6] + "Z"

@@ -1,9 +1,8 @@
 """What every record has, and the ledger entry that commits to it."""
 
 import json
+from json.encoder import encode_basestring as _quote
 from typing import ClassVar
-
-import rfc8785
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
@@ -13,6 +12,8 @@ MAX_NAME_LENGTH = 200
 
 class Record(Frozen):
     prefix: ClassVar[str]
+    # It holds no text as a user typed it, so pydantic's faster JSON, which refuses half a surrogate pair, will do.
+    all_printable: ClassVar[bool] = False
 
     id: str
     tenant: str
@@ -28,6 +29,8 @@ class Record(Frozen):
         return True
 
     def to_bytes(self) -> bytes:
+        if self.all_printable:
+            return self.__pydantic_serializer__.to_json(self)
         return json.dumps(self.model_dump(), separators=(",", ":"), allow_nan=False).encode()
 
 
@@ -43,7 +46,17 @@ class Event(Frozen):
     record_digest: str  # of the record's stored bytes after this change
 
     def to_bytes(self) -> bytes:
-        return rfc8785.dumps(self.__dict__)
+        return event_bytes(**vars(self))
+
+
+def event_bytes(
+    tenant: str, sequence: int, type: str, at: str, actor: str, record_id: str, record_digest: str
+) -> bytes:
+    """The event as RFC 8785 writes it, without the cost of a general writer."""
+    return (
+        f'{{"actor":{_quote(actor)},"at":{_quote(at)},"record_digest":{_quote(record_digest)},'
+        f'"record_id":{_quote(record_id)},"sequence":{sequence},"tenant":{_quote(tenant)},"type":{_quote(type)}}}'
+    ).encode()
 
 
 def check_name(name: str, what: str) -> str:

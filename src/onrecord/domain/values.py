@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from json.encoder import encode_basestring_ascii as _quote
 from typing import Any, Self
 
@@ -52,9 +53,9 @@ def as_text(value: Any) -> str:
     return "" if value is None else _write(value, 0, json.encoder.encode_basestring, ", ", ": ")
 
 
-def _write(value: Any, depth: int, quote: Any, comma: str, colon: str) -> str:
+def _write(value: Any, depth: int, quote: Callable[[str], str], comma: str, colon: str) -> str:
     if isinstance(value, str):
-        return str(quote(value))
+        return quote(value)
     if value is None:
         return "null"
     if isinstance(value, bool):
@@ -71,7 +72,10 @@ def _write(value: Any, depth: int, quote: Any, comma: str, colon: str) -> str:
         raise BadInput(f"A value is nested more than {MAX_NESTING} deep, which is the limit. Flatten it.")
     depth += 1
     if isinstance(value, dict):
-        pairs = [quote(key) + colon + _write(item, depth, quote, comma, colon) for key, item in value.items()]
+        pairs = [
+            quote(key) + colon + (quote(item) if type(item) is str else _write(item, depth, quote, comma, colon))
+            for key, item in value.items()
+        ]
         return "{" + comma.join(pairs) + "}"
     if isinstance(value, list | tuple):
         return "[" + comma.join([_write(item, depth, quote, comma, colon) for item in value]) + "]"

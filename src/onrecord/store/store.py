@@ -8,8 +8,10 @@ from typing import Any, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Row, Select, Table, func, select
 
+from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.executions import Setup
 from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, timestamp
 from onrecord.domain.record import Event, Record, check_name
 from onrecord.store.database import Database
@@ -19,6 +21,7 @@ from onrecord.store.writing import Write, lookup_key, write
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 PAGE = 256
+_REMEMBERED = 1024
 _KINDS = {kind.prefix: kind for kind in TABLES}
 
 
@@ -29,13 +32,14 @@ def batches(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
 
 
 def load(kind: type[R], body: bytes) -> R:
-    return kind.model_validate(json.loads(body))
+    return kind.model_validate_json(body) if kind.all_printable else kind.model_validate(json.loads(body))
 
 
 class Store:
     def __init__(self, database: Database, tenant: str, actor: str) -> None:
         self.database, self.tenant, self.actor = database, check_name(tenant, "a tenant"), actor
         self.allow_code = False  # whether Python that arrived over HTTP may run for this tenant
+        self._governing: dict[str, Record] = {}  # they never change, and each execution asks for them
 
     def new(self, kind: type[R], /, **fields: Any) -> R:
         """A record that is stamped but not yet stored."""
@@ -110,7 +114,9 @@ class Store:
         raise NotFound(f"{reference} was not found for tenant {self.tenant!r}. `onrecord list` shows what there is.")
 
     def get(self, kind: type[R], reference: str) -> R:
-        record = self.resolve(reference)
+        record = self._governing.get(reference) or self.resolve(reference)
+        if isinstance(record, Asset | Setup) and len(self._governing) < _REMEMBERED:
+            self._governing[record.id] = record
         if not isinstance(record, kind):
             raise BadInput(f"{reference} is the wrong kind of record here. Give an id that starts {kind.prefix}_.")
         return record

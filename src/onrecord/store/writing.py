@@ -1,28 +1,29 @@
-"""Puts records, their content and their events into one transaction."""
+"""Puts records, their content and their events into one transaction.
+
+This is the hot path, so it hands finished SQL and plain tuples to the driver.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, text
+from sqlalchemy import Connection, Table
 
 from onrecord.domain.content import Content, extend_chain
 from onrecord.domain.errors import Conflict
 from onrecord.domain.ids import short_id, timestamp
-from onrecord.domain.record import Event, Record
+from onrecord.domain.record import Record, event_bytes
 from onrecord.domain.values import digest, encode
 from onrecord.store.tables import TABLES, contents, events, lookups
 
 _FLUSH_ROWS, _FLUSH_BYTES = 2000, 8 << 20
 _MAX_KEY_BYTES = 500
-_ADVANCE_HEAD = text(
-    "INSERT INTO ledger_heads (tenant, size) VALUES (:tenant, :count) "
-    "ON CONFLICT (tenant) DO UPDATE SET size = ledger_heads.size + :count RETURNING size"
+_ADVANCE_HEAD = (
+    "INSERT INTO ledger_heads (tenant, size) VALUES (?, ?) "
+    "ON CONFLICT (tenant) DO UPDATE SET size = ledger_heads.size + excluded.size RETURNING size"
 )
-_UPDATES = {
-    table: table.update().where(table.c.id == bindparam("old_id"), table.c.revision == bindparam("old_revision"))
-    for table in TABLES.values()
-}
 
 
 @dataclass(frozen=True)
@@ -39,71 +40,90 @@ def lookup_key(name: str, value: str) -> bytes:
     return key if len(key) <= _MAX_KEY_BYTES else digest(key).encode()  # an index entry has a size limit
 
 
+@cache
+def _names(table: Table) -> tuple[str, ...]:
+    return tuple(table.c.keys())
+
+
 def columns_of(record: Record, body: bytes) -> dict[str, Any]:
-    row = {name: getattr(record, name) for name in TABLES[type(record)].c.keys()[:-1]}
+    row = {name: getattr(record, name) for name in _names(TABLES[type(record)])[:-1]}
     if "served_models" in row:
         row["served_models"] = "".join(f"\n{name}\n" for name in row["served_models"])
-    return row | {"body": body}
+    row["body"] = body
+    return row
 
 
-class _Inserts:
-    """Gathers rows into few statements, without holding a whole dataset."""
+@cache
+def _insert(table: Table, count: int) -> str:
+    names = ", ".join(f'"{name}"' for name in _names(table))
+    return f"INSERT INTO {table.name} ({names}) VALUES " + ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
+
+
+@cache
+def _update(table: Table) -> str:
+    settings = ", ".join(f'"{name}" = ?' for name in _names(table)[2:])
+    return f"UPDATE {table.name} SET {settings} WHERE id = ? AND tenant = ? AND revision = ?"
+
+
+def _execute(connection: Connection, sql: str, values: tuple[Any, ...]) -> Any:
+    return connection.exec_driver_sql(sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s"), values)
+
+
+class Inserts:
+    """Gathers rows into few statements, without holding a whole dataset. A row has the table's columns in order."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.rows: dict[Table, list[dict[str, Any]]] = {}
+        self.rows: dict[Table, list[tuple[Any, ...]]] = {}
         self.count = self.size = 0
 
-    def add(self, table: Table, row: dict[str, Any], size: int = 0) -> None:
+    def add(self, table: Table, row: tuple[Any, ...], size: int = 0) -> None:
         self.rows.setdefault(table, []).append(row)
         self.count, self.size = self.count + 1, self.size + size
         if self.count >= _FLUSH_ROWS or self.size >= _FLUSH_BYTES:
             self.flush()
 
     def flush(self) -> None:
+        # Not executemany, which gives up the interpreter's lock at each row and then waits to get it back.
         for table, rows in self.rows.items():
-            self.connection.execute(table.insert(), rows)
-        self.rows, self.count, self.size = {}, 0, 0
+            while rows:
+                count = len(rows) if len(rows) < 4 else min(256, 1 << len(rows).bit_length() - 1)  # few shapes to cache
+                _execute(self.connection, _insert(table, count), tuple(chain.from_iterable(rows[:count])))
+                del rows[:count]
+        self.count = self.size = 0
 
 
 def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Write]) -> list[Record]:
-    inserts, stored, digests = _Inserts(connection), [], []
+    inserts, stored, digests = Inserts(connection), [], []
     for one in writes:
         old = one.record
         if old.tenant != tenant:
             raise ValueError("a record of another tenant cannot be written")
         head, position = bytes.fromhex(old.content_digest), old.content_count
         for piece in one.contents:
-            place: dict[str, Any] = {"tenant": tenant, "owner": old.id, "position": position}
-            sealed = {
-                "slot": piece.slot,
-                "commitment": piece.commitment,
-                "salt": piece.salt,
-                "data": piece.data,
-            }
-            inserts.add(contents, place | sealed, len(piece.data or b""))
+            row = old.id, position, tenant, piece.slot, piece.commitment, piece.salt, piece.data
+            inserts.add(contents, row, len(piece.data or b""))
             for name, value in piece.lookups:
-                inserts.add(lookups, place | {"key": lookup_key(name, value)})
+                inserts.add(lookups, (tenant, lookup_key(name, value), old.id, position))
             head, position = extend_chain(head, piece.slot, piece.commitment), position + 1
         record = old.model_copy(
             update={"revision": old.revision + 1, "content_count": position, "content_digest": head.hex()}
         )
         table, body = TABLES[type(record)], record.to_bytes()
-        row = columns_of(record, body)
+        values = tuple(columns_of(record, body).values())
         if old.revision == 0:
-            inserts.add(table, row)
-        elif not connection.execute(_UPDATES[table], row | {"old_id": old.id, "old_revision": old.revision}).rowcount:
+            inserts.add(table, values, len(body))
+        elif not _execute(connection, _update(table), (*values[2:], old.id, tenant, old.revision)).rowcount:
             raise Conflict(f"Another process changed {short_id(old.id)} first.")
         stored.append(record)
         digests.append(digest(body))
     inserts.flush()
 
     # The head is locked last, so that writers queue only for the end of a commit, and leaf numbers have no gap.
-    size = connection.execute(_ADVANCE_HEAD, {"tenant": tenant, "count": len(writes)}).scalar_one()
+    size = _execute(connection, _ADVANCE_HEAD, (tenant, len(writes))).scalar_one()
     at = timestamp()
     for sequence, (one, record_digest) in enumerate(zip(writes, digests, strict=True), size - len(writes)):
-        place = {"tenant": tenant, "sequence": sequence, "record_id": one.record.id}
-        entry = Event(**place, type=one.event, at=at, actor=actor, record_digest=record_digest)
-        inserts.add(events, place | {"body": entry.to_bytes()})
+        body = event_bytes(tenant, sequence, one.event, at, actor, one.record.id, record_digest)
+        inserts.add(events, (tenant, sequence, one.record.id, body))
     inserts.flush()
     return stored
