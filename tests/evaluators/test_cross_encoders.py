@@ -7,6 +7,7 @@ import pytest
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.evaluators import cross_encoders, evaluator_version, freeze_evaluator, load_evaluator
+from onrecord.providers.weights import MISSING_EXTRA
 from tests.evaluators.kit import DEFAULT_MODELS, Files, case, freeze, local, verdicts
 
 GROUNDED = {"type": "groundedness", "method": "model"}
@@ -41,7 +42,7 @@ def test_a_missing_extra_is_named_on_freezing_and_on_loading(monkeypatch):
     model = Model(provider="local", model="any", revision="0" * 40).model_dump()
     spec = GROUNDED | {"name": "groundedness", "revision": 1, "model": model}
     for attempt in (lambda: freeze(GROUNDED), lambda: load_evaluator(spec)):
-        with pytest.raises(BadInput, match=re.escape("pip install 'onrecord[local]'")):
+        with pytest.raises(BadInput, match=re.escape(MISSING_EXTRA)):
             attempt()
 
 

@@ -61,9 +61,10 @@ def _claims(case: Case) -> list[Claim]:
 
 def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Evidence]:
     question, evidence = Question(case.question), Evidence(case.context)
-    supports = {
-        claim: lexical_support(claim, question, evidence) for claim in find_claims(as_text(case.output), question)
-    }
+    claims = find_claims(as_text(case.output), question)
+    distinct = {claim.text: claim for claim in claims}  # a model that loops repeats one claim thousands of times
+    by_text = {text: lexical_support(claim, question, evidence) for text, claim in distinct.items()}
+    supports = {claim: by_text[claim.text] for claim in claims}
     # A yes, a no or "The steps are:" stands or falls with what follows it, unless the context contradicts it.
     explained = {
         claim: one
