@@ -36,7 +36,7 @@ def read(path):
 
 
 def score(kind, method, rows):
-    """Each metric's scores, and the cases scored in a second."""
+    """Each metric's scores, and the cases scored in a second of CPU time, which other programs disturb least."""
     evaluator = load_evaluator(freeze_evaluator({"type": kind, "method": method}, resolver=None))
     cases = [
         Case(
@@ -48,9 +48,9 @@ def score(kind, method, rows):
         )
         for row in rows
     ]
-    started = time.perf_counter()
+    started = time.process_time()
     verdicts = asyncio.run(evaluator.score(cases, call_model=None))
-    rate = len(cases) / (time.perf_counter() - started)
+    rate = len(cases) / (time.process_time() - started)
     for row, verdict in zip(rows, verdicts, strict=True):
         if None in verdict.scores.values():
             sys.exit(f"{kind} left {row.get('id')} unscored: {verdict.reason}")
