@@ -1,1 +1,80 @@
-"""Commands that take in traces and define model connections."""
+"""Commands for what comes from elsewhere: traces, model connections, and an application's outbox."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from onrecord.cli.app import DONE, NO, Answer, Session, app, command
+from onrecord.domain.errors import BadInput
+from onrecord.domain.values import decode
+
+connection = Typer(help="The models that a tenant's remote work may call.", no_args_is_help=True)
+app.add_typer(connection, name="connection")
+
+
+@command("import")
+def import_traces(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
+    """Make an execution of each trace in a file of OTLP JSON."""
+    from onrecord.cli.render.intake import render_import
+
+    return Answer(session.workspace.import_traces(file), render=render_import)
+
+
+@command("add", connection)
+def add_connection(
+    session: Session,
+    name: Annotated[str, Argument(metavar="NAME")],
+    provider: Annotated[str, Option(help="openai (any compatible endpoint), anthropic or local.")],
+    model: Annotated[str, Option(help="As the provider and the applications name it.")],
+    base_url: Annotated[str | None, Option(help="Instead of the vendor's own.")] = None,
+    api_key_env: Annotated[str | None, Option(help="The server's variable that holds the key.")] = None,
+    price: Annotated[str | None, Option(metavar="input=2,output=8", help="USD per million tokens.")] = None,
+    param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="For experiments. Repeatable.")] = None,
+) -> Answer:
+    """Let a tenant call a model, and register it under that name."""
+    from onrecord.cli.render.intake import render_connections
+
+    view = session.workspace.add_connection(
+        name,
+        provider=provider,
+        model=model,
+        base_url=base_url,
+        api_key_env=api_key_env,
+        price=_pairs(price.split(","), "--price input=2,cached_input=0.5,output=8") if price else None,
+        params=_pairs(param or [], "--param max_tokens=1024"),
+    )
+    return Answer(view, render=lambda page, one: render_connections(page, [one]))
+
+
+@command("list", connection)
+def list_connections(session: Session) -> Answer:
+    """List a tenant's connections."""
+    from onrecord.cli.render.intake import render_connections
+
+    return Answer(session.workspace.connections(), render=render_connections)
+
+
+@command("outbox")
+def outbox(
+    session: Session, send: Annotated[bool, Option("--send", help="Send it now; exit 1 if any is left.")] = False
+) -> Answer:
+    """Show the evidence that waits for the server at ONRECORD_URL."""
+    from onrecord.cli.render.intake import render_outbox
+
+    view = session.workspace.outbox(send=send)
+    left = any(one["state"] != "running" for one in view["executions"])
+    return Answer(view, NO if send and left else DONE, render_outbox)
+
+
+def _pairs(entries: list[str], example: str) -> dict[str, Any]:
+    """A value is JSON, or else text."""
+    pairs = {}
+    for name, equals, text in (entry.partition("=") for entry in entries):
+        if not equals:
+            raise BadInput(f"Write each as a name and its value, such as {example}.")
+        try:
+            pairs[name.strip()] = decode(text)
+        except (ValueError, RecursionError):
+            pairs[name.strip()] = text
+    return pairs

@@ -33,6 +33,7 @@ class Asset(Record):
     version: int
     digest: str | None  # None for a dataset or artifact: a plain digest would give up what was erased
     spec: dict[str, Any]
+    received: bool = False  # it came with an application's recording, so it cannot be named and is not trusted
 
     @property
     def pin(self) -> Pin:

@@ -63,6 +63,9 @@ class Site(Frozen):
     folder: str
 
 
+ELSEWHERE = Site(root="", folder="")  # of code that arrived over HTTP, whose own folders mean nothing here
+
+
 class Setup(Record):
     """A stored configuration, with the evaluators that score its executions."""
 
@@ -90,6 +93,8 @@ class WorkflowExecution(Record):
     config_hash: str | None = None
     judged_by: ContentRef | None = None  # the experiment's row, where the candidate read another dataset
     workflow: str | None = None
+    received: bool = False  # it, or its source, came over HTTP or by `import`, so nothing that it names is trusted
+    trace_id: str | None = None
     source_execution_id: str | None = None
     experiment_id: str | None = None
     run_id: str | None = None

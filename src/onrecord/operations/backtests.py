@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from onrecord.domain.assets import split_reference
 from onrecord.domain.errors import BadInput
-from onrecord.domain.executions import Setup, Site, WorkflowExecution
+from onrecord.domain.executions import ELSEWHERE, Setup, Site, WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.leaderboards import Ranking
 from onrecord.operations import lifecycle
@@ -43,13 +43,14 @@ def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | 
     if reference:
         return reference, Path.cwd()
     for setup in reversed(setups):
-        if setup.site and setup.configuration.code:
+        if setup.site and setup.site != ELSEWHERE and setup.configuration.code:
             code = parts.stored[setup.configuration.code.id].spec
             stem = code["module"].replace(".", "/")
             file = Path(setup.site.root, f"{stem}.py" if f"{stem}.py" in code["files"] else f"{stem}/__init__.py")
             if file.is_file():
                 return f"{file}:{code['function']}", Path(setup.site.folder)
-    raise BadInput(f"The code of {name} is not where it was recorded. Say where it is today with --code app.py:{name}.")
+    place = "came from another machine" if setups[-1].site == ELSEWHERE else "is not where it was recorded"
+    raise BadInput(f"The code of {name} {place}. Say where it is today with --code app.py:{name}.")
 
 
 def begin_backtest(parts: Parts, cohort: list[str], code: str | None, options: RunOptions) -> Experiment:

@@ -4,6 +4,7 @@ import base64
 import inspect
 import logging
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +20,7 @@ from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.jobs.background import Background
+from onrecord.operations.design import Part
 from onrecord.operations.listener import Listener
 from onrecord.operations.parts import Parts
 from onrecord.operations.scoring import Scorer, Scoring, evaluation_write
@@ -100,12 +102,22 @@ class Recorder:
             self.ask(model, encode(build_request(model, messages, model.params | params)))
         ).stored()
 
+    def keep_evaluator(self, part: Part) -> Asset:
+        return part.save(self.store)
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Around whatever looks an asset up."""
+        return nullcontext()
+
+    def ending(self, execution_id: str, *, slowly: bool) -> AbstractContextManager[None]:
+        """Around sealing and scoring, which is `slowly` if that takes more than one commit."""
+        return nullcontext()
+
     def _prepare(self, frozen: FrozenWorkflow, folder: Path) -> tuple[Setup, list[Scorer]]:
         workflow, source = frozen.workflow, frozen.source
         parts = Parts(self.store, Document(workflow.name, None, {}), frozen.folder, Listener())
-        evaluators: list[Asset] = [
-            part.save(self.store) for part in evaluators_of(parts, workflow.evaluators, workflow.decision)
-        ]
+        with self.explaining():
+            evaluators = list(map(self.keep_evaluator, evaluators_of(parts, workflow.evaluators, workflow.decision)))
         configuration, site = Configuration(adapter="workflow"), None
         if source:
             code = put_asset(self.store, "code", workflow.name, source.code.model_dump())
@@ -148,8 +160,9 @@ class Recording:
     scorers: list[Scorer]
 
     def answer(self, question: str, arguments: dict[str, Any]) -> Any:
-        answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
-        return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
+        with self.recorder.explaining():
+            answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
+            return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
 
     def _watched(
         self,
@@ -186,9 +199,11 @@ class Recording:
             for scorer in scorers
             if scorer.instant and scorer.applies_to(answer)
         ]
-        store.commit([sealing, *scored])
-        if slow := [scorer for scorer in scorers if not scorer.instant]:
-            self.recorder.background.run(self._score(execution, slow))
+        slow = [scorer for scorer in scorers if not scorer.instant]
+        with self.recorder.ending(execution.id, slowly=bool(slow)):
+            store.commit([sealing, *scored])
+            if slow:
+                self.recorder.background.run(self._score(execution, slow))
 
     async def _score(self, execution: WorkflowExecution, scorers: list[Scorer]) -> None:
         try:

@@ -12,10 +12,12 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import Replay
 from onrecord.domain.values import decode, encode
 from onrecord.operations.design import StoredParts
+from onrecord.operations.trace_replays import call_in, model_of, shaped_like
 from onrecord.providers import url_of
 from onrecord.runtime.calling import Caller
 from onrecord.runtime.executor import WorkflowAdapter, result_of
 from onrecord.runtime.journal import Journal, Result, Summary
+from onrecord.runtime.routing import may_ask_for, route
 from onrecord.runtime.workflows.director import Ask, Director, tape_of
 from onrecord.runtime.workflows.host import CannotLoad, Hosts
 from onrecord.store.store import Store
@@ -42,6 +44,7 @@ def derived_journal(store: Store, source: WorkflowExecution, setup: Setup, **fie
         WorkflowExecution,
         **{"saw": source.saw, "workflow": source.workflow, **fields},
         setup_id=setup.id,
+        received=source.received,
         judged_by=source.judged_by,
         source_execution_id=source.id,
         started_at=timestamp(),
@@ -60,15 +63,22 @@ class Reenactor:
         is_workflow = design.adapter == "workflow"
         # A study asks for the alias, as production does.
         send: Ask = self.caller.ask if is_workflow else partial(self.caller.call, attempts=journal.summary.attempts)
-        ask = send if replay.study_id else self._by_version(send, steps)
+        ask = send if replay.study_id else self._by_version(send, steps, journal.execution.received)
         if not is_workflow:
-            recorded = [step for step in steps if step.kind == "model"][-1]
+            recorded, is_trace = call_in(steps), design.adapter == "trace"
             if replay.mode == "playback":
-                return result_of(journal.step(replace(recorded, source="recorded", started_at=timestamp())))
-            # The recorded bytes, so that a later release's rendering cannot change them.
-            return result_of(
-                journal.step(await ask(design.model(""), recorded.request.encode(errors="surrogateescape")))
-            )
+                cause = recorded.cause or ("exception" if recorded.error else None)
+                step = replace(recorded, source="recorded", started_at=timestamp(), cause=cause)
+            else:
+                # The recorded bytes, so that a later release's rendering cannot change them.
+                body = recorded.request.encode(errors="surrogateescape")
+                model = route(self.parts.store, model_of(recorded), body) if is_trace else design.model("")
+                step = await ask(model, body)
+            result = result_of(journal.step(step))
+            if is_trace and not result.cause:
+                then = self.parts.store.value(replay.source_execution_id, "summary")["output"]
+                return replace(result, output=shaped_like(then, recorded.text, step.text))
+            return result
         adapter = design.build()
         assert isinstance(adapter, WorkflowAdapter)
         director = Director(self.parts.store, journal, "replay", ask, tape_of(evidence), replay.mode == "playback")
@@ -77,9 +87,11 @@ class Reenactor:
         except CannotLoad as error:
             return Result(cause="not_allowed", error=str(error))
 
-    def _by_version(self, send: Ask, source_steps: list[Step]) -> Ask:
+    def _by_version(self, send: Ask, source_steps: list[Step], received: bool) -> Ask:
         """Asks for the version that an alias stood for, if the provider takes that name."""
         served = {step.name: step.served_model for step in source_steps if step.served_model}
+        if received:
+            served = {alias: version for alias, version in served.items() if may_ask_for(alias, version)}
 
         async def ask(model: Model, body: bytes) -> Step:
             version = served.get(model.model)

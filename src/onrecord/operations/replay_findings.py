@@ -3,18 +3,28 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from onrecord.analysis.replays import NoBaseline, Yardstick, causes_of, find_baseline, movement, result_of
+from onrecord.analysis.replays import (
+    NoBaseline,
+    Yardstick,
+    causes_of,
+    find_baseline,
+    first_difference,
+    movement,
+    result_of,
+)
 from onrecord.analysis.wording import listed
 from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content
 from onrecord.domain.executions import EvaluationResult, Setup, Step, WorkflowExecution
-from onrecord.domain.ids import timestamp
+from onrecord.domain.ids import short_id, timestamp
+from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import DECISION, Drift, Movement, Replay, ReplayResult
 from onrecord.domain.secrets import REDACTED
 from onrecord.domain.values import as_text, canonical
 from onrecord.operations.comparing_executions import compare_executions, results_of
 from onrecord.operations.replay_execution import steps_in
 from onrecord.operations.scoring import Scorer
+from onrecord.operations.trace_replays import call_in, comparable
 from onrecord.runtime.journal import Summary
 from onrecord.runtime.workflows.packages import installed_version
 from onrecord.store.store import Store
@@ -26,6 +36,7 @@ _CAUSES = {
     "environment": "The code did something else, and conditions had changed.",
     "evaluator": "The evaluator scores the same output differently now.",
 }
+_TRACED_DECISION = "decision: A trace holds no code, so a replay cannot decide again."
 
 
 def completed(
@@ -68,7 +79,7 @@ def _environment_changes(store: Store, setup: Setup, produced: WorkflowExecution
 def _without_verdict(
     then: list[Step], now: list[Step], produced: WorkflowExecution, error: str | None
 ) -> tuple[ReplayResult, str] | None:
-    if produced.cause in ("not_allowed", "erased"):
+    if produced.cause in ("not_allowed", "not_replayable", "erased"):
         return "not_replayable", error or ""
     known = {step.name for step in then if step.cause != "unknown_model"}
     if gone := next((step for step in now if step.cause == "unknown_model" and step.name in known), None):
@@ -85,15 +96,22 @@ def conclude(
     then, now = (Summary.read(store.value(one.id, "summary")) for one in (source, produced))
     steps_then, steps_now = (steps_in(store.pieces(one.id, "step")) for one in (source, produced))
     served = list(_served_changes(steps_then, steps_now, "served_model", "Served model"))
-    environment = list(_environment_changes(store, store.get(Setup, source.setup_id), produced))
+    setup = store.get(Setup, source.setup_id)
+    environment = list(_environment_changes(store, setup, produced))
     environment += [f"Let through on request: {entry}" for entry in store.value(replay.id, "request")["allow"]]
+    amendments = store.find(Amendment, execution_id=source.id)
     said = {
         "changed_conditions": [
             *served,
             *_served_changes(steps_then, steps_now, "fingerprint", "Fingerprint"),
             *environment,
-        ]
+            *(f"Part of the trace came late, in {short_id(one.id)}, and is not used." for one in amendments),
+        ],
+        "not_compared": [],
     }
+    if is_trace := setup.configuration.adapter == "trace":
+        said["not_compared"] = [] if then.decision is None else [_TRACED_DECISION]
+        then = comparable(then, steps_then)
     if stopped := _without_verdict(steps_then, steps_now, produced, now.error):
         return [completed(replay, *stopped, said, served_model_changed=bool(served))]
 
@@ -130,6 +148,9 @@ def conclude(
         else []
     )
     comparison = compare_executions(store, source, produced, list(baselines.values()), results)
+    if is_trace:  # the other spans are not run again, so their absence is no difference
+        differs = first_difference([call_in(steps_then)], steps_now)
+        comparison = comparison.model_copy(update={"output_changed": output_changed, "first_differing_step": differs})
     drift = store.new(
         Drift,
         replay_id=replay.id,
@@ -138,7 +159,7 @@ def conclude(
         causes=causes,
         first_differing_step=comparison.first_differing_step,
     )
-    said["not_compared"] = [f"{scorer.evaluator.name}: {failure.explanation}" for scorer, failure in failures.items()]
+    said["not_compared"] += [f"{scorer.evaluator.name}: {failure.explanation}" for scorer, failure in failures.items()]
     fields |= {
         "baseline_evaluation_ids": [one.id for one in baselines.values()],
         "baseline_retrospective": any(one.retrospective for one in baselines.values()),

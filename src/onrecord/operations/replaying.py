@@ -9,26 +9,29 @@ from typing import cast
 from onrecord.domain.assets import Asset, Pin
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden
-from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.executions import ELSEWHERE, EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import new_id, short_id
 from onrecord.domain.replays import Replay
 from onrecord.evaluators import settings_of
 from onrecord.operations.comparing_executions import results_of
 from onrecord.operations.design import StoredParts
-from onrecord.operations.replay_execution import Reenactor, derived_journal, evidence_of, lacking_in
+from onrecord.operations.received_evaluators import operators_twin
+from onrecord.operations.replay_execution import Reenactor, derived_journal, evidence_of, lacking_in, steps_in
 from onrecord.operations.replay_findings import baselines_for, completed, conclude
 from onrecord.operations.running import working
 from onrecord.operations.scoring import Scorer, Scoring
+from onrecord.operations.trace_replays import call_in, model_of
 from onrecord.runtime.calling import Caller, Unfinished
+from onrecord.runtime.confined_scoring import CannotScore
+from onrecord.runtime.confinement import PLACEHOLDER_KEYS, code_not_allowed
 from onrecord.runtime.journal import Journal
+from onrecord.runtime.routing import route
 from onrecord.runtime.workflows.host import Hosts
 from onrecord.store.assets import put_asset
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
-
-_PLACEHOLDER_KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], "not-needed")
 
 
 def required_reason(reason: str | None, what: str) -> str:
@@ -42,11 +45,14 @@ def _usual_evaluators(store: Store, source: WorkflowExecution) -> list[Pin]:
     assets = [pin.id for pin in store.get(Setup, source.setup_id).evaluators]
     assets += [result.evaluator_id for result in results_of(store, source.id)]
     latest = {asset.name: asset for asset in (store.get(Asset, key) for key in assets)}
-    current = {name: settings_of(asset.spec) for name, asset in latest.items()}
-    return [
-        (one if current[name] == one.spec else put_asset(store, "evaluator", name, current[name])).pin
-        for name, one in latest.items()
-    ]
+    return [_as_computed_here(store, asset).pin for asset in latest.values()]
+
+
+def _as_computed_here(store: Store, asset: Asset) -> Asset:
+    if asset.received:
+        return operators_twin(store, asset) or asset
+    current = settings_of(asset.spec)
+    return asset if current == asset.spec else put_asset(store, "evaluator", asset.name, current)
 
 
 def new_replay(
@@ -92,6 +98,8 @@ class Replayer:
         evidence = evidence_of(self.store, source)
         if lacking := lacking_in(source, evidence):
             return await self._commit(completed(replay, "not_replayable", " ".join(lacking)))
+        if source.received and (refusal := self._refusal(replay, source, evidence)):
+            return await self._commit(completed(replay, "not_replayable", refusal))
         scorers = [self._scorer(pin) for pin in replay.evaluators]
         if replay.produced_execution_id is None:
             journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
@@ -101,15 +109,34 @@ class Replayer:
         if not produced.sealed:
             produced = await self._execute(replay, Journal.reopen(self.store, produced), evidence)
         if not produced.cause:
-            await self._score(produced, scorers)
+            try:
+                await self._score(produced, scorers)
+            except CannotScore as error:
+                return await self._commit(completed(replay, "not_replayable", str(error)))
             found = baselines_for(self.store, source, [scorer for scorer in scorers if scorer.evaluator.models])
             judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
             await self._score(source, judges, check_for=replay.id)
         return await self._commit(*conclude(self.store, replay, source, produced, scorers))
 
+    def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
+        """What the operator has yet to allow, as far as that shows before anything is run."""
+        setup = self.store.get(Setup, source.setup_id)
+        if setup.configuration.code and setup.site == ELSEWHERE and not self.store.allow_code:
+            return code_not_allowed("The workflow", self.store.tenant)
+        try:
+            if setup.configuration.adapter == "trace" and replay.mode == "live":
+                call = call_in(steps_in(evidence))
+                route(self.store, model_of(call), call.request.encode(errors="surrogateescape"))
+            for pin in replay.evaluators:
+                self._scorer(pin)
+        except BadInput as error:
+            return str(error)
+        return None
+
     def _scorer(self, pin: Pin) -> Scorer:
         if pin.id not in self._scorers:
-            self._scorers[pin.id] = Scorer.of(self.store.get(Asset, pin.id))
+            asset = self.store.get(Asset, pin.id)
+            self._scorers[pin.id] = Scorer.of_received(self.store, asset) if asset.received else Scorer.of(asset)
         return self._scorers[pin.id]
 
     async def _commit(self, *writes: Write) -> Replay:
@@ -139,10 +166,10 @@ async def replaying(
     store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, spent: float = 0.0
 ) -> AsyncIterator[Replayer]:
     # A client wants a key when it is made, though a playback calls nobody.
-    environment = _PLACEHOLDER_KEYS | dict(os.environ) if playback else None
+    environment = PLACEHOLDER_KEYS | dict(os.environ) if playback else None
     async with (
         working(store, options, spent) as (caller, commits),
-        Hosts(options.concurrency, allow=allow, environment=environment) as hosts,
+        Hosts(options.concurrency, allow=allow, environment=environment, allow_code=store.allow_code) as hosts,
     ):
         yield Replayer(store, caller, commits, hosts)
 

@@ -12,6 +12,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Case
 from onrecord.domain.content import Content
+from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, Step, WorkflowExecution
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.metrics import Verdict
@@ -21,12 +22,14 @@ from onrecord.domain.values import encode, is_blank
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.operations.design import StoredParts
 from onrecord.operations.listener import Listener, Progress
+from onrecord.operations.received_evaluators import load_received
 from onrecord.operations.scoring_cases import Answer, answers_of
 from onrecord.providers import build_request
 from onrecord.runtime.budget import charge_for
 from onrecord.runtime.calling import Caller, Unfinished
 from onrecord.runtime.concurrency import work_through
 from onrecord.runtime.journal import total_cost
+from onrecord.runtime.routing import route
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -43,7 +46,13 @@ class Scorer:
 
     @classmethod
     def of(cls, asset: Asset) -> "Scorer":
+        if asset.received:
+            raise Forbidden(f"The evaluator {asset.pin} came with a recording, and serves only replays of those.")
         return cls(asset, load_evaluator(asset.spec), evaluator_version(asset.spec))
+
+    @classmethod
+    def of_received(cls, store: Store, asset: Asset) -> "Scorer":
+        return cls(asset, load_received(store, asset), evaluator_version(asset.spec))
 
     @property
     def type(self) -> str:
@@ -181,7 +190,9 @@ class Scoring:
         steps: list[Step] = []
 
         async def call_model(model: Model, messages: list[Message]) -> str:
-            steps.append(await self.caller.ask(model, encode(build_request(model, messages, model.params))))
+            params = model.params
+            model = route(self.store, model) if scorer.asset.received else model
+            steps.append(await self.caller.ask(model, encode(build_request(model, messages, params))))
             if steps[-1].cause:
                 raise _JudgeFailed(steps[-1].error)
             return steps[-1].text or ""

@@ -8,7 +8,7 @@ from typing import Any, Self
 from onrecord.domain.cases import Case, Role, Roles
 from onrecord.domain.content import ContentRef
 from onrecord.domain.errors import BadInput
-from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.operations.design import StoredParts
 from onrecord.readers.roles import find_roles
 from onrecord.runtime.journal import Summary
@@ -60,6 +60,10 @@ def answers_of(parts: StoredParts, executions: Sequence[WorkflowExecution]) -> d
                 return (rows[ref.owner, ref.position] or {}).get(column)
         return None
 
+    received = list({execution.setup_id for execution in executions if execution.received})
+    setups = store.find(Setup, id=received) if received else ()
+    traced = {setup.id for setup in setups if setup.configuration.adapter == "trace"}
+
     answers = {}
     for execution in executions:
         own, basis = execution.saw[0], execution.judged_by
@@ -76,5 +80,7 @@ def answers_of(parts: StoredParts, executions: Sequence[WorkflowExecution]) -> d
         if execution.source_execution_id and own.owner.startswith(WorkflowExecution.prefix):
             then = (summaries[execution.source_execution_id] or {}).get("decision")
             answer = replace(answer, decision_expected=then)
+        if execution.setup_id in traced:  # no replay could decide again, so a score for it would only mislead
+            answer = replace(answer, decision_expected=None)
         answers[execution.id] = answer
     return answers

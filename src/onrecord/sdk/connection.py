@@ -4,17 +4,22 @@ import os
 import threading
 
 from onrecord.operations.recording import Recorder
+from onrecord.operations.remote.link import Link
+from onrecord.operations.remote.recorder import RemoteRecorder
 from onrecord.store.home import find_home
 from onrecord.workspace import Workspace
+from onrecord.workspace.intake import open_outbox
 
+_SETTINGS = ("ONRECORD_DATABASE_URL", "ONRECORD_TENANT", "ONRECORD_URL", "ONRECORD_TOKEN")
 _recorders: dict[tuple[object, ...], Recorder] = {}
 _lock = threading.Lock()
 
 
 def recorder() -> Recorder:
     """A forked worker gets its own, since connections and threads do not survive a fork."""
-    key = (os.getpid(), find_home(), *map(os.environ.get, ("ONRECORD_DATABASE_URL", "ONRECORD_TENANT")))
+    key = (os.getpid(), find_home(), *map(os.environ.get, _SETTINGS))
     with _lock:
         if key not in _recorders:
-            _recorders[key] = Recorder(Workspace().store)
+            link = Link.from_environment()
+            _recorders[key] = RemoteRecorder(open_outbox(link), link) if link else Recorder(Workspace().store)
         return _recorders[key]

@@ -2,15 +2,20 @@
 
 import base64
 import hashlib
+import io
 import shutil
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+
+from sqlalchemy import ColumnElement
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_ARTIFACT_BYTES, MIB
 from onrecord.store.assets import put_version
+from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -19,21 +24,46 @@ _CHUNK_BYTES = 3 * MIB
 
 def put_artifact(store: Store, path: Path, copy: Path) -> Asset:
     """Works from a copy, so that what is stored is what the workflow reads even if the file changes."""
-    if not path.is_file() or path.stat().st_size > MAX_ARTIFACT_BYTES:
-        raise BadInput(f"{path} is not a file of at most {MAX_ARTIFACT_BYTES // MIB} MiB. Read it in a read-only tool.")
+    limit = MAX_SENT_BYTES if isinstance(store, Outbox) else MAX_ARTIFACT_BYTES
+    if not path.is_file() or path.stat().st_size > limit:
+        raise BadInput(f"{path} is not a file of at most {limit // MIB} MiB. Read it in a read-only tool.")
     shutil.copyfile(path, copy)
     with copy.open("rb") as file:
-        digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+        return put_file(store, file)
+
+
+def put_file(store: Store, file: io.BufferedReader | io.BytesIO) -> Asset:
+    digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
     def pieces() -> Iterator[Content]:
-        with copy.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield Content.of("bytes", base64.b64encode(chunk).decode())
+        file.seek(0)
+        while chunk := file.read(_CHUNK_BYTES):
+            yield Content.of("bytes", base64.b64encode(chunk).decode())
         yield Content.of("digest", {"digest": digest}, [("file", digest)])
 
-    same = TABLES[Asset].c.id.in_(store.owners_by("file", digest))
     # A file's name may be personal, so it stands in the content of the executions that read it.
-    return put_version(store, "artifact", "file", {"bytes": copy.stat().st_size}, None, same, pieces)
+    return put_version(
+        store, "artifact", "file", {"bytes": file.seek(0, io.SEEK_END)}, None, _with(store, digest), pieces
+    )
+
+
+def _with(store: Store, digest: str) -> ColumnElement[bool]:
+    return TABLES[Asset].c.id.in_(store.owners_by("file", digest))
+
+
+def find_artifact(store: Store, digest: str) -> Asset | None:
+    return store.last(Asset, _with(store, digest), kind="artifact")
+
+
+def keeping_artifacts(store: Store) -> AbstractContextManager[object]:
+    """From finding an artifact until an execution refers to it. Only an outbox ever removes one."""
+    return store.artifacts_lock(shared=True) if isinstance(store, Outbox) else nullcontext()
+
+
+def artifact_chunk(store: Store, asset_id: str, position: int) -> str | None:
+    """In base64. Empty past the last, and None if it was erased."""
+    piece = store.at([(asset_id, position)]).get((asset_id, position))
+    return piece.value if piece and piece.slot == "bytes" else ""
 
 
 def read_artifact(store: Store, asset_id: str, copy: Path) -> bool:

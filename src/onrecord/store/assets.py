@@ -8,7 +8,7 @@ from sqlalchemy import select
 from onrecord.domain.assets import Asset, AssetKind, Pin, Registration, check_asset_name, split_reference
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
-from onrecord.domain.errors import Conflict, NotFound, suggestion
+from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.values import decode, digest, encode, subjects_in
 from onrecord.store.store import Store, batches
@@ -17,9 +17,11 @@ from onrecord.store.tables import TABLES
 _assets, _registrations = TABLES[Asset], TABLES[Registration]
 
 
-def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any]) -> Asset:
+def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
+    """What is `received` becomes the operator's own version if there is one with this content, never the reverse."""
     content_digest = digest(encode(spec))
-    return put_version(store, kind, name, spec, content_digest, _assets.c.digest == content_digest, tuple)
+    same = _assets.c.digest == content_digest
+    return put_version(store, kind, name, spec, content_digest, same, tuple, received=received)
 
 
 def put_dataset(
@@ -46,14 +48,19 @@ def put_version(
     content_digest: str | None,
     same: Any,
     pieces: Callable[[], Iterable[Content]],
+    *,
+    received: bool = False,
 ) -> Asset:
     check_asset_name(name, kind)
     while True:
         newest = store.last(Asset, by="version", kind=kind, name=name)
-        if found := store.last(Asset, same, kind=kind, name=name):
+        alike = store.find(Asset, same, newest_first=True, kind=kind, name=name)
+        if found := next((one for one in alike if received or not one.received), None):
             return found
         version = newest.version + 1 if newest else 1
-        asset = store.new(Asset, kind=kind, name=name, version=version, digest=content_digest, spec=spec)
+        asset = store.new(
+            Asset, kind=kind, name=name, version=version, digest=content_digest, spec=spec, received=received
+        )
         try:
             return store.save("asset.created", asset, pieces())
         except Conflict:
@@ -95,11 +102,18 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
             f"No {kind} is named {name!r}. {suggestion(name, asset_names(store, kind))} "
             f"`onrecord register {kind} NAME FILE` adds one."
         )
+    found: Asset | None
     if version is None:
-        return current_asset(store, kind, name) or newest
-    if found := store.last(Asset, kind=kind, name=name, version=version):
-        return found
-    raise NotFound(f"The {kind} {name!r} has no version {version}. Its newest is {newest.pin}.")
+        own = (one for one in store.find(Asset, newest_first=True, kind=kind, name=name) if not one.received)
+        found = current_asset(store, kind, name) or (next(own, newest) if newest.received else newest)
+    elif not (found := store.last(Asset, kind=kind, name=name, version=version)):
+        raise NotFound(f"The {kind} {name!r} has no version {version}. Its newest is {newest.pin}.")
+    if found.received:
+        raise Forbidden(
+            f"The {kind} {found.pin} came with an application's recording, and serves only replays of those. "
+            f"To use it elsewhere, register it: `onrecord register {kind} NAME FILE`."
+        )
+    return found
 
 
 def asset_names(store: Store, kind: AssetKind) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, ExperimentCandidate
+from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay
 from onrecord.domain.values import decode, encode
 from onrecord.operations.replay_execution import ERASED
@@ -81,8 +82,27 @@ def execution_view(store: Store, execution: WorkflowExecution) -> View:
             "configuration": setup_view(store.get(Setup, execution.setup_id)),
             "steps": [step_view(piece.value) for piece in store.pieces(execution.id, "step") if not piece.erased],
             "evaluations": [evaluation_view(store, result) for result in results],
+            **_traced(store, execution),
         }
     )
+
+
+def _traced(store: Store, execution: WorkflowExecution) -> View:
+    """`trace` holds the spans as they came. An imported score names no evaluator version, so it is not in `scores`."""
+    if execution.trace_id is None:
+        return {"trace": None, "imported_scores": [], "amendments": []}
+    trace: View = {"digest": None, "spans": [], "logs": []}
+    for piece in store.pieces(execution.id, "trace", "spans"):
+        trace |= piece.value or {}
+    amendments = [amendment_view(store, one) for one in store.find(Amendment, execution_id=execution.id)]
+    return {"imported_scores": trace.pop("imported_scores", []), "trace": trace, "amendments": amendments}
+
+
+def amendment_view(store: Store, amendment: Amendment) -> View:
+    view = plain(amendment) | {"subjects": [], "spans": [], "logs": [], "erased": False}
+    for piece in store.pieces(amendment.id, "summary", "spans"):
+        view |= piece.value or {"erased": True}
+    return view
 
 
 def evaluation_view(store: Store, result: EvaluationResult) -> View:

@@ -15,10 +15,11 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.values import encode
 from onrecord.providers import Relayed, build_request
 from onrecord.runtime.journal import Journal, Result
+from onrecord.runtime.routing import NoConnection, route
 from onrecord.runtime.workflows.scope import Stop
 from onrecord.runtime.workflows.snapshots import Snapshot
 from onrecord.runtime.workflows.tape import Tape, key_of
-from onrecord.store.artifacts import put_artifact, read_artifact
+from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
 from onrecord.store.assets import current_asset, put_setup, registered_asset
 from onrecord.store.store import Store
 
@@ -53,6 +54,7 @@ class Director:
         self._own = tape_of(self.journal.stored)
         self._answered_any: dict[str, str] = {}
         self._empty_handed: str | None = None
+        self._recalled: set[str] = set()
         self._broken: Exception | None = None
         intents = [Step(**piece.value) for piece in self.journal.stored if piece.slot == "intent"]
         ended = {step.started_at for step in self.journal.steps if step.kind == "tool"}
@@ -116,6 +118,8 @@ class Director:
         with self._lock:
             own = self._own.take((kind, name))
             found: dict[str, Any] | None = own or self.source.take((kind, name), again=True)
+            if found and kind == "artifact" and "asset" in found:
+                self._recalled.add(found["asset"])
             if found and not own and self.mode != "replay":
                 self.journal.see(kind, found, [("artifact", found["asset"])] if "asset" in found else [])
         if found is None and self.mode == "replay":
@@ -138,13 +142,22 @@ class Director:
                 self.stop("erased", f"The artifact {name!r} was erased.")
             return True
         seen: dict[str, Any] = {"name": name, "live": self.mode == "backtest"}
-        if Path(path).exists():
-            pin = put_artifact(self.store, Path(path), Path(copy)).pin
-            seen |= {"asset": pin.id, "commitment": pin.digest}
-        with self._lock:
-            self.journal.see("artifact", seen, [("artifact", seen["asset"])] if "asset" in seen else [])
-            self.save()
+        with keeping_artifacts(self.store):
+            if Path(path).exists():
+                pin = put_artifact(self.store, Path(path), Path(copy)).pin
+                seen |= {"asset": pin.id, "commitment": pin.digest}
+            with self._lock:
+                self.journal.see("artifact", seen, [("artifact", seen["asset"])] if "asset" in seen else [])
+                self.save()
         return "asset" in seen
+
+    def artifact_chunk(self, asset: str, position: int) -> str:
+        """For code that may not name a path: part of an artifact that it has recalled, in base64. Empty at the end."""
+        if asset not in self._recalled:
+            self.stop("not_allowed", "The workflow asked for an artifact that is not in its record.")
+        if (chunk := artifact_chunk(self.store, asset, position)) is None:
+            self.stop("erased", "An artifact was erased.")
+        return chunk
 
     def before_tool(
         self,
@@ -279,12 +292,18 @@ class Director:
         if step:
             return step.stored()
         if not self.playback:
-            step = await self.ask(model, body)
+            step = await self.ask(self._permitted(model, body), body)
         elif step := self.source.take(key_of(call)):
             step = replace(step, source="recorded", started_at=call.started_at)
         else:
             self.stop("incomplete", f"The workflow sent {model.model} a request that the record holds no answer to.")
         return self.answered(replace(step, within=within)).stored()
+
+    def _permitted(self, model: Model, body: bytes) -> Model:
+        try:
+            return route(self.store, model, body) if self.journal.execution.received else model
+        except NoConnection as error:
+            self.stop("not_replayable", str(error))
 
     def answered(self, step: Step) -> Step:
         with self._lock:

@@ -14,16 +14,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from onrecord.domain.errors import BadInput
-from onrecord.domain.executions import Site
+from onrecord.domain.executions import ELSEWHERE, Site
 from onrecord.domain.limits import MIB
 from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import decode, digest, encode
 from onrecord.runtime.calling import Blocked
+from onrecord.runtime.confinement import bare_environment
 from onrecord.runtime.workflows.scope import Stop
 
 Message = dict[str, Any]
 _QUESTIONS = {"stop", "stray", "read_outside", "asset", "recall", "saw_state", "artifact"}
 _QUESTIONS |= {"before_tool", "after_tool", "complete", "relay"}
+_CONFINED_QUESTIONS = _QUESTIONS - {"artifact", "saw_state"} | {"artifact_chunk"}  # none of these takes a path
 
 
 class CannotLoad(BadInput):
@@ -71,7 +73,8 @@ def _covered(spans: Iterable[tuple[float, float]]) -> float:
 
 
 class Host:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, questions: set[str]) -> None:
+        self._questions = questions
         self._process, self._jobs, self._numbers = process, dict[int, _Job](), itertools.count()
         self._answering: set[asyncio.Task[None]] = set()
         self._listening = asyncio.create_task(self._listen())
@@ -132,7 +135,7 @@ class Host:
             question = message["question"]
             if (
                 job is None
-                or question not in _QUESTIONS
+                or question not in self._questions
                 or (question != "after_tool" and (job.fault or job.director.stopped))
             ):
                 raise Stop("This execution has ended.")
@@ -159,7 +162,10 @@ class Host:
 
 
 class Hosts:
-    """With `guarded` off, side effects happen: that is for a retry alone."""
+    """With `guarded` off, side effects happen: that is for a retry alone.
+
+    Code whose site is ELSEWHERE runs only with `allow_code`, in an empty folder and a bare environment.
+    """
 
     def __init__(
         self,
@@ -168,7 +174,9 @@ class Hosts:
         guarded: bool = True,
         allow: Sequence[str] = (),
         environment: Mapping[str, str] | None = None,
+        allow_code: bool = False,
     ) -> None:
+        self._allow_code = allow_code
         self._order = {"concurrency": concurrency, "guarded": guarded, "allow": list(allow)}
         self._environment = os.environ if environment is None else environment
         self._hosts: dict[str, asyncio.Task[Host]] = {}
@@ -184,23 +192,29 @@ class Hosts:
         await self._cleanup.aclose()
 
     async def of(self, code: dict[str, Any], site: Site) -> Host:
-        key = digest(encode(code))
+        if site == ELSEWHERE and not self._allow_code:
+            raise CannotLoad("The workflow is Python that arrived over HTTP, which is not allowed to run here.")
+        key = digest(encode([code, site == ELSEWHERE]))
         if key not in self._hosts:
             self._hosts[key] = asyncio.create_task(self._start(code, site))
         return await asyncio.shield(self._hosts[key])
 
     async def _start(self, code: dict[str, Any], site: Site) -> Host:
         scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-"))
+        module, questions, environment = "child", _QUESTIONS, {**self._environment, "TMPDIR": scratch}
+        if site == ELSEWHERE:
+            module, questions, environment = "confined_child", _CONFINED_QUESTIONS, bare_environment(scratch)
+            site = Site(root=scratch, folder=scratch)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "onrecord.runtime.workflows.child"),  # -P keeps today's files off the path
+            *(sys.executable, "-P", "-m", f"{__package__}.{module}"),  # -P keeps today's files off the path
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=site.folder if Path(site.folder).is_dir() else None,
-            env={**self._environment, "TMPDIR": scratch},
+            env=environment,
             limit=256 * MIB,
             start_new_session=True,  # Ctrl-C is for the parent, which then ends this in order
         )
-        host = Host(process)
+        host = Host(process, questions)
         self._cleanup.push_async_callback(host.close)
         await host.load(self._order | {"code": code, "root": site.root})
         return host

@@ -1,0 +1,73 @@
+"""What an application sends to a server. It names no tenant, actor, origin, folder or record of the server's."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from onrecord.domain.assets import Pin
+from onrecord.domain.code import FrozenCode
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.metrics import Metric
+
+MOST_AT_ONCE = 100
+
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z$")]
+Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")]
+JsonText = Annotated[str, Field(description="A JSON value as text, so that it arrives exactly.")]
+
+
+class SentEvaluator(Frozen):
+    name: str
+    spec: dict[str, Any]
+
+
+class SentSetup(Frozen):
+    """Prompts, models and policies must be the server's own. They are found by name and digest."""
+
+    workflow: str
+    code: FrozenCode | None
+    packages: dict[Package, str]
+    prompts: dict[str, Pin]
+    models: dict[str, Pin]
+    policies: dict[str, Pin]
+    evaluators: list[SentEvaluator] = Field(max_length=MOST_AT_ONCE)
+
+
+class SentScore(Frozen):
+    evaluator: int = Field(ge=0, description="Its position in the set-up's evaluators.")
+    metrics: list[Metric]
+    scores: dict[str, float | None]
+    verdict: JsonText | None
+    steps: list[JsonText]
+
+
+class SentExecution(Frozen):
+    """An artifact among what it `saw` is named by the `digest` of a file that was uploaded."""
+
+    id: str = Field(pattern=r"^exe_[0-9a-f]{28}$")
+    started_at: Timestamp
+    finished_at: Timestamp
+    cause: Annotated[str, Field(pattern=r"^[a-z_]{1,40}$")] | None
+    latency_ms: Annotated[float, Field(ge=0)] | None
+    lacking: list[str]
+    strays: list[str]
+    saw: list[tuple[Literal["input", "start", "state", "artifact"], JsonText]]
+    steps: list[JsonText]
+    assumptions: list[JsonText]
+    summary: JsonText
+    scores: list[SentScore]
+
+
+class Delivery(Frozen):
+    setup: SentSetup
+    executions: list[SentExecution] = Field(max_length=MOST_AT_ONCE)
+
+
+class Receipt(Frozen):
+    """`stored` also answers what was stored before. For `needs_artifacts`, upload those and send it again."""
+
+    id: str
+    result: Literal["stored", "needs_artifacts", "rejected"]
+    detail: str | None = None
+    artifacts: list[Digest] = Field(default_factory=list)

@@ -1,0 +1,73 @@
+"""Some spans and log events of one trace, as they are stored."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from onrecord.domain.values import subjects_in
+from onrecord.readers.traces.spans import LogEvent, Span
+
+SUBJECT_NAMES = ("onrecord.subject", "user.id", "enduser.id")
+T = TypeVar("T", Span, LogEvent)
+# Spans hold only what plain JSON keeps, so the fast encoder loses nothing.
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_key = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
+
+
+@dataclass
+class Parcel:
+    spans: list[Span] = field(default_factory=list)
+    logs: list[LogEvent] = field(default_factory=list)
+
+    def __add__(self, other: "Parcel") -> "Parcel":
+        return Parcel(self.spans + other.spans, self.logs + other.logs)
+
+    def __iadd__(self, other: "Parcel") -> Self:
+        self.spans += other.spans
+        self.logs += other.logs
+        return self
+
+    def __bool__(self) -> bool:
+        return bool(self.spans or self.logs)
+
+    @property
+    def has_root(self) -> bool:
+        return any(span.parent_id is None for span in self.spans)
+
+    @property
+    def subjects(self) -> set[str]:
+        """Under any of the names, so that an erasure misses none."""
+        places = [place for span in self.spans for place in (span.attributes, span.resource)]
+        places += [event.attributes for event in self.logs]
+        return {one for place in places for name in SUBJECT_NAMES if name in place for one in subjects_in(place[name])}
+
+    def beyond(self, known: "Parcel") -> "Parcel":
+        """What is not among the known, each once, in an order that does not depend on arrival."""
+        spans = _beyond(self.spans, known.spans)
+        logs = _beyond(self.logs, known.logs)
+        return Parcel(sorted(spans, key=lambda span: span.start_ns), sorted(logs, key=lambda event: event.time_ns))
+
+    def to_bytes(self) -> bytes:
+        stored = {"spans": [span.stored() for span in self.spans], "logs": [event.stored() for event in self.logs]}
+        return _encode(stored).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        stored: dict[str, Any] = json.loads(data)
+        return cls(list(map(Span.from_stored, stored["spans"])), list(map(LogEvent.from_stored, stored["logs"])))
+
+
+def _beyond(items: list[T], known: list[T]) -> list[T]:
+    distinct = {_key(item.stored()): item for item in items}
+    return [distinct[key] for key in sorted(distinct.keys() - {_key(item.stored()) for item in known})]
+
+
+def by_trace(spans: Iterable[Span] = (), logs: Iterable[LogEvent] = ()) -> dict[str, Parcel]:
+    parcels: dict[str, Parcel] = defaultdict(Parcel)
+    for span in spans:
+        parcels[span.trace_id].spans.append(span)
+    for event in logs:
+        parcels[event.trace_id].logs.append(event)
+    return dict(parcels)

@@ -1,0 +1,19 @@
+"""The terms on which Python that arrived over HTTP runs. They keep credentials from it, and are no sandbox."""
+
+import os
+import shlex
+
+PLACEHOLDER_KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], "not-needed")  # a client wants one
+_PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
+
+
+def bare_environment(scratch: str) -> dict[str, str]:
+    passed_on = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    return passed_on | PLACEHOLDER_KEYS | {"HOME": scratch, "TMPDIR": scratch}
+
+
+def code_not_allowed(what: str, tenant: str) -> str:
+    return (
+        f"{what} is Python that arrived over HTTP, which runs only where the operator allows it. "
+        f"Ask a server that was started with: onrecord serve --allow-code {shlex.quote(tenant)}"
+    )
