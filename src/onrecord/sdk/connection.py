@@ -3,9 +3,9 @@
 import os
 import threading
 
+from onrecord.operations.outbox.link import Link
+from onrecord.operations.outbox.recorder import RemoteRecorder
 from onrecord.operations.recording import Recorder
-from onrecord.operations.remote.link import Link
-from onrecord.operations.remote.recorder import RemoteRecorder
 from onrecord.store.home import find_home
 from onrecord.workspace import Workspace
 from onrecord.workspace.intake import open_outbox

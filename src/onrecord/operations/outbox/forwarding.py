@@ -16,8 +16,8 @@ from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecutio
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
-from onrecord.operations.remote.link import Link, Rejected, Undelivered
-from onrecord.operations.remote.mirror import OWN, refresh
+from onrecord.operations.outbox.link import Link, Rejected, Undelivered
+from onrecord.operations.outbox.mirror import OWN, refresh
 from onrecord.store.artifacts import artifact_chunk
 from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
 from onrecord.store.tables import TABLES

@@ -12,10 +12,10 @@ from typing import Any
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
 from onrecord.operations.design import Part
+from onrecord.operations.outbox.forwarding import Forwarding
+from onrecord.operations.outbox.link import Link, Undelivered
+from onrecord.operations.outbox.mirror import OWN, refresh
 from onrecord.operations.recording import FrozenWorkflow, Recorder, Recording
-from onrecord.operations.remote.forwarding import Forwarding
-from onrecord.operations.remote.link import Link, Undelivered
-from onrecord.operations.remote.mirror import OWN, refresh
 from onrecord.runtime.workflows.snapshots import Snapshot
 from onrecord.store.outbox import Outbox
 

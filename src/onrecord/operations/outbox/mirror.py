@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput
-from onrecord.operations.remote.link import Link, Undelivered
+from onrecord.operations.outbox.link import Link, Undelivered
 from onrecord.store.assets import make_current
 from onrecord.store.outbox import Outbox
 from onrecord.store.tables import TABLES
