@@ -67,7 +67,7 @@ def metric_changes(a: Evidence, b: Evidence, measures: list[Measure]) -> list[Me
                     note=f"not comparable: {why}",
                 )
             )
-    return changes + [metric_change(measure, a, b) for measure in usage]
+    return [with_caveat(change) for change in changes + [metric_change(measure, a, b) for measure in usage]]
 
 
 def metric_change(measure: Measure, a: Evidence, b: Evidence) -> MetricChange:
@@ -95,6 +95,21 @@ def metric_change(measure: Measure, a: Evidence, b: Evidence) -> MetricChange:
             "note": f"{left_out:,} unscored left out of the test" if left_out else None,
         }
     )
+
+
+def with_caveat(change: MetricChange) -> MetricChange:
+    """The verdict is the leaderboard's test, and the interval is built another way. Where they part, it says why."""
+    if change.interval is None or bool(change.better) != (change.interval[0] <= 0 <= change.interval[1]):
+        return change
+    if change.better:
+        extreme = {LATENCY: "as slow as the slowest", COST: "as dear as the dearest"}.get(change.metric)
+        caveat = (
+            f"{change.better.upper()} is better by more than chance. The interval still includes zero, because it "
+            f"allows for a few unseen cases {extreme or 'at the ends of the scale'}"
+        )
+    else:
+        caveat = "the interval leaves out zero, but the test, which decides, does not rule out chance"
+    return change.model_copy(update={"note": "; ".join(filter(None, [change.note, caveat]))})
 
 
 def gains(measure: Measure, a: Evidence, b: Evidence) -> Floats:

@@ -1,15 +1,17 @@
 """What a strategy ranks by, as one value for each case."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from onrecord.analysis.evidence import Evidence, Scores
 from onrecord.analysis.statistics import Floats, Sample, mean_and_interval
+from onrecord.analysis.strategies import Strategy, guarded, installed_names, load_strategy
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.leaderboards import Interval, Ranking
+from onrecord.domain.leaderboards import Interval, Package, Ranking
 from onrecord.domain.metrics import COST, LATENCY, Metric
 
 # What a missing score counts as. With "omit", a failed case is still the worst and an unscored one drops out.
@@ -151,6 +153,57 @@ class UsageMeasure(Measure):
         return values, np.full(len(values), float(known))
 
 
+@dataclass(frozen=True)
+class Installed(Measure):
+    """Another package's strategy. It never sees a missing score, so it cannot make one help."""
+
+    strategy: Strategy
+    package: Package
+    needs: list[str]
+    _known: dict[tuple[float, ...], float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, strategy: Strategy, package: Package, metrics: list[Metric]) -> "Installed":
+        by_name = {metric.name: metric for metric in metrics}
+        needs = guarded(name, lambda: list(strategy.needs(tuple(metrics))))
+        low, high = guarded(name, lambda: (float(strategy.low), float(strategy.high)))
+        if not (needs and -math.inf < low < high < math.inf and strategy.direction in ("higher", "lower")):
+            raise BadInput(f"The strategy {name!r} must need a metric, have `low` below `high`, and have a direction.")
+        for needed in needs:
+            if needed not in by_name:
+                raise BadInput(f"The strategy {name!r} needs the metric {needed!r}. Add its evaluator to `evaluators`.")
+        measure = cls(name, low, high, strategy.direction, strategy, package, needs)
+        for end in ("worst", "best"):  # most faults show here, before anything is spent
+            measure.value(tuple(getattr(by_name[needed], end) for needed in needs))
+        return measure
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.needs
+
+    def value(self, scores: tuple[float, ...]) -> float:
+        def ask() -> float:
+            return float(self.strategy.value(dict(zip(self.needs, scores, strict=True))))
+
+        if scores not in self._known:
+            value = guarded(self.name, ask)
+            if not self.low <= value <= self.high:
+                raise BadInput(f"The strategy {self.name!r} gave {value}, outside {self.low:g} to {self.high:g}.")
+            if guarded(self.name, ask) != value:
+                raise BadInput(f"The strategy {self.name!r} gave two values for the same scores, so it cannot rank.")
+            self._known[scores] = value
+        return self._known[scores]
+
+    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+        scores = np.stack([evidence.scores[name].values for name in self.needs], axis=-1)
+        applies = np.all([evidence.scores[name].applies for name in self.needs], axis=0)
+        whole = ~np.isnan(scores).any(axis=-1) & ~evidence.failed & applies[:, None]
+        values = np.full(whole.shape, np.nan)
+        values[whole] = [self.value(tuple(row)) for row in scores[whole].tolist()]
+        metric = Metric(name=self.name, low=self.low, high=self.high, direction=self.direction)
+        return _filled(Scores(metric, "", values, applies), evidence, missing), applies.astype(float)
+
+
 def overall(metrics: list[Metric], ranking: Ranking, *, hallucination_aware: bool = False) -> Overall:
     quality = [metric.name for metric in metrics if metric.measures != "hallucination"]
     for name in ranking.weights:
@@ -178,8 +231,11 @@ def measure_named(name: str, metrics: list[Metric], ranking: Ranking, candidates
         return OneMetric.of(found[0])
     if not found and name in ("groundedness", "answer_relevance"):
         raise BadInput(f"Ranking by {name} needs the `{name}` evaluator. Add it to `evaluators`.")
+    if not found and name == ranking.strategy and (loaded := load_strategy(name)):
+        return Installed.of(name, *loaded, metrics)
     known = [metric.name for metric in found] or [
         *("overall", "hallucination_aware", "latency", "cost"),
         *(metric.name for metric in metrics),
+        *(installed_names() if name == ranking.strategy else []),
     ]
     raise BadInput(f"There is no strategy or metric named {name!r}. {suggestion(name, known)}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from onrecord.analysis.evidence import Evidence
 from onrecord.analysis.gates import judge_gate
-from onrecord.analysis.measures import USAGE_STRATEGIES, Measure, OneMetric, UsageMeasure, measure_named
+from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, OneMetric, UsageMeasure, measure_named
 from onrecord.analysis.recommendation import recommend
 from onrecord.analysis.statistics import tidy
 from onrecord.analysis.wording import figure, listed
@@ -63,6 +63,7 @@ def rank(basis: Basis, candidates: list[Evidence], ranking: Ranking, gate: Gate 
         reason = "No candidate is eligible. " + " ".join(f"{e.candidate} {e.why_not[0]}." for e in entries[:3])
     return Standing(
         analysis_revision=ANALYSIS_REVISION,
+        strategy_package=field.measure.package if isinstance(field.measure, Installed) else None,
         direction=field.measure.direction,
         entries=entries,
         recommendation=recommendation,

@@ -1,5 +1,7 @@
 """Figures in plain words, the same in every reason and table."""
 
+from typing import Any
+
 from onrecord.domain.metrics import COST, LATENCY
 
 
@@ -9,6 +11,26 @@ def figure(name: str, value: float | None) -> str:
     if name == LATENCY:
         return f"{value:,.0f} ms" if abs(value) >= 10 else f"{value:.1f} ms"
     return dollars(value) if name == COST else f"{value:.3f}"
+
+
+def signed(name: str, value: float | None) -> str:
+    return "" if value is None else ("+" if value > 0 else "") + figure(name, value)
+
+
+def entry_notes(entry: dict[str, Any]) -> list[str]:
+    """What a leaderboard's reader should know of one entry, beyond its figures."""
+    counts = entry["counts"]
+    odd = [
+        f"{counts[key]:,} {key.replace('_', ' ')}"
+        for key in ("failed", "unscored", "left_out", "cut_off", "reused")
+        if counts[key]
+    ]
+    notes = [f"{entry['candidate']} {why}." for why in entry["why_not"]]
+    return [f"{entry['candidate']}: {', '.join(odd)}.", *notes] if odd else notes
+
+
+def unit_of(strategy: str) -> str:
+    return {"latency": LATENCY, "cost": COST}.get(strategy, strategy)
 
 
 def dollars(value: float) -> str:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
 from onrecord.domain.errors import BadInput
+from onrecord.operations.checks import leaderboard_checks
 
 Id = Annotated[str, Argument(metavar="ID")]
 Concurrency = Annotated[int | None, Option(help="Calls at once. The default is 8.")]
@@ -15,8 +16,7 @@ Budget = Annotated[float | None, Option(help="Stop calling when this much is spe
 
 
 def leaderboard_code(leaderboard: dict[str, Any]) -> int:
-    gate = leaderboard["gate"]
-    return DONE if leaderboard["recommendation"] and (not gate or gate["result"] == "passed") else NO
+    return DONE if all(check.passed for check in leaderboard_checks(leaderboard)) else NO
 
 
 def outcome(record: dict[str, Any]) -> Answer:
@@ -82,16 +82,19 @@ def compare(
     a: Annotated[str, Argument(metavar="A")],
     b: Annotated[str, Argument(metavar="B")],
     experiment: Annotated[str | None, Option(help="Where to find names. The default is the newest with both.")] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Compare each slice of the cases too.")] = None,
 ) -> Answer:
     """Set two candidates or two executions side by side."""
-    return Answer(session.workspace.compare(a, b, experiment=experiment))
+    return Answer(session.workspace.compare(a, b, experiment=experiment, by=by))
 
 
 @command("leaderboard")
 def leaderboard(
     session: Session,
     experiment: Annotated[str, Argument(metavar="EXPERIMENT")],
-    strategy: Annotated[str | None, Option(help="overall, hallucination_aware, latency, cost, or a metric.")] = None,
+    strategy: Annotated[
+        str | None, Option(help="overall, hallucination_aware, latency, cost, a metric, or an installed strategy.")
+    ] = None,
     weights: Annotated[
         list[str] | None, Option("--weights", "--weight", metavar="METRIC=N", help="A weight in overall.")
     ] = None,

@@ -1,1 +1,68 @@
 """Commands that calibrate an evaluator and write reports."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onrecord.cli.app import Answer, Session, command
+from onrecord.cli.experiment_commands import Budget, Concurrency, Id
+from onrecord.domain.errors import BadInput
+
+Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
+
+
+@command("calibrate")
+def calibrate(
+    session: Session,
+    file: Annotated[str, Argument(metavar="FILE")],
+    evaluator: Annotated[str, Option(help="A type, a stored evaluator, or a .yaml file of settings.")],
+    output: Annotated[str, Option(metavar="COLUMN", help="The answers.")],
+    label: Annotated[str, Option(metavar="COLUMN", help="Whether each is good: 1/0, true/false, yes/no, pass/fail.")],
+    positive: Annotated[str | None, Option(metavar="LABEL", help="The label of a good answer, if another.")] = None,
+    metric: Annotated[str | None, Option(help="Of an evaluator that has several. The default is its first.")] = None,
+    question: Role = None,
+    context: Role = None,
+    expected: Role = None,
+    subject: Role = None,
+    case_id: Annotated[str | None, Option("--id", metavar="COLUMN", help="If it is not found by name.")] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook.")] = None,
+    header_row: Annotated[int | None, Option(help="Counted from 1.")] = None,
+    encoding: Annotated[str | None, Option(help="Of a file that is not UTF-8.")] = None,
+    concurrency: Concurrency = None,
+    budget_usd: Budget = None,
+) -> Answer:
+    """Measure how well an evaluator agrees with your labels."""
+    from onrecord.cli.render.calibrations import render_calibration
+
+    roles = {"question": question, "context": context, "expected": expected, "subject": subject, "id": case_id}
+    try:
+        view = session.workspace.calibrate(
+            file,
+            evaluator=evaluator,
+            output=output,
+            label=label,
+            positive=positive,
+            metric=metric,
+            concurrency=concurrency,
+            budget_usd=budget_usd,
+            columns={role: column for role, column in roles.items() if column is not None},
+            sheet=sheet,
+            header_row=header_row,
+            encoding=encoding,
+        )
+    except BadInput as error:  # the reader names the setting of an experiment file, which is an option here
+        raise BadInput(re.sub(r"`columns: \{(\w+): (.*?)\}`", r"`--\1 \2`", str(error))) from None
+    return Answer(view, render=render_calibration)
+
+
+@command("report")
+def report(
+    session: Session,
+    record: Id,
+    file: Annotated[Path, Option("-o", "--output", metavar="FILE", help=".html, .md, .csv, .jsonl or .xml (JUnit).")],
+) -> Answer:
+    """Write a report of an experiment, leaderboard, comparison, replay, study or calibration."""
+    written = session.workspace.report(record, file)
+    return Answer(written, render=lambda page, view: page.line(f"Wrote {view['file']} ({view['bytes']:,} bytes)."))

@@ -43,6 +43,16 @@ class CaseList(Frozen):
     shown: list[CasePair] = Field(default_factory=list)
 
 
+class Slice(Frozen):
+    """The cases that share a value. The value may be personal, so the record points at a row that has it."""
+
+    dataset_id: str
+    row: int
+    item: int  # of the values in that cell, which may be a list
+    size: int
+    change: MetricChange  # its p-value is adjusted for the number of slices
+
+
 class Comparison(Record):
     prefix = "cmp"
 
@@ -58,6 +68,8 @@ class Comparison(Record):
     relabelled: int = 0  # of those, the ones with another question or label, which are left out of the figures
     only_a: int = 0
     only_b: int = 0
+    sliced_by: str | None = None
+    slices: list[Slice] = Field(default_factory=list)  # where b did worst first
     # Between executions:
     output_changed: bool | None = None
     input_changed: bool | None = None

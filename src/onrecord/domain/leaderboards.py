@@ -103,10 +103,16 @@ class Recommendation(Frozen):
     rivals: list[Rival]
 
 
+class Package(Frozen):
+    name: str
+    version: str
+
+
 class Standing(Frozen):
     """All that the analysis concludes from the evidence."""
 
     analysis_revision: int
+    strategy_package: Package | None = None  # where the strategy is not built in
     direction: Literal["higher", "lower"]
     entries: list[Entry]
     recommendation: Recommendation | None

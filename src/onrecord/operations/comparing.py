@@ -21,6 +21,7 @@ from onrecord.operations.comparing_executions import compare_executions, describ
 from onrecord.operations.design import Part, StoredParts
 from onrecord.operations.leaderboards import gather
 from onrecord.operations.lifecycle import matching_of
+from onrecord.operations.slicing import Place, slices_by
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -28,10 +29,12 @@ _executions = TABLES[WorkflowExecution]
 _SHOWN = 100
 
 
-def compare(store: Store, a: str, b: str, experiment: str | None = None) -> Comparison:
+def compare(store: Store, a: str, b: str, experiment: str | None = None, by: str | None = None) -> Comparison:
     left, right = _sides(store, a, b, experiment)
     if isinstance(left, ExperimentCandidate) and isinstance(right, ExperimentCandidate):
-        made = _compare_candidates(store, left, right)
+        made = _compare_candidates(store, left, right, by)
+    elif by is not None:
+        raise BadInput("--by slices the cases of two candidates. Give cand_… ids or their names, or leave it out.")
     elif isinstance(left, WorkflowExecution) and isinstance(right, WorkflowExecution):
         made = compare_executions(store, left, right, results_of(store, left.id), results_of(store, right.id))
     else:
@@ -59,6 +62,7 @@ def _sides(store: Store, a: str, b: str, experiment: str | None) -> list[object]
 @dataclass(frozen=True)
 class _Case:
     number: int
+    places: list[Place]  # the experiment's row, and the one that the candidate read
     row: bytes  # a digest of what the candidate read
     label: bytes  # and of the question and label that it was judged by
 
@@ -87,16 +91,19 @@ def _side(parts: StoredParts, candidate: ExperimentCandidate) -> _Side:
     labels: dict[Part, list[bytes]] = {}
     for part in {own, basis}:
         rows[part], labels[part] = [], []
-        for row in part.rows(store):
-            rows[part].append(_digest(sorted(row.items())))
+        for cells in part.rows(store):
+            rows[part].append(_digest(sorted(cells.items())))
             labels[part].append(
-                _digest([as_text(row.get(part.roles.get(role, ""))) for role in ("question", "expected")])
+                _digest([as_text(cells.get(part.roles.get(role, ""))) for role in ("question", "expected")])
             )
-    ids = list(case_ids(own.rows(store), own.roles))
-    cases = {
-        ids[row]: _Case(number, rows[own][row], labels[own][row] if label is None else labels[basis][label])
-        for number, (row, label) in enumerate(zip(matching.rows, matching.basis_rows, strict=True))
-    }
+    # An erased row is empty. It has no identity left, so it is matched with nothing.
+    kept = [row for row, digest in enumerate(rows[own]) if digest != _ERASED]
+    ids = dict(zip(kept, case_ids(filter(None, own.rows(store)), own.roles), strict=True))
+    cases = {}
+    for number, (row, label) in enumerate(zip(matching.rows, matching.basis_rows, strict=True)):
+        part, position = (own, row) if label is None else (basis, label)
+        if row in ids:
+            cases[ids[row]] = _Case(number, [(part, position), (own, row)], rows[own][row], labels[part][position])
     criteria = list(store.find(Criterion, experiment_id=experiment.id))
     evidence = gather(store, candidate, run, experiment.repeats, criteria)
     return _Side(experiment, run, evidence, cases, describe(parts, setup) | {"metadata": candidate.metadata})
@@ -106,7 +113,12 @@ def _digest(value: Any) -> bytes:
     return hashlib.sha256(encode(value)).digest()
 
 
-def _compare_candidates(store: Store, first: ExperimentCandidate, second: ExperimentCandidate) -> Comparison:
+_ERASED = _digest([])
+
+
+def _compare_candidates(
+    store: Store, first: ExperimentCandidate, second: ExperimentCandidate, by: str | None
+) -> Comparison:
     parts = StoredParts(store)
     a, b = _side(parts, first), _side(parts, second)
     shared = [(case, b.cases[key]) for key, case in a.cases.items() if key in b.cases]
@@ -117,6 +129,13 @@ def _compare_candidates(store: Store, first: ExperimentCandidate, second: Experi
         for index, side in enumerate((a, b))
     )
     measures = shared_measures(evidence_a, evidence_b, a.experiment.ranking)
+
+    sliced: dict[str, Any] = {}
+    if by is not None:
+        if not measures or not kept:
+            raise BadInput(f"The two share no {'evaluator version' if kept else 'case'}, so there is nothing to slice.")
+        places = [left.places + right.places for left, right in kept]
+        sliced["sliced_by"], sliced["slices"] = slices_by(store, by, places, measures[0], evidence_a, evidence_b)
 
     def listing(pairs: list[tuple[_Case, _Case]], differences: list[float] | None = None) -> CaseList:
         ids_a = _execution_ids(store, a.run, [left.number for left, _ in pairs[:_SHOWN]])
@@ -150,6 +169,7 @@ def _compare_candidates(store: Store, first: ExperimentCandidate, second: Experi
         only_a=len(a.cases) - len(shared),
         only_b=len(b.cases) - len(shared),
         **(flips(measures[0]) if measures else {}),
+        **sliced,
     )
 
 

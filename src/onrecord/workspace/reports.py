@@ -1,7 +1,74 @@
-"""The Python API for calibration and reports."""
+"""The Python API for calibration, slices and reports."""
 
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onrecord.domain.calibrations import Calibration
+from onrecord.domain.errors import BadInput
+from onrecord.jobs.embedded import run_here
+from onrecord.operations.calibrating import Labelled, calibrate
+from onrecord.operations.comparing import compare
+from onrecord.operations.views import View, view_of
+from onrecord.operations.views.calibrations import calibration_view
+from onrecord.readers.experiment_file import DatasetEntry, parse
+from onrecord.workspace.base import PathLike
 from onrecord.workspace.replays import Replays
 
 
 class Reports(Replays):
-    pass
+    def show(self, record: str) -> View:
+        if record.startswith(f"{Calibration.prefix}_"):
+            return calibration_view(self.store, self.store.get(Calibration, record))
+        return super().show(record)
+
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
+        """Two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
+        return view_of(self.store, compare(self.store, a, b, experiment, by))
+
+    def calibrate(
+        self,
+        file: PathLike | Sequence[Mapping[str, Any]],
+        *,
+        evaluator: str | Mapping[str, Any],
+        output: str,
+        label: str,
+        positive: str | None = None,
+        metric: str | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **dataset_options: Any,
+    ) -> View:
+        """How well an evaluator agrees with the labels in a file, a registered dataset or a list of rows.
+
+        `positive` is the label of a good answer. A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
+        """
+        options, [part] = self._options(concurrency=concurrency, budget_usd=budget_usd), self._evaluators(evaluator)
+        if isinstance(file, str | os.PathLike):
+            name, dataset_options["file"] = Path(file).stem.strip().replace("@", "-"), os.fspath(file)
+        else:
+            name, dataset_options["rows"] = "labels", [dict(row) for row in file]
+        dataset = self._parts({}).dataset(parse(DatasetEntry, dataset_options), None, name)
+        labelled = Labelled.of(self.store, dataset, output, label, positive)
+        made = run_here(calibrate(self.store, labelled, part, metric, options, self.listener))
+        return calibration_view(self.store, made)
+
+    def report(self, record: str, file: PathLike) -> View:
+        """Writes .html, .md, .csv, .jsonl or .xml (JUnit). The file appears whole or not at all."""
+        from onrecord.operations.reports import write_report
+
+        found, path = self.store.resolve(record), Path(file)
+        partial = path.parent / f".onrecord-{os.urandom(8).hex()}.partial"
+        try:
+            with partial.open("xb") as out:
+                try:
+                    write_report(self.store, found, path.suffix, out)
+                    size = out.tell()
+                    out.close()
+                    partial.replace(path)
+                finally:
+                    partial.unlink(missing_ok=True)
+        except OSError as error:
+            raise BadInput(f"{path} cannot be written ({error.strerror}). Check the path.") from None
+        return {"id": found.id, "file": str(path), "format": path.suffix[1:].lower(), "bytes": size}

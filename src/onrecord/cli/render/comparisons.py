@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from onrecord.analysis.wording import counted, figure, p_text
-from onrecord.cli.terminal import Page, clipped
+from onrecord.analysis.wording import counted, figure, p_text, signed
+from onrecord.cli.terminal import Page, clipped, text
 from onrecord.domain.ids import short_id
 
+__all__ = ["render_comparison", "render_differences", "render_metrics", "signed"]
+
 _CASES_SHOWN = 3
+_SLICES_SHOWN = 20
 
 
 def render_comparison(page: Page, comparison: dict[str, Any]) -> None:
@@ -24,6 +27,8 @@ def render_comparison(page: Page, comparison: dict[str, Any]) -> None:
         page.next(["show", short_id(a["id"])], ["show", short_id(b["id"])])
         return
     render_metrics(page, comparison["metrics"])
+    if comparison["slices"]:
+        _render_slices(page, comparison)
     _render_cases(page, comparison)
     first = (comparison["worse"]["shown"] or comparison["better"]["shown"])[:1]
     page.next(
@@ -79,8 +84,28 @@ def render_metrics(page: Page, changes: list[dict[str, Any]], sides: tuple[str, 
             page.line(f"{change['metric']}: {change['note']}.")
 
 
-def signed(name: str, value: float | None) -> str:
-    return "" if value is None else ("+" if value > 0 else "") + figure(name, value)
+def _render_slices(page: Page, comparison: dict[str, Any]) -> None:
+    slices, name = comparison["slices"], comparison["flipped_on"]
+    shown = [one for place, one in enumerate(slices) if place < _SLICES_SHOWN or one["better"]]
+    page.heading(f"{name} by {comparison['sliced_by']}, where B does worst first")
+    page.table(
+        ["Slice~", ">Cases", ">A", ">B", ">Change", "95% interval", "Better"],
+        (
+            [
+                clipped(one["name"], 40),
+                f"{one['size']:,}",
+                *(figure(name, one[side]) for side in "ab"),
+                signed(name, one["difference"]),
+                " to ".join(signed(name, end) for end in one["interval"] or []),
+                (one["better"] or "-").upper(),
+            ]
+            for one in shown
+        ),
+    )
+    if hidden := len(slices) - len(shown):
+        page.line(f"{hidden:,} more are in --json.")
+    page.line(comparison["slices_summary"])
+    page.line(text("Each interval is for its slice alone. Better is the test, adjusted for them all.", "dim"))
 
 
 def _render_cases(page: Page, comparison: dict[str, Any]) -> None:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from onrecord.analysis.wording import figure
+from onrecord.analysis.wording import entry_notes, figure, unit_of
 from onrecord.cli.terminal import Page, status, text, when
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 
-_UNITS = {"latency": LATENCY, "cost": COST}
 _NAME_ROOM = 30
 
 
@@ -23,12 +22,13 @@ def next_steps(board: dict[str, Any]) -> list[list[str] | None]:
     return [
         ["compare", *(short_id(entry["candidate_id"]) for entry in entries[1::-1])] if entries[1:] else None,
         ["list", "executions", "--experiment", experiment],
+        ["report", short_id(board["id"]), "-o", "report.html"] if board["id"] else None,
         ["review", short_id(board["id"]), "--accept", "--reason", "WHY"] if board["id"] else None,
     ]
 
 
 def render_standing(page: Page, board: dict[str, Any]) -> None:
-    entries, unit = board["entries"], _UNITS.get(board["strategy"], board["strategy"])
+    entries, unit = board["entries"], unit_of(board["strategy"])
     page.line()
     page.table(
         [">#", "Candidate~", f">{unit}~", "95% interval", ">Scored", "Eligible"],
@@ -46,11 +46,15 @@ def render_standing(page: Page, board: dict[str, Any]) -> None:
     )
     _render_metrics(page, entries, unit)
     unknown = [name for name in (LATENCY, COST) if all(entry["metrics"][name] is None for entry in entries)]
-    notes = [note for entry in entries for note in _notes(entry)]
+    notes = [note for entry in entries for note in entry_notes(entry)]
     if notes := notes + [f"{name} is unknown for every candidate." for name in unknown]:
         page.line()
         for note in notes:
             page.line(note)
+    if package := board["strategy_package"]:
+        page.line(text(f"Ranked by {board['strategy']}, from {package['name']} {package['version']}.", "dim"))
+    for note in board["calibration_notes"]:
+        page.line(text(note, "dim"))
     page.line()
     if chosen := board["recommendation"]:
         page.title(f"Recommended: {chosen['candidate']}", status(chosen["confidence"]))
@@ -91,14 +95,3 @@ def _render_metrics(page: Page, entries: list[dict[str, Any]], ranked_by: str) -
         page.line()
         columns = [[entry["candidate"] for entry in entries], *group.values()]
         page.table(["Candidate~", *(f">{name}" for name in group)], zip(*columns, strict=True))
-
-
-def _notes(entry: dict[str, Any]) -> list[str]:
-    counts = entry["counts"]
-    odd = [
-        f"{counts[key]:,} {key.replace('_', ' ')}"
-        for key in ("failed", "unscored", "left_out", "cut_off", "reused")
-        if counts[key]
-    ]
-    notes = [f"{entry['candidate']} {why}." for why in entry["why_not"]]
-    return [f"{entry['candidate']}: {', '.join(odd)}.", *notes] if odd else notes

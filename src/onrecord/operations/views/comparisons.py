@@ -2,10 +2,12 @@
 
 import difflib
 
+from onrecord.analysis.wording import counted, listed
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.values import as_text
+from onrecord.operations.slicing import values_in
 from onrecord.operations.views.executions import execution_views
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.store import Store
@@ -29,12 +31,45 @@ def comparison_view(store: Store, comparison: Comparison) -> View:
         view["a"], view["b"] = (plain(one, "number", "setup_id") for one in candidates)
         for key in ("worse", "better", "edited"):
             view[key] = _cases_view(store, getattr(comparison, key))
+        view["slices"] = _slices_view(store, comparison)
+        view["slices_summary"] = _slices_summary(view) if comparison.slices else None
     else:
         view["kind"] = "executions"
         view["a"], view["b"] = execution_views(store, [side for side in sides if isinstance(side, WorkflowExecution)])
         outputs = [as_text(view[side]["error"] or view[side]["output"]) for side in "ab"]
         view["output_diff"] = text_diff(*outputs)
     return view
+
+
+def _slices_view(store: Store, comparison: Comparison) -> list[View]:
+    rows = store.at((one.dataset_id, one.row) for one in comparison.slices)
+    views = []
+    for one in comparison.slices:
+        row = rows[one.dataset_id, one.row]
+        value = None if row.erased else values_in(row.value.get(comparison.sliced_by))[one.item]
+        name = "(erased)" if row.erased else value or "(blank)"
+        figures = one.change.model_dump(mode="json")
+        views.append({"value": value, "name": name, "erased": row.erased, "size": one.size, **figures})
+    return views
+
+
+def _slices_summary(view: View) -> str:
+    """Whichever side is ahead overall, its losses are named."""
+    slices, whole = view["slices"], view["metrics"][0]
+    gain = (whole["difference"] or 0) * (1 if whole["direction"] == "higher" else -1)
+    ahead, behind = "ba" if gain >= 0 else "ab"
+
+    def won_by(side: str) -> str:
+        names = [one["name"][:60] for one in slices if one["better"] == side]
+        return listed(names) if names else ""
+
+    leader, allowing = view[ahead]["name"], f"allowing for {counted(len(slices), 'slice')}"
+    if lost := won_by(behind):
+        standing = "is ahead overall, but" if gain else "ties overall, but"
+        return f"{leader} {standing} is worse on {lost} by more than chance, {allowing}."
+    if won := won_by(ahead):
+        return f"{leader} is better on {won} by more than chance, {allowing}. No slice is shown to be worse."
+    return f"No slice differs by more than chance, {allowing}. A small slice can still hide a real difference."
 
 
 def _cases_view(store: Store, cases: CaseList) -> View:

@@ -6,6 +6,7 @@ from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, Ex
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.operations.design import candidates_of
 from onrecord.operations.lifecycle import runs_of, spent_on, state_of, tally
+from onrecord.operations.views.calibrations import calibrations_for
 from onrecord.operations.views.plain import View, plain, reviews_of, setup_view
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -34,7 +35,11 @@ def leaderboard_view(store: Store, leaderboard: Leaderboard) -> View:
         "strategy": leaderboard.ranking.strategy,
     }
     standing: View = view.pop("standing")
-    return view | published | standing | {"evidence": evidence, "reviews": reviews_of(store, leaderboard.id)}
+    used = store.find(Criterion, id=leaderboard.criterion_ids)
+    ranked = list({one.metrics[0].name: one for one in used if one.basis}.values())  # a later one takes over the name
+    beside = calibrations_for(store, leaderboard, ranked) | {"reviews": reviews_of(store, leaderboard.id)}
+    beside["evaluators"] = [_criterion_view(one) for one in ranked]
+    return view | published | standing | {"evidence": evidence} | beside
 
 
 def experiment_view(store: Store, experiment: Experiment) -> View:

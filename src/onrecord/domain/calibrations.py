@@ -1,0 +1,65 @@
+"""How well one evaluator version agrees with people's labels."""
+
+from onrecord.domain.assets import Pin
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.leaderboards import Interval
+from onrecord.domain.metrics import Metric
+from onrecord.domain.record import Record
+
+
+class Estimate(Frozen):
+    value: float
+    interval: Interval
+
+
+class Confusion(Frozen):
+    """Good and bad are the labels. Passed and failed are what the score and a threshold said."""
+
+    good_passed: int
+    good_failed: int
+    bad_passed: int
+    bad_failed: int
+
+
+class Agreement(Frozen):
+    """Balanced accuracy, kappa and the confusion are cross-validated: no row helped choose its own threshold."""
+
+    auroc: Estimate
+    balanced_accuracy: Estimate
+    kappa: Estimate
+    confusion: Confusion
+    folds: int
+    threshold: float | None  # the best on all these labels; None if every score is the same
+    fitted_balanced_accuracy: float  # at that threshold, and so flattered by it
+
+
+class LabelCounts(Frozen):
+    rows: int
+    blank_label: int
+    left_out: int  # labelled, but without something that the evaluator needs
+    unscored: int
+    scored: int
+    good: int
+    bad: int
+
+
+class Calibration(Record):
+    """Its content is one `verdict` for each row given to the evaluator, with a judge's calls, in the file's order."""
+
+    prefix = "cal"
+
+    evaluator: Pin
+    evaluator_type: str
+    evaluator_version: str
+    metric: Metric
+    metric_number: int  # among the evaluator's metrics, whose names are no part of its version
+    dataset: Pin
+    output_column: str
+    label_column: str
+    analysis_revision: int
+    counts: LabelCounts
+    agreement: Agreement
+    disagreements: int  # rows on the wrong side of the threshold
+    worst: list[int]  # the positions of their verdicts, the worst first
+    first_unscored: int | None
+    cost_usd: float | None  # a judge's
