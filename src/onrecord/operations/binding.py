@@ -10,6 +10,7 @@ from onrecord.domain.executions import Site
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.limits import MAX_CANDIDATES
 from onrecord.domain.record import check_name
+from onrecord.operations import remote
 from onrecord.operations.design import CandidateDesign, Design, Part
 from onrecord.operations.parts import Parts
 from onrecord.operations.preflight import check_candidate, check_criteria, metrics_of
@@ -101,6 +102,8 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
                 raise BadInput("A candidate needs `prompt` and `model`, or `workflow`, or `output`.")
             candidate.prompts = {"": parts.named("prompt", entry.prompt)}
             candidate.models = {"": parts.named("model", entry.model)}
+            if parts.is_remote:
+                remote.check_params(entry.params)
             candidate.params = entry.params
         check_name(name, "a candidate")
         if name == "recommended" or any(other.name == name for other in design.candidates):
@@ -112,7 +115,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
         if entry.evaluators:
             candidate.evaluators = _evaluators(parts, entry.evaluators, (*place, "evaluators"))
         check_arguments(required, candidate.dataset or design.dataset)
-        check_candidate(parts.store, candidate, parts.listener)
+        check_candidate(parts.store, candidate, parts.listener, is_remote=parts.is_remote)
     return candidate
 
 

@@ -8,6 +8,7 @@ from onrecord.domain.errors import Forbidden, NotFound
 from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard, Ranking
+from onrecord.domain.replays import Review
 from onrecord.operations import lifecycle
 from onrecord.operations.binding import bind_candidate, check_candidate_count
 from onrecord.operations.design import CandidateDesign, Design, StoredParts
@@ -86,6 +87,14 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
         raise NotFound(f"{short_id(experiment.id)} has no leaderboard.")
     made = make_leaderboard(store, experiment, parse(Ranking, experiment.ranking.model_dump() | changes))
     return store.save("leaderboard.published", made) if publish else made
+
+
+def accepted_leaderboard(store: Store, experiment: Experiment) -> Leaderboard:
+    """The latest snapshot whose last review accepts it."""
+    for snapshot in store.find(Leaderboard, newest_first=True, experiment_id=experiment.id):
+        if (review := store.last(Review, target_id=snapshot.id)) and review.decision == "accept":
+            return snapshot
+    raise NotFound(f"{short_id(experiment.id)} has no accepted leaderboard.")
 
 
 def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:

@@ -1,34 +1,37 @@
 """Finds records, newest first. The filters mean the same wherever they are taken."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime, time
 from itertools import islice
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Table, func, select
 
 from onrecord.domain.assets import Asset, split_reference
 from onrecord.domain.errors import BadInput, NotFound, suggestion
 from onrecord.domain.executions import Origin, Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, Status
 from onrecord.domain.ids import timestamp
+from onrecord.domain.jobs import Job
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.domain.values import printable
+from onrecord.domain.values import decode, printable
 from onrecord.operations.lifecycle import state_of
 from onrecord.operations.views import View
 from onrecord.operations.views.executions import execution_views
 from onrecord.operations.views.experiments import experiment_view, leaderboard_view
+from onrecord.operations.views.jobs import queued_job_view
 from onrecord.operations.views.plain import asset_view
 from onrecord.operations.views.replays import brief_replay_view, brief_study_view
 from onrecord.store.store import Store
-from onrecord.store.tables import TABLES, events
+from onrecord.store.tables import TABLES, events, ledger_heads
 
 MAX_PAGE = 1000
 _executions = TABLES[WorkflowExecution]
 Condition = ColumnElement[bool]
+Lister = Callable[..., Iterator[View]]
 
 
 @dataclass(frozen=True)
@@ -162,6 +165,11 @@ def _list_assets(store: Store, filters: Filters, *within: Condition) -> Iterator
     return (asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
 
 
+def _list_jobs(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
+    jobs = store.find(Job, *within, newest_first=True)
+    return (queued_job_view(store, job) for job in jobs if filters.covers(job.created_at))
+
+
 def _list_events(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     since, until = filters.period
     return (event.model_dump() for event in store.events(*within) if since <= event.at <= until)
@@ -177,10 +185,15 @@ _KINDS = {
     "assets": (_list_assets, TABLES[Asset], set()),
     "events": (_list_events, events, set()),
 }
+_PAGED_KINDS: dict[str, tuple[Lister, Table, set[str]]] = {**_KINDS, "jobs": (_list_jobs, TABLES[Job], set())}
 
 
-def list_records(store: Store, kind: str, filters: Filters, *within: Condition) -> Iterator[View]:
-    lister, _, takes = _KINDS[one_of(kind, tuple(_KINDS), "a kind of record")]
+def list_records(store: Store, kind: str, filters: Filters) -> Iterator[View]:
+    return _list(store, one_of(kind, tuple(_KINDS), "a kind of record"), filters)
+
+
+def _list(store: Store, kind: str, filters: Filters, *within: Condition) -> Iterator[View]:
+    lister, _, takes = _PAGED_KINDS[kind]
     for name in filters.given.keys() - takes - {"since", "until"}:
         raise BadInput(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out, or list executions.")
     filters.covers("")  # a bad date is refused before anything is printed
@@ -189,7 +202,8 @@ def list_records(store: Store, kind: str, filters: Filters, *within: Condition) 
 
 def page_of(store: Store, kind: str, filters: Filters, cursor: str | None, limit: int, having: dict[str, str]) -> View:
     """A cursor is the last key of the page before, so that any page costs the same and new records shift none."""
-    table = _KINDS[one_of(kind, tuple(_KINDS), "a kind of record")][1]
+    kind = one_of(kind, tuple(_PAGED_KINDS), "a kind of record")
+    table = _PAGED_KINDS[kind][1]
     key = "sequence" if table is events else "id"
     within = [table.c[name] == printable(value) for name, value in having.items()]
     if cursor is not None:
@@ -198,5 +212,20 @@ def page_of(store: Store, kind: str, filters: Filters, cursor: str | None, limit
         within.append(table.c[key] < (int(cursor) if table is events else cursor))
     if not 1 <= limit <= MAX_PAGE:
         raise BadInput(f"A page holds 1 to {MAX_PAGE:,} items.")
-    items = list(islice(list_records(store, kind, filters, *within), limit + 1))
+    items = list(islice(_list(store, kind, filters, *within), limit + 1))
     return {"items": items[:limit], "next": str(items[limit - 1][key]) if len(items) > limit else None}
+
+
+def events_after(store: Store, sequence: int, limit: int) -> list[View]:
+    """Numbers are given in the order of commits, so no event can turn up behind one that was read."""
+    later = select(events.c.body).where(*store.where(events), events.c.sequence > sequence)
+    return [decode(row.body) for row in store.rows(later.order_by(events.c.sequence).limit(limit))]
+
+
+def ledger_size(store: Store) -> int:
+    return sum(row.size for row in store.rows(select(ledger_heads.c.size).where(*store.where(ledger_heads))))
+
+
+def active_jobs(store: Store) -> int:
+    jobs = TABLES[Job]
+    return int(store.rows(select(func.count()).where(*store.where(jobs), jobs.c.active_for > ""))[0][0])

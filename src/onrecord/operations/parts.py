@@ -11,6 +11,7 @@ from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.prompts import Prompt
 from onrecord.evaluators import freeze_evaluator
+from onrecord.operations import remote
 from onrecord.operations.design import Part, StoredParts
 from onrecord.operations.listener import Listener
 from onrecord.providers import freeze_model
@@ -35,6 +36,10 @@ class Parts:
         self.stored = StoredParts(store)
         self._made: dict[tuple[AssetKind, str], Part] = {}
         self.described: dict[str, dict[str, Any]] = {}  # each workflow that has been imported, by its code
+
+    @property
+    def is_remote(self) -> bool:
+        return self.folder is None
 
     def path(self, name: str) -> Path:
         if self.folder is None:
@@ -83,14 +88,16 @@ class Parts:
             messages = [{"role": entry.role, "content": self._text(entry.content)} for entry in entries]
             if not any(message["content"].strip() for message in messages):
                 raise BadInput('The prompt is empty. Write one, such as "{{ question }}".')
+            if self.is_remote:
+                remote.check_template(messages)
             Prompt(messages)
             return Part("prompt", check_asset_name(name, "prompt"), {"messages": messages})
 
     def new_model(self, name: str, value: Any, place: Place) -> Part:
         with at(self.document, *place):
-            if _is_version(value):
+            if _is_version(value) or (self.is_remote and isinstance(value, str)):
                 return self.registered("model", value)
-            if self.folder is None:
+            if self.is_remote:
                 raise BadInput("A model cannot be defined here. Name one of the server's connections.")
             if isinstance(value, dict) and isinstance(value.get("params"), dict):
                 value = value | {"params": plain_params(value["params"])}
@@ -108,7 +115,7 @@ class Parts:
         """With `optional_columns`, the roles apply only where the dataset has such a column."""
         if (entry.file is None) == (entry.rows is None):
             raise BadInput("A dataset is a file's path, name@version, {file: PATH} or {rows: [...]}.")
-        if entry.file and (_is_version(entry.file) or self.folder is None):
+        if entry.file and (_is_version(entry.file) or self.is_remote):
             part = self.registered("dataset", entry.file)
             wanted = entry.columns or ({} if optional_columns else columns or {})
             if wanted.items() <= part.roles.items():
@@ -144,6 +151,8 @@ class Parts:
         if not isinstance(value, str | dict):
             raise BadInput("An evaluator is a type such as exact_match, or a mapping with `type`.")
         try:
+            if self.is_remote:
+                remote.check_evaluator({"type": value} if isinstance(value, str) else value)
             spec = freeze_evaluator(value, self)
         except BadInput:
             if isinstance(value, str) and value in asset_names(self.store, "evaluator"):
@@ -152,6 +161,8 @@ class Parts:
         return Part("evaluator", check_asset_name(spec["name"], "evaluator"), spec)
 
     def source(self, reference: str) -> Source:
+        if self.is_remote:
+            raise BadInput("Code cannot be named here. Run this from the command line, where the code is.")
         source = freeze_reference(reference, self.path(""))
         if source.secrets:
             raise BadInput(

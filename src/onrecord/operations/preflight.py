@@ -9,12 +9,14 @@ from onrecord.analysis.ranking import check_ranking
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.metrics import Metric
+from onrecord.domain.prompts import variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
+from onrecord.operations import remote
 from onrecord.operations.design import CandidateDesign, Design, Part
 from onrecord.operations.listener import Listener
-from onrecord.providers import check_ready, price_of, url_of
+from onrecord.providers import build_request, check_ready, price_of, url_of
 from onrecord.runtime.executor import ColumnAdapter, PromptAdapter
 from onrecord.store.store import Store
 
@@ -34,12 +36,13 @@ def check_criteria(design: Design) -> None:
     check_ranking(metrics_of(design.evaluators), names, design.ranking, design.gate)
 
 
-def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener) -> None:
+def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener, *, is_remote: bool = False) -> None:
     """Renders every case, so that the last row cannot spoil what the others cost."""
     adapter, dataset = candidate.build(), candidate.dataset
     assert dataset
     settings = encode([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
-    if any(encode(secret)[1:-1] in settings for secret in secret_values(os.environ)):
+    # A remote sender's text is never compared with a secret: a refusal would confirm a guess.
+    if not is_remote and any(encode(secret)[1:-1] in settings for secret in secret_values(os.environ)):
         raise BadInput("Its prompt, params or metadata hold a secret from the environment. Remove it.")
     columns = dataset.spec["columns"]
     if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
@@ -57,7 +60,11 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
         listener.warning(f"The prompt of {candidate.name} uses no column, so each case gets the same request.")
     if prompt.variables & {"expected", dataset.roles.get("expected")}:
         listener.warning(f"The prompt of {candidate.name} shows the model the expected answer.")
-    adapter.check_params()
+    if is_remote:
+        build_request(adapter.model, prompt.messages, adapter.model.params)
+        remote.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
+    else:
+        adapter.check_params()
     for number, row in enumerate(dataset.rows(store), 1):
         try:
             adapter.request(row)

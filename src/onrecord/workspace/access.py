@@ -2,11 +2,15 @@
 
 import builtins
 from collections.abc import Mapping
+from typing import Any
 
 from onrecord.domain.access import Token
-from onrecord.operations import access
-from onrecord.operations.listing import Filters, page_of
-from onrecord.operations.views import View
+from onrecord.domain.assets import Asset
+from onrecord.domain.experiments import Experiment
+from onrecord.operations import access, uploads
+from onrecord.operations.experiments import accepted_leaderboard
+from onrecord.operations.listing import Filters, events_after, page_of
+from onrecord.operations.views import View, view_of
 from onrecord.workspace.replays import Replays
 
 
@@ -15,6 +19,9 @@ class Access(Replays):
         """`token` is the secret, which is shown only here. `expires` is 12h, 90d, a date, or never."""
         token, secret = access.create_token(self.store, role, name, expires)
         return access.token_view(token) | {"token": secret}
+
+    def show(self, record: str) -> View:
+        return access.token_view(self.store.get(Token, record)) if record.startswith("tok_") else super().show(record)
 
     def tokens(self) -> builtins.list[View]:
         return [access.token_view(token) for token in self.store.find(Token, newest_first=True)]
@@ -36,6 +43,27 @@ class Access(Replays):
         having: Mapping[str, str | None] | None = None,
         **filters: str | None,
     ) -> View:
-        """Like `list`, as {"items", "next"}. `having` narrows assets by `kind` or `name`, and events by `record_id`."""
+        """Like `list`, as {"items", "next"}. `having` takes an asset's `kind` and `name`, or else a `record_id`."""
         columns = {name: value for name, value in (having or {}).items() if value is not None}
         return page_of(self.store, kind, Filters(**filters), cursor, limit, columns)
+
+    def events_after(self, sequence: int, *, limit: int = 500) -> builtins.list[View]:
+        """Oldest first. The first event is number 0."""
+        return events_after(self.store, sequence, limit)
+
+    def accepted_leaderboard(self, experiment: str) -> View:
+        return view_of(self.store, accepted_leaderboard(self.store, self.store.get(Experiment, experiment)))
+
+    def define(self, kind: str, name: str, value: Any, *, preview: bool = False, columns: Any = None) -> View:
+        """Like `register`, from a value: a prompt's text or messages, a policy's text, rows, or settings."""
+        return uploads.define(self.store, kind, name, value, preview, columns)
+
+    def upload(
+        self, kind: str, name: str, filename: str, data: bytes, *, preview: bool = False, **dataset_options: Any
+    ) -> View:
+        """Like `register`, from a file's bytes. A preview stores nothing, and has a null id and the first `rows`."""
+        return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options)
+
+    def rows(self, dataset: str, *, cursor: str | None = None, limit: int = 50) -> View:
+        """A page of a dataset, by its asset id. An erased row is null."""
+        return uploads.rows_page(self.store, self.store.get(Asset, dataset), cursor, limit)

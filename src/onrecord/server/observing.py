@@ -1,0 +1,90 @@
+"""One log line and one count for each request. They name the route's pattern, never the address that was sent."""
+
+import logging
+import time
+import uuid
+from collections import defaultdict
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from onrecord.operations.listing import active_jobs, ledger_size
+from onrecord.server.auth import Viewer
+from onrecord.server.problems import problem_for
+
+_log = logging.getLogger("onrecord.server")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_DEFAULT_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+
+router = APIRouter(tags=["Operating"])
+
+
+class TenantMetrics:
+    """Each tenant has a registry of its own, so that a scrape cannot hold another's figures."""
+
+    def __init__(self) -> None:
+        self.registry = own = CollectorRegistry()
+        labels = ["method", "route"]
+        self.requests = Counter("onrecord_http_requests", "Requests answered.", [*labels, "status"], registry=own)
+        self.seconds = Histogram("onrecord_http_request_seconds", "Time to the first byte.", labels, registry=own)
+        self.events = Gauge("onrecord_ledger_events", "Events in the ledger.", registry=own)
+        self.jobs = Gauge("onrecord_jobs_active", "Jobs that are queued or running.", registry=own)
+
+
+def new_metrics() -> dict[str, TenantMetrics]:
+    return defaultdict(TenantMetrics)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(caller: Viewer, request: Request) -> Response:
+    """The tenant's own figures, for Prometheus."""
+    own: TenantMetrics = request.app.state.metrics[caller.principal.tenant]
+    own.events.set(ledger_size(caller.workspace.store))
+    own.jobs.set(active_jobs(caller.workspace.store))
+    return Response(generate_latest(own.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class Observer:
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request_id, began, answered = uuid.uuid4().hex, time.perf_counter(), False
+
+        async def note_and_send(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered, headers = True, MutableHeaders(scope=message)
+                for name, value in (_DEFAULT_HEADERS | {"X-Request-Id": request_id}).items():
+                    headers.setdefault(name, value)
+                _note(scope, request_id, message["status"], time.perf_counter() - began)
+            await send(message)
+
+        try:
+            await self.app(scope, receive, note_and_send)
+        except Exception as error:
+            _log.exception("request failed", extra={"request_id": request_id})
+            if not answered:
+                await problem_for(error)(scope, receive, note_and_send)
+
+
+def _note(scope: Scope, request_id: str, status: int, seconds: float) -> None:
+    method = scope["method"] if scope["method"] in _METHODS else "other"
+    route = getattr(scope.get("route"), "path", "none")
+    line = {
+        "request_id": request_id,
+        "method": method,
+        "route": route,
+        "status": status,
+        "ms": round(seconds * 1000, 1),
+    }
+    if principal := scope.get("state", {}).get("principal"):
+        line |= {"tenant": principal.tenant, "token_id": principal.token_id}
+        own: TenantMetrics = scope["app"].state.metrics[principal.tenant]
+        own.requests.labels(method, route, status).inc()
+        own.seconds.labels(method, route).observe(seconds)
+    _log.log(logging.DEBUG if route == "/healthz" else logging.INFO, "request", extra=line)

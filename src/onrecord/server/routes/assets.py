@@ -1,0 +1,77 @@
+"""Prompts, datasets, policies and evaluators. Models can be read here, and only the operator adds them."""
+
+from typing import Annotated, Any
+
+from fastapi import Form, Query, UploadFile
+from pydantic import Field
+from pydantic import Json as JsonText
+
+from onrecord.domain.assets import AssetKind
+from onrecord.domain.cases import Roles
+from onrecord.operations.views import View
+from onrecord.server import inputs, outputs
+from onrecord.server.auth import AssetReader, Editor, Viewer
+from onrecord.server.inputs import Id, of_kind
+from onrecord.server.responses import Json, api_router, created
+
+router = api_router("Assets")
+Preview = Annotated[bool, Query(description="Show how it would be read, and store nothing.")]
+_ADDS: dict[str, Any] = {
+    "status_code": 201,
+    "response_model": outputs.Asset,
+    "responses": {200: {"model": outputs.Asset, "description": "The preview."}},
+}
+
+
+class AssetQuery(inputs.Paging, inputs.Period):
+    kind: AssetKind | None = None
+    name: str | None = None
+
+
+class Upload(inputs.Input):
+    kind: inputs.AssetKind
+    name: str
+    file: UploadFile = Field(description="A dataset is .csv, .tsv, .json, .jsonl or .xlsx.")
+    sheet: str | None = None
+    header_row: int | None = Field(None, ge=1, le=1_000_000)
+    encoding: str | None = None
+    columns: JsonText[Roles] | None = Field(None, description='As JSON, such as {"expected": "Gold answer"}.')
+
+
+@router.get("/assets", response_model=outputs.Page[outputs.Asset])
+def list_assets(caller: AssetReader, query: Annotated[AssetQuery, Query()]) -> Json:
+    """Every version, newest first."""
+    having = {"kind": query.kind, "name": query.name}
+    return Json(caller.workspace.page("assets", having=having, **query.given(*having)))
+
+
+@router.get("/assets/{id}", response_model=outputs.Asset)
+def show_asset(caller: AssetReader, id: Id) -> Json:
+    return Json(caller.workspace.show(of_kind("asset", id)))
+
+
+@router.get("/assets/{id}/rows", response_model=outputs.Page[dict[str, Any] | None])
+def list_rows(caller: Viewer, id: Id, query: Annotated[inputs.Paging, Query()]) -> Json:
+    """A dataset's cases in order. An erased one is null."""
+    return Json(caller.workspace.rows(of_kind("asset", id), **query.given()))
+
+
+@router.post("/assets", **_ADDS)
+def register_asset(caller: Editor, body: inputs.NewAsset, preview: Preview = False) -> Json:
+    """Stores a version and makes it the one that applications get. The same content gives the same version."""
+    return _added(caller.workspace.define(body.kind, body.name, body.value, preview=preview, columns=body.columns))
+
+
+@router.post("/uploads", **_ADDS)
+def upload_asset(
+    caller: Editor, form: Annotated[Upload, Form(media_type="multipart/form-data")], preview: Preview = False
+) -> Json:
+    """The same, from a file."""
+    file, options = form.file, form.given("file")
+    return _added(
+        caller.workspace.upload(filename=file.filename or "", data=file.file.read(), preview=preview, **options)
+    )
+
+
+def _added(asset: View) -> Json:
+    return created(asset) if asset["id"] else Json(asset)
