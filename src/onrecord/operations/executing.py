@@ -1,7 +1,8 @@
 """One pass over an experiment's unfinished executions, the candidates taking turns case by case."""
 
 import asyncio
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -34,6 +35,7 @@ from onrecord.store.tables import TABLES
 
 _executions = TABLES[WorkflowExecution]
 _REJECTIONS = ("bad_request", "unknown_model")
+_LOOK_AT_RUNS_EVERY_S = 0.5
 
 
 @dataclass(eq=False)
@@ -44,6 +46,7 @@ class Lane:
     run: EvaluationRun
     setup: Setup
     adapter: Adapter
+    models: list[Model]
     dataset: Asset
     matching: Matching
     done: bytearray  # by case and repeat
@@ -85,13 +88,41 @@ class Pass:
         self.lanes = [self._lane(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
         datasets = {lane.dataset.id: lane.dataset for lane in self.lanes}
         self._case_ids = {key: list(case_ids(dataset_rows(store, one), roles_of(one))) for key, one in datasets.items()}
-        self._exhausted: list[tuple[Lane, Journal, Exhausted]] = []
+        self.exhausted: list[tuple[Lane, Journal, Exhausted]] = []
         self._priced = caller.budget.spent > 0
+        self.cases = max((lane.run.cases for lane in self.lanes), default=0)
+        self._looked_at_runs = time.monotonic()
 
-    async def run(self) -> None:
+    async def execute(self, cases: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False) -> int | None:
+        """Asks `enough` before each case, and gives the one that it stopped at."""
+        rest = None
+
+        def units() -> Iterator[Unit]:
+            nonlocal rest
+            case = None
+            for unit in self._units(cases):
+                if unit.case != case and enough():
+                    rest = unit.case
+                    return
+                case = unit.case
+                yield unit
+
         self._report()
-        await work_through(self._units(), self._take, self.caller.options.concurrency)
-        await self._judge_exhausted()
+        await work_through(units(), self._take, width)
+        return rest
+
+    @property
+    def tried(self) -> bool:
+        """Whether it is known of every run if its set-up works."""
+        return all(lane.proven or lane.stopped or lane.succeeded or not lane.left for lane in self.lanes)
+
+    def notice_failed_runs(self) -> None:
+        """Another worker may have failed one."""
+        if time.monotonic() > self._looked_at_runs + _LOOK_AT_RUNS_EVERY_S:
+            self._looked_at_runs = time.monotonic()
+            ended = {run.id for run in self.store.find(EvaluationRun, experiment_id=self.experiment.id, sealed=True)}
+            for lane in self.lanes:
+                lane.stopped = lane.stopped or lane.run.id in ended
 
     def _lane(self, candidate: ExperimentCandidate, run: EvaluationRun) -> Lane:
         repeats, design = self.experiment.repeats, self.parts.of_candidate(candidate)
@@ -114,6 +145,7 @@ class Pass:
             run,
             self.store.get(Setup, candidate.setup_id),
             design.build(),
+            [design.model(key) for key in design.models],
             design.dataset.save(self.store),
             matching_of(self.store, run),
             done,
@@ -122,9 +154,9 @@ class Pass:
             len(done) - sum(done),
         )
 
-    def _units(self) -> Iterator[Unit]:
+    def _units(self, wanted: Iterable[int]) -> Iterator[Unit]:
         repeats, basis = self.experiment.repeats, self.experiment.dataset.id
-        for cases in batches(range(max((lane.run.cases for lane in self.lanes), default=0)), 64):
+        for cases in batches(wanted if self.lanes else (), 64):
             todo = [
                 (lane, case, repeat)
                 for case in cases
@@ -169,7 +201,7 @@ class Pass:
                 saved = await self.commits.commit(journal.write("execution.interrupted"))
                 if saved and isinstance(stop, Exhausted):
                     journal.execution = cast(WorkflowExecution, saved)
-                    self._exhausted.append((lane, journal, stop))
+                    self.exhausted.append((lane, journal, stop))
             if isinstance(stop, asyncio.CancelledError):
                 raise
             if isinstance(stop, Blocked):
@@ -267,10 +299,10 @@ class Pass:
             lane.stopped, self.total = True, self.total - lane.left
             await self.commits.commit(close_run(self.store, lane.run, reason))
 
-    async def _judge_exhausted(self) -> None:
+    async def judge_exhausted(self) -> None:
         """A case that outlasts the back-off in two passes, while others succeed, is itself at fault."""
         left = []
-        for lane, journal, stop in self._exhausted:
+        for lane, journal, stop in self.exhausted:
             if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
                 journal.changes["exhausted_passes"] = passes = journal.execution.exhausted_passes + 1
                 if passes == 2:

@@ -1,27 +1,29 @@
 """A drift study: a cohort replayed several times each, and judged against its own noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import func, select
 
 from onrecord.analysis.drift import judge_study
+from onrecord.domain.calls import Model
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, NotFound
-from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
 from onrecord.domain.metrics import Metric
 from onrecord.domain.replays import Drift, DriftStudy, Observation, Replay, Selection
 from onrecord.domain.values import canonical
+from onrecord.operations.design import StoredParts
 from onrecord.operations.listener import Listener, Progress
 from onrecord.operations.listing import Filters, execution_conditions
 from onrecord.operations.replaying import Replayer, new_replay, replaying
 from onrecord.runtime.calling import Blocked, Unfinished
 from onrecord.runtime.concurrency import work_through
-from onrecord.store.store import Store
+from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
 _executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecution, EvaluationResult, Replay))
@@ -82,56 +84,90 @@ def _spent_on(store: Store, study: DriftStudy) -> float:
 
 async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:
     study = store.get(DriftStudy, study_id)
-    if study.sealed:
-        return
-    request = store.value(study.id, "request") or {"reason": "Erased.", "allow": []}
-    cohort: list[str] = store.value(study.id, "cohort")
-    replays = {(one.source_execution_id, one.repeat): one for one in store.find(Replay, study_id=study.id)}
-    stops: list[Unfinished] = []
-    done, total = sum(one.sealed for one in replays.values()), study.size * study.repeats
+    if not study.sealed:
+        whole = StudyPass(store, study, listener)
+        await whole.replay(range(whole.total), concurrency)
+        whole.conclude([str(stop) for stop in whole.stops])
 
-    async def replay_once(replayer: Replayer, source_id: str, repeat: int) -> None:
-        nonlocal done
-        replay = replays.get((source_id, repeat))
-        if (replay and replay.sealed) or any(isinstance(stop, Blocked) for stop in stops[-1:]):
+
+class StudyPass:
+    """The replays are numbered round by round, so that two of one source do not share a moment's luck."""
+
+    def __init__(self, store: Store, study: DriftStudy, listener: Listener) -> None:
+        self.store, self.study, self.listener = store, study, listener
+        self.request = store.value(study.id, "request") or {"reason": "Erased.", "allow": []}
+        self.cohort: list[str] = store.value(study.id, "cohort")
+        self.replays = {(one.source_execution_id, one.repeat): one for one in store.find(Replay, study_id=study.id)}
+        self.stops: list[Unfinished] = []
+        self.done, self.total = sum(one.sealed for one in self.replays.values()), study.size * study.repeats
+
+    def models(self) -> list[Model]:
+        """Those that the cohort's set-ups name."""
+        store, query = self.store, select(_executions.c.setup_id).distinct()
+        pages = (store.rows(query.where(*store.where(_executions, id=page))) for page in batches(self.cohort))
+        setups = (store.get(Setup, key) for key in {row.setup_id for page in pages for row in page})
+        parts = StoredParts(store)
+        return [Model(**parts[pin.id].spec) for setup in setups for pin in setup.configuration.models.values()]
+
+    async def replay(
+        self, numbers: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False
+    ) -> int | None:
+        """Asks `enough` before each replay, and gives the one that it stopped at."""
+        rest = None
+
+        def work() -> Iterator[tuple[str, int]]:
+            nonlocal rest
+            for number in numbers:
+                if any(isinstance(stop, Blocked) for stop in self.stops[-1:]):
+                    return
+                if enough():
+                    rest = number
+                    return
+                yield self.cohort[number % self.study.size], number // self.study.size
+
+        options = RunOptions(concurrency=width, budget_usd=self.study.budget_usd)
+        spent = _spent_on(self.store, self.study)
+        async with replaying(self.store, options, self.request["allow"], spent=spent) as replayer:
+            await work_through(work(), lambda unit: self._replay_once(replayer, *unit), width)
+        return rest
+
+    async def _replay_once(self, replayer: Replayer, source_id: str, repeat: int) -> None:
+        store, replay = self.store, self.replays.get((source_id, repeat))
+        if replay and replay.sealed:
             return
         if replay is None:
-            source = store.get(WorkflowExecution, source_id)
+            source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
             write = new_replay(
-                store, source, request["reason"], allow=request["allow"], study_id=study.id, repeat=repeat
+                store, source, reason, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
             )
             await replayer.commits.commit(write)
             replay = store.get(Replay, write.record.id)
         try:
-            replays[source_id, repeat] = await replayer.carry_on(replay)
+            self.replays[source_id, repeat] = await replayer.carry_on(replay)
         except Unfinished as stop:
-            stops.append(stop)
+            self.stops.append(stop)
             return
-        done += 1
-        listener.progress(Progress("Replaying", done, total, spent_usd=replayer.caller.budget.spent or None))
+        self.done += 1
+        spent = replayer.caller.budget.spent or None
+        self.listener.progress(Progress("Replaying", self.done, self.total, spent_usd=spent))
 
-    options = RunOptions(concurrency=concurrency, budget_usd=study.budget_usd)
-    async with replaying(store, options, request["allow"], spent=_spent_on(store, study)) as replayer:
-        # Round by round, so that two replays of one source do not share a moment's luck.
-        work = ((source_id, repeat) for repeat in range(study.repeats) for source_id in cohort)
-        await work_through(work, lambda unit: replay_once(replayer, *unit), concurrency)
-    if stops:
-        store.save("study.interrupted", study, [Content.of("interruption", str(stops[-1]))])
-        return
-    metrics: dict[str, Metric] = {}
-    observations = [
-        _observe(store, [replays[key, repeat] for repeat in range(study.repeats)], metrics) for key in cohort
-    ]
-    findings = judge_study(observations, metrics, study.selection)
-    pieces = [
-        Content.of("observations", [one.model_dump() for one in observations]),
-        Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),
-    ]
-    store.save(
-        "study.completed",
-        study.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "findings": findings}),
-        pieces,
-    )
+    def conclude(self, unfinished: Sequence[str]) -> None:
+        store, study = self.store, self.study
+        if self.done < self.total:
+            store.save("study.interrupted", study, [Content.of("interruption", unfinished[-1])])
+            return
+        metrics: dict[str, Metric] = {}
+        observations = [
+            _observe(store, [self.replays[key, repeat] for repeat in range(study.repeats)], metrics)
+            for key in self.cohort
+        ]
+        findings = judge_study(observations, metrics, study.selection)
+        pieces = [
+            Content.of("observations", [one.model_dump() for one in observations]),
+            Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),
+        ]
+        completed = study.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "findings": findings})
+        store.save("study.completed", completed, pieces)
 
 
 def _observe(store: Store, replays: list[Replay], metrics: dict[str, Metric]) -> Observation:

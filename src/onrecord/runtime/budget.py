@@ -11,7 +11,11 @@ from onrecord.providers import cost_of
 
 
 class BudgetSpent(Exception):
-    pass
+    def __init__(self, limit: float, spent: float) -> None:
+        super().__init__(
+            f"The budget of {dollars(limit)} allows no more calls: {dollars(spent)} is spent. "
+            "Give a higher one with --budget-usd."
+        )
 
 
 def tokens_in(characters: int) -> int:
@@ -29,6 +33,17 @@ def charge_for(step: Step) -> float:
     return cost_of(usage, Price.model_validate(step.price)) or 0.0
 
 
+def likely_cost(history: tuple[int, float] | None) -> float | None:
+    """From the number of such calls so far, and their cost."""
+    return history[1] / history[0] if history else None
+
+
+def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None) -> bool:
+    if likely is None:  # the first call of its kind goes alone
+        return in_flight == 0 and spent < limit
+    return spent + held + likely <= limit * (1 + 1e-9)
+
+
 class Budget:
     def __init__(self, limit: float | None = None, spent: float = 0.0) -> None:
         self.limit, self.spent = limit, spent
@@ -42,15 +57,8 @@ class Budget:
         self._history[payee] = calls + 1, total + amount
         self.spent += amount
 
-    def _likely(self, payee: Hashable) -> float | None:
-        calls, total = self._history.get(payee, (0, 0.0))
-        return total / calls if calls else None
-
     def _fits(self, payee: Hashable, limit: float) -> bool:
-        likely = self._likely(payee)
-        if likely is None:  # the first call of its kind goes alone
-            return self._in_flight == 0 and self.spent < limit
-        return self.spent + self._held + likely <= limit * (1 + 1e-9)
+        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)))
 
     @asynccontextmanager
     async def hold(self, payee: Hashable, *, free: bool) -> AsyncIterator[None]:
@@ -61,11 +69,8 @@ class Budget:
         async with self._changed:
             await self._changed.wait_for(lambda: self._in_flight == 0 or self._fits(payee, limit))
             if not self._fits(payee, limit):
-                raise BudgetSpent(
-                    f"The budget of {dollars(limit)} allows no more calls: {dollars(self.spent)} is spent. "
-                    "Give a higher one with --budget-usd."
-                )
-            likely = self._likely(payee)
+                raise BudgetSpent(limit, self.spent)
+            likely = likely_cost(self._history.get(payee))
             held = limit if likely is None else likely
             self._held, self._in_flight = self._held + held, self._in_flight + 1
         try:

@@ -11,12 +11,12 @@ from onrecord.domain.calls import Model, Reply
 from onrecord.domain.executions import Attempt, Step
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
-from onrecord.domain.values import printable
+from onrecord.domain.values import digest, printable
 from onrecord.providers import Connections, concurrency_limit, cost_of, price_of, url_of
 from onrecord.runtime.budget import Budget, BudgetSpent, charge_for
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
-_LONGEST_RETRY_AFTER_S = 600
+LONGEST_RETRY_AFTER_S = 600
 _DOWN_AFTER = 5  # calls that outlast the back-off while nothing is answered
 
 
@@ -36,12 +36,16 @@ class Exhausted(Unfinished):
 
 @dataclass
 class Endpoint:
+    name: str
     slots: AbstractAsyncContextManager[object]
     blocked: str | None = None
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
     resume_at: float = 0.0
     answers: int = 0
     exhausted_in_silence: int = 0
+
+    def answered(self) -> None:
+        self.answers, self.exhausted_in_silence = self.answers + 1, 0
 
     def block(self, reason: str) -> Blocked:
         self.blocked = self.blocked or reason
@@ -52,6 +56,11 @@ class Endpoint:
         while not self.blocked and (remaining := max(until, self.resume_at) - time.monotonic()) > 0:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.stopped.wait(), remaining)
+
+
+def name_of(key: object) -> str:
+    """For an endpoint or payee where it is stored, since its address may hold a secret."""
+    return digest(ascii(key).encode())
 
 
 def target_of(model: Model) -> str:
@@ -89,7 +98,8 @@ class Caller:
     def endpoint(self, model: Model) -> Endpoint:
         if model.endpoint not in self._endpoints:
             limit = concurrency_limit(model)
-            self._endpoints[model.endpoint] = Endpoint(asyncio.Semaphore(limit) if limit else nullcontext())
+            slots = asyncio.Semaphore(limit) if limit else nullcontext()
+            self._endpoints[model.endpoint] = Endpoint(name_of(model.endpoint), slots)
         return self._endpoints[model.endpoint]
 
     async def ask(self, model: Model, body: bytes, *, suspect: bool = False) -> Step:
@@ -107,14 +117,14 @@ class Caller:
             reply, step = await self._try(model, body, endpoint)
             attempts.append(Attempt(step.started_at, reply.outcome, reply.cause, reply.status, reply.error))
             if reply.outcome in ("answered", "failed"):
-                endpoint.answers, endpoint.exhausted_in_silence = endpoint.answers + 1, 0
+                endpoint.answered()
                 return step
             if reply.outcome == "blocked":
                 raise endpoint.block(f"{step.target} blocks further calls ({reply.cause}): {reply.error}")
             if reply.retry_after_s is None:
                 wait = min(_FIRST_WAIT_S * 2**number, _LONGEST_WAIT_S) * random.uniform(0.75, 1.25)
                 not_before = time.monotonic() + wait
-            elif reply.retry_after_s > _LONGEST_RETRY_AFTER_S:
+            elif reply.retry_after_s > LONGEST_RETRY_AFTER_S:
                 raise endpoint.block(f"{step.target} asks to wait {reply.retry_after_s:,.0f} s: {reply.error}")
             else:
                 endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + reply.retry_after_s)

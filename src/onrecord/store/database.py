@@ -10,18 +10,21 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable, missing_extra
 from onrecord.domain.ids import short_id
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
+WORKER_NAME = "onrecord worker"
+WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
 
 
 class Database:
-    def __init__(self, home: Path, url: str | None = None) -> None:
-        self.home = home
-        self.engine = _postgres(url) if url else _sqlite(home / "onrecord.db")
+    def __init__(self, home: Path, url: str | None = None, *, for_worker: bool = False) -> None:
+        self.home, self._for_worker = home, for_worker
+        self.engine = _postgres(url, for_worker) if url else _sqlite(home / "onrecord.db")
         self.is_sqlite = not url
         # SQLite takes one writer. Threads queue here instead of polling its lock.
         self._writer = threading.RLock() if self.is_sqlite else nullcontext()
@@ -37,6 +40,8 @@ class Database:
                 yield connection
         except IntegrityError as error:
             raise Conflict("Another process wrote the same record first.") from error
+        except PoolTimeout as error:
+            raise StoreUnavailable("The store is too busy: every connection to it is in use.") from error
         except DBAPIError as error:
             cause = str(error.orig).strip().splitlines()[0]
             place = f"in {self.home}" if self.is_sqlite else "at ONRECORD_DATABASE_URL"
@@ -48,6 +53,8 @@ class Database:
             if self.is_sqlite:
                 # A transaction that began as a reader could not wait for the write lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif self._for_worker:
+                connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
             yield connection
 
     @contextmanager
@@ -85,7 +92,11 @@ class Database:
             try:
                 yield held
             finally:
-                connection.invalidate()  # closing the session frees the lock
+                try:
+                    if held:
+                        connection.execute(select(func.pg_advisory_unlock(key)))
+                except DBAPIError:
+                    connection.invalidate()  # closing the session frees the lock too
 
     def _migrate(self) -> None:
         known = sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -132,7 +143,7 @@ def _sqlite(path: Path) -> Engine:
     return engine
 
 
-def _postgres(url: str) -> Engine:
+def _postgres(url: str, for_worker: bool) -> Engine:
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
@@ -143,7 +154,9 @@ def _postgres(url: str) -> Engine:
         return create_engine(
             parsed.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
-            max_overflow=20,
+            pool_size=10,
+            max_overflow=15,
+            connect_args={"application_name": WORKER_NAME} if for_worker else {},
             hide_parameters=True,
         )
     except ImportError:

@@ -85,7 +85,7 @@ class Records:
     def active_job(self, record: str) -> View | None:
         """The job that is queued or running for a record. Work from the command line has none."""
         job = self.store.last(Job, active_for=self.store.resolve(record).id)
-        return job and queued_job_view(self.store, job)
+        return queued_job_view(self.store, job) if job else None
 
     def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
         """Like `list`, without holding it all."""

@@ -1,6 +1,7 @@
 """The Python API for past executions: retry, replay, drift, backtest, evaluate and review."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 from onrecord.domain.errors import BadInput, Forbidden
@@ -113,7 +114,9 @@ class Replays(Experiments):
             raise BadInput("Code cannot be named here. Run `onrecord backtest --code` where the code is.")
         options = self._options(concurrency=concurrency, budget_usd=budget_usd)
         cohort = cohort_of(self.store, executions, Filters(**filters), limit, self.listener)
-        return self._work("experiment", begin_backtest(self._parts({}), cohort, code, options))
+        parts = self._parts({})
+        parts.folder = Path()  # without `code` it reads only where this machine's own applications were recorded
+        return self._work("experiment", begin_backtest(parts, cohort, code, options))
 
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:
         """Scores a stored execution or experiment. If `unfinished` lists anything, the same call continues."""

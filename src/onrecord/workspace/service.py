@@ -2,17 +2,24 @@
 
 import os
 from collections.abc import Collection
-from typing import Self
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
+from onrecord.domain.errors import missing_extra
 from onrecord.domain.jobs import Job
 from onrecord.jobs.local import LocalRunner
 from onrecord.operations.performing import perform
+from onrecord.operations.sharing import take_turn
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.workspace import Workspace
 from onrecord.workspace.base import PathLike
+
+if TYPE_CHECKING:
+    from onrecord.jobs.queue import TeamQueue
 
 
 class Service:
@@ -23,9 +30,12 @@ class Service:
     ) -> None:
         self.home = find_home(home)
         prepare_home(self.home)
-        self.database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
+        self._url = database_url or os.environ.get("ONRECORD_DATABASE_URL")
+        self.database = Database(self.home, self._url)
         self.allow_code = frozenset(allow_code)
+        self._team = None if self.database.is_sqlite else _team_queue(self.database)
         self._runner: LocalRunner | None = None
+        self._working: ExitStack | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -35,30 +45,52 @@ class Service:
 
     def workspace(self, tenant: str, actor: str) -> Workspace:
         """A remote workspace: it names no file, and queues its long work. Closing it closes nothing."""
-        return Workspace.remotely(self.home, self._store(tenant, actor), self)
+        return Workspace.remotely(self.home, self._store(self.database, tenant, actor), self)
 
     def start(self, *, work_here: bool = False) -> None:
         """Begins working, first on the jobs that were left unfinished. SQLite's jobs are always done here."""
-        self._runner = self._runner or LocalRunner(self.database, self._store_for, perform)
+        if self._working or (self._team and not work_here):
+            return
+        self._working = ExitStack()
+        if self._team is None:
+            self._runner = LocalRunner(self.database, partial(self._store_for, self.database), perform)
+            self._working.callback(self._runner.close)
+            return
+        from onrecord.jobs.worker import Worker
+
+        own = Database(self.home, self._url, for_worker=True)  # so that jobs never starve requests of connections
+        self._working.callback(own.close)
+        self._working.callback(Worker(_team_queue(own), partial(self._store_for, own), take_turn).close)
 
     def close(self) -> None:
-        """Work in progress saves what it has, and is continued at the next start."""
-        if self._runner:
-            self._runner.close()
-            self._runner = None
+        """Work in progress saves what it has, and is continued by another worker or at the next start."""
+        if self._working:
+            self._working.close()
+        self._working = self._runner = None
         self.database.close()
 
     def enqueue(self, store: Store, job: Write) -> None:
-        store.commit([job])
+        if self._team:
+            self._team.enqueue(store, job)
+        else:
+            store.commit([job])
 
     def wake(self) -> None:
         if self._runner:
             self._runner.wake()
 
-    def _store(self, tenant: str, actor: str) -> Store:
-        store = Store(self.database, tenant, actor)
+    def _store(self, database: Database, tenant: str, actor: str) -> Store:
+        store = Store(database, tenant, actor)
         store.allow_code = tenant in self.allow_code
         return store
 
-    def _store_for(self, job: Job) -> Store:
-        return self._store(job.tenant, job.created_by)
+    def _store_for(self, database: Database, job: Job) -> Store:
+        return self._store(database, job.tenant, job.created_by)
+
+
+def _team_queue(database: Database) -> "TeamQueue":
+    try:
+        from onrecord.jobs.queue import TeamQueue
+    except ImportError:
+        raise missing_extra("postgres", "Team mode") from None
+    return TeamQueue(database)
