@@ -1,1 +1,15 @@
-"""The pages that `onrecord serve` shows."""
+"""The pages that `onrecord serve` shows. They parse, call the workspace and render; they hold no rules."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+
+def mount(app: "FastAPI") -> None:
+    from onrecord.studio import pages
+    from onrecord.studio.routes import ROUTERS
+
+    pages.show_errors(app)
+    for router in ROUTERS:
+        app.include_router(router)

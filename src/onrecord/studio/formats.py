@@ -1,0 +1,136 @@
+"""How values read on a page. Figures come from analysis/wording.py, as they do everywhere."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup, escape
+
+from onrecord.analysis import wording
+from onrecord.domain.ids import short_id
+from onrecord.domain.metrics import COST, LATENCY
+from onrecord.domain.values import as_text
+
+FOLDERS = {
+    "exp": "experiments",
+    "cand": "candidates",
+    "lb": "leaderboards",
+    "cmp": "comparisons",
+    "exe": "executions",
+    "rpl": "replays",
+    "study": "studies",
+    "asset": "assets",
+    "cal": "calibrations",
+}
+
+# Each state's tone, and its words where they are not its own name. The tone also picks the badge's symbol.
+_STATES = {
+    "good": {
+        **dict.fromkeys(("COMPLETED", "SUCCEEDED", "reproduced", "stable", "passed", "active", "better", "same")),
+        "within_tolerance": None,
+        "clear": "Clear lead",
+        "accept": "Accepted",
+    },
+    "warn": {
+        **dict.fromkeys(("inconclusive", "incomplete", "not_replayable", "paused", "changed", "held")),
+        "too_close": "Too close to call",
+    },
+    "bad": {
+        **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse")),
+        "reject": "Rejected",
+    },
+    "busy": dict.fromkeys(("RUNNING", "QUEUED")),
+}
+_BADGES = {state: (tone, words) for tone, states in _STATES.items() for state, words in states.items()}
+_METRICS = {LATENCY: "Latency", COST: "Cost", "token_f1": "Token F1", "json_schema": "JSON schema"}
+_BUILT_IN = ("overall", "latency", "cost", "exact_match", "contains", "groundedness", "hallucination", "decision")
+_BUILT_IN_TOO = ("answer_relevance", "correctness", "hallucination_aware")
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").replace(".", " ").capitalize()
+
+
+def state(name: str) -> tuple[str, str]:
+    tone, own = _BADGES.get(name, ("plain", None))
+    return tone, own or words(name)
+
+
+def metric(name: str) -> str:
+    """A name that the user chose stays as they wrote it."""
+    return _METRICS.get(name) or (words(name) if name in _BUILT_IN + _BUILT_IN_TOO else name)
+
+
+def url(record_id: str) -> str:
+    return f"/{FOLDERS.get(record_id.partition('_')[0], 'records')}/{record_id}"
+
+
+def address(path: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='backslashreplace')}" if given else path
+
+
+def day(moment: str) -> str:
+    parsed = datetime.fromisoformat(moment)
+    return f"{parsed.day} {parsed:%b %Y}"
+
+
+def when(moment: str | None) -> Markup:
+    if not moment:
+        return Markup()
+    return Markup('<time datetime="{}">{}, {} UTC</time>').format(f"{moment[:19]}Z", day(moment), moment[11:16])
+
+
+def pretty(value: Any, indent: str = "") -> str:
+    """Indented JSON with each number as it was written. Text alone stays text."""
+    if not isinstance(value, dict | list) or not value:
+        return as_text([value])[1:-1] if indent else as_text(value)
+    inner = indent + "  "
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(inner + pretty(item, inner) for item in value) + f"\n{indent}]"
+    pairs = (f"{inner}{pretty(key, inner)}: {pretty(item, inner)}" for key, item in value.items())
+    return "{\n" + ",\n".join(pairs) + f"\n{indent}}}"
+
+
+def clip(value: Any, most: int = 120) -> str:
+    text = as_text(value)
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def gist(value: Any) -> Any:
+    """The part of an input or output that a person would read first."""
+    if isinstance(value, dict):
+        return next((item for key, item in value.items() if key.casefold() in ("answer", "question", "input")), value)
+    return value
+
+
+def prose(text: str | None) -> Markup:
+    """One of the product's own messages, with its `commands` set as code."""
+    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text or ""))))
+
+
+def prompt_text(messages: list[dict[str, str]]) -> str:
+    if [message["role"] for message in messages] == ["user"]:
+        return messages[0]["content"]
+    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, clip, gist, prose, prompt_text)},
+    "short": short_id,
+    "text": as_text,
+    "number": lambda count: f"{count:,}",
+    "pin": lambda pin: f"{pin['name']}@{pin['version']}",
+    "counted": wording.counted,
+    "listed": wording.listed,
+    "dollars": wording.dollars,
+    "p_text": wording.p_text,
+}
+GLOBALS: dict[str, Any] = {
+    "address": address,
+    "figure": wording.figure,
+    "signed": wording.signed,
+    "unit_of": wording.unit_of,
+}

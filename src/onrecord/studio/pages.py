@@ -1,0 +1,108 @@
+"""Renders a page, a refusal or an error, under a policy that lets a page load nothing from elsewhere."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from onrecord.domain.errors import OnrecordError
+from onrecord.domain.values import printable
+from onrecord.server.auth import bearer_of
+from onrecord.server.gate import FOR_PROGRAMS
+from onrecord.server.problems import EXPECTED, explain, problem_for
+from onrecord.studio import formats
+from onrecord.studio.forms import Fields, read_fields
+
+STATIC = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "strict-origin",  # an address may hold a subject or a sign-in code
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("onrecord.studio"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: "" if value is None else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= formats.FILTERS
+    environment.globals |= formats.GLOBALS | {"static_version": sha256(b"".join(STATIC.values())).hexdigest()[:12]}
+    return environment
+
+
+def page_router() -> APIRouter:
+    return APIRouter(include_in_schema=False, dependencies=[Depends(read_fields)])
+
+
+def page(request: Request, template: str, /, **context: Any) -> Response:
+    principal = getattr(request.state, "principal", None)
+    status, refusal = getattr(request.state, "refusal", (200, None))
+    html = (
+        templates()
+        .get_template(f"{template}.html")
+        .render(
+            context,
+            me=principal,
+            can_edit=principal is not None and principal.role in ("editor", "admin"),
+            is_admin=principal is not None and principal.role == "admin",
+            typed=getattr(request.state, "fields", None) or Fields(request.query_params),
+            posted=request.scope["path"] if request.method == "POST" else None,
+            refusal=refusal,
+            here=lambda **changes: "?" + urlencode({**request.query_params, **changes}),
+        )
+    )
+    return HTMLResponse(printable(html.replace("\r\n", "\n")), status, _HEADERS)
+
+
+def go(address: str) -> Response:
+    return RedirectResponse(address, 303)
+
+
+def refuse(request: Request, error: Exception) -> None:
+    """The next page shows this, above the form as it was filled in."""
+    request.state.refusal = explain(error)
+
+
+def attempt(request: Request, action: Callable[[], str | Response], again: Callable[[], Response]) -> Response:
+    """Goes to the address that `action` gives, or shows the form `again` with the reason why not."""
+    try:
+        outcome = action()
+    except OnrecordError as error:
+        refuse(request, error)
+        return again()
+    return go(outcome) if isinstance(outcome, str) else outcome
+
+
+def show_errors(app: FastAPI) -> None:
+    def handle(request: Request, error: Exception) -> Response:
+        path = request.scope["path"]
+        if path.startswith((*FOR_PROGRAMS, "/openapi.json", "/healthz")):
+            return problem_for(error)
+        status, detail = explain(error)
+        if status == 401 and bearer_of(request) is None and request.method == "GET":
+            wanted = quote(path) + (f"?{request.url.query}" if request.url.query else "")
+            return go("/sign-in" + ("" if wanted == "/" else "?" + urlencode({"next": wanted})))
+        request.state.refusal = status, None
+        response = page(request, "error", code=status, detail=detail)
+        if status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+    for kind in EXPECTED:
+        app.add_exception_handler(kind, handle)
