@@ -57,7 +57,9 @@ def auroc(good: Floats, bad: Floats) -> Estimate:
             inside, outside = (true, outside) if plausible else (inside, true)
         return inside
 
-    return _estimate(area, min(area - half, newcombe_end(0)), max(area + half, newcombe_end(1)))
+    odds = math.exp(half / (area * (1 - area))) if 0 < area < 1 else 1.0  # DeLong's, on the logit scale
+    low, high = (area / (area + (1 - area) * factor) for factor in (odds, 1 / odds))
+    return _estimate(area, min(low, newcombe_end(0)), max(high, newcombe_end(1)))
 
 
 def best_threshold(good: Floats, bad: Floats) -> float:

@@ -62,4 +62,5 @@ class Calibration(Record):
     disagreements: int  # rows on the wrong side of the threshold
     worst: list[int]  # the positions of their verdicts, the worst first
     first_unscored: int | None
-    cost_usd: float | None  # a judge's
+    cost_usd: float | None  # a judge's; unknown if that of any call is
+    known_spend_usd: float  # what counted toward the budget

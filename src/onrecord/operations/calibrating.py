@@ -126,6 +126,7 @@ async def calibrate(
         worst=scored[wrong[:_WORST_KEPT]].tolist(),
         first_unscored=int(unscored[0]) if len(unscored) else None,
         cost_usd=verdicts.cost,
+        known_spend_usd=caller.budget.spent,
     )
     return store.save("calibration.created", calibration, verdicts.pieces())
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from onrecord.analysis.wording import counted, figure
+from onrecord.analysis.wording import counted, dollars, figure
 from onrecord.cli.terminal import Page, clipped, text
 from onrecord.domain.ids import short_id
-from onrecord.domain.metrics import COST
 
 _SHOWN = 5
 _FIGURES = {"auroc": "AUROC", "balanced_accuracy": "Balanced accuracy", "kappa": "Kappa"}
@@ -21,7 +20,7 @@ def render_calibration(page: Page, view: dict[str, Any]) -> None:
             ("metric", f"{view['metric']} ({view['direction']} is better)"),
             ("labels", f"{view['label_column']} in {dataset}: {counts['good']:,} good, {counts['bad']:,} bad"),
             ("not counted", ", ".join(f"{counts[key]:,} {why}" for key, why in _NOT_COUNTED.items() if counts[key])),
-            ("judge's cost", view["cost_usd"] and figure(COST, view["cost_usd"])),
+            ("known spend", dollars(view["known_spend_usd"]) if view["known_spend_usd"] else None),
         ]
     )
     page.line()

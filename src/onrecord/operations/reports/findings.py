@@ -1,8 +1,7 @@
 """The outline of a comparison, replay, drift study, backtest or calibration."""
 
-from onrecord.analysis.wording import counted, figure, p_text, signed
+from onrecord.analysis.wording import counted, dollars, figure, p_text, signed
 from onrecord.domain.ids import short_id
-from onrecord.domain.metrics import COST
 from onrecord.operations.reports.outline import (
     Block,
     Diff,
@@ -229,7 +228,7 @@ def calibration(store: Store, view: View) -> Outline:
     record = [
         ("Rows", ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in view["counts"].items() if count)),
         ("Evaluator version", view["evaluator_version"]),
-        ("Judge's cost", view["cost_usd"] and figure(COST, view["cost_usd"])),
+        ("Known spend", dollars(view["known_spend_usd"]) if view["known_spend_usd"] else None),
     ]
     sections = [
         Section("Agreement with the labels", [table, *map(Note, view["notes"])]),

@@ -13,6 +13,7 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.operations import checks
+from onrecord.operations.checks import Check
 from onrecord.operations.reports import findings, rankings, rows
 from onrecord.operations.reports.outline import Outline
 from onrecord.operations.views import View
@@ -25,7 +26,7 @@ class Kind:
     name: str
     outline: Callable[[Store, View], Outline]
     rows: Callable[[Store, View], rows.Rows]
-    checks: Callable[[View], list[checks.Check]] | None = None
+    checks: Callable[[View], list[Check]] | None = None
     view: Callable[[Store, Any], View] | None = None
 
 

@@ -1,0 +1,164 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from onrecord.domain.calibrations import Calibration
+from onrecord.domain.errors import BadInput
+from onrecord.domain.leaderboards import Leaderboard
+from tests.support.apps import register_model
+from tests.support.kit import all_bytes, cli, from_columns, saved
+from tests.support.model_server import error
+
+OPTIONS = ["--output", "answer", "--label", "ok"]
+
+
+def labelled(good=("yes",) * 4, bad=("no",) * 4):
+    """Exact match agrees with every label."""
+    return [
+        {"id": f"c{number}", "subject": f"S-{number}", "expected": "a", "answer": answer, "ok": label}
+        for number, (answer, label) in enumerate([*(("a", one) for one in good), *(("b", one) for one in bad)])
+    ]
+
+
+def written(rows):
+    with Path("labels.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return "labels.csv"
+
+
+def calibrated(workspace, rows, evaluator="exact_match", **options):
+    return workspace.calibrate(rows, evaluator=evaluator, output="answer", label="ok", **options)
+
+
+def test_the_command_counts_what_it_leaves_out_and_shows_the_disagreements(workspace, each_database):
+    rows = labelled(good=["1", "TRUE", " Yes", "pass", "1.0", "", "y"], bad=["0", "False", "NO", "Fail", "yes"])
+    rows[6]["expected"] = ""
+    view = cli("calibrate", written(rows), "--evaluator", "exact_match", *OPTIONS, "--json").json
+    assert view["counts"] == {
+        "rows": 12,
+        "blank_label": 1,
+        "left_out": 1,
+        "unscored": 0,
+        "scored": 10,
+        "good": 6,
+        "bad": 4,
+    }
+    assert (view["auroc"]["value"], view["threshold"]) == (pytest.approx(11 / 12), 0.5)
+    [worst] = view["disagreements"]["shown"]
+    assert (worst["case_id"], worst["label"], worst["score"], worst["output"]) == ("c11", "yes", 0, "b")
+    assert workspace.show(view["id"]) == view
+    shown = cli("calibrate", "labels.csv", "--evaluator", "exact_match", *OPTIONS)
+    assert "chosen on these labels" in shown.words
+    assert "1 with a blank label" in shown.words
+    assert max(map(len, shown.out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        (["supported"] * 2, ["Unsupported"] * 2, "--positive"),
+        (["yes", "yes", "maybe"], ["no"] * 2, "'maybe' in case 3"),
+        ([5, 4], [1, 2], "4 different labels"),
+        (["1.000", "1"], ["0", "0"], "'1.000'"),
+        (["yes"] * 3, ["no"], "at least 2 of each"),
+        (["", " "], [None], "blank in every row"),
+    ],
+)
+def test_labels_that_could_be_misread_are_refused(workspace, good, bad, message):
+    with pytest.raises(BadInput, match=message):
+        calibrated(workspace, labelled(good, bad))
+    assert not workspace.list("events")
+
+
+def test_positive_names_the_good_label(workspace):
+    assert calibrated(workspace, labelled(["Fine"] * 2, ["poor"] * 2), positive="fine")["auroc"]["value"] == 1
+    faults = labelled([False] * 20, [True] * 20)
+    backwards = calibrated(workspace, faults)
+    assert "runs against them" in backwards["summary"]
+    assert "--positive" in backwards["notes"][-1]
+    assert calibrated(workspace, faults, positive="no")["auroc"]["value"] == 1
+
+
+def test_a_second_metric_keeps_its_direction_and_roles_can_be_named():
+    answers = {"The limit is 30 days.": "pass", "The limit is 60 days.": "fail"}
+    file = written([{"policy": "The limit is 30 days.", "answer": a, "ok": ok} for a, ok in answers.items()] * 3)
+    command = ["calibrate", file, "--evaluator", "groundedness", *OPTIONS, "--json"]
+    assert "--context COLUMN" in cli(*command).err
+    view = cli(*command, "--context", "Policy", "--metric", "hallucination").json
+    assert (view["direction"], view["auroc"]["value"], view["kappa"]["value"]) == ("lower", 1, 1)
+    assert "Did you mean 'hallucination'" in cli(*command, "--metric", "halucination").err
+
+
+def test_the_evaluator_never_sees_the_label(workspace):
+    Path("peek.py").write_text("def score(case):\n    return float(case.input.get('ok') == 'yes')\n")
+    view = calibrated(workspace, labelled(), {"type": "python", "function": "peek.py:score"})
+    assert (view["auroc"]["value"], view["threshold"]) == (0.5, None)
+
+
+def test_what_is_personal_is_content_that_a_subject_finds(workspace):
+    view = calibrated(workspace, labelled(bad=["no", "no", "yes"]))
+    body = workspace.store.get(Calibration, view["id"]).to_bytes()
+    assert b"S-6" not in body
+    assert b'"c6"' not in body
+    owners = {row.owner for row in workspace.store.rows(workspace.store.owners_by("subject", "S-6"))}
+    assert owners == {view["id"], view["dataset"]["id"]}
+
+
+def test_it_is_shown_beside_that_version_only_and_the_snapshot_stays(workspace):
+    evaluators = [{"type": "correctness", "name": "right"}, "exact_match"]
+    before = workspace.run(from_columns({"a": [1, 1], "b": [1, 0]}, evaluators=evaluators))["leaderboard"]
+    stored = workspace.store.get(Leaderboard, before["id"]).to_bytes()
+    assert "Not calibrated against your labels: right." in cli("show", before["id"]).words
+    calibrated(workspace, labelled(), "token_f1")
+    assert workspace.show(before["id"]) == before
+
+    rows = [row | {"expected": "Paris", "answer": {"a": "Paris", "b": "Rome"}[row["answer"]]} for row in labelled()]
+    made = calibrated(workspace, rows, "correctness")
+    after = workspace.show(before["id"])
+    assert [(one["id"], one["metric"], one["retrospective"]) for one in after["calibrations"]] == [
+        (made["id"], "right", True)
+    ]
+    assert (after["uncalibrated"], workspace.store.get(Leaderboard, before["id"]).to_bytes()) == ([], stored)
+    assert "right has AUROC 1.000" in cli("show", before["experiment_id"]).words
+    for name in ("report.html", "report.md"):
+        workspace.report(before["id"], name)
+        assert "right has AUROC 1.000" in Path(name).read_text()
+
+
+@pytest.fixture
+def judge(workspace, server, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "sk-judge-0123456789abcdef")
+    register_model(workspace, server, api_key_env="JUDGE_KEY", price={"input": 1000, "output": 0})
+    server.script = lambda request: "1" if request.prompt.count("\na\n") == 2 else "0"
+    settings = saved({"type": "judge", "model": "m", "rubric": "Is it right?"}, "judge.yaml")
+    return ["calibrate", written(labelled()), "--evaluator", settings, *OPTIONS, "--json"]
+
+
+def test_a_judges_calls_and_cost_are_kept_and_its_non_answers_counted(workspace, server, judge):
+    script = server.script
+    replies = iter(["I cannot say sk-judge-0123456789abcdef", error(400, "Too long")])
+    server.script = lambda request: next(replies, None) or script(request)
+    view = cli(*judge, "--concurrency", 1).json
+    assert (view["counts"]["unscored"], view["auroc"]["value"]) == (2, 1)
+    assert "I cannot say" in view["sample_unscored"]["reason"]
+    kept = [piece.value["steps"][0]["request"] for piece in workspace.store.pieces(view["id"])]
+    assert kept == [request.raw.decode() for request in server.requests]
+    assert (view["known_spend_usd"], view["cost_usd"]) == (pytest.approx(0.07), None)  # the refusal gave no usage
+    assert b"0123456789abcdef" not in all_bytes(workspace.home)
+
+
+@pytest.mark.parametrize("status", [429, 503, 401])
+def test_a_judge_that_goes_down_stores_no_calibration(workspace, server, judge, status):
+    server.script = lambda request: error(status, "No") if len(server.requests) > 6 else "1"
+    ran = cli(*judge)
+    assert (ran.code, "no calibration was stored" in ran.err) == (2, True)
+    assert not list(workspace.store.find(Calibration))
+
+
+def test_a_budget_stops_a_judge(workspace, server, judge):
+    ran = cli(*judge, "--budget-usd", 0.03)
+    assert (ran.code, len(server.requests), "$0.03 was spent" in ran.err) == (2, 3, True)
+    assert not list(workspace.store.find(Calibration))
