@@ -1,0 +1,100 @@
+"""A tenant with a record of every kind, and a sound request for each route."""
+
+import re
+
+from sqlalchemy import select
+
+from onrecord.store.tables import metadata
+from tests.support.apps import register_model
+from tests.support.kit import cases
+
+API = "/api/v1"
+MARK = "zq7private"  # in everything of that tenant's that is text
+
+
+def definition(count=4, **keys):
+    return {
+        "name": "test",
+        "dataset": {"rows": cases(count)},
+        "prompts": {"A": "A {{ question }}", "B": "B {{ question }}"},
+        "models": {"m": "m"},
+        "evaluators": ["exact_match"],
+        **keys,
+    }
+
+
+def populate(workspace, server):
+    """The id of one record for each collection. It needs no job, so nothing moves while a test looks."""
+    register_model(workspace, server)
+    rows = [row | {"subject": "claim-1", "note": MARK} for row in cases(2)]
+    dataset = workspace.define("dataset", f"{MARK}-cases", rows)
+    workspace.define("policy", "rules", MARK)
+    design = definition(name=MARK, dataset=f"{MARK}-cases@1", models={"m": "m@1"})
+    experiment = workspace.run(design)
+    execution = workspace.show(workspace.list("executions")[0]["id"])
+    server.script = lambda request: MARK
+    replay = workspace.replay(execution["id"], reason=MARK)
+    return {
+        "assets": dataset["id"],
+        "experiments": experiment["id"],
+        "candidates": experiment["candidates"][0]["id"],
+        "runs": experiment["runs"][0]["id"],
+        "leaderboards": experiment["leaderboard"]["id"],
+        "executions": execution["id"],
+        "evaluations": execution["evaluations"][0]["id"],
+        "replays": replay["id"],
+        "comparisons": replay["comparison_id"],
+        "drifts": replay["drift_id"],
+        "jobs": replay["execution_job_id"],
+        "studies": workspace.drift(execution["id"], reason=MARK)["id"],
+        "reviews": workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)["id"],
+        "tokens": workspace.create_token("viewer", name=MARK)["id"],
+        "draft": workspace.draft(design)["id"],
+    }
+
+
+def bodies(ids):
+    """Keywords for the requests that need more than an address."""
+    stored = definition(dataset=f"{MARK}-cases@1")
+    execution = ids["executions"]
+    json = {
+        "/experiments": stored,
+        "/dry-runs": stored,
+        "/experiments/{id}/candidates": {"name": "c", "output": "expected"},
+        "/comparisons": {"a": ids["candidates"], "b": ids["candidates"]},
+        "/assets": {"kind": "policy", "name": "new", "value": "text"},
+        "/replays": {"source_execution_id": execution, "reason": "why"},
+        "/studies": {"execution_ids": [execution], "reason": "why"},
+        "/backtests": {"execution_ids": [execution]},
+        "/evaluations": {"target_id": execution, "evaluators": ["token_f1"]},
+        "/reviews": {"target_id": ids["leaderboards"], "decision": "reject", "reason": "why"},
+        "/tokens": {"role": "viewer"},
+    }
+    upload = {"data": {"kind": "policy", "name": "new"}, "files": {"file": ("new.txt", b"text")}}
+    return {API + path: {"json": body} for path, body in json.items()} | {f"{API}/uploads": upload}
+
+
+def address(path, ids):
+    """An id is of the collection that stands before it."""
+
+    def fill(match):
+        collection, name = match[1], match[2]
+        known = {"kind": "policy", "name": "rules", "reference": "rules", "subject": "claim-1"}
+        value = known.get(name) or (name.endswith("id") and ids.get(collection))
+        assert value, f"Say in {__name__} how to fill {{{name}}} in {path}."
+        return f"{collection}/{value}"
+
+    while "{" in path:
+        path = re.sub(r"([^/]*)/\{(\w+)\}", fill, path, count=1)
+    return path
+
+
+def everything_of(workspace, tenant=None):
+    """Each row that is a tenant's, or each row that there is."""
+    with workspace.store.database.reading() as connection:
+        return {
+            table.name: sorted(map(repr, connection.execute(select(table).where(*where))))
+            for table in metadata.sorted_tables
+            if tenant is None or "tenant" in table.c
+            for where in [[table.c.tenant == tenant] if tenant else []]
+        }
