@@ -9,7 +9,7 @@ from onrecord.cli.app import DONE, NO, Answer, Session, app, command
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode
 
-connection = Typer(help="The models that a tenant's remote work may call.", no_args_is_help=True)
+connection = Typer(help="The models that a tenant's remote work may call.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(connection, name="connection")
 
 

@@ -3,8 +3,10 @@
 from pydantic import ValidationError
 
 from onrecord.domain.assets import Asset
+from onrecord.domain.values import encode
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.evaluators.catalog import BUILT_IN
+from onrecord.operations.remote import check_evaluator
 from onrecord.runtime.confined_scoring import CannotScore, ConfinedPython
 from onrecord.runtime.confinement import code_not_allowed
 from onrecord.runtime.routing import route
@@ -36,7 +38,8 @@ def load_received(store: Store, asset: Asset) -> Evaluator:
             f"{title} would load weights or a package of the sender's choosing. The operator allows it by "
             "registering the same settings under that name: onrecord register evaluator NAME FILE"
         )
+    check_evaluator(spec)
     evaluator = load_evaluator(spec)
     for judge in evaluator.models:
-        route(store, judge)
+        route(store, judge, encode({**judge.params, "model": judge.model}))
     return evaluator

@@ -101,7 +101,7 @@ def _setup_from(store: Store, sent: SentSetup) -> tuple[Setup, list[Asset]]:
     for evaluator in sent.evaluators:
         _check_evaluator(evaluator)
     evaluators = [put_asset(store, "evaluator", one.name, one.spec, received=True) for one in sent.evaluators]
-    code = sent.code and put_asset(store, "code", sent.workflow, sent.code.model_dump(), received=True).pin
+    code = put_asset(store, "code", sent.workflow, sent.code.model_dump(), received=True).pin if sent.code else None
     configuration = Configuration(adapter="workflow", code=code, packages=sent.packages, **pins)
     return put_setup(store, configuration, [one.pin for one in evaluators], ELSEWHERE), evaluators
 

@@ -191,7 +191,8 @@ class Scoring:
 
         async def call_model(model: Model, messages: list[Message]) -> str:
             params = model.params
-            model = route(self.store, model) if scorer.asset.received else model
+            if scorer.asset.received:
+                model = route(self.store, model, encode({**params, "model": model.model}))
             steps.append(await self.caller.ask(model, encode(build_request(model, messages, params))))
             if steps[-1].cause:
                 raise _JudgeFailed(steps[-1].error)

@@ -13,7 +13,7 @@ from onrecord.domain.executions import ELSEWHERE, Configuration
 from onrecord.domain.intake import Amendment
 from onrecord.operations.staged_spans import due_traces, stage
 from onrecord.operations.trace_records import amendment_write, execution_write
-from onrecord.readers.traces.parcels import Parcel
+from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.assets import put_setup
 from onrecord.store.database import Database
 from onrecord.store.store import Store, batches
@@ -101,7 +101,7 @@ class _Sealing:
                 known += Parcel.from_bytes(piece.data)
         if not (late := parcel.beyond(known)):
             return "unchanged"
-        subjects = [*pieces[0].value["subjects"], *known.subjects]
+        subjects = sorted({*pieces[0].value["subjects"], *subjects_among(known.named | late.named)})
         self.writes[sender.actor].append(amendment_write(sender, execution_id, subjects, late))
         self.amended.append(execution_id)
         return "amended"

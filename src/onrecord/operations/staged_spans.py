@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, and_, func, or_, select
 
 from onrecord.domain.ids import new_id
-from onrecord.readers.traces.parcels import Parcel
+from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.database import Database
 from onrecord.store.store import Store, batches
 from onrecord.store.tables.intake import staged_spans, traces
@@ -68,9 +68,11 @@ def _traces_about(connection: Connection, store: Store, subject: str) -> list[st
     subject, own = subject.strip(), _staged.tenant == store.tenant
     sealed = traces.c.execution_id.in_(store.owners_by("subject", subject))
     found = set(connection.scalars(select(_staged.trace_id).select_from(_with_outcome).where(own, sealed)))
+    named: dict[str, set[tuple[str, str]]] = defaultdict(set)
     with connection.execute(select(_staged.trace_id, _staged.body).where(own).execution_options(yield_per=64)) as rows:
-        found |= {row.trace_id for row in rows if subject in Parcel.from_bytes(row.body).subjects}
-    return sorted(found)
+        for row in rows:
+            named[row.trace_id] |= Parcel.from_bytes(row.body).named
+    return sorted(found | {trace_id for trace_id, pairs in named.items() if subject in subjects_among(pairs)})
 
 
 def staged_about(store: Store, subject: str) -> int:

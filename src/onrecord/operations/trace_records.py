@@ -9,10 +9,9 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution
 from onrecord.domain.intake import Amendment
 from onrecord.domain.record import MAX_NAME_LENGTH
-from onrecord.domain.values import digest, encode, printable, subjects_in
+from onrecord.domain.values import digest, encode, printable
 from onrecord.readers.traces import Trace, gaps, interpret
-from onrecord.readers.traces.parcels import Parcel
-from onrecord.readers.traces.steps import timestamp_of
+from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.runtime.journal import Journal, Result, Summary
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -34,10 +33,9 @@ def execution_write(store: Store, setup: Setup, parcel: Parcel) -> Write:
 
 
 def _unread(parcel: Parcel) -> Trace:
-    start, subjects = timestamp_of(parcel.spans[0].start_ns), sorted(parcel.subjects)
-    return Trace(
-        parcel.spans[0].trace_id, "trace", start, start, None, {}, None, subjects, None, [], None, [], [], [gaps.UNREADABLE]
-    )  # fmt: skip
+    """As if its first span were all of it, and had no attributes."""
+    bare = interpret([replace(parcel.spans[0], attributes={}, resource={}, events=())])
+    return replace(bare, subjects=subjects_among(parcel.named), steps=[], lacking=[gaps.UNREADABLE])
 
 
 def _sealed(store: Store, setup: Setup, parcel: Parcel, trace: Trace) -> Write:
@@ -52,7 +50,7 @@ def _sealed(store: Store, setup: Setup, parcel: Parcel, trace: Trace) -> Write:
         lacking=trace.lacking + [gaps.NO_ROOT] * (not parcel.has_root),
     )
     attempts = [Attempt(trace.started_at, "started")]
-    journal = Journal(execution, setup, Summary(None, subjects_in(trace.subjects), attempts, of_workflow=True))
+    journal = Journal(execution, setup, Summary(None, trace.subjects, attempts, of_workflow=True))
     started, finished = map(datetime.fromisoformat, (trace.started_at, trace.finished_at))
     journal.see("input", trace.input)
     journal.see("start", {"start": started.timestamp(), "utc_offset_s": 0, "types": None})
@@ -69,7 +67,7 @@ def _sealed(store: Store, setup: Setup, parcel: Parcel, trace: Trace) -> Write:
     latency_ms = (finished - started).total_seconds() * 1000
     cause = "exception" if trace.failed else None
     sealing = journal.seal(Result(trace.output, cause, trace.error, latency_ms, trace.decision))
-    return replace(sealing, contents=[*sealing.contents, _spans_piece(parcel, raw)])
+    return replace(sealing, contents=[*sealing.contents, Content.of_bytes("spans", raw)])
 
 
 def _with_bodies_as_text(step: Step) -> Step:
@@ -83,14 +81,7 @@ def _text(body: Any) -> str | None:
     return None if body is None else encode(body).decode()
 
 
-def _spans_piece(parcel: Parcel, raw: bytes) -> Content:
-    """Whoever the raw spans name can find them, under whichever attribute."""
-    return Content.of_bytes("spans", raw, [("subject", subject) for subject in sorted(parcel.subjects)])
-
-
 def amendment_write(store: Store, execution_id: str, subjects: list[str], late: Parcel) -> Write:
-    """`subjects` are the execution's."""
     amendment = store.new(Amendment, execution_id=execution_id, span_count=len(late.spans), log_count=len(late.logs))
-    subjects = sorted({*subjects, *late.subjects})
     summary = Content.of("summary", {"subjects": subjects}, [("subject", subject) for subject in subjects])
     return Write("execution.amended", amendment, [summary, Content.of_bytes("spans", late.to_bytes())])

@@ -5,15 +5,26 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from typing import Any
 
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.domain.intake import ModelConnection
+from onrecord.domain.values import decode
 from onrecord.providers import Api, Relayed, api_for, url_of
 from onrecord.providers.hosted import OpenAI
 from onrecord.store.store import Store
 
 _BESIDE_CHAT = ("responses", "embeddings")  # an OpenAI-compatible endpoint serves these too
+# A gateway takes others too, such as `api_base`, and would send its key there.
+_USUAL_FIELDS = {
+    "dimensions", "encoding_format", "frequency_penalty", "function_call", "functions", "include", "input",
+    "instructions", "logit_bias", "logprobs", "max_completion_tokens", "max_output_tokens", "max_tokens", "messages",
+    "metadata", "min_p", "model", "n", "output_config", "parallel_tool_calls", "presence_penalty", "prompt_cache_key",
+    "reasoning", "reasoning_effort", "repetition_penalty", "response_format", "safety_identifier", "seed",
+    "service_tier", "stop", "stop_sequences", "store", "stream", "stream_options", "system", "temperature", "text",
+    "thinking", "tool_choice", "tools", "top_k", "top_logprobs", "top_p", "truncation", "user", "verbosity",
+}  # fmt: skip
 
 
 class NoConnection(BadInput):
@@ -28,10 +39,10 @@ def connections_of(store: Store) -> list[ModelConnection]:
     return list(by_name.values())
 
 
-def route(store: Store, wanted: Model, body: bytes | None = None) -> Model:
+def route(store: Store, wanted: Model, body: bytes) -> Model:
     """The connection with this API and model name. The sender's address can only choose among several such."""
-    api = _api_of(wanted)
-    if body is not None and _models_named_in(body) != [wanted.model]:
+    api, fields = _api_of(wanted), _fields_of(body)
+    if fields.get("model") != wanted.model:
         raise NoConnection("The request does not name its model, so no connection can be chosen for it.")
     matches = [
         one.model for one in connections_of(store) if one.model.model == wanted.model and _serves(one.model, api)
@@ -46,6 +57,12 @@ def route(store: Store, wanted: Model, body: bytes | None = None) -> Model:
         )
     at_same_address = (one for one in matches if one.base_url and (wanted.base_url or "").startswith(one.base_url))
     model = next(at_same_address, matches[0])
+    for name in sorted(fields.keys() - _USUAL_FIELDS):
+        if name not in model.params or fields[name] != model.params[name]:
+            raise NoConnection(
+                f"The request sets {name[:100]!r}, which could make a provider or a gateway reach elsewhere. "
+                "The operator allows it by giving the connection the same value: onrecord connection add … --param"
+            )
     return _beside_chat(model, api) if api in _BESIDE_CHAT else model
 
 
@@ -64,11 +81,13 @@ def _serves(model: Model, api: Api) -> bool:
     return model.provider == "openai" if api in _BESIDE_CHAT else api_for(model) == api
 
 
-def _models_named_in(body: bytes) -> list[object]:
-    """A key may stand twice, and the provider might read the other one."""
-    with suppress(ValueError, TypeError, AttributeError, RecursionError):
-        return [value for key, value in json.loads(body, object_pairs_hook=tuple) if key.casefold() == "model"]
-    return []
+def _fields_of(body: bytes) -> dict[str, Any]:
+    """Empty if a key stands twice, since the provider might read the other one."""
+    with suppress(ValueError, RecursionError):
+        fields = decode(body)
+        if isinstance(fields, dict) and len(fields) == len(json.loads(body, object_pairs_hook=list)):
+            return fields
+    return {}
 
 
 def _beside_chat(model: Model, api: Api) -> Model:

@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class Outbox(Store):
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a fork has copied the descriptor
             os.close(descriptor)
 
-    def artifacts_lock(self, *, shared: bool) -> Any:
+    def artifacts_lock(self, *, shared: bool) -> AbstractContextManager[bool]:
         return self.lock("artifacts", shared=shared, wait=shared)
 
     def is_held(self, execution_id: str) -> bool:

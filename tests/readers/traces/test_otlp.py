@@ -99,9 +99,9 @@ def test_protobuf_gives_the_same_as_json():
 
 
 def test_without_the_protobuf_package_json_still_works(monkeypatch):
-    monkeypatch.setitem(sys.modules, "google.protobuf.json_format", None)
+    monkeypatch.setitem(sys.modules, "google.protobuf.message", None)
     assert read(request()) == [EXPECTED]
-    with pytest.raises(BadInput, match=r"onrecord\[server\]"):
+    with pytest.raises(BadInput, match="extra `server`"):
         spans_from_protobuf(b"")
 
 

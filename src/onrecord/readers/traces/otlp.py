@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from onrecord.domain.errors import BadInput
@@ -34,7 +35,6 @@ def spans_in(request: Any) -> list[Span]:
 def logs_in(request: Any) -> list[LogEvent]:
     """Records that name no trace belong to no execution, and are left out."""
     events = []
-    earlier: Counter[tuple[str, str | None, int]] = Counter()
     for batch in Fields(request, "").children("resourceLogs"):
         for record in (each for scope in batch.children("scopeLogs") for each in scope.children("logRecords")):
             if trace_id := record.optional_id("traceId", 16):
@@ -42,9 +42,17 @@ def logs_in(request: Any) -> list[LogEvent]:
                 time_ns = record.count("timeUnixNano") or record.count("observedTimeUnixNano")
                 name = record.text("eventName") or str(attributes.get("event.name") or "")
                 body, dropped = record.child("body").value(), record.count("droppedAttributesCount")
-                position = earlier[trace_id, span_id, time_ns]
-                earlier[trace_id, span_id, time_ns] += 1
-                events.append(LogEvent(trace_id, span_id, name, time_ns, body, attributes, position, dropped))
+                events.append(LogEvent(trace_id, span_id, name, time_ns, body, attributes, dropped=dropped))
+    return numbered_logs(events)
+
+
+def numbered_logs(batch: Iterable[LogEvent]) -> list[LogEvent]:
+    events = []
+    earlier: Counter[tuple[str, str | None, int]] = Counter()
+    for event in batch:
+        moment = event.trace_id, event.span_id, event.time_ns
+        events.append(replace(event, position=earlier[moment]) if earlier[moment] else event)
+        earlier[moment] += 1
     return events
 
 

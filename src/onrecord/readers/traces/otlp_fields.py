@@ -9,8 +9,8 @@ from typing import Any
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES, MIB
-from onrecord.domain.secrets import secret_in, secret_spans
-from onrecord.readers.traces.spans import SECRET_REMOVED, Attributes
+from onrecord.readers.traces.scrubbing import without_secrets
+from onrecord.readers.traces.spans import Attributes
 
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
@@ -38,9 +38,9 @@ class Fields:
     def text(self, name: str, label: str = "") -> str:
         """`label` is what the sender calls the value, which may show it to be a secret."""
         text = self._typed(name, str, "text") or ""
-        if len(text.encode(errors="surrogatepass")) > MAX_VALUE_BYTES:
+        if is_too_long(text):
             raise self.wrong(name, f"{MAX_VALUE_BYTES // MIB} MiB at most, which is the limit")
-        return _without_secrets(text, label)
+        return without_secrets(text, label)
 
     def integer(self, name: str) -> int:
         value = self.get(name)
@@ -71,8 +71,18 @@ class Fields:
         raise self.wrong(name, "present and not all zeros")
 
     def attributes(self, name: str = "attributes", depth: int = 0) -> Attributes:
-        pairs = ((pair.text("key"), pair.child("value")) for pair in self.children(name))
-        return {key: value.value(key, depth) for key, value in pairs}
+        found = {}
+        for index, item in enumerate(self._typed(name, list, "an array") or ()):
+            key, value = (item.get("key"), item.get("value")) if type(item) is dict else (None, None)
+            text = value.get("stringValue") if type(value) is dict else None
+            if type(key) is str and type(text) is str and not is_too_long(key) and not is_too_long(text):
+                key = without_secrets(key)  # most are plain text, and need no place for an error
+                found[key] = without_secrets(text, key)
+            else:
+                pair = Fields(item, f"{self._at(name)}[{index}]")
+                key = pair.text("key")
+                found[key] = pair.child("value").value(key, depth)
+        return found
 
     def value(self, label: str = "", depth: int = 0) -> Any:
         """An AnyValue. What JSON has no value for keeps OTLP's wrapping, as in {"doubleValue": "NaN"}."""
@@ -100,9 +110,7 @@ class Fields:
             number = float(self.get("doubleValue"))
         except (TypeError, ValueError, OverflowError):
             raise self.wrong("doubleValue", "a number") from None
-        if math.isfinite(number):
-            return number
-        return {"doubleValue": "NaN" if math.isnan(number) else "-" * (number < 0) + "Infinity"}
+        return double_value(number)
 
     def _bytes(self) -> dict[str, str]:
         try:
@@ -111,7 +119,7 @@ class Fields:
             raise self.wrong("bytesValue", "base64") from None
         if len(data) > MAX_VALUE_BYTES:
             raise self.wrong("bytesValue", f"{MAX_VALUE_BYTES // MIB} MiB at most, which is the limit")
-        return {"bytesValue": base64.b64encode(data).decode()}
+        return bytes_value(data)
 
     def _typed(self, name: str, kind: type, wanted: str) -> Any:
         value = self.get(name)
@@ -123,15 +131,18 @@ class Fields:
         return f"{self._place}.{name}" if self._place else name
 
 
-def _without_secrets(text: str, label: str) -> str:
-    if label and (named := secret_in(label, text)):
-        return text.replace(named, SECRET_REMOVED)
-    pieces, done = [], 0
-    for start, end in sorted(secret_spans(text)):
-        if start >= done:
-            pieces += [text[done:start], SECRET_REMOVED]
-        done = max(done, end)
-    return "".join(pieces) + text[done:]
+def is_too_long(text: str) -> bool:
+    return len(text) > MAX_VALUE_BYTES // 4 and len(text.encode(errors="surrogatepass")) > MAX_VALUE_BYTES
+
+
+def double_value(number: float) -> Any:
+    if math.isfinite(number):
+        return number
+    return {"doubleValue": "NaN" if math.isnan(number) else "-" * (number < 0) + "Infinity"}
+
+
+def bytes_value(data: bytes) -> dict[str, str]:
+    return {"bytesValue": base64.b64encode(data).decode()}
 
 
 def _from_base64(text: str) -> bytes:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -21,9 +21,6 @@ class Parcel:
     spans: list[Span] = field(default_factory=list)
     logs: list[LogEvent] = field(default_factory=list)
 
-    def __add__(self, other: "Parcel") -> "Parcel":
-        return Parcel(self.spans + other.spans, self.logs + other.logs)
-
     def __iadd__(self, other: "Parcel") -> Self:
         self.spans += other.spans
         self.logs += other.logs
@@ -37,11 +34,10 @@ class Parcel:
         return any(span.parent_id is None for span in self.spans)
 
     @property
-    def subjects(self) -> set[str]:
-        """Under any of the names, so that an erasure misses none."""
-        places = [place for span in self.spans for place in (span.attributes, span.resource)]
-        places += [event.attributes for event in self.logs]
-        return {one for place in places for name in SUBJECT_NAMES if name in place for one in subjects_in(place[name])}
+    def named(self) -> set[tuple[str, str]]:
+        """Each attribute that may name a subject, with its value."""
+        places = [span.resource | span.attributes for span in self.spans]
+        return {(name, one) for place in places for name in SUBJECT_NAMES for one in subjects_in(place.get(name))}
 
     def beyond(self, known: "Parcel") -> "Parcel":
         """What is not among the known, each once, in an order that does not depend on arrival."""
@@ -57,6 +53,11 @@ class Parcel:
     def from_bytes(cls, data: bytes) -> Self:
         stored: dict[str, Any] = json.loads(data)
         return cls(list(map(Span.from_stored, stored["spans"])), list(map(LogEvent.from_stored, stored["logs"])))
+
+
+def subjects_among(named: Collection[tuple[str, str]]) -> list[str]:
+    """The values of the first attribute that a trace has."""
+    return next(filter(None, (sorted(one for key, one in named if key == name) for name in SUBJECT_NAMES)), [])
 
 
 def _beyond(items: list[T], known: list[T]) -> list[T]:

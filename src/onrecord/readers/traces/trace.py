@@ -12,7 +12,7 @@ from onrecord.domain.values import as_text, is_blank
 from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import first_text, parsed
 from onrecord.readers.traces.model_calls import model_calls
-from onrecord.readers.traces.parcels import SUBJECT_NAMES
+from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.readers.traces.scores import ImportedScore, scores_in
 from onrecord.readers.traces.spans import LogEvent, Span
 from onrecord.readers.traces.steps import error_of, input_of, model_step, other_step, output_of, timestamp_of
@@ -69,7 +69,7 @@ def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
         error=error_of(tree.nodes[0].span) or (last_call.error if last_call and output is None else None),
         input=_input(enclosing, calls),
         output=output,
-        subjects=next((sorted(set(found)) for name in SUBJECT_NAMES if (found := _values(tree, name))), []),
+        subjects=subjects_among(Parcel(spans).named),
         decision=next(iter(_values(tree, "onrecord.decision")), None),
         steps=steps,
         usage=total(counted.values()),

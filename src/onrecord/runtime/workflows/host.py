@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import decode, digest, encode
 from onrecord.runtime.calling import Blocked
 from onrecord.runtime.confinement import bare_environment
+from onrecord.runtime.workflows.received_types import foreign_module, packages_used_by
 from onrecord.runtime.workflows.scope import Stop
 
 Message = dict[str, Any]
@@ -73,8 +75,10 @@ def _covered(spans: Iterable[tuple[float, float]]) -> float:
 
 
 class Host:
-    def __init__(self, process: asyncio.subprocess.Process, questions: set[str]) -> None:
-        self._questions = questions
+    def __init__(
+        self, process: asyncio.subprocess.Process, questions: set[str], trusted_files: dict[str, str] | None
+    ) -> None:
+        self._questions, self._trusted_files = questions, trusted_files
         self._process, self._jobs, self._numbers = process, dict[int, _Job](), itertools.count()
         self._answering: set[asyncio.Task[None]] = set()
         self._listening = asyncio.create_task(self._listen())
@@ -92,6 +96,10 @@ class Host:
 
     async def run(self, message: Message, director: Any) -> Message:
         """The outcome, with `latency_ms` less all waiting and back-off. Raises what the director could not handle."""
+        try:
+            self._check_types(director, message)
+        except Stop:
+            return {"latency_ms": 0.0}
         number = next(self._numbers)
         job = self._jobs[number] = _Job(director, asyncio.get_running_loop().create_future())
         try:
@@ -109,6 +117,16 @@ class Host:
         waited = _covered((start, end) for start, end, _ in job.calls)
         answering = _covered((start, start + own) for start, _, own in job.calls)
         return outcome | {"latency_ms": max(0.0, outcome.get("seconds", 0) - waited + answering) * 1000}
+
+    @cached_property
+    def _packages(self) -> set[str]:
+        return packages_used_by(self._trusted_files or {})
+
+    def _check_types(self, director: Any, message: Any) -> None:
+        if self._trusted_files is None or isinstance(director, _Importing) or not director.journal.execution.received:
+            return
+        if module := foreign_module(message, self._packages):
+            director.stop("not_replayable", f"Its record holds a type from {module[:100]}, which this code never uses.")
 
     def _send(self, message: Message) -> None:
         assert self._process.stdin
@@ -143,6 +161,7 @@ class Host:
             if inspect.isawaitable(value):
                 value = await value
                 job.calls.append((started, time.monotonic(), value.get("latency_ms", 0) / 1000))
+            self._check_types(job.director, value)
             reply = {"value": value}
         except Stop as stop:
             reply = {"stop": str(stop)}
@@ -214,7 +233,7 @@ class Hosts:
             limit=256 * MIB,
             start_new_session=True,  # Ctrl-C is for the parent, which then ends this in order
         )
-        host = Host(process, questions)
+        host = Host(process, questions, code["files"] if questions is _QUESTIONS else None)
         self._cleanup.push_async_callback(host.close)
         await host.load(self._order | {"code": code, "root": site.root})
         return host

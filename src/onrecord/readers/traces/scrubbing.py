@@ -1,0 +1,31 @@
+"""Takes secrets out of a span's text. It sees every attribute, so what cannot be one is passed over quickly."""
+
+import string
+from functools import lru_cache
+
+from onrecord.domain.secrets import is_secret_name, secret_in, secret_spans
+from onrecord.readers.traces.spans import SECRET_REMOVED
+
+# Every key of a well-known shape has an unbroken run of 20 of these characters.
+_IN_A_KEY = (string.ascii_letters + string.digits + "_+/-").encode()
+_AS_MARKS = bytes(ord("k") if byte in _IN_A_KEY else ord(" ") for byte in range(256))
+_RUN = b"k" * 20
+_LONGEST_REMEMBERED = 200
+
+
+def without_secrets(text: str, label: str = "") -> str:
+    """`label` is what the sender calls the value, which may show it to be a secret."""
+    may_name_one = label and (len(label) > _LONGEST_REMEMBERED or _names_a_secret(label))
+    if may_name_one and (named := secret_in(label, text)):
+        return text.replace(named, SECRET_REMOVED)
+    if "://" not in text and (len(text) < len(_RUN) or _RUN not in text.encode(errors="replace").translate(_AS_MARKS)):
+        return text
+    pieces, done = [], 0
+    for start, end in sorted(secret_spans(text)):
+        if start >= done:
+            pieces += [text[done:start], SECRET_REMOVED]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+_names_a_secret = lru_cache(maxsize=4096)(is_secret_name)
