@@ -1,1 +1,157 @@
 """Commands that verify, export and erase evidence."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
+from onrecord.domain.errors import BadInput
+
+Output = Annotated[Path, Option("-o", "--output", metavar="FILE", help="Where to write it.")]
+Subject = Annotated[str | None, Option(help="The claim or customer key.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why. It stays on the record.")]
+Yes = Annotated[bool, Option("--yes", help="Do it. Without this, you get a preview.")]
+
+
+@command("export")
+def export(
+    session: Session,
+    output: Output,
+    record: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    subject: Annotated[str | None, Option(help="All the records about this claim or customer.")] = None,
+) -> Answer:
+    """Write a signed evidence bundle (zip).
+
+    ID is a leaderboard, replay, drift study or execution.
+    """
+    from onrecord.cli.render.evidence import render_export
+
+    made = session.workspace.export(record, output=output, subject=subject)
+    return Answer(made | {"file": str(output)}, render=render_export)
+
+
+@command("key")
+def key(
+    session: Session,
+    rotate: Annotated[bool, Option("--rotate", help="Sign with a new key from now on, for every tenant.")] = False,
+    every: Annotated[bool, Option("--all", help="Print the earlier keys too.")] = False,
+) -> Answer:
+    """Print the workspace's public key (PEM)."""
+    view = session.workspace.public_key(rotate=rotate)
+    if rotate:
+        session.listener.notice("Give verifiers this new key. What was signed before verifies with the earlier one.")
+    pems = "".join(one["pem"] for one in (view, *(view["retired"] if every else ())))
+    return Answer(view, render=lambda page, _: page.console.out(pems, end=""))
+
+
+@command("checkpoint")
+def checkpoint(session: Session, output: Output) -> Answer:
+    """Sign the ledger's head, to be kept elsewhere."""
+    from onrecord.cli.render.evidence import render_checkpoint
+
+    return Answer(session.workspace.checkpoint(output) | {"file": str(output)}, render=render_checkpoint)
+
+
+@command("verify")
+def verify(
+    session: Session,
+    bundle: Annotated[Path | None, Argument(metavar="[BUNDLE]")] = None,
+    key: Annotated[Path | None, Option(metavar="PEM", help="The public key that you trust.")] = None,
+    checkpoint: Annotated[Path | None, Option(metavar="FILE", help="A checkpoint that was kept elsewhere.")] = None,
+) -> Answer:
+    """Check a bundle, or else the workspace."""
+    from onrecord.cli.render.evidence import render_verification
+    from onrecord.domain.evidence import VerificationFailed
+    from onrecord.workspace import Workspace
+
+    try:
+        if bundle is None:
+            view = session.workspace.verify(checkpoint=checkpoint, key=key)
+        elif key is None:
+            raise BadInput(
+                "A bundle proves nothing without its signer's public key. Get that by a route that you trust "
+                "(`onrecord key` prints it in their workspace), and give it with --key."
+            )
+        else:
+            view = Workspace.verify_bundle(bundle, key=key, checkpoint=checkpoint, listener=session.listener)
+    except VerificationFailed as failure:
+        return Answer(failure.view(), NO, render_verification)
+    return Answer(view, render=render_verification)
+
+
+def _asked(session: Session, preview: Answer, question: str) -> bool:
+    """On a terminal, shows the preview and asks."""
+    if session.as_json or not (sys.stdin.isatty() and session.out.isatty()):
+        return False
+    session.print(preview)
+    print(f"\n{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() != "yes":
+        preview.render = lambda page, _: page.line("Nothing was changed.")
+        return False
+    return True
+
+
+@command("erase")
+def erase(
+    session: Session,
+    subject: Subject = None,
+    execution: Annotated[str | None, Option(metavar="ID", help="One execution, with all that stems from it.")] = None,
+    reason: Reason = "",
+    yes: Yes = False,
+) -> Answer:
+    """Erase a subject's or an execution's content for good."""
+    from onrecord.cli.render.evidence import render_erasure
+
+    run = partial(session.workspace.erase, subject=subject, execution=execution, reason=reason)
+    if not yes:
+        preview = Answer(run(), render=render_erasure)
+        if preview.value["holds"] or not _asked(session, preview, "This cannot be undone."):
+            return preview
+    view = run(confirm=True)
+    return Answer(view, DONE if view["wiped"] else INTERRUPTED, render_erasure)
+
+
+@command("hold")
+def hold(
+    session: Session,
+    subject: Subject = None,
+    reason: Reason = "",
+    release: Annotated[bool, Option("--release", help="End the hold.")] = False,
+    hold_id: Annotated[str | None, Option("--id", metavar="ID", help="Which one, if the subject has several.")] = None,
+) -> Answer:
+    """Keep a subject's records from erasure, or list the holds."""
+    from onrecord.cli.render.evidence import render_hold, render_holds
+
+    if subject is None and not (reason or release or hold_id):
+        return Answer(session.workspace.holds(), render=render_holds)
+    view = session.workspace.hold(subject=subject or "", reason=reason, release=release, hold_id=hold_id)
+    return Answer(view, render=render_hold)
+
+
+@command("retention")
+def retention(
+    session: Session,
+    days: Annotated[int | None, Option(metavar="N", help="Erase content once it is older than this.")] = None,
+    off: Annotated[bool, Option("--off", help="Keep content until it is erased on request.")] = False,
+    apply: Annotated[bool, Option("--apply", help="Erase what is due now. For cron; a server does it daily.")] = False,
+    reason: Reason = "",
+    yes: Yes = False,
+) -> Answer:
+    """Show, set or apply the retention period."""
+    from onrecord.cli.render.evidence import render_retention
+
+    if (days is not None) + off + apply > 1:
+        raise BadInput("Give one of --days, --off and --apply.")
+    if apply:
+        view = session.workspace.apply_retention()
+        return Answer(view, DONE if view["wiped"] else INTERRUPTED, render_retention)
+    if days is None and not off:
+        return Answer(session.workspace.retention(), render=render_retention)
+    if not (yes or off):
+        preview = Answer(session.workspace.set_retention(days, reason=reason), render=render_retention)
+        if not _asked(session, preview, "What is erased cannot be brought back."):
+            return preview
+    return Answer(session.workspace.set_retention(days, reason=reason, confirm=True), render=render_retention)

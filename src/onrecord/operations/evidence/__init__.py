@@ -1,0 +1,1 @@
+"""Evidence that an outsider can verify, and erasure that leaves it verifiable."""

@@ -1,0 +1,59 @@
+"""DSSE envelopes. The keys to trust always come from the caller, never from what is being checked."""
+
+import json
+from collections.abc import Sequence
+from typing import TypeVar
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import BaseModel, ValidationError
+from securesystemslib.dsse import Envelope
+from securesystemslib.exceptions import FormatError, VerificationError
+from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]  # it has no __all__
+
+from onrecord.domain.evidence import TreeHead, VerificationFailed
+from onrecord.store.keys import key_id
+
+CHECKPOINT = "application/vnd.onrecord.checkpoint+json"
+STATEMENT = "application/vnd.in-toto+json"
+M = TypeVar("M", bound=BaseModel)
+
+
+def _named(key: Ed25519PublicKey) -> SSlibKey:
+    return SSlibKey.from_crypto(key, key_id(key))
+
+
+def sign(payload: BaseModel, payload_type: str, key: Ed25519PrivateKey) -> bytes:
+    envelope = Envelope(payload.model_dump_json(by_alias=True).encode(), payload_type, {})
+    envelope.sign(CryptoSigner(key, _named(key.public_key())))
+    return json.dumps(envelope.to_dict()).encode() + b"\n"
+
+
+def opened(signed: bytes, payload_type: str, model: type[M], keys: Sequence[Ed25519PublicKey]) -> tuple[M, str]:
+    """The payload, and the id of the key that signed it."""
+    what = "checkpoint" if payload_type == CHECKPOINT else "bundle's statement"
+    try:
+        envelope = Envelope.from_dict(json.loads(signed))
+        [signer] = envelope.signatures
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, FormatError):
+        raise VerificationFailed(f"The {what} is no DSSE envelope with one signature.") from None
+    if signer not in map(key_id, keys):
+        raise VerificationFailed(
+            f"The {what} names a key ({str(signer)[:16]}) that is not the trusted one. "
+            "If the key was rotated since, `onrecord key --all` prints the earlier ones too."
+        )
+    if envelope.payload_type != payload_type:
+        raise VerificationFailed(f"The {what} has another payload type than {payload_type}.")
+    try:
+        envelope.verify([_named(key) for key in keys], 1)
+        return model.model_validate_json(envelope.payload), signer
+    except VerificationError:
+        raise VerificationFailed(f"The signature does not fit the {what}, so one of the two was changed.") from None
+    except ValidationError:
+        raise VerificationFailed(f"The {what} is signed, but in a format that this onrecord does not know.") from None
+
+
+def opened_checkpoint(signed: bytes, keys: Sequence[Ed25519PublicKey], tenant: str) -> TreeHead:
+    head, _ = opened(signed, CHECKPOINT, TreeHead, keys)
+    if head.tenant != tenant:
+        raise VerificationFailed(f"The checkpoint is of tenant {head.tenant!r}, not of {tenant!r}.")
+    return head

@@ -1,0 +1,80 @@
+"""Empties content, and then clears the copies that the database's own files keep of it."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, bindparam, select
+
+from onrecord.domain.evidence import Erasure, Places, add_places
+from onrecord.store.database import Database
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import contents, lookups
+from onrecord.store.writing import lookup_key
+
+ERASED = "erased"  # the lookup that finds a tombstone by the records that it emptied
+_READERS_WAIT_MS = 5000
+
+
+def empty(connection: Connection, store: Store, places: Places) -> None:
+    rows = [{"of": owner, "at": sorted(some)} for owner in places for some in batches(places[owner], 10_000)]
+    for table, change in ((contents, contents.update().values(salt=None, data=None)), (lookups, lookups.delete())):
+        own = *store.where(table, owner=bindparam("of")), table.c.position.in_(bindparam("at", expanding=True))
+        statement = change.where(*own)
+        for row in rows:
+            connection.execute(statement, row)
+
+
+def tombstones_of(store: Store, owners: list[str]) -> Places:
+    """The pieces of erasures that name these records."""
+    found: Places = {}
+    query = select(lookups.c.owner, lookups.c.position)
+    for page in batches(owners):
+        for row in store.rows(query.where(*store.where(lookups, key=[lookup_key(ERASED, one) for one in page]))):
+            if row.owner.startswith(f"{Erasure.prefix}_"):
+                add_places(found, {row.owner: [row.position]})
+    return found
+
+
+def _notes(database: Database) -> Path:
+    return database.home / "unwiped"
+
+
+def note_unwiped(database: Database, erasure_id: str) -> None:
+    """Call it before the commit, so that a crash after that cannot lose the duty."""
+    if database.is_sqlite:
+        _notes(database).mkdir(exist_ok=True)
+        (_notes(database) / erasure_id).touch()
+
+
+def unwiped(database: Database) -> list[str]:
+    """The erasures whose content may still stand in the SQLite files."""
+    return sorted(path.name for path in _notes(database).glob("*")) if database.is_sqlite else []
+
+
+def wipe(database: Database) -> bool:
+    """False if another process is reading an older state, which keeps the old pages alive."""
+    if not database.is_sqlite:
+        with database.writing() as connection:
+            connection.exec_driver_sql("ANALYZE lookups")  # the planner's statistics hold samples of the keys
+        return True
+    if not (due := unwiped(database)):
+        return True
+    with database.reading() as connection:
+        if not _truncate_log(connection):
+            return False
+        # secure_delete zeroes a row where it stands now, but not the copies that page splits left behind.
+        connection.exec_driver_sql("VACUUM")
+        if not _truncate_log(connection):
+            return False
+    for name in due:
+        (_notes(database) / name).unlink(missing_ok=True)
+    return True
+
+
+def _truncate_log(connection: Connection) -> bool:
+    """Writers wait while this waits for readers, so it does not wait long."""
+    usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_READERS_WAIT_MS}")
+    try:
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")

@@ -1,0 +1,83 @@
+"""A store whose reads all go through one transaction, and a scratch one for records from elsewhere."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, create_engine, select
+
+from onrecord.domain.record import Record
+from onrecord.store.database import Database
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES, ledger_heads, metadata
+
+KINDS = {kind.prefix: kind for kind in TABLES}
+
+
+def kind_of(record_id: str) -> type[Record] | None:
+    return KINDS.get(record_id.partition("_")[0])
+
+
+def by_kind(ids: Iterable[str]) -> Iterator[tuple[type[Record], list[str]]]:
+    """Pages of ids of one kind, in the order of their bytes. Ids of no known kind are left out."""
+    groups: dict[type[Record] | None, list[str]] = {}
+    for record_id in sorted(ids):
+        groups.setdefault(kind_of(record_id), []).append(record_id)
+    return ((kind, page) for kind, group in groups.items() if kind for page in batches(group))
+
+
+def records_among(store: Store, ids: Iterable[str]) -> Iterator[Record]:
+    return (record for kind, page in by_kind(ids) for record in store.find(kind, id=page))
+
+
+class Pinned(Store):
+    def __init__(self, store: Store, connection: Connection) -> None:
+        super().__init__(store.database, store.tenant, store.actor)
+        self.connection = connection
+
+    def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
+        return self.connection.execute(query).all()
+
+    def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
+        yield from self.connection.execute(query.execution_options(yield_per=at_once))
+
+    def bytewise(self, column: ColumnElement[str]) -> ColumnElement[str]:
+        """Sorts as Python does, whatever the database's locale."""
+        return column if self.database.is_sqlite else column.collate("C")
+
+    def ledger_size(self) -> int:
+        found = self.rows(select(ledger_heads.c.size).where(*self.where(ledger_heads)))
+        return found[0].size if found else 0
+
+
+@contextmanager
+def snapshot(store: Store) -> Iterator[Pinned]:
+    """The store as it is now, while others go on writing."""
+    with store.database.reading() as connection:
+        if store.database.is_sqlite:
+            connection.exec_driver_sql("BEGIN")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        yield Pinned(store, connection)
+
+
+class _Scratch(Database):
+    """SQLite keeps a nameless database in memory, and spills it to a file that no other process can open."""
+
+    def __init__(self) -> None:
+        import sqlite3
+
+        self.engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), hide_parameters=True)
+        self.is_sqlite = True
+
+
+@contextmanager
+def scratch(tenant: str) -> Iterator[Pinned]:
+    """Empty tables that belong to no workspace and are gone afterwards."""
+    database = _Scratch()
+    try:
+        with database.engine.connect() as connection:
+            metadata.create_all(connection)
+            yield Pinned(Store(database, tenant, "verifier"), connection)
+    finally:
+        database.close()
