@@ -75,6 +75,14 @@ def test_replay_evaluate_and_drift_are_accepted_and_then_done(editor, server):
     assert len(editor.get(f"{API}/jobs").json()["items"]) == 4
 
 
+def test_a_report_downloads_as_the_command_writes_it(editor, workspace):
+    done = run(editor, definition())
+    workspace.report(done["id"], "report.csv")
+    download = editor.get(f"{API}/reports/{done['id']}?format=csv")
+    assert download.content == Path("report.csv").read_bytes()
+    assert download.headers["Content-Disposition"] == f'attachment; filename="{done["id"]}.csv"'
+
+
 def test_a_backtest_runs_the_code_that_the_operator_recorded(serving, claims, server):
     claims.decide("C-1")
     server.script = lambda request: "approve"

@@ -143,6 +143,7 @@ def doubling_schema():
         {"prompts": {"A": "{{ question | center(3000000000) }}"}},
         {"prompts": {"A": "{% if false %}{{ 'a' | center(3000000000) }}{% endif %}"}},
         {"evaluators": [{"type": "regex", "pattern": "(?:(?:(?:ab){999}){999}){999}"}]},
+        {"evaluators": [{"type": "regex", "pattern": "(" * 40 + "ab" + ")+" * 40}]},
         {"evaluators": [{"type": "json_schema", "schema": doubling_schema()}]},
         {"evaluators": [{"type": "json_schema", "schema": {"anyOf": [{"items": {"$ref": "#"}}] * 2}}]},
         {"evaluators": [{"type": "json_schema", "schema": {"patternProperties": {"(a+)+$": {}}}}]},

@@ -47,6 +47,7 @@ def populate(workspace, server):
         "drifts": replay["drift_id"],
         "jobs": replay["execution_job_id"],
         "studies": workspace.drift(execution["id"], reason=MARK)["id"],
+        "reports": experiment["id"],
         "reviews": workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)["id"],
         "tokens": workspace.create_token("viewer", name=MARK)["id"],
         "draft": workspace.draft(design)["id"],

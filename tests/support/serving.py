@@ -58,7 +58,7 @@ class Serving(_Served):
         self.service = Service(allow_code=allow_code)
         self._cleanup.callback(self.service.close)
         self.app = create_app(self.service, allowed_hosts=allowed_hosts)
-        getattr(studio, "mount", id)(self.app)
+        studio.mount(self.app)
         self._server = Listening(self.app, "127.0.0.1", port)
         self.url = self._server.url
         self.service.start(work_here=work_here)

@@ -44,7 +44,7 @@ def serve(
     service = Service(workspace.home, allow_code=allow_code or ())
     session.cleanup.callback(service.close)
     web = create_app(service, allowed_hosts=[host, *(allow_host or ())])
-    getattr(studio, "mount", id)(web)
+    studio.mount(web)
     server = Listening(web, host, port)
     configure_logging()
     link = f"{server.url}/sign-in?code={workspace.sign_in_code()}"

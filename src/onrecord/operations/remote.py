@@ -23,7 +23,7 @@ PARAMS = (
 )  # fmt: skip
 _OPERATOR_CAN = "The operator can add such an evaluator with `onrecord register`; then name it here."
 _PLACEHOLDER = re.compile(r"""\{\{ {0,4}\w{1,200}(?:\.\w{1,200}|\["[\w -]{1,200}"\]){0,4} {0,4}\}\}""")
-_SMALL_PATTERN = re.compile(r"[^{]{0,200}")  # only a counted repeat makes a short pattern dear to compile
+_SMALL_PATTERN = re.compile(r"[^{+]{0,99}(?:\+[^{+]{0,99}){0,6}")  # compiling writes out {n} and each nested +
 # With these, checking an answer can take exponential time, or runs a pattern that has no time limit.
 _UNBOUNDED_KEYWORDS = ("patternProperties", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef")
 _MAX_SCHEMA_PARTS = 5000
@@ -49,6 +49,8 @@ def check_evaluator(settings: Mapping[str, Any]) -> None:
         raise BadInput(f"Here the method `model` takes only its default weights. Leave `model` out. {_OPERATOR_CAN}")
     patterns = [settings.get("pattern")]
     if isinstance(schema := settings.get("schema"), dict):
+        if re.search("draft-0[34]", str(schema.get("$schema"))):  # there a plain `id` changes what a $ref means
+            raise BadInput(f"The schema must be of draft 6 or later here. {_OPERATOR_CAN}")
         parts = list(islice(_parts_of(schema, schema), _MAX_SCHEMA_PARTS + 1))
         if len(parts) > _MAX_SCHEMA_PARTS:
             raise BadInput(

@@ -10,7 +10,7 @@ from onrecord.server import evidence, observing, otlp, problems, recordings
 from onrecord.server.gate import Gate
 from onrecord.server.idempotency import Idempotency
 from onrecord.server.openapi import complete_document
-from onrecord.server.routes import assets, events, experiments, records, replays, tokens
+from onrecord.server.routes import assets, events, experiments, records, replays, reports, tokens
 from onrecord.workspace.service import Service
 
 
@@ -33,7 +33,8 @@ def create_app(service: Service, *, allowed_hosts: Collection[str] = ()) -> Fast
     app.add_middleware(Idempotency)
     app.add_middleware(Gate, allowed_hosts=allowed_hosts)
     app.add_middleware(observing.Observer)
-    for module in (records, events, assets, experiments, replays, tokens, recordings, otlp, evidence, observing):
+    api = (records, events, reports, assets, experiments, replays, tokens, recordings, evidence)
+    for module in (*api, otlp, observing):
         app.include_router(module.router)
 
     @app.get("/healthz", tags=["Operating"])

@@ -8,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onrecord.server import otlp
 from onrecord.server.auth import NO_CREDENTIAL, identify
 from onrecord.server.bodies import MAX_ANONYMOUS_BODY_BYTES, MAX_BODY_BYTES, read_body
 from onrecord.server.problems import EXPECTED, problem_for
@@ -30,7 +31,9 @@ class Gate:
         except ClientDisconnect:
             return None
         except EXPECTED as error:
-            return await problem_for(error)(scope, receive, send)
+            is_otlp = scope["path"] in otlp.PATHS  # that protocol has errors of its own
+            response = otlp.refusal(Request(scope), error) if is_otlp else problem_for(error)
+            return await response(scope, receive, send)
         replaced = (b"content-encoding", b"content-length", b"transfer-encoding")
         kept = [pair for pair in scope["headers"] if pair[0] not in replaced]
         scope["headers"] = [*kept, (b"content-length", b"%d" % len(body))]

@@ -126,10 +126,17 @@ class NewAsset(Input):
     columns: Roles | None = Field(None, description="Which of a dataset's columns has which role.")
 
 
+class RankingKeys(Ranking):
+    """Each key that is given replaces the experiment's own."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
 class NewComparison(Input):
     a: str = Field(description="A candidate's id or name, or an execution's id.")
     b: str
     experiment: str | None = Field(None, description="Where to look names up.")
+    by: str | None = Field(None, description="A column to slice the cases by.")
 
 
 class NewEvaluation(Input):

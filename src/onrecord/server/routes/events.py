@@ -17,20 +17,17 @@ from onrecord.server.responses import api_router
 router = api_router("Reading")
 _POLL_S, _POLLS_A_HEARTBEAT = 0.25, 60
 _LARGEST = 2**62
+_MEDIA_TYPE = "text/event-stream"
 
 
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
-@router.get("/events/stream", response_class=EventStream)
+@router.get("/events/stream", response_class=StreamingResponse, responses={200: {"content": {_MEDIA_TYPE: {}}}})
 def stream_events(
     caller: Viewer,
     request: Request,
     after: Annotated[int, Query(ge=-1, le=_LARGEST, description="Start after this event. The first is 0.")] = -1,
     follow: Annotated[bool, Query(description="Stay open for new events.")] = True,
     last_event_id: Annotated[int | None, Header(ge=-1, le=_LARGEST, description="Wins over `after`.")] = None,
-) -> EventStream:
+) -> StreamingResponse:
     """Oldest first, each once, with its `sequence` as the event's id."""
 
     def read(sequence: int) -> list[View] | None:
@@ -57,4 +54,4 @@ def stream_events(
                     yield b":\n\n"  # or a proxy closes a quiet stream
 
     start = after if last_event_id is None else last_event_id
-    return EventStream(messages(start), headers={"X-Accel-Buffering": "no"})
+    return StreamingResponse(messages(start), media_type=_MEDIA_TYPE, headers={"X-Accel-Buffering": "no"})

@@ -6,7 +6,6 @@ from fastapi import Query
 from pydantic import WrapValidator
 
 from onrecord.domain.errors import BadInput
-from onrecord.domain.leaderboards import Ranking
 from onrecord.server import inputs, outputs
 from onrecord.server.auth import Editor, Viewer
 from onrecord.server.inputs import Id, of_kind
@@ -87,7 +86,7 @@ def latest_leaderboard(
 
 
 @router.post("/experiments/{id}/leaderboard/preview", response_model=outputs.Leaderboard)
-def preview_leaderboard(caller: Viewer, id: Id, body: Ranking) -> Json:
+def preview_leaderboard(caller: Viewer, id: Id, body: inputs.RankingKeys) -> Json:
     """Ranks with these keys in place of the experiment's own, and stores nothing."""
     changes = body.model_dump(exclude_unset=True, exclude_none=True)
     own = {} if changes else caller.workspace.show(of_kind("exp", id))["ranking"]
@@ -95,7 +94,7 @@ def preview_leaderboard(caller: Viewer, id: Id, body: Ranking) -> Json:
 
 
 @router.post("/experiments/{id}/leaderboard", status_code=201, response_model=outputs.Leaderboard)
-def publish_leaderboard(caller: Editor, id: Id, body: Ranking | None = None) -> Json:
+def publish_leaderboard(caller: Editor, id: Id, body: inputs.RankingKeys | None = None) -> Json:
     """Stores a new snapshot, with these keys in place of the experiment's own."""
     changes = body.model_dump(exclude_unset=True) if body else {}
     return created(caller.workspace.leaderboard(of_kind("exp", id), publish=True, **changes))
