@@ -1,0 +1,201 @@
+"""An application records to a server through its outbox."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import onrecord
+from onrecord import Workspace
+from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
+from onrecord.operations.outbox import recorder
+from onrecord.operations.outbox.link import Link, Undelivered
+from onrecord.store.outbox import Outbox
+from tests.support.apps import CLAIMS, letters, load_app, newest, register, write_app
+from tests.support.kit import all_bytes, finish, wait_until
+from tests.support.postgres import free_port
+from tests.support.remote_apps import Application
+from tests.support.serving import Serving
+
+
+@pytest.fixture
+def application(serving):
+    return Application(serving.url, serving.token("recorder"))
+
+
+def test_evidence_arrives_whole_and_leaves_the_outbox(each_database, workspace, application, claims):
+    register(workspace, "policy", "rules", "rules-april")
+    with application.here():
+        claims.decide("C-1 Ann", question="\0\ud800 007")
+    execution = newest(workspace, subject="C-1 Ann")
+    assert (execution["origin"], execution["received"], execution["replayable"]) == ("production", True, True)
+    assert (execution["input"]["question"], execution["scores"]) == ("\0\ud800 007", {"decision": 1})
+    assert [step["name"] for step in execution["steps"]] == ["history", "m", "send_letter"]
+    rules = workspace.show(execution["configuration"]["policies"]["rules"]["id"])
+    assert (rules["version"], rules["spec"], "recorder" in execution["created_by"]) == (
+        2,
+        {"text": "rules-april"},
+        True,
+    )
+    record = workspace.store.get(WorkflowExecution, execution["id"])
+    assert record.config_hash == config_hash(workspace.store.get(Setup, record.setup_id), record.saw)
+    assert workspace.show(execution["artifacts"][0]["asset"])["spec"] == {"bytes": len("tariffs-march")}
+    left = all_bytes(application.home)
+    for gone in (b"C-1 Ann", b"dGFyaWZmcy1tYXJjaA", application.environment["ONRECORD_TOKEN"].encode()):
+        assert gone not in left
+    assert application.waiting() == []
+
+
+def test_it_works_while_the_server_is_down_and_delivers_once_it_is_back(workspace, claims, server):
+    port = free_port()
+    with Serving(port=port) as first:
+        application = Application(first.url, first.token("recorder"))
+        assert application.run("app.decide('before')").code == 0
+    scripts = [application.start(f"[app.decide(f'{name}{{n}}') for n in range(3)]") for name in "ab"]
+    for ran in map(finish, scripts):
+        assert (ran.code, "Evidence waits" in ran.err) == (0, True), ran.err
+    assert application.run("import os; app.decide('killed'); os.kill(os.getpid(), 9)").code == -9
+    waiting = application.cli("outbox", "--send", "--json")
+    assert (waiting.code, "cannot be reached" in waiting.json["problem"]) == (1, True)
+    assert len(workspace.list("executions")) == 1
+
+    with Serving(port=port):
+        assert [ran.code for ran in map(finish, [application.start(f"app.decide('{name}')") for name in "cd"])] == [
+            0,
+            0,
+        ]
+    arrived = workspace.list("executions")
+    assert sorted(one["subjects"][0] for one in arrived) == sorted(line.split()[0] for line in letters())
+    assert {one["id"] for one in waiting.json["executions"]} < {one["id"] for one in arrived}
+    assert (len(arrived), application.waiting()) == (10, [])
+
+
+def test_a_running_application_neither_waits_for_a_silent_server_nor_gives_up(
+    workspace, application, claims, monkeypatch
+):
+    monkeypatch.setattr(recorder, "FRESH_S", 0)
+    call, asked = Link.call, []
+
+    def silent(link, *arguments):
+        asked.append(recorder.threading.current_thread().name)
+        raise Undelivered("No answer.")
+
+    with application.here():
+        claims.decide("C-1")
+        monkeypatch.setattr(Link, "call", silent)
+        register(workspace, "policy", "rules", "rules-april")
+        for claim in ("C-2", "C-3", "C-4"):
+            claims.decide(claim)
+        assert (onrecord.policy("rules"), asked.count("MainThread") <= 1) == ("rules-march", True)
+        with pytest.raises(NotFound, match="last fetched"):
+            onrecord.policy("other")
+        monkeypatch.setattr(Link, "call", call)
+        wait_until(lambda: len(workspace.list("executions")) == 4)
+        assert (onrecord.policy("rules"), onrecord.policy("rules@1")) == ("rules-april", "rules-march")
+
+
+def test_a_crash_between_delivery_and_removal_stores_nothing_twice(workspace, application, claims, monkeypatch):
+    with monkeypatch.context() as patch, application.here():
+        patch.setattr(Outbox, "remove", lambda *_: None)
+        claims.decide("C-1")
+    events = workspace.list("events")
+    assert (len(workspace.list("executions")), application.waiting()) == (1, ["waiting"])
+    assert application.cli("outbox", "--send", "--json").json["delivered"] == 1
+    assert (workspace.list("events"), application.waiting()) == (events, [])
+
+
+def test_an_interrupted_execution_is_retried_where_it_ran(workspace, application, claims):
+    write_app(CLAIMS.replace("    return {", "    if os.environ.get('DIE'):\n        os._exit(9)\n    return {"))
+    assert application.run("import os; os.environ['DIE'] = '1'; app.decide('C-1')").code == 9
+    [running] = application.cli("outbox", "--send", "--json").json["executions"]
+    assert (running["state"], workspace.list("executions")) == ("running", [])
+    assert application.cli("retry", running["id"]).code == 0
+    execution = newest(workspace)
+    assert (execution["id"], execution["status"], len(execution["attempts"])) == (running["id"], "SUCCEEDED", 2)
+    assert (letters(), len(execution["artifacts"]), application.waiting()) == (["C-1 deny"], 1, [])
+
+
+def test_a_slow_score_arrives_with_its_execution(workspace, application):
+    Path("checks.py").write_text("import time\ndef score(case):\n    time.sleep(2.5)\n    return 0.5\n")
+    app = load_app("""
+        @onrecord.workflow(evaluators=[{"type": "python", "name": "slow", "function": "checks.py:score"}])
+        def decide(): return "deny"
+    """)
+    with application.here():
+        app.decide()
+    assert newest(workspace)["scores"] == {"slow": 0.5}
+
+
+@pytest.fixture
+def delivery(application, claims, monkeypatch):
+    """A good body, which has been kept from the server. Its artifact is there."""
+    call, bodies = Link.call, []
+
+    def keep_back(link, path, timeout_s, body=None, *rest):
+        if body and not path:
+            bodies.append(json.loads(body))
+            raise Undelivered("No answer.")
+        return call(link, path, timeout_s, body, *rest)
+
+    with monkeypatch.context() as patch, application.here():
+        patch.setattr(Link, "call", keep_back)
+        claims.decide("C-1")
+    return bodies[0]
+
+
+def deliver(client, body):
+    client.post("/api/v1/recordings/artifacts", content=b"tariffs-march")
+    response = client.post("/api/v1/recordings", json=body)
+    return response.json()["receipts"][0]["result"] if response.status_code == 200 else response.status_code
+
+
+def test_a_sender_cannot_forge_or_borrow(workspace, serving, claims, delivery):
+    client, [sent] = serving.client("recorder"), delivery["executions"]
+    claims.decide("C-0")
+    own = newest(workspace)
+    borrowed = json.dumps({"name": "x", "live": False, "asset": own["artifacts"][0]["asset"]})
+    score = sent["scores"][0]
+    for change, result in [
+        *(({field: "x"}, 422) for field in ("origin", "tenant", "created_by", "source_execution_id", "config_hash")),
+        ({"id": own["id"]}, "rejected"),
+        ({"saw": [*sent["saw"], ["artifact", borrowed]]}, "rejected"),
+        ({"saw": sent["saw"][1:]}, "rejected"),
+        ({"steps": ['{"kind": "model", "name": "m", "started_at": "", "request": {}}']}, "rejected"),
+        ({"steps": ['{"kind": "tool", "name": "m", "started_at": "", "request": 1, "cost_usd": "1"}']}, "rejected"),
+        ({"summary": '{"subjects": [1]}'}, "rejected"),
+        ({"summary": '{"output": NaN}'}, "rejected"),
+        ({"scores": [score | {"scores": {"decision": 2}}]}, "rejected"),
+        ({"scores": [score, score]}, "rejected"),
+    ]:
+        assert deliver(client, delivery | {"executions": [sent | change]}) == result, change
+    assert deliver(serving.client("recorder", "other"), delivery) == 422  # those versions are not its own
+    assert deliver(serving.client("viewer"), delivery) == 403
+    assert [one["id"] for one in workspace.list("executions")] == [own["id"]]
+    assert (deliver(client, delivery), workspace.show(own["id"])) == ("stored", own)
+
+
+def test_what_the_server_rejects_is_kept_and_reported(workspace, serving, application, delivery, caplog):
+    bare = {"prompts": {}, "models": {}, "policies": {}}
+    squatter = delivery | {"setup": delivery["setup"] | bare}
+    assert deliver(serving.client("recorder", "other"), squatter) == "stored"
+    sent = application.cli("outbox", "--send")
+    assert (sent.code, "Rejected: Its id cannot be used." in sent.words) == (1, True)
+    assert (application.waiting(), "stays in the outbox" in caplog.text) == (["rejected"], True)
+
+
+def test_evidence_never_goes_to_another_tenant_or_with_a_bad_token(serving, application, delivery):
+    application.environment["ONRECORD_TOKEN"] = "revoked"
+    assert "answered 401" in application.cli("outbox", "--send", "--json").json["problem"]
+    application.environment["ONRECORD_TOKEN"] = serving.token("recorder", "other")
+    assert "tenant 'other'" in application.cli("outbox", "--send").err
+    with Workspace(tenant="other") as other:
+        assert (other.list("executions"), application.waiting()) == ([], ["waiting"])
+
+
+@pytest.mark.parametrize(("url", "token"), [("http://127.0.0.1:1", ""), ("file:///x", "t"), ("http://a:b@c", "t")])
+def test_bad_settings_are_refused(monkeypatch, url, token):
+    monkeypatch.setenv("ONRECORD_URL", url)
+    monkeypatch.setenv("ONRECORD_TOKEN", token)
+    with pytest.raises(BadInput, match="ONRECORD_URL"):
+        onrecord.policy("rules")
