@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kit import cli, definition, entries, from_columns, right, saved
+from tests.support.kit import cli, definition, entries, from_columns, right, saved, spawn
 from tests.support.model_server import error
 from tests.support.needs import need_model
 
@@ -127,3 +127,14 @@ def test_on_a_real_model_the_prompt_without_the_passage_is_last():
     need_model("google/flan-t5-small")
     ran = cli("run", EXAMPLES / "policy-qa/experiment.yaml", "--limit", 10, "--json")
     assert (ran.code, list(entries(ran.json))[-1]) == (0, "no-passage/tiny")
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_does_not_change_the_answer(flags):
+    gate = {"candidate": "new", "against": "old"}
+    process = spawn("run", saved(from_columns({"new": [1] * 10, "old": [1] * 10}, gate=gate)), *flags)
+    passing = spawn("run", saved(from_columns({"new": [1]}), "passing.yaml"), *flags)
+    for one, code in ((process, 1), (passing, 0)):
+        with one:
+            one.stdout.close()
+            assert ("Traceback" in one.stderr.read(), one.wait()) == (False, code)

@@ -208,3 +208,15 @@ def test_the_same_content_is_the_same_version(workspace):
         versions.append(workspace.register("prompt", "p", "prompt.md")["version"])
     assert versions == [1, 2, 1]
     assert {asset["version"]: asset["registered"] for asset in workspace.list("assets")} == {1: True, 2: False}
+
+
+def test_a_blank_cell_is_no_answer(workspace):
+    assert entries(workspace.run(from_columns({"A": [1, "", " ", 0]})))["A"]["counts"]["failed"] == 2
+
+
+def test_rows_that_would_mislead_are_pointed_out(workspace, server, caplog):
+    workspace.run(definition(server, dataset={"rows": [{"question": "q1", "expected": "a1"}] * 6}), dry_run=True)
+    shifted = {"rows": [row | {"question": "q0"} for row in cases(4)]}
+    workspace.run(definition(server, candidates=[{"prompt": "A", "model": "m", "dataset": shifted}]), dry_run=True)
+    assert "5 rows of test repeat an earlier one" in caplog.text
+    assert "another question under the same id in 3 cases" in caplog.text

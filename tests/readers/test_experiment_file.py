@@ -30,6 +30,8 @@ BOMB = "a0: &a0 [xxxxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9
         ("{{ question }}", "{{ question", "line 4.*template cannot be read"),
         ("{{ question }}", "{{ question.__class__.__mro__ }}", "line 4.*unsafe"),
         ("{{ question }}", "{{ question * 99999999999 }}", "line 4.*16 MiB"),
+        ('"{{ question }}"', "Claim #5 asks {{ question }}", "line 4.*starts a comment"),
+        ("model: m,", "model: m, params: {max_tokens: 1_000},", "line 6.*is the text '1_000'"),
         ("model: m,", "model: m, api_key: sk-1,", "line 6.*api_key_env"),
         ("provider: openai", "provider: opnai", "line 6.*Did you mean 'openai'"),
         ("cases.csv", "case.csv", "line 2.*no such file"),
@@ -56,3 +58,10 @@ def test_a_mistake_is_named_with_its_place(workspace, old, new, message):
 def test_scalars_stay_as_typed():
     Path("a.yaml").write_bytes(b"\xef\xbb\xbf[no, 007, 2026-03-01, 1:30, true, 3, 0.5, null]\r\n")
     assert read_yaml(Path("a.yaml")).value == ["no", "007", "2026-03-01", "1:30", True, 3, 0.5, None]
+
+
+def test_an_empty_key_is_left_out_and_a_name_may_be_a_number(workspace):
+    Path("cases.csv").write_text("question,expected\nq,a\n")
+    more = "ranking:\ncandidates:\n- {name: 1, prompt: a, model: m, params: }\n- {name: 2, prompt: a, model: m}\n"
+    Path("experiment.yaml").write_text(GOOD + more + "gate: {candidate: 1, against: 2}")
+    assert workspace.draft("experiment.yaml")["gate"]["candidate"] == "1"

@@ -69,3 +69,33 @@ def test_an_ordinary_pipeline_is_left_alone(workspace):
     Path("trace.log").unlink()
     replay = replay_newest(workspace)
     assert (replay["result"], replay["changed_conditions"], Path("trace.log").exists()) == ("reproduced", [], True)
+
+
+def test_work_left_running_is_guarded_too(workspace):
+    app = load_app("""
+        import threading
+
+        left = []
+
+        def later(go):
+            go.wait()
+            open("late.txt", "a").close()
+
+        def release():
+            for go, thread in left:
+                go.set()
+                thread.join()
+
+        @onrecord.workflow(decision="verdict")
+        def decide():
+            release()
+            go = threading.Event()
+            left.append((go, threading.Thread(target=later, args=[go])))
+            left[-1][1].start()
+            return {"verdict": "deny"}
+    """)
+    app.decide()
+    app.release()
+    Path("late.txt").unlink()
+    assert workspace.drift(reason="test", repeats=3, concurrency=1)["counts"]["compared"] == 1
+    assert not Path("late.txt").exists()

@@ -119,3 +119,23 @@ def test_the_clients_own_retries_and_compression_are_no_difference(workspace, se
     execution = newest(workspace)
     assert ([step["status"] for step in execution["steps"]], execution["cost_usd"]) == ([429, 200], 0.00006)
     assert replay_newest(workspace)["comparison"]["first_differing_step"] is None
+
+
+def test_an_agents_fresh_call_ids_are_no_cause(workspace, server, call):
+    issued = "client.chat.completions.create(**chat).choices[0].message.tool_calls[0].id"
+    message = f"{{'role': 'tool', 'content': 'ok', 'tool_call_id': {issued}}}"
+
+    def agent(last):
+        def script(request):
+            if request.prompt == "ok":
+                return last
+            body = render(request, answer(None, tool_calls=[{"name": "a", "arguments": {}}])).body
+            return Raw(200, body.replace('"call_', f'"call_{len(server.requests)}'))
+
+        return script
+
+    server.script = agent("deny")
+    call(CHAT.replace("**chat", f"model='m', messages=[{message}]"))
+    server.script = agent("approve")
+    assert replay_newest(workspace)["causes"] == ["model"]
+    assert server.requests[1].raw != server.requests[3].raw

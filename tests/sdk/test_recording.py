@@ -1,4 +1,6 @@
 import asyncio
+import contextvars
+import os
 import sqlite3
 from pathlib import Path
 
@@ -245,3 +247,76 @@ def test_a_model_that_gives_no_answer_raises(workspace, server, claims):
     with pytest.raises(onrecord.ModelError, match="Too long"):
         claims.decide("C-1")
     assert (newest(workspace)["steps"][-1]["status"], letters()) == (400, [])
+
+
+def test_a_secret_is_taken_out_at_any_depth_and_a_cursor_is_not(workspace):
+    load_app("""
+        @onrecord.tool(read_only=True)
+        def sign_in(headers):
+            return {"access_token": os.environ["PATH"][:0] + "at-7c6b5a" + "4f3e2d", "page_token": "p1-20260301-abc"}
+
+        @onrecord.workflow(decision="page")
+        def decide(settings):
+            return {"page": sign_in({"X-Other": f"k={settings['api_key']}"})["page_token"]}
+    """).decide({"api_key": "live-1a2b3c4d5e"})
+    assert newest(workspace)["decision"] == "p1-20260301-abc"
+    assert replay_newest(workspace)["result"] == "reproduced"
+    assert not [one for one in (b"live-1a2b", b"at-7c6b5a4f") if one in all_bytes(workspace.home)]
+
+
+def test_methods_and_made_tools_are_told_apart(workspace):
+    app = load_app("""
+        import functools, pydantic
+
+        class Customer:
+            def __init__(self, name):
+                self.name, self.site = name, pydantic.HttpUrl("https://example.org/")
+
+            @onrecord.tool(read_only=True)
+            def history(self):
+                return self.name
+
+            @onrecord.workflow(decision="seen")
+            @(lambda function: functools.wraps(function)(lambda *args: function(*args)))
+            async def decide(self):
+                tools = [Customer("ann").history, Customer("bob").history, reader("cy"), reader("di")]
+                order = range(4) if os.getpid() == int(os.environ["FIRST"]) else range(3, -1, -1)
+                return {"seen": [self.site.host, sorted((place, tools[place]()) for place in order)]}
+
+        def reader(name):
+            return onrecord.tool(read_only=True)(lambda: name)
+    """)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FIRST", str(os.getpid()))
+        asyncio.run(app.Customer("me").decide())
+        reproduced(workspace)
+
+
+def test_a_shared_thread_pool_keeps_executions_apart_and_a_fork_records_nothing(workspace):
+    app = load_app("""
+        import functools, multiprocessing, multiprocessing.pool
+
+        pool = functools.cache(lambda: multiprocessing.pool.ThreadPool(1))
+
+        @onrecord.tool(read_only=True)
+        def history(name):
+            return name
+
+        @onrecord.workflow(subject="name", decision="name")
+        def decide(name, then=None):
+            found = pool().apply(history, [name])
+            if then:
+                then()
+            return {"name": found}
+
+        @onrecord.workflow
+        def forking():
+            child = multiprocessing.get_context("fork").Process(target=history, args=["x"])
+            child.start()
+            child.join()
+            return child.exitcode
+    """)
+    app.decide("ann", lambda: contextvars.Context().run(app.decide, "bob"))
+    for name in ("ann", "bob"):
+        assert [step["response"] for step in newest(workspace, subject=name)["steps"]] == [name]
+    assert (app.forking(), newest(workspace)["steps"], newest(workspace)["replayable"]) == (0, [], False)

@@ -13,6 +13,8 @@ from onrecord.domain.metrics import Metric
 from onrecord.domain.replays import TOLERANCE, BaselineCheck, DriftCause, Movement, ReplayResult
 from onrecord.domain.values import canonical, decode
 
+_ISSUED = ("id", "call_id", "tool_call_id", "tool_use_id", "previous_response_id", "signature", "encrypted_content")
+
 
 @dataclass(frozen=True)
 class Yardstick:
@@ -88,9 +90,18 @@ def asked(step: Step) -> bytes:
     """What a step asked for. A replay may name the model by its version, which is the same question."""
     request: Any = step.request
     if step.kind == "model":
-        with suppress(ValueError, RecursionError, AttributeError, BadInput):
-            return canonical([step.name, {key: item for key, item in decode(request).items() if key != "model"}])
+        with suppress(ValueError, RecursionError, TypeError, BadInput):
+            return canonical([step.name, _without_ids(decode(request) | {"model": None})])
     return canonical([step.kind, step.name, request])
+
+
+def _without_ids(value: Any) -> Any:
+    """An agent sends back what the provider issued, which is new each time."""
+    if isinstance(value, dict):
+        issued = _ISSUED if value.keys() & {"type", "role", "model"} else ()
+        own = value.get("type") == "tool_use"  # its `input` is the model's own arguments
+        return {key: item if own else _without_ids(item) for key, item in value.items() if key not in issued}
+    return [_without_ids(item) for item in value] if isinstance(value, list) else value
 
 
 def _essence(step: Step) -> bytes:
@@ -132,3 +143,19 @@ def causes_of(
         if step.kind == "model" and any(asked(step) == asked(then) for then in source):
             cause = "model"
     return [cause, "evaluator"] if rescored else [cause]
+
+
+def changed_effects(source: Sequence[Step], replay: Sequence[Step]) -> list[str]:
+    """How the side effects that the replay called for differ from the source's. The output may not show it."""
+    then, now = (
+        Counter(
+            (step.name, asked(step)) for step in steps if step.kind == "tool" and not step.read_only and step.decisive
+        )
+        for steps in (source, replay)
+    )
+    gone, new = ({name for name, _ in some} for some in (then - now, now - then))
+    return [
+        *(f"{name} with other arguments" for name in sorted(gone & new)),
+        *(f"{name}, which the source did not" for name in sorted(new - gone)),
+        *(f"no {name}, which the source did" for name in sorted(gone - new)),
+    ]

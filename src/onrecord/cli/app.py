@@ -98,7 +98,9 @@ class Session:
             _complain(problem)
             return Answer({"id": None, "interrupted": True}, INTERRUPTED, lambda page, value: None)
         tenant = f" --tenant {self.tenant}" if self.tenant else ""
-        _complain(f"{problem} What was finished is saved. Continue with: onrecord retry {short_id(record_id)}{tenant}")
+        _complain(
+            f"{problem} What was finished is saved. Continue with:\n  onrecord retry {short_id(record_id)}{tenant}"
+        )
         try:
             return Answer(self.workspace.show(record_id), INTERRUPTED)
         except StoreUnavailable:
@@ -122,15 +124,18 @@ def _execute(session: Session, work: Callable[[], Answer | None]) -> int:
             answer = session.interrupted(f"{error}.")
         if answer is None:
             return DONE
-        session.print(answer)
+        try:
+            session.print(answer)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+            if not isinstance(error, BrokenPipeError):  # `| head` leaves the answer as it is
+                _complain(f"Error: The result cannot be printed: {error.strerror}. `onrecord list` finds it again.")
+                return answer.code or BAD_INPUT
         return answer.code
     except OnrecordError as error:
         session.listener.finish()
         _complain(f"Error: {error}")
         return BAD_INPUT
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return DONE
 
 
 def _option(name: str, default: Any, annotation: Any) -> inspect.Parameter:

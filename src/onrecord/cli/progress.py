@@ -21,7 +21,7 @@ class TerminalListener(Listener):
         self._bar: Bar | None = None
         self._stage: str | None = None
         self._began = self._last_line = 0.0
-        self._done_at_start = 0
+        self._done_at_start, self._warming_up = 0, True
 
     def __enter__(self) -> Self:
         return self
@@ -46,6 +46,9 @@ class TerminalListener(Listener):
             self._stage, self._done_at_start = progress.stage, progress.done
             self._began = self._last_line = now
             self._bar = _open_bar(progress.stage) if sys.stderr.isatty() else None
+            self._warming_up = True
+        if self._warming_up and progress.done > self._done_at_start:  # the first result also waited for a model to load
+            self._began, self._done_at_start, self._warming_up = now, progress.done, False
         if self._bar:
             figures = self._figures(progress, now)
             self._bar.update(self._bar.task_ids[0], completed=progress.done, total=progress.total, figures=figures)

@@ -44,10 +44,15 @@ def when(moment: str | None) -> str:
     return moment[:16].replace("T", " ") if moment else ""
 
 
+def _raise_broken_pipe() -> None:
+    raise BrokenPipeError
+
+
 class Page:
     def __init__(self, out: TextIO, tenant: str | None = None) -> None:
         self.console = Console(file=out, markup=False, emoji=False, highlight=False)
         self.tenant = tenant
+        vars(self.console)["on_broken_pipe"] = _raise_broken_pipe  # Rich would exit with a code of its own
 
     def line(self, *parts: Any) -> None:
         self.console.print(Text.assemble(*map(text, parts)))

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8
@@ -46,6 +48,7 @@ _STAND_IN = re.compile(
 # A tokenizer has tokens and a nurse has credentials, so under these names a value must look generated.
 _EVERYDAY_WORDS = {"authorization", "credential", "credentials", "token"}
 _CREDENTIAL_WORDS = {"access", "api", "auth", "bearer", "bot", "refresh", "secret", "session"}
+_CURSOR = re.compile("page|next|cursor|continu|sync|resume|idempoten", re.IGNORECASE)  # tokens that open nothing
 _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
 
 
@@ -54,6 +57,7 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search("_".join(words_of(name))) is not None
 
@@ -92,9 +96,9 @@ def _is_setting(value: str) -> bool:
 
 def secret_in(name: str, value: str) -> str | None:
     """The secret in a value that code gives this name to, without a scheme such as "Bearer"."""
-    secret, words = _SCHEME.sub("", value), words_of(name)
-    if len(secret) > _MAX_SECRET_LENGTH or not is_secret_name(name):
+    if len(value) > _MAX_SECRET_LENGTH or not is_secret_name(name):
         return None
+    secret, words = _SCHEME.sub("", value), words_of(name)
     if not could_be_secret(secret) or _STAND_IN.fullmatch(secret):
         return None
     if re.search(r'[\s"]', secret) or not secret.isascii():
@@ -104,6 +108,20 @@ def secret_in(name: str, value: str) -> str | None:
     names_itself = set(words_of(secret)) <= {*words, "x"}  # ACCESS_TOKEN = "access_token"
     is_everyday = words[-1] in _EVERYDAY_WORDS and not _CREDENTIAL_WORDS.intersection(words)
     return None if names_itself or is_everyday else secret
+
+
+def secrets_among(value: Any, name: str = "") -> Iterator[str]:
+    """The secrets in a JSON value: under a name that says so, at any depth, or of a well-known shape."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from secrets_among(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_among(item, name)
+    elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
+        named = None if _CURSOR.search(name) else secret_in(name, value)
+        shaped = (value[start:end] for start, end in secret_spans(value))
+        yield from (secret for secret in (named, *shaped) if secret and is_distinctive(secret))
 
 
 def secret_spans(text: str, known: Iterable[str] = ()) -> Iterator[tuple[int, int]]:
@@ -131,6 +149,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return re.sub("|".join(map(re.escape, longest_first)), REDACTED, text)
 
 
+@lru_cache(maxsize=256)
 def _spellings(secret: str) -> set[str]:
     escaped = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     return {secret, *escaped, *(spelling.replace("/", "\\/") for spelling in escaped)}

@@ -7,7 +7,7 @@ from onrecord.analysis.wording import counted
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
-from onrecord.domain.values import encode, is_blank
+from onrecord.domain.values import as_text, encode, is_blank
 from onrecord.evaluators import load_evaluator
 from onrecord.operations.design import CandidateDesign, Design, Part
 from onrecord.operations.listener import Listener
@@ -103,8 +103,35 @@ def make_plan(store: Store, design: Design, listener: Listener) -> Plan:
             listener.warning(
                 f"The dataset of {name} lacks some of the experiment's cases, so it will not be comparable."
             )
+    _warn_of_repeated_rows(store, design, listener)
+    for candidate in design.candidates:
+        if count := _other_questions(store, design, candidate.dataset, matchings[candidate.name]):
+            listener.warning(
+                f"The dataset of {candidate.name} asks another question under the same id in {counted(count, 'case')}. "
+                "Those are still judged by the experiment's labels, so check that the ids line up."
+            )
     wanted = {candidate.name: candidate.evaluators for candidate in design.candidates}
     return Plan(matchings, plan_criteria(store, design, design.evaluators, wanted, matchings, listener))
+
+
+def _warn_of_repeated_rows(store: Store, design: Design, listener: Listener) -> None:
+    if "id" not in design.dataset.roles and "question" in design.dataset.roles:
+        rows = islice(design.dataset.rows(store), size := basis_size(design))
+        if copies := size - len({hash(encode(row)) for row in rows}):
+            listener.warning(
+                f"{counted(copies, 'row')} of {design.dataset.name} repeat an earlier one exactly. Each counts as a case, "
+                "which makes a lead look surer than it is. Remove them, and use `repeats` to sample a case again."
+            )
+
+
+def _other_questions(store: Store, design: Design, own: Part | None, matching: Matching) -> int:
+    if own is None or own is design.dataset or not all("question" in part.roles for part in (own, design.dataset)):
+        return 0
+    mine, basis = (
+        [hash(as_text(row.get(part.roles["question"]))) for row in part.rows(store)] for part in (own, design.dataset)
+    )
+    pairs = zip(matching.rows, matching.basis_rows, strict=True)
+    return sum(other is not None and mine[row] != basis[other] for row, other in pairs)
 
 
 def plan_criteria(

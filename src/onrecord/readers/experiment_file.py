@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
@@ -16,6 +16,18 @@ from onrecord.domain.values import WrittenNumber, as_text
 from onrecord.readers.yaml_values import Document, Place
 
 M = TypeVar("M", bound=BaseModel)
+_NEVER_TEXT = {
+    "temperature",
+    "top_p",
+    "top_k",
+    "max_tokens",
+    "max_completion_tokens",
+    "seed",
+    "n",
+    "logprobs",
+    "stream",
+}
+_NEVER_TEXT |= {"frequency_penalty", "presence_penalty", "top_logprobs"}
 
 
 def _as_typed(value: Any) -> Any:
@@ -29,10 +41,27 @@ def _as_typed(value: Any) -> Any:
 
 def plain_params(params: dict[str, Any]) -> dict[str, Any]:
     """In one order and one spelling, so that `0.70` and `0.7` are the same candidate."""
+    for name in params.keys() & _NEVER_TEXT:
+        if isinstance(params[name], str):
+            raise BadInput(
+                f"`{name}` is the text {params[name]!r}. Write a number as 0.7 or 1000, and a switch as true or false."
+            )
     try:
         return dict(sorted(json.loads(json.dumps(params, allow_nan=False)).items()))
     except (TypeError, ValueError) as error:
-        raise ValueError(f"parameters must be JSON values ({error})") from None
+        raise BadInput(f"Parameters must be JSON values ({error}).") from None
+
+
+def _filled_in(value: Any) -> Any:
+    """A key with nothing after it is as good as left out."""
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def _names_as_text(value: Any) -> Any:
+    named = ("candidate", "against", "no_worse_than")
+    if not isinstance(value, dict):
+        return value
+    return {key: as_text(item) if key in named else item for key, item in _filled_in(value).items()}
 
 
 def _short_for(key: str) -> BeforeValidator:
@@ -84,10 +113,10 @@ class ExperimentFile(Frozen):
     models: dict[str, Any] = Field(default_factory=dict)
     workflow: str | None = None
     evaluators: list[Any] = Field(min_length=1)
-    candidates: list[CandidateEntry] | None = None
+    candidates: list[Annotated[CandidateEntry, BeforeValidator(_filled_in)]] | None = None
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
-    ranking: Annotated[Ranking, _short_for("strategy")] = Ranking()
-    gate: Gate | None = None
+    ranking: Annotated[Ranking, BeforeValidator(_names_as_text), _short_for("strategy")] = Ranking()
+    gate: Annotated[Gate, BeforeValidator(_names_as_text)] | None = None
     budget_usd: float | None = Field(default=None, ge=0)
     concurrency: int | None = Field(default=None, ge=1, le=1024)
     timeout_s: float | None = Field(default=None, gt=0)
@@ -111,7 +140,8 @@ def at(document: Document, *place: str | int) -> Iterator[None]:
 
 def parse(kind: type[M], value: Any, document: Document | None = None, place: Place = ()) -> M:
     try:
-        return kind.model_validate(value)
+        with at(document, *place) if document else nullcontext():
+            return kind.model_validate(_filled_in(value))
     except ValidationError as error:
         document = document or Document("The options", value, {})
         # A misspelt key is also a missing one, and the spelling is the better news.

@@ -15,6 +15,7 @@ from onrecord.readers.plain_text import read_text
 
 Place = tuple[str | int, ...]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_CUT_TEMPLATE = re.compile(r" #\S.*\{\{")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,999})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 
@@ -33,22 +34,23 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    builder = _Builder(str(path), yaml.parse(read_text(path, MAX_EXPERIMENT_FILE_BYTES), Loader=yaml.CSafeLoader))
+    builder = _Builder(str(path), read_text(path, MAX_EXPERIMENT_FILE_BYTES))
     try:
         return Document(str(path), builder.document(), builder.lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadInput(
             f"{path}, line {line}: this is not valid YAML ({error.problem}). Indent with spaces, "
-            "and put quotes around text that holds `: ` or starts with a brace."
+            "and put quotes around text that holds `: ` or starts with a brace, > or *."
         ) from None
     except yaml.YAMLError as error:
         raise BadInput(f"{path} is not valid YAML: {str(error).splitlines()[0]}. Save it as UTF-8 text.") from None
 
 
 class _Builder:
-    def __init__(self, name: str, events: Iterator[Any]) -> None:
-        self.name, self.events = name, events
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text = name, text
+        self.events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self.lines: dict[Place, int] = {}
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
         self.size = self.deepest = 0
@@ -86,6 +88,8 @@ class _Builder:
         size, deepest, self.deepest = self.size, self.deepest, 0
         self.grow(event, 1 + len(getattr(event, "value", "")), len(place))
         if isinstance(event, yaml.ScalarEvent):
+            if not event.style and _CUT_TEMPLATE.match(self.text, event.end_mark.index if event.end_mark else 0):
+                raise self.refuse(event, "a # starts a comment here, which cuts the text short. Put quotes around it.")
             value = _scalar(event.value) if event.implicit[0] else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, (*place, index)) for index, item in enumerate(self.members())]

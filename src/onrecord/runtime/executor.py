@@ -12,7 +12,7 @@ from onrecord.domain.executions import Attempt, Site, Step
 from onrecord.domain.ids import timestamp
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import secret_values
-from onrecord.domain.values import encode
+from onrecord.domain.values import encode, is_blank
 from onrecord.providers import build_request, freeze_model
 from onrecord.runtime.journal import Journal, Result
 from onrecord.runtime.workflows.director import Ask, Director
@@ -51,7 +51,7 @@ class ColumnAdapter:
 
     async def execute(self, journal: Journal, row: Row, ask: Ask) -> Result:
         journal.note("lacking", "Its answer stood in a column, so there is nothing to run again.")
-        if row.get(self.column) is None:
+        if is_blank(row.get(self.column)):
             return Result(cause="empty", error=f"The row has no value under {self.column!r}.")
         return Result(row[self.column])
 

@@ -9,7 +9,7 @@ from onrecord.domain.calls import Usage
 from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
-from onrecord.domain.secrets import redact
+from onrecord.domain.secrets import redact, secrets_among
 from onrecord.domain.values import as_text, encode
 from onrecord.runtime.budget import charge_for
 from onrecord.store.store import Store
@@ -83,8 +83,13 @@ class Journal:
         return journal
 
     def add(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
-        data = redact(encode(value).decode(), self.secrets).encode() if self.secrets else encode(value)
-        self._pending.append(Content.of_bytes(slot, data, lookups))
+        self._pending.append(Content.of_bytes(slot, self.cleaned(value), lookups))
+
+    def cleaned(self, value: Any) -> bytes:
+        """As it is stored. A secret that a workflow is handed once is taken out wherever it turns up later."""
+        if self.summary.of_workflow and (found := set(secrets_among(value)) - set(self.secrets)):
+            self.secrets = [*self.secrets, *found]
+        return redact(encode(value).decode(), self.secrets).encode() if self.secrets else encode(value)
 
     def see(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
         """Adds content that is part of the frozen configuration."""

@@ -72,6 +72,9 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
         try:
             with entered(use.inside):
                 returned = function(*args, **kwargs)
+            if inspect.iscoroutine(returned):
+                returned.close()
+                raise BadInput(f"{declared.name} hides an async function. Put @onrecord.tool right above `async def`.")
         except Exception as error:
             use.end(error=error)
             raise

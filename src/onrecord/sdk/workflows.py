@@ -97,14 +97,18 @@ def _wrap(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Cal
         except BaseException as error:
             call.end(error=error)
             raise
+        if inspect.iscoroutine(returned):  # from a plain decorator around an async function
+            return finish(call, lambda: returned)
         call.end(returned)
         return returned
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        call = await asyncio.to_thread(begin, args, kwargs)
+        return await finish(await asyncio.to_thread(begin, args, kwargs), lambda: function(*args, **kwargs))
+
+    async def finish(call: _Call, work: Callable[[], Any]) -> Any:
         try:
             with entered(call.scope):
-                returned = await function(*args, **kwargs)
+                returned = await work()
         except BaseException as error:
             await asyncio.to_thread(call.end, error=error)
             raise

@@ -19,7 +19,7 @@ def _execution(one: View) -> list[Any]:
     about = ", ".join(one["subjects"]) or one["case_id"]
     result = one["error"] or one.get("decision") or one["output"]
     origin = one["candidate"] or one["workflow"]
-    return [clipped(origin, 24), clipped(about, 24), status(one["status"]), clipped(result, 40)]
+    return [clipped(origin, 60), clipped(about, 24), status(one["status"]), clipped(result, 40)]
 
 
 # For each kind: the columns after the id and the time, and how to fill them.

@@ -124,6 +124,8 @@ class Runner:
         outcome: Message = {}
         with self.running(job, outcome) as session:
             returned = self.call(job, session, outcome)
+            if inspect.iscoroutine(returned):  # from a plain decorator around an async function
+                returned = asyncio.run(returned)
             outcome |= self.workflow.outcome(joined(list(returned)) if inspect.isgenerator(returned) else returned)
 
     async def run_async(self, job: Message) -> None:
@@ -139,6 +141,7 @@ class Runner:
 
     async def serve_async(self) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(4096))  # each waits on the parent
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         async with asyncio.TaskGroup() as group:
             while job := await asyncio.to_thread(self.parent.jobs.get):
                 group.create_task(self.run_async(job))
@@ -148,6 +151,7 @@ def main() -> None:
     parent = Parent()
     order = parent.jobs.get()
     Process.hosted = True
+    threading.excepthook = lambda args: None  # work that was left running is stopped, and that is no news
     follow_threads()
     clock.install()
     guard.install()

@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.secrets import REDACTED, could_be_secret, is_secret_name
 from onrecord.domain.values import subjects_in
-from onrecord.runtime.workflows.snapshots import Snapshot, snapshot
+from onrecord.runtime.workflows.snapshots import Snapshot, is_record, snapshot
 
 Names = str | Iterable[str] | None
 NOT_GIVEN: Any = object()
@@ -45,10 +47,7 @@ class Declared:
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return {
-            name: REDACTED if isinstance(value, str) and is_secret_name(name) and could_be_secret(value) else value
-            for name, value in bound.arguments.items()
-        }
+        return dict(bound.arguments)
 
     def subjects(self, *sources: Any) -> list[str]:
         return [one for path in self.subject for source in sources for one in subjects_in(pick(source, path))]
@@ -88,9 +87,23 @@ class Tool(Declared):
     read_only: bool = False
     dry_run: Any = NOT_GIVEN
 
+    def __post_init__(self) -> None:
+        """Tools that one factory or decorator made share a name, and differ in what they close over."""
+        self.closure: dict[str, Any] = {}
+        code = getattr(self.function, "__code__", None)
+        if code and not hasattr(self.function, "__wrapped__"):
+            for name, cell in zip(code.co_freevars, self.function.__closure__ or (), strict=True):
+                with suppress(ValueError):  # it is not yet bound
+                    held = cell.cell_contents
+                    if isinstance(held, str | int) or inspect.isfunction(held):
+                        self.closure[name] = getattr(held, "__qualname__", held)
+
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        arguments = {name: value for name, value in self.arguments(args, kwargs).items() if name not in ("self", "cls")}
-        request = snapshot(arguments)["value"]
+        arguments = self.arguments(args, kwargs)
+        arguments.pop("cls", None)
+        if "self" in arguments:
+            arguments["self"] = _identity_of(arguments["self"])
+        request = snapshot(arguments | ({"<closure>": self.closure} if self.closure else {}))["value"]
         returns = self.signature.return_annotation not in (inspect.Signature.empty, None, "None", type(None))
         return {
             "name": self.name,
@@ -100,6 +113,17 @@ class Tool(Declared):
             "stand_in": None if self.dry_run is NOT_GIVEN else snapshot(self.dry_run),
             "returns": returns,
         }
+
+
+def _identity_of(instance: Any) -> dict[str, Any]:
+    """What a method's object was made with, which tells one customer from another. Caches and clients do not."""
+    made_with = inspect.signature(type(instance).__init__).parameters.keys() | getattr(
+        type(instance), "__annotations__", {}
+    )
+    found = {name: getattr(instance, name, getattr(instance, f"_{name}", None)) for name in sorted(made_with)}
+    return {
+        name: value for name, value in found.items() if isinstance(value, str | int | UUID | Enum) or is_record(value)
+    }
 
 
 def joined(pieces: list[Any]) -> Any:

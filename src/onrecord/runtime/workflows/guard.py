@@ -15,7 +15,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from onrecord.runtime.workflows.scope import Process, Scope, Session, Stop, current, entered
+from onrecord.runtime.workflows.scope import Process, Scope, Session, Stop, entered, latest
 
 own_files: dict[str, str] = {}  # the workflow's source files: each path, and its name in messages
 
@@ -152,7 +152,7 @@ _WATCHED: dict[str, Callable[..., Any]] = {
 
 
 def watch(look: Callable[..., Any], *arguments: Any) -> None:
-    if (scope := current()) and scope.within is None:
+    if (scope := latest()) and scope.within is None and (scope.session.guarded or not scope.session.ended):
         with entered(Scope(scope.session, "onrecord")):
             look(scope.session, *arguments)
 

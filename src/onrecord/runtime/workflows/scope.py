@@ -1,13 +1,19 @@
 """Which execution the running code belongs to. It follows the code into tasks and threads."""
 
+import logging
+import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, NoReturn
+
+from onrecord.domain.errors import BadInput
+
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
 class Stop(BaseException):
@@ -62,10 +68,20 @@ def current() -> Scope | None:
     return scope if scope and not scope.session.ended else None
 
 
+def latest() -> Scope | None:
+    """Like `current`, but also for work that was left running when its execution ended."""
+    return _scope.get()
+
+
 def required() -> Scope | None:
     """Like `current`. In frozen code, what belongs to no execution could not be held back, so it is refused."""
     if (scope := current()) is None and Process.hosted:
-        raise Stop("onrecord was called from a thread that belongs to no execution. Start it inside the workflow.")
+        raise BadInput("onrecord was called from a thread or task that belongs to no execution under way.")
+    if scope is None and (ended := latest()) and "late" not in ended.session.noted:
+        ended.session.noted.add("late")
+        logging.getLogger("onrecord").warning(
+            "A workflow left work running when it returned, and that work is not recorded. Wait for it, or start it in a tool."
+        )
     return scope
 
 
@@ -83,20 +99,38 @@ def _call_in(scope: Scope | None, function: Callable[..., Any], /, *args: Any, *
         return function(*args, **kwargs)
 
 
+def _per_job(submit: Any) -> Any:
+    def submit_in_scope(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        job = partial(_call_in, latest(), args[0] if args else kwargs.pop("func"))
+        with entered(None):  # a worker that starts now will serve other executions too
+            return submit(pool, job, *args[1:], **kwargs)
+
+    return submit_in_scope
+
+
 @cache
 def follow_threads() -> None:
     """Python hands a context on to tasks, but not to threads."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    from multiprocessing.pool import ThreadPool
+
+    start = threading.Thread.start
 
     def start_in_scope(thread: threading.Thread) -> None:
-        if scope := current():
+        if scope := latest():
             vars(thread)["run"] = partial(_call_in, scope, thread.run)
         start(thread)
 
-    def submit_in_scope(pool: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
-        scope = current()
-        with entered(None):  # a worker that starts now will serve other executions too
-            return submit(pool, _call_in, scope, function, *args, **kwargs)
+    patches: list[tuple[type, str, Any]] = [
+        (threading.Thread, "start", start_in_scope),
+        (ThreadPoolExecutor, "submit", _per_job(ThreadPoolExecutor.submit)),
+        (ThreadPool, "__init__", _unscoped(ThreadPool.__init__)),
+        *((ThreadPool, name, _per_job(getattr(ThreadPool, name))) for name in _POOL_METHODS),
+    ]
+    for owner, name, replacement in patches:
+        setattr(owner, name, replacement)
+    # A forked process would write to the parent's execution through the parent's connections.
+    os.register_at_fork(after_in_child=lambda: _scope.set(None))
 
-    threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
+
+def _unscoped(method: Any) -> Any:
+    return lambda *args, **kwargs: _call_in(None, method, *args, **kwargs)

@@ -6,7 +6,9 @@ No pickle: stored evidence must stay readable, and must not be able to run code.
 import base64
 import dataclasses
 import math
+import os
 import sys
+from abc import ABC
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
@@ -22,6 +24,7 @@ from zoneinfo import ZoneInfo
 
 from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES, MIB
 from onrecord.domain.values import as_text, encode
+from onrecord.runtime.workflows.guard import own_files
 from onrecord.runtime.workflows.scope import Process, Session
 
 Types = dict[str, Any] | None  # None where JSON says it all
@@ -78,7 +81,19 @@ def _fields_of(value: Any) -> tuple[str, dict[str, Any]] | None:
         return "pydantic", {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return "namedtuple", value._asdict()
-    return ("namespace", vars(value)) if isinstance(value, SimpleNamespace) else None
+    if isinstance(value, SimpleNamespace):
+        return "namespace", vars(value)
+    # Only the workflow's own plain classes: a library's may keep state where `vars` does not see it.
+    plain = all(_is_own(kind) and "__slots__" not in vars(kind) for kind in type(value).__mro__[:-1] if kind is not ABC)
+    return ("object", vars(value)) if plain and type(value) is not object else None
+
+
+def _is_own(kind: type) -> bool:
+    return os.path.abspath(getattr(sys.modules.get(kind.__module__), "__file__", None) or "") in own_files  # noqa: PTH100
+
+
+def is_record(value: Any) -> bool:
+    return (_fields_of(value) or ("object",))[0] != "object"
 
 
 def _freeze(value: Any, depth: int, lost: list[str]) -> tuple[Any, Types]:
@@ -96,6 +111,8 @@ def _freeze(value: Any, depth: int, lost: list[str]) -> tuple[Any, Types]:
         if isinstance(value, python_type):
             zone = getattr(getattr(value, "tzinfo", None), "key", None) if kind == "datetime" else None
             return write(value), {"kind": kind, **({"zone": zone} if zone else {})}
+    if "pydantic.networks" in sys.modules and isinstance(value, sys.modules["pydantic.networks"].AnyUrl):
+        return str(value), {"kind": "url", "class": _importable(value, lost), "of": None}
     if found := _fields_of(value):
         plain, inner = _freeze(found[1], depth + 1, lost)
         given = {"given": sorted(value.model_fields_set)} if found[0] == "pydantic" else {}
@@ -172,11 +189,16 @@ def _rebuild(kind: str, target: Any, inner: Any, types: dict[str, Any]) -> Any:
     """Without validating again, since a validator that converts would convert twice."""
     if kind == "enum" and issubclass(target, Enum):
         return target(inner)
+    if kind == "url" and issubclass(target, import_module("pydantic").AnyUrl):
+        return target(inner)
     if kind == "pydantic":
         return target.model_construct(set(types["given"]), **inner)
     if (kind == "namedtuple" and issubclass(target, tuple)) or target is SimpleNamespace:
         return target(**inner)
     built = object.__new__(target)
+    if kind == "object" and _is_own(target):
+        vars(built).update(inner)
+        return built
     for field in dataclasses.fields(target):
         if field.name in inner:
             object.__setattr__(built, field.name, inner[field.name])
