@@ -27,9 +27,13 @@ def export(
 
     ID is a leaderboard, replay, drift study or execution.
     """
-    from onrecord.cli.render.evidence import render_export
+    from onrecord.cli.render.evidence import render_export, render_verification
+    from onrecord.domain.evidence import VerificationFailed
 
-    made = session.workspace.export(record, output=output, subject=subject)
+    try:
+        made = session.workspace.export(record, output=output, subject=subject)
+    except VerificationFailed as failure:
+        return Answer(failure.view(), NO, render_verification)
     return Answer(made | {"file": str(output)}, render=render_export)
 
 
@@ -50,9 +54,13 @@ def key(
 @command("checkpoint")
 def checkpoint(session: Session, output: Output) -> Answer:
     """Sign the ledger's head, to be kept elsewhere."""
-    from onrecord.cli.render.evidence import render_checkpoint
+    from onrecord.cli.render.evidence import render_checkpoint, render_verification
+    from onrecord.domain.evidence import VerificationFailed
 
-    return Answer(session.workspace.checkpoint(output) | {"file": str(output)}, render=render_checkpoint)
+    try:
+        return Answer(session.workspace.checkpoint(output) | {"file": str(output)}, render=render_checkpoint)
+    except VerificationFailed as failure:
+        return Answer(failure.view(), NO, render_verification)
 
 
 @command("verify")

@@ -1,3 +1,204 @@
-from fastapi import APIRouter
+"""Verification, export, keys, erasure, holds and retention. Files travel in the bodies; none is named."""
 
-router = APIRouter()
+import io
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import StreamingResponse
+from pydantic import Field, StrictBool
+
+from onrecord.domain.evidence import VerificationFailed
+from onrecord.domain.ids import short_id
+from onrecord.domain.limits import MIB
+from onrecord.domain.values import encode
+from onrecord.operations.evidence.retention import MAX_DAYS
+from onrecord.operations.views import View
+from onrecord.server import outputs
+from onrecord.server.auth import Admin, Editor, Viewer
+from onrecord.server.expiry import expiring
+from onrecord.server.inputs import Id, Input, of_kind
+from onrecord.server.outputs import Output
+from onrecord.server.responses import API, ExactRoute, Json
+
+router = APIRouter(
+    prefix=API, tags=["Evidence"], route_class=ExactRoute, default_response_class=Json, lifespan=expiring
+)
+_ZIP = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+class NewVerification(Input):
+    checkpoint: dict[str, Any] | None = Field(None, description="The `signed` of a checkpoint that you kept.")
+    key: str | None = Field(None, description="The public key that you kept, in PEM. By default, the server's own.")
+
+
+class NewExport(Input):
+    target_id: str | None = Field(None, description="A leaderboard, replay, drift study or execution.")
+    subject: str | None = Field(None, description="Or else all the records about this claim or customer.")
+
+
+class NewErasure(Input):
+    subject: str | None = None
+    execution_id: str | None = None
+    reason: str
+    confirm: StrictBool = Field(False, description="Without it, the answer is a preview.")
+
+
+class NewHold(Input):
+    subject: str
+    reason: str
+
+
+class Release(Input):
+    reason: str
+
+
+class NewPeriod(Input):
+    days: int | None = Field(ge=1, le=MAX_DAYS, strict=True, description="null turns retention off.")
+    reason: str
+    confirm: StrictBool = Field(False, description="Without it, the answer only counts what is due.")
+
+
+class Verification(Output):
+    verified: bool
+    problem: str | None = None
+    not_proved: list[str] = Field(default_factory=list)
+
+
+class PublicKey(Output):
+    key_id: str
+    pem: str
+
+
+class Erasure(Output):
+    id: str | None = Field(description="The tombstone; null in a preview.")
+    erased: bool
+    counts: dict[str, int]
+    wiped: bool | None = Field(None, description="If false, the files still hold old pages. Repeat the request.")
+
+
+class Period(Output):
+    days: int | None
+
+
+def _answer(verify: Callable[[], View]) -> Json:
+    try:
+        return Json(verify())
+    except VerificationFailed as failure:
+        return Json(failure.view())
+
+
+@router.post("/verifications", response_model=Verification)
+def verify(caller: Viewer, body: NewVerification | None = None) -> Json:
+    """Checks all of the tenant's evidence. Read `verified`: the status is 200 either way."""
+    given = body or NewVerification.model_validate({})
+    checkpoint = None if given.checkpoint is None else encode(given.checkpoint)
+    key = None if given.key is None else given.key.encode(errors="replace")
+    return _answer(partial(caller.workspace.verify, checkpoint=checkpoint, key=key))
+
+
+@router.post("/verifications/bundle", response_model=Verification, openapi_extra={"requestBody": _ZIP})
+def verify_bundle(caller: Viewer, request: Request) -> Json:
+    """Checks a bundle with this server's keys. An outsider does it offline, with a key that they kept."""
+    key = caller.workspace.public_key()
+    pems = "".join(one["pem"] for one in (key, *key["retired"])).encode()
+    return _answer(partial(caller.workspace.verify_bundle, io.BytesIO(request.state.body), key=pems))
+
+
+@router.post("/exports", response_class=StreamingResponse, responses={200: _ZIP})
+def export(caller: Editor, body: NewExport) -> StreamingResponse:
+    """The signed bundle. The server keeps no copy, so each request makes and records a new one."""
+    with ExitStack() as cleanup:
+        file = cleanup.enter_context(tempfile.TemporaryFile())
+        made = caller.workspace.export(body.target_id, subject=body.subject, output=file)
+        size, closing = file.seek(0, io.SEEK_END), cleanup.pop_all()
+
+    def chunks() -> Iterator[bytes]:
+        with closing:
+            file.seek(0)
+            yield from iter(partial(file.read, MIB), b"")
+
+    headers = {
+        "Content-Disposition": f'attachment; filename="{short_id(made["target_id"] or made["id"])}.zip"',
+        "Content-Length": str(size),
+        "Onrecord-Export": made["id"],
+    }
+    return StreamingResponse(chunks(), media_type="application/zip", headers=headers)
+
+
+@router.get("/key", response_model=PublicKey)
+def show_key(caller: Viewer) -> Json:
+    return Json(caller.workspace.public_key())
+
+
+@router.post("/key/rotate", response_model=PublicKey)
+def rotate_key(caller: Admin) -> Json:
+    """Refused where the server has several tenants, since they share the key."""
+    return Json(caller.workspace.public_key(rotate=True))
+
+
+@router.post("/checkpoints", response_model=outputs.Record)
+def checkpoint(caller: Editor) -> Json:
+    """Keep `signed` where this server's administrators cannot change it."""
+    return Json(caller.workspace.checkpoint())
+
+
+@router.post("/erasures", response_model=Erasure)
+def erase(caller: Admin, body: NewErasure) -> Json:
+    """Erases a subject's or an execution's content for good. A hold gives 409."""
+    view = caller.workspace.erase(
+        subject=body.subject, execution=body.execution_id, reason=body.reason, confirm=body.confirm
+    )
+    # A repeat under an idempotency key gets the tombstone, unless it has yet to finish wiping.
+    return _about(view, "erasures") if view["erased"] and view["wiped"] else Json(view)
+
+
+@router.get("/erasures/{id}", response_model=outputs.Record)
+def show_erasure(caller: Admin, id: Id) -> Json:
+    return Json(caller.workspace.show(of_kind("era", id)))
+
+
+@router.get("/holds", response_model=outputs.Page[outputs.Record])
+def list_holds(caller: Admin) -> Json:
+    """Those in force, newest first."""
+    return Json({"items": caller.workspace.holds(), "next": None})
+
+
+@router.get("/holds/{id}", response_model=outputs.Record)
+def show_hold(caller: Admin, id: Id) -> Json:
+    return Json(caller.workspace.show(of_kind("hold", id)))
+
+
+@router.post("/holds", status_code=201, response_model=outputs.Record)
+def place_hold(caller: Admin, body: NewHold) -> Json:
+    return _about(caller.workspace.hold(subject=body.subject, reason=body.reason), "holds", 201)
+
+
+@router.post("/holds/{id}/release", response_model=outputs.Record)
+def release_hold(caller: Admin, id: Id, body: Release) -> Json:
+    return _about(caller.workspace.release_hold(of_kind("hold", id), reason=body.reason), "holds")
+
+
+@router.get("/retention", response_model=Period)
+def show_retention(caller: Admin) -> Json:
+    return Json(caller.workspace.retention())
+
+
+@router.post("/retention", response_model=Period)
+def set_retention(caller: Admin, body: NewPeriod) -> Json:
+    """The server applies the period once a day."""
+    return Json(caller.workspace.set_retention(body.days, reason=body.reason, confirm=body.confirm))
+
+
+@router.post("/retention/apply", response_model=Period)
+def apply_retention(caller: Admin) -> Json:
+    """Erases what is due now."""
+    return Json(caller.workspace.apply_retention())
+
+
+def _about(view: View, collection: str, status: int = 200) -> Json:
+    url = f"{API}/{collection}/{view['id']}"
+    return Json(view, status, {"Content-Location": url} | ({"Location": url} if status == 201 else {}))

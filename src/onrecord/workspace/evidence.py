@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from onrecord.domain.content import Content
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold, Retention
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.ids import short_id
@@ -39,6 +39,7 @@ class Evidence(Replays):
 
         if key is not None and checkpoint is None:
             raise BadInput("A key checks a bundle or a checkpoint. Name the bundle, or give --checkpoint.")
+        self._no_paths_from_afar(checkpoint, key)
         kept = None if checkpoint is None else _bytes_of(checkpoint)
         keys = [] if kept is None else Keys(self.home).public() if key is None else public_keys_in(_bytes_of(key))
         return verify_workspace(self.store, kept, keys, self.listener, own_keys=key is None)
@@ -62,16 +63,22 @@ class Evidence(Replays):
 
         if (record is None) == (subject is None):
             raise BadInput("Give either the id of what to export, or --subject.")
+        self._no_paths_from_afar(output)
         subject = None if subject is None else holds.subject_named(subject)
         with _replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
             return plain(export(self.store, Keys(self.home).signing(), file, record, subject, self.listener))
 
     def public_key(self, *, rotate: bool = False) -> View:
         """The key that signs for every tenant of this workspace, and those that did before."""
+        from onrecord.operations.evidence.ledger import has_other_tenants
         from onrecord.store.keys import Keys, key_id, public_pem
 
         keys = Keys(self.home)
         if rotate:
+            if self.remote and has_other_tenants(self.store):
+                raise Forbidden(
+                    "This server's tenants share its key, so only its operator can rotate it: `onrecord key --rotate`."
+                )
             keys.rotate()
         current, *retired = (
             {"key_id": key_id(key), "pem": public_pem(key)} for key in (keys.signing().public_key(), *keys.retired())
@@ -83,6 +90,7 @@ class Evidence(Replays):
         from onrecord.operations.evidence.ledger import make_checkpoint
         from onrecord.store.keys import Keys
 
+        self._no_paths_from_afar(output)
         with _replacing(output) if output else nullcontext() as file:
             made, signed = make_checkpoint(self.store, Keys(self.home).signing())
             if file:
@@ -124,10 +132,13 @@ class Evidence(Replays):
         if hold_id and not release:
             raise BadInput("--id says which hold to release. Give --release with it.")
         if release:
-            return holds.hold_view(self.store, holds.release_hold(self.store, subject, reason, hold_id))
+            return self.release_hold(holds.hold_on(self.store, subject, hold_id).id, reason=reason)
         placed, owners = holds.place_hold(self.store, subject, reason), self.store.owners_by("subject", subject)
         others = owners.where(~owners.selected_columns.owner.startswith(Hold.prefix))
         return holds.hold_view(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
+
+    def release_hold(self, hold: str, *, reason: str) -> View:
+        return holds.hold_view(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
 
     def holds(self) -> builtins.list[View]:
         """Those in force, newest first."""
@@ -155,6 +166,10 @@ class Evidence(Replays):
         counts = retention.expire(self.store, policy["days"], confirm=True)
         due = counts["pieces"] or unwiped(self.store.database)
         return policy | {"erased": counts, "wiped": wipe(self.store.database) if due else True}
+
+    def _no_paths_from_afar(self, *given: object) -> None:
+        if self.remote and any(isinstance(one, str | os.PathLike) for one in given):
+            raise BadInput("A file cannot be named here. Send what it holds.")
 
 
 def _opened(path: PathLike) -> IO[bytes]:

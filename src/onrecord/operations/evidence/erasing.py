@@ -26,7 +26,7 @@ from onrecord.operations.staged_spans import erase_staged, staged_about
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.erasure import ERASED, empty, note_unwiped
 from onrecord.store.pinned import Pinned, kind_of, snapshot
-from onrecord.store.store import Store
+from onrecord.store.store import Store, batches
 from onrecord.store.writing import Write, lookup_key, write
 
 _LISTED = 1000
@@ -117,6 +117,9 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         _refuse_if_held(plan.holds)
         if not plan.places and not plan.staged:
             return None
+        for record_id in _replaying(plan):
+            with store.database.exclusive(record_id):  # refuses while another process is at it
+                pass
         for experiment_id in _reusing(plan):
             locks.enter_context(store.database.exclusive(experiment_id))
         # The reason outlives the erasure, and people write "C-1042 asked to be forgotten".
@@ -145,6 +148,12 @@ def _refuse_if_held(holds: list[Hold]) -> None:
             f"A legal hold covers some of these records ({', '.join(short_id(one.id) for one in holds[:5])}), so "
             "nothing was erased. `onrecord hold` lists the holds, and `onrecord hold --release` ends one."
         )
+
+
+def _replaying(plan: Plan) -> set[str]:
+    """The unfinished replays, or their studies. One that is interrupted is ended; one at work is left to finish."""
+    pages = batches(key for key in plan.scope.records if kind_of(key) is Replay)
+    return {one.study_id or one.id for page in pages for one in plan.store.find(Replay, id=page, sealed=False)}
 
 
 def _reusing(plan: Plan) -> set[str]:

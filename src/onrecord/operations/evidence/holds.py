@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord.domain.content import Content
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.operations.replaying import required_reason
@@ -36,8 +36,8 @@ def place_hold(store: Store, subject: str, reason: str) -> Hold:
     return store.save("hold.placed", store.new(Hold), pieces)
 
 
-def release_hold(store: Store, subject: str, reason: str, hold_id: str | None) -> Hold:
-    reason, holds = required_reason(reason, "A release"), list(holds_in_force(store, subject))
+def hold_on(store: Store, subject: str, hold_id: str | None) -> Hold:
+    holds = list(holds_in_force(store, subject))
     if hold_id:
         named = store.get(Hold, hold_id)
         holds = [one for one in holds if one.id == named.id]
@@ -46,5 +46,12 @@ def release_hold(store: Store, subject: str, reason: str, hold_id: str | None) -
     if len(holds) > 1:
         names = ", ".join(short_id(one.id) for one in holds)
         raise BadInput(f"That subject has several holds. Say which one to release with --id: {names}.")
-    released = holds[0].model_copy(update={"released_at": timestamp(), "released_by": store.actor})
+    return holds[0]
+
+
+def release_hold(store: Store, hold: Hold, reason: str) -> Hold:
+    reason = required_reason(reason, "A release")
+    if hold.sealed:
+        raise Forbidden(f"{short_id(hold.id)} is already released.")
+    released = hold.model_copy(update={"released_at": timestamp(), "released_by": store.actor})
     return store.save("hold.released", released, [Content.of("release_reason", reason)])

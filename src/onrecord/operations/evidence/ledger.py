@@ -16,7 +16,11 @@ from onrecord.operations.evidence.signing import CHECKPOINT, sign
 from onrecord.store.keys import key_id
 from onrecord.store.pinned import Pinned, snapshot
 from onrecord.store.store import Store
-from onrecord.store.tables import TABLES, events
+from onrecord.store.tables import TABLES, events, ledger_heads
+
+
+def has_other_tenants(store: Store) -> bool:
+    return bool(store.rows(select(ledger_heads.c.size).where(ledger_heads.c.tenant != store.tenant).limit(1)))
 
 
 def recorded_roots(store: Pinned) -> dict[int, str]:
