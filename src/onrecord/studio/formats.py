@@ -9,9 +9,12 @@ from urllib.parse import urlencode
 from markupsafe import Markup, escape
 
 from onrecord.analysis import wording
+from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
+from onrecord.evaluators.catalog import BUILT_IN
+from onrecord.studio import differences, plots
 
 FOLDERS = {
     "exp": "experiments",
@@ -45,8 +48,7 @@ _STATES = {
 }
 _BADGES = {state: (tone, words) for tone, states in _STATES.items() for state, words in states.items()}
 _METRICS = {LATENCY: "Latency", COST: "Cost", "token_f1": "Token F1", "json_schema": "JSON schema"}
-_BUILT_IN = ("overall", "latency", "cost", "exact_match", "contains", "groundedness", "hallucination", "decision")
-_BUILT_IN_TOO = ("answer_relevance", "correctness", "hallucination_aware")
+_BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}
 
 
 def words(name: str) -> str:
@@ -60,16 +62,20 @@ def state(name: str) -> tuple[str, str]:
 
 def metric(name: str) -> str:
     """A name that the user chose stays as they wrote it."""
-    return _METRICS.get(name) or (words(name) if name in _BUILT_IN + _BUILT_IN_TOO else name)
+    return _METRICS.get(name) or (words(name) if name in _BUILT_IN else name)
 
 
 def url(record_id: str) -> str:
     return f"/{FOLDERS.get(record_id.partition('_')[0], 'records')}/{record_id}"
 
 
+def is_record_id(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch("[a-z]+_[0-9a-f]{28}", value) is not None
+
+
 def address(path: str, **query: Any) -> str:
     given = {name: value for name, value in query.items() if value is not None}
-    return f"{path}?{urlencode(given, errors='backslashreplace')}" if given else path
+    return f"{path}?{urlencode(given, doseq=True, errors='backslashreplace')}" if given else path
 
 
 def day(moment: str) -> str:
@@ -117,9 +123,18 @@ def prompt_text(messages: list[dict[str, str]]) -> str:
     return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
 
 
+def asset_text(asset: dict[str, Any]) -> str:
+    spec = asset["spec"]
+    if asset["kind"] == "code" and "files" in spec:
+        return "\n".join(f"# {name}\n{as_text(source)}" for name, source in spec["files"].items())
+    return prompt_text(spec["messages"]) if "messages" in spec else pretty(spec.get("text", spec))
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, clip, gist, prose, prompt_text)},
+    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, clip, gist, prose, asset_text)},
     "short": short_id,
+    "pair_of": lambda view, value, label: (view[value], view[label]),
+    "pairs": lambda names, label=str: [(name, label(name)) for name in names],
     "text": as_text,
     "number": lambda count: f"{count:,}",
     "pin": lambda pin: f"{pin['name']}@{pin['version']}",
@@ -130,7 +145,12 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 GLOBALS: dict[str, Any] = {
     "address": address,
+    "metric": metric,
     "figure": wording.figure,
     "signed": wording.signed,
     "unit_of": wording.unit_of,
+    "entry_notes": wording.entry_notes,
+    "word_diff": differences.word_diff,
+    "marked_claims": differences.marked_claims,
+    "plots": plots,
 }

@@ -1,6 +1,6 @@
 """Renders a page, a refusal or an error, under a policy that lets a page load nothing from elsewhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onrecord.domain.errors import OnrecordError
@@ -42,6 +42,7 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.filters |= formats.FILTERS
+    environment.tests["record_id"] = formats.is_record_id
     environment.globals |= formats.GLOBALS | {"static_version": sha256(b"".join(STATIC.values())).hexdigest()[:12]}
     return environment
 
@@ -72,6 +73,11 @@ def page(request: Request, template: str, /, **context: Any) -> Response:
 
 def go(address: str) -> Response:
     return RedirectResponse(address, 303)
+
+
+def download(chunks: Iterable[bytes], name: str, media_type: str) -> Response:
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(chunks, headers=headers, media_type=media_type)
 
 
 def refuse(request: Request, error: Exception) -> None:

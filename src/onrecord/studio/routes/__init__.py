@@ -1,5 +1,17 @@
 """One module for each part of Studio. A GET changes nothing."""
 
-from onrecord.studio.routes import access
+from onrecord.studio.routes import (
+    access,
+    assets,
+    drafting,
+    evidence,
+    executions,
+    experiments,
+    leaderboards,
+    records,
+    replays,
+)
 
-ROUTERS = [access.router]
+# `drafting` has /experiments/new, which must come before /experiments/ID.
+_MODULES = (access, drafting, experiments, leaderboards, executions, replays, assets, evidence, records)
+ROUTERS = [module.router for module in _MODULES]

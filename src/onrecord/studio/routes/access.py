@@ -35,7 +35,9 @@ def start_sign_in(request: Request, typed: Typed) -> Response:
         raise HTTPException(403, "Another site cannot sign you in. Open the sign-in page yourself.")
     cookie = sign_in(service_of(request).database, typed["code"] or typed["token"])
     if cookie is None:
-        spent = "This link was used already, or has expired. Start `onrecord serve` again for a new one, or use a token."
+        spent = (
+            "This link was used already, or has expired. Start `onrecord serve` again for a new one, or use a token."
+        )
         refuse(request, HTTPException(403, spent if typed["code"] else "That token is unknown, expired or revoked."))
         return page(request, "sign_in", code="")
     response = go(typed["next"] if _OWN_ADDRESS.fullmatch(typed["next"]) else "/")

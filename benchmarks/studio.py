@@ -1,0 +1,187 @@
+"""How long Studio takes to serve each page of a workspace with 100,000 executions.
+
+    python benchmarks/studio.py [--executions N] [--folder DIR]
+
+A folder that an earlier run filled is used as it is. Each time is a median over HTTP, from `onrecord serve`.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+from harness import ONRECORD, endpoint, report, running, scratch
+
+from onrecord import Workspace
+from onrecord.domain.content import Content, ContentRef
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution, config_hash
+from onrecord.domain.ids import new_id, timestamp
+from onrecord.store.store import batches
+from onrecord.store.writing import Write
+
+TIMES_EMPTY, MOST_MS, ROUNDS = 10, 300, 9
+SMALL_EXPERIMENTS, STUDIED = 100, 100
+APP = """
+import onrecord
+
+@onrecord.workflow(subject="claim", decision="verdict")
+def decide(claim):
+    return {"verdict": "deny", "answer": onrecord.complete("m", f"{onrecord.policy('rules')} {claim}")}
+"""
+
+
+def experiment(name: str, cases: int) -> dict:
+    rows = [
+        {"id": str(n), "topic": f"t{n % 8}", "question": f"Question {n}? " * 20, "expected": "yes"}
+        | {"a": "yes" if n % 3 else "no", "b": "yes" if n % 7 else "no"}
+        for n in range(cases)
+    ]
+    rows[0]["a"] = None  # one failure, as far from the newest as it can be
+    candidates = [{"name": side, "output": side} for side in "ab"]
+    return {"name": name, "dataset": {"rows": rows}, "candidates": candidates, "evaluators": ["exact_match"]}
+
+
+def copies(workspace: Workspace, source_id: str, count: int):
+    """One recorded execution again for other claims, spread over a year."""
+    store = workspace.store
+    source, scored = store.get(WorkflowExecution, source_id), store.last(EvaluationResult, execution_id=source_id)
+    setup, originals = store.get(Setup, source.setup_id), store.pieces(source_id)
+    unwritten = {"revision": 0, "content_count": 0, "content_digest": ""}
+    for number in range(count):
+        key, claim = new_id("exe"), f"C-{number}"
+        found_by = [("subject", claim), ("decision", "deny")]
+        pieces = [
+            Content.of_bytes(one.slot, one.data.replace(b"CLAIM", claim.encode()), found_by * (one.slot == "summary"))
+            for one in originals
+        ]
+        saw = [
+            ContentRef(owner=key, position=ref.position, commitment=pieces[ref.position].commitment.hex())
+            for ref in source.saw
+        ]
+        started = timestamp(datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=365 * number / count))
+        own = {"id": key, "saw": saw, "config_hash": config_hash(setup, saw), "started_at": started}
+        yield Write("execution.sealed", source.model_copy(update=unwritten | own), pieces)
+        own = {"id": new_id("eval"), "execution_id": key}
+        yield Write("evaluation.created", scored.model_copy(update=unwritten | own))
+
+
+def fill(workspace: Workspace, total: int, url: str) -> dict[str, str]:
+    """Two fifths are one experiment's, and most of the rest are production's. Gives the pages by name."""
+    workspace.add_connection("m", provider="openai", model="m", base_url=url)
+    policy = workspace.define("policy", "rules", "Floods are not covered. " * 25)
+    large = workspace.run(experiment("large", total // 5))
+    a, b = (one["id"] for one in large["candidates"])
+    comparison = workspace.compare(a, b, by="topic")
+    for number in range(SMALL_EXPERIMENTS):
+        workspace.run(experiment(f"small {number}", 5))
+    draft = workspace.draft(experiment("draft", total // 5))
+
+    Path("claims_app.py").write_text(APP)
+    sys.path.insert(0, str(Path.cwd()))
+    importlib.import_module("claims_app").decide("CLAIM")
+    first = workspace.list("executions", limit=1)[0]["id"]
+    for writes in batches(copies(workspace, first, total - 2 * (total // 5) - 10 * SMALL_EXPERIMENTS - 1), 2000):
+        workspace.store.commit(writes)
+    claim = workspace.list("executions", subject="C-7")[0]["id"]
+    replay = workspace.replay(claim, reason="Complaint")
+    study = workspace.drift(workflow="decide", limit=STUDIED, reason="Quarterly check")
+
+    own, search = f"/experiments/{large['id']}", "/executions?"
+    return {
+        "inventory": "/",
+        "inventory, searched": "/?q=large",
+        "inventory, by status": "/?status=FAILED",
+        "large experiment": own,
+        "draft": f"/experiments/{draft['id']}",
+        "candidate": f"/candidates/{a}",
+        "leaderboard": f"/leaderboards/{large['leaderboard']['id']}",
+        "comparison": f"/comparisons/{comparison['id']}",
+        "executions": "/executions",
+        "executions, a late page": f"{search}cursor={claim}",
+        "executions by subject": f"{search}subject=C-7",
+        "executions by an unknown subject": f"{search}subject=nobody",
+        "executions by workflow": f"{search}workflow=decide",
+        "executions by an unknown workflow": f"{search}workflow=none",
+        "executions of one day": f"{search}since=2025-03-03&until=2025-03-03",
+        "executions of half a year": f"{search}since=2025-01-01&until=2025-06-30",
+        "executions that failed": f"{search}status=FAILED",
+        "executions by workflow, date and status": f"{search}workflow=decide&until=2025-03-31&status=SUCCEEDED",
+        "executions by decision": f"{search}decision=deny",
+        "executions by origin": f"{search}origin=backtest",
+        "executions by an unknown model": f"{search}served_model=none",
+        "executions by asset": f"{search}uses=large@1",
+        "executions of the experiment": f"{search}experiment={large['id']}",
+        "search for a short id": f"/find?find=exe_{claim[-8:]}",
+        "execution": f"/executions/{claim}",
+        "execution of the experiment": f"/executions/{comparison['worse']['shown'][0]['a']['id']}",
+        "replay form": f"/executions/{claim}/replay",
+        "replays": "/replays",
+        "replays by subject": "/replays?subject=C-7",
+        "replays by workflow": "/replays?workflow=decide",
+        "replay": f"/replays/{replay['id']}",
+        "drift studies": "/studies",
+        "drift study": f"/studies/{study['id']}",
+        "assets": "/assets",
+        "policy": f"/assets/{policy['id']}",
+        "dataset": f"/assets/{large['dataset']['id']}",
+        "events": "/events",
+        "events of one record": f"/events?record={claim}",
+        "evidence": "/evidence",
+        "tokens": "/tokens",
+        "new experiment": "/experiments/new",
+        "new experiment's candidates": f"/experiments/new/candidates?dataset={large['dataset']['id']}",
+        "preview of another ranking (ranks the experiment anew)": f"{own}/leaderboard?strategy=exact_match",
+        "review before the start (checks every case)": f"/experiments/{draft['id']}/start",
+    }
+
+
+@contextmanager
+def served(folder: Path):
+    with Workspace(folder / ".onrecord") as workspace:
+        headers = {"Authorization": f"Bearer {workspace.create_token('admin')['token']}"}
+    command = (ONRECORD, "serve", "--json", "--port", "0")
+    with (folder / "serve.log").open("w") as log, running(*command, cwd=folder, stderr=log) as process:
+        url = json.loads(process.stdout.readline())["url"]
+        with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120, follow_redirects=True) as client:
+            yield client
+
+
+def milliseconds(client: httpx.Client, address: str) -> float:
+    started = time.perf_counter()
+    client.get(address).raise_for_status()
+    return 1000 * (time.perf_counter() - started)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--executions", type=int, default=100_000)
+    parser.add_argument("--folder", type=Path)
+    given = parser.parse_args()
+    with ExitStack() as stack:
+        folder = (given.folder or stack.enter_context(scratch())).absolute()
+        (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+        if not (listed := folder / "pages.json").exists():
+            with endpoint() as url, Workspace() as workspace:
+                listed.write_text(json.dumps(fill(workspace, given.executions, url)))
+        full, empty = (stack.enter_context(served(one)) for one in (folder, stack.enter_context(scratch())))
+        met = []
+        for name, address in json.loads(listed.read_text()).items():
+            # In turns, so that a busy moment slows both. The first round compiles the templates.
+            rounds = [(milliseconds(full, address), milliseconds(empty, "/")) for _ in range(1 + ROUNDS)][1:]
+            took, base = map(statistics.median, zip(*rounds, strict=True))
+            figure = f"{took:.0f} ms, {took / base:.1f} times the empty inventory's {base:.1f} ms"
+            target = f"under {TIMES_EMPTY} times and {MOST_MS} ms"
+            met.append(report(name, figure, target, took < min(MOST_MS, TIMES_EMPTY * base)))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

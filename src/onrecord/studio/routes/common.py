@@ -1,0 +1,65 @@
+"""What several pages ask of the workspace."""
+
+from collections.abc import Callable
+from functools import cache
+
+from fastapi import HTTPException
+
+from onrecord.analysis.strategies import installed_names
+from onrecord.domain.errors import BadInput
+from onrecord.operations.browsing.assets import nameable
+from onrecord.operations.views import View
+from onrecord.server.auth import Caller
+
+PAGE = 25
+READY_EVALUATORS = {
+    "exact_match": "The answer is the expected one.",
+    "contains": "The answer holds the expected text.",
+    "token_f1": "How many words it shares with the expected answer.",
+    "correctness": "It says what the expected answer says.",
+    "groundedness": "Each claim is supported by the context.",
+    "answer_relevance": "It answers the question that was asked.",
+}
+installed_strategies = cache(installed_names)  # finding them reads every installed package
+
+
+def shown(caller: Caller, prefix: str, reference: str) -> View:
+    """A record of the kind that this address is for."""
+    if not reference.startswith(f"{prefix}_"):
+        raise HTTPException(404)
+    return caller.workspace.show(reference)
+
+
+def last_job(caller: Caller, record_id: str) -> View:
+    """Ask this before reading the record: if the job ends in between, the page still looks again."""
+    whole_id = caller.workspace.store.resolve(record_id).id
+    jobs = caller.workspace.page("jobs", limit=1, having={"record_id": whole_id})["items"]
+    job = jobs[0] if jobs else {"status": None, "error": None, "kind": None}
+    return job | {"active": job["status"] in ("QUEUED", "RUNNING")}
+
+
+def searched(search: Callable[[], View]) -> View:
+    """A page of results, or none with the reason, so that the filters stay as they were typed."""
+    try:
+        return search() | {"problem": None}
+    except BadInput as error:
+        return {"items": [], "next": None, "problem": str(error)}
+
+
+def evaluator_choices(caller: Caller) -> list[tuple[str, str]]:
+    """What to name each by, and what it is."""
+    stored = nameable(caller.workspace.store, "evaluator")
+    return [
+        *READY_EVALUATORS.items(),
+        *(
+            (f"{one['name']}@{one['version']}", f"A stored evaluator of type {one['spec']['type']}.")
+            for one in stored
+            if one["spec"]["type"] != "decision" and not _is_ready(caller, one)
+        ),
+    ]
+
+
+def _is_ready(caller: Caller, stored: View) -> bool:
+    name = stored["name"]
+    ready = name in READY_EVALUATORS and caller.workspace.define("evaluator", name, name, preview=True)
+    return bool(ready and ready["spec"] == stored["spec"])

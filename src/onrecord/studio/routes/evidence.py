@@ -1,0 +1,142 @@
+"""Verification, signed exports, legal holds, erasure and retention."""
+
+import io
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO
+
+from fastapi import Request, Response
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.evidence import VerificationFailed
+from onrecord.domain.ids import short_id
+from onrecord.domain.limits import MIB
+from onrecord.domain.values import encode
+from onrecord.operations.views import View
+from onrecord.server.auth import Admin, Caller, Editor, Viewer
+from onrecord.studio.forms import Typed
+from onrecord.studio.pages import attempt, download, page, page_router
+
+router = page_router()
+
+
+@router.get("/evidence")
+def evidence_page(request: Request, caller: Viewer, typed: Typed) -> Response:
+    workspace, is_admin = caller.workspace, caller.principal.role == "admin"
+    return page(
+        request,
+        "evidence",
+        holds=workspace.holds() if is_admin else [],
+        retention=workspace.retention() if is_admin else None,
+        files={name: typed.upload(name) for name in ("checkpoint", "bundle")},
+    )
+
+
+def _act(request: Request, caller: Caller, action: Callable[[], str | Response]) -> Response:
+    return attempt(request, action, lambda: evidence_page(request, caller, request.state.fields))
+
+
+def _verified(request: Request, verify: Callable[[], View], bundle: str | None) -> Response:
+    try:
+        found = verify()
+    except VerificationFailed as failure:
+        found = failure.view()
+    return page(request, "verification", found=found, bundle=bundle)
+
+
+@router.post("/evidence/verify")
+def verify_records(request: Request, caller: Viewer, typed: Typed) -> Response:
+    kept = typed.upload("checkpoint")
+    verify = partial(caller.workspace.verify, checkpoint=kept.data if kept else None)
+    return _act(request, caller, lambda: _verified(request, verify, None))
+
+
+@router.post("/evidence/verify-bundle")
+def verify_export(request: Request, caller: Viewer, typed: Typed) -> Response:
+    def verify() -> Response:
+        if (bundle := typed.upload("bundle")) is None:
+            raise BadInput("Choose an export to check.")
+        key = caller.workspace.public_key()
+        pems = "".join(one["pem"] for one in (key, *key["retired"])).encode()
+        return _verified(
+            request, lambda: caller.workspace.verify_bundle(io.BytesIO(bundle.data), key=pems), bundle.name
+        )
+
+    return _act(request, caller, verify)
+
+
+@router.post("/evidence/key")
+def download_key(caller: Viewer) -> Response:
+    """A POST, because the first to ask for the key makes it."""
+    return download([caller.workspace.public_key()["pem"].encode()], "onrecord.pem", "application/x-pem-file")
+
+
+@router.post("/evidence/checkpoint")
+def download_checkpoint(caller: Editor) -> Response:
+    made = caller.workspace.checkpoint()
+    return download([encode(made["signed"])], f"{short_id(made['id'])}.json", "application/json")
+
+
+@router.post("/evidence/export")
+def download_export(request: Request, caller: Editor, typed: Typed) -> Response:
+    def chunks(file: IO[bytes]) -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(partial(file.read, MIB), b"")
+
+    def export() -> Response:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
+        try:
+            made = caller.workspace.export(typed.optional("record"), subject=typed.optional("person"), output=file)
+        except BaseException:
+            file.close()
+            raise
+        return download(chunks(file), f"{short_id(made['target_id'] or made['id'])}.zip", "application/zip")
+
+    return _act(request, caller, export)
+
+
+@router.post("/evidence/holds")
+def new_hold(request: Request, caller: Admin, typed: Typed) -> Response:
+    def place() -> Response:
+        hold = caller.workspace.hold(subject=typed["held"], reason=typed["matter"])
+        return page(request, "hold", hold=hold)
+
+    return _act(request, caller, place)
+
+
+@router.post("/evidence/holds/{id}/release")
+def end_hold(request: Request, caller: Admin, typed: Typed, id: str) -> Response:
+    def release() -> str:
+        caller.workspace.release_hold(id, reason=typed[f"release_{id}"])
+        return "/evidence#holds"
+
+    return _act(request, caller, release)
+
+
+@router.get("/evidence/erase")
+def erasure_form(request: Request, _caller: Admin) -> Response:
+    return page(request, "erasure", erasure=None)
+
+
+@router.post("/evidence/erase")
+def erase_content(request: Request, caller: Admin, typed: Typed) -> Response:
+    """A preview, unless it is confirmed."""
+
+    def erase() -> Response:
+        whose = typed.filled("subject", "execution")
+        erasure = caller.workspace.erase(**whose, reason=typed["reason"], confirm="confirm" in typed)
+        return page(request, "erasure", erasure=erasure)
+
+    return attempt(request, erase, lambda: erasure_form(request, caller))
+
+
+@router.post("/evidence/retention")
+def change_retention(request: Request, caller: Admin, typed: Typed) -> Response:
+    def change() -> str | Response:
+        days = typed.whole("days", "The period")
+        period = caller.workspace.set_retention(days, reason=typed["grounds"], confirm="confirm" in typed)
+        return "/evidence#retention" if period["id"] else page(request, "retention", period=period)
+
+    return _act(request, caller, change)

@@ -1,0 +1,86 @@
+"""A leaderboard and its previews, comparisons, and the calibrations that vouch for the scores."""
+
+from typing import Any
+
+from fastapi import Request, Response
+
+from onrecord.domain.errors import OnrecordError
+from onrecord.operations.browsing.experiments import experiment_row, snapshots_of
+from onrecord.operations.views import View
+from onrecord.server.auth import Editor, Viewer
+from onrecord.studio.formats import url
+from onrecord.studio.forms import Fields, Typed
+from onrecord.studio.pages import attempt, go, page, page_router, refuse
+from onrecord.studio.routes.common import installed_strategies, shown
+
+router = page_router()
+
+
+@router.get("/leaderboards/{id}")
+def leaderboard_page(request: Request, caller: Viewer, id: str) -> Response:
+    return _board_page(request, caller, shown(caller, "lb", id))
+
+
+def _board_page(request: Request, caller: Viewer, board: View) -> Response:
+    store, experiment = caller.workspace.store, board["experiment_id"]
+    return page(
+        request,
+        "leaderboard",
+        board=board,
+        experiment=experiment_row(store, experiment),
+        snapshots=snapshots_of(store, experiment),
+        installed=installed_strategies(),
+    )
+
+
+def _ranking(typed: Fields) -> dict[str, Any]:
+    drop = typed.number("max_drop", "The quality to give up")
+    return {"strategy": typed["strategy"] or None, "no_worse_than": typed["no_worse_than"] or None, "max_drop": drop}
+
+
+@router.get("/experiments/{id}/leaderboard")
+def preview_page(request: Request, caller: Viewer, typed: Typed, id: str) -> Response:
+    """The latest snapshot, or with a strategy a ranking that is not stored."""
+    try:
+        board = caller.workspace.leaderboard(id, **_ranking(typed))
+    except OnrecordError as error:
+        refuse(request, error)
+        return _board_page(request, caller, caller.workspace.leaderboard(id))
+    return go(url(board["id"])) if board["id"] else _board_page(request, caller, board)
+
+
+@router.post("/experiments/{id}/leaderboard")
+def publish(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+    return attempt(
+        request,
+        lambda: url(caller.workspace.leaderboard(id, publish=True, **_ranking(typed))["id"]),
+        lambda: _board_page(request, caller, caller.workspace.leaderboard(id)),
+    )
+
+
+@router.get("/comparisons/{id}")
+def comparison_page(request: Request, caller: Viewer, id: str) -> Response:
+    comparison = shown(caller, "cmp", id)
+    of = comparison["a"]["experiment_id"] if comparison["kind"] == "candidates" else None
+    experiment = experiment_row(caller.workspace.store, of) if of else None
+    columns = experiment and caller.workspace.show(experiment["dataset"]["id"])["spec"]["columns"]
+    return page(request, "comparison", c=comparison, experiment=experiment, columns=columns)
+
+
+@router.post("/comparisons")
+def compare_records(caller: Editor, typed: Typed) -> Response:
+    return go(url(caller.workspace.compare(typed["a"], typed["b"])["id"]))
+
+
+@router.post("/comparisons/{id}/slices")
+def slice_comparison(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+    def compare() -> str:
+        made = shown(caller, "cmp", id)
+        return url(caller.workspace.compare(made["a"]["id"], made["b"]["id"], by=typed["by"])["id"]) + "#slices"
+
+    return attempt(request, compare, lambda: comparison_page(request, caller, id))
+
+
+@router.get("/calibrations/{id}")
+def calibration_page(request: Request, caller: Viewer, id: str) -> Response:
+    return page(request, "calibration", c=shown(caller, "cal", id))

@@ -1,0 +1,80 @@
+"""What any record has: an address, its events, and for some a sign-off."""
+
+from contextlib import suppress
+from typing import Literal
+
+from fastapi import HTTPException, Request, Response
+
+from onrecord.domain.errors import BadInput
+from onrecord.domain.ids import short_id
+from onrecord.domain.values import encode
+from onrecord.operations.reports import MEDIA_TYPES, report_chunks
+from onrecord.operations.views import View
+from onrecord.server.auth import Caller, Editor, Viewer
+from onrecord.studio.formats import address, url
+from onrecord.studio.forms import Typed
+from onrecord.studio.pages import attempt, download, go, page, page_router
+from onrecord.studio.routes.common import PAGE, searched
+from onrecord.studio.routes.leaderboards import leaderboard_page
+from onrecord.studio.routes.replays import replay_page, study_page
+
+router = page_router()
+_REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page}
+_FOR_ADMINS = ("tok_", "hold_", "era_", "xpt_")
+
+
+@router.get("/find")
+def find(caller: Viewer, typed: Typed) -> Response:
+    """An id leads to its record, and anything else is a subject."""
+    with suppress(BadInput):
+        return go(url(caller.workspace.store.resolve(typed["find"].strip()).id))
+    return go(address("/executions", subject=typed.optional("find")))
+
+
+@router.get("/records/{id}")
+def record_page(request: Request, caller: Viewer, id: str) -> Response:
+    record = _readable(caller, id)
+    own = url(record["id"])
+    return page(request, "record", record=record) if own.startswith("/records/") else go(own)
+
+
+def _readable(caller: Caller, id: str) -> View:
+    if id.startswith(_FOR_ADMINS) and caller.principal.role != "admin":
+        raise HTTPException(403, "Only an admin can read this record.")
+    return caller.workspace.show(id)
+
+
+@router.get("/records/{id}/json")
+def record_as_json(caller: Viewer, id: str) -> Response:
+    record = _readable(caller, id)
+    return download([encode(record)], f"{short_id(record['id'])}.json", "application/json")
+
+
+@router.get("/records/{id}/report.{suffix}")
+def record_as_report(caller: Viewer, id: str, suffix: Literal["html", "csv"]) -> Response:
+    record = caller.workspace.store.resolve(id)
+    chunks = report_chunks(caller.workspace.store, record, f".{suffix}")
+    return download(chunks, f"{short_id(record.id)}.{suffix}", MEDIA_TYPES[f".{suffix}"])
+
+
+@router.post("/records/{id}/review")
+def review(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+    def sign() -> str:
+        if typed["decision"] not in ("accept", "reject"):
+            raise BadInput("Choose Accept or Reject.")
+        signed = caller.workspace.review(id, accept=typed["decision"] == "accept", reason=typed["reason"])
+        return url(signed["target_id"])
+
+    if (own_page := _REVIEWED.get(id.partition("_")[0])) is None:
+        raise HTTPException(404)
+    return attempt(request, sign, lambda: own_page(request, caller, id))
+
+
+@router.get("/events")
+def events_page(request: Request, caller: Viewer, typed: Typed) -> Response:
+    def search() -> View:
+        record = typed.optional("record")
+        having = {"record_id": record and caller.workspace.store.resolve(record).id}
+        return caller.workspace.page("events", cursor=typed.optional("cursor"), limit=2 * PAGE, having=having)
+
+    return page(request, "events", found=searched(search), for_admins=_FOR_ADMINS)

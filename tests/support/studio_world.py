@@ -1,0 +1,156 @@
+"""A workspace with one of everything that Studio shows. `mark` is put into every name and text."""
+
+from pathlib import Path
+
+from tests.support.apps import CLAIMS, load_app, register, set_world
+from tests.support.kit import model
+from tests.support.model_server import error
+
+TOPICS = ("water", "fire", "theft")
+
+
+def policy_cases(count, mark=""):
+    return [
+        {
+            "id": f"{number}{mark}",
+            "topic": TOPICS[number % 3] + mark,
+            "question": f"What is the excess for {TOPICS[number % 3]} claim {number}?{mark}",
+            "context": f"The excess for {TOPICS[number % 3]} claim {number} is ${100 + number}.{mark}",
+            "expected": f"The excess is ${100 + number}.",
+            "vendor": f"The excess is ${100 + number + number % 2}.",
+            "good": "no" if number % 2 != (number % 9 == 0) else "yes",
+        }
+        for number in range(count)
+    ]
+
+
+def adviser(mark=""):
+    """Right when it is told to quote, often wrong when it is not, and it refuses a few when told to guess."""
+
+    def script(request):
+        number = int(request.prompt.partition(" claim ")[2].partition("?")[0].split()[0])
+        if "Guess" in request.prompt and number % 8 == 0:
+            return error(400, f"This request was refused.{mark}")
+        right = number % 11 != 5 if "Quote" in request.prompt else number % 3 == 2
+        return f"The excess is ${100 + number}." if right else f"The excess is $9000. Floods are free.{mark}"
+
+    return script
+
+
+def experiment(server, mark="", count=36, **keys):
+    prompts = {
+        "careful": "Quote the policy in one sentence.\n\n{{ context }}\n\n{{ question }}",
+        "terse": "Answer in one sentence.\n\n{{ context }}\n\n{{ question }}",
+        "guess": "Guess. {{ question }}",
+    }
+    return {
+        "name": f"Policy answers{mark}",
+        "problem": f"Answer policyholders' questions from the text of their policy.{mark}",
+        "dataset": {"rows": policy_cases(count, mark)},
+        "prompts": {name + mark: text + mark for name, text in prompts.items()},
+        "models": {"m": "m@1"},
+        "candidates": [{"name": name + mark, "prompt": name + mark, "model": "m"} for name in prompts],
+        "evaluators": ["exact_match", "groundedness"],
+        **keys,
+    }
+
+
+def connect(workspace, server):
+    settings = model(server, price={"input": 2, "output": 8})
+    return workspace.add_connection("m", **settings)
+
+
+def build(workspace, server, mark="", value=""):
+    """Gives each page's address by a name. `value` is put where a name could not go."""
+    connect(workspace, server)
+    return _experiments(workspace, server, mark, value) | _claims(workspace, server, mark, value)
+
+
+def _experiments(workspace, server, mark, value):
+    server.script = adviser(mark + value)
+    done = workspace.run(experiment(server, mark))
+    careful, terse, _ = (one["id"] for one in done["candidates"])
+    calibration = workspace.calibrate(policy_cases(36, mark), evaluator="groundedness", output="vendor", label="good")
+    board = workspace.leaderboard(done["id"], publish=True, strategy="hallucination_aware")
+    workspace.review(done["leaderboard"]["id"], accept=True, reason=f"The lead is clear.{mark}{value}")
+    draft = workspace.draft(experiment(server, mark, name=f"Shorter answers{mark}"))
+    paused, cancelled = (
+        workspace.run(experiment(server, mark, name=name + mark, budget_usd=0.003, concurrency=1))
+        for name in ("On a budget", "Abandoned")
+    )
+    workspace.cancel(cancelled["id"], reason=f"Wrong cases.{mark}{value}")
+    answers = workspace.list("executions", experiment=done["id"])
+    unsupported = next(one for one in answers if one["scores"].get("hallucination"))
+    failed = next(one for one in answers if one["status"] == "FAILED")
+    own = f"/experiments/{done['id']}"
+    return {
+        "inventory": "/",
+        "no-match": "/?q=zebra",
+        "completed": own,
+        "draft": f"/experiments/{draft['id']}",
+        "paused": f"/experiments/{paused['id']}",
+        "cancelled": f"/experiments/{cancelled['id']}",
+        "candidate": f"/candidates/{careful}",
+        "leaderboard": f"/leaderboards/{board['id']}",
+        "signed": f"/leaderboards/{done['leaderboard']['id']}",
+        "preview": f"{own}/leaderboard?strategy=cost",
+        "comparison": f"/comparisons/{workspace.compare(careful, terse, by='topic')['id']}",
+        "execution-comparison": f"/comparisons/{workspace.compare(unsupported['id'], failed['id'])['id']}",
+        "calibration": f"/calibrations/{calibration['id']}",
+        "unsupported": f"/executions/{unsupported['id']}",
+        "failed": f"/executions/{failed['id']}",
+        "dataset": f"/assets/{done['dataset']['id']}",
+        "evaluator": f"/assets/{calibration['evaluator']['id']}",
+        "run": f"/records/{done['runs'][0]['id']}",
+        "edit-cases": "/experiments/new",
+        "edit-design": f"/experiments/new/candidates?dataset={done['dataset']['id']}",
+        "edit-candidate": f"{own}/candidates/new?like={careful}",
+        "edit-start": f"/experiments/{draft['id']}/start",
+    }
+
+
+def _claims(workspace, server, mark, value):
+    server.script = lambda request: "deny"
+    set_world(workspace, "march")
+    app = load_app(CLAIMS)
+    for number in range(12):
+        app.decide(f"C-{1040 + number}{mark}", f"Is the burst pipe covered?{mark}{value}")
+    ids = [one["id"] for one in workspace.list("executions", workflow="decide")][::-1]
+    load_app(f"@onrecord.workflow(subject='key')\ndef note(key):\n    return {'Noted.' + mark!r}", "notes").note("N-1")
+    unscored = workspace.list("executions", workflow="note")[0]["id"]
+    same = workspace.replay(ids[0], reason=f"Spot check{mark}")
+    server.script = lambda request: "deny" if "C-104" in request.prompt and "C-1042" not in request.prompt else "pay"
+    diverged = workspace.replay(ids[2], reason=f"Complaint 2291: the claim was denied in March.{mark}{value}")
+    study = workspace.drift(workflow="decide", reason=f"Quarterly check of claim decisions{mark}{value}")
+    policy = register(workspace, "policy", "rules", f"rules-today, with flood cover{mark}")
+    Path("limit.txt").write_text("limit-today")
+    backtest = workspace.backtest(ids[1], ids[2])
+    workspace.hold(subject=f"C-1042{mark}", reason=f"Ombudsman case 17{mark}{value}")
+    workspace.erase(subject=f"C-1051{mark}", reason="Asked to be forgotten", confirm=True)
+    return {
+        "executions": "/executions",
+        "by-workflow": "/executions?workflow=decide",
+        "bad-filter": "/executions?since=March",
+        "execution": f"/executions/{ids[2]}",
+        "erased": f"/executions/{ids[-1]}",
+        "produced": f"/executions/{diverged['produced_execution_id']}",
+        "replays": "/replays",
+        "reproduced": f"/replays/{same['id']}",
+        "diverged": f"/replays/{diverged['id']}",
+        "no-baseline": f"/replays/{workspace.replay(unscored, reason='Audit')['id']}",
+        "not-replayable": f"/replays/{workspace.replay(ids[-1], reason='Audit')['id']}",
+        "studies": "/studies",
+        "study": f"/studies/{study['id']}",
+        "backtest": f"/experiments/{backtest['id']}",
+        "assets": "/assets",
+        "policy": f"/assets/{policy['id']}",
+        "code": f"/assets/{workspace.show(ids[0])['configuration']['code']['id']}",
+        "events": "/events",
+        "evidence": "/evidence",
+        "edit-replay": f"/executions/{ids[2]}/replay",
+        "edit-retry": f"/executions/{ids[2]}/retry",
+        "edit-backtest": f"/executions/{ids[2]}/backtest",
+        "edit-study": "/studies/new?workflow=decide",
+        "admin-tokens": "/tokens",
+        "admin-erase": "/evidence/erase",
+    }
