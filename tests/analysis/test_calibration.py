@@ -66,6 +66,15 @@ def test_auroc_intervals_cover(good, bad, gap, spread):
     assert np.mean([one.interval[0] <= true <= one.interval[1] for one in found]) >= 0.93
 
 
+def test_cross_validated_intervals_cover_what_the_threshold_achieves_on_new_rows():
+    rng, covered = np.random.default_rng(3), []
+    for _ in range(300):
+        found = measured(rng.normal(1.5, 2, 30), rng.normal(0, 1, 300))
+        true = (stats.norm.sf(found.threshold, 1.5, 2) + stats.norm.cdf(found.threshold)) / 2
+        covered.append(found.balanced_accuracy.interval[0] <= true <= found.balanced_accuracy.interval[1])
+    assert np.mean(covered) >= 0.93
+
+
 @pytest.mark.parametrize("shares", [(0.4, 0.1, 0.1, 0.4), (0.75, 0.05, 0.08, 0.12), (0.49, 0.01, 0.01, 0.49)])
 def test_kappa_and_balanced_accuracy_intervals_cover(shares):
     tables = [table(*cells) for cells in np.random.default_rng(2).multinomial(80, shares, 500)]

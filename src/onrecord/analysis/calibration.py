@@ -14,6 +14,7 @@ from onrecord.domain.metrics import Metric
 CALIBRATION_REVISION = 1
 FEWEST_OF_A_KIND = 2  # one to hold out, and one to choose a threshold with
 _FOLDS = 10
+_WIDER = 1.3  # folds share most of their rows, so intervals that take rows for independent cover too seldom
 
 
 def agreement(scores: Floats, is_good: Mask, metric: Metric) -> Agreement:
@@ -23,8 +24,8 @@ def agreement(scores: Floats, is_good: Mask, metric: Metric) -> Agreement:
     held_out = _cross_validated(good, bad, folds)
     return Agreement(
         auroc=auroc(good, bad),
-        balanced_accuracy=balanced_accuracy(held_out),
-        kappa=kappa(held_out),
+        balanced_accuracy=_widened(balanced_accuracy(held_out), floor=0),
+        kappa=_widened(kappa(held_out), floor=-1),
         confusion=held_out,
         folds=folds,
         threshold=None if threshold == -math.inf else upward * threshold + 0.0,
@@ -46,7 +47,9 @@ def auroc(good: Floats, bad: Floats) -> Estimate:
     """Of sorted scores, with a tie as half. The interval spans DeLong's and Newcombe's, which is never a point."""
     beats, loses_to = _share_below(good, bad), 1 - _share_below(bad, good)
     area, pairs, mean_size = math.fsum(beats) / len(good), len(good) * len(bad), (len(good) + len(bad)) / 2
-    half = Z * math.sqrt(beats.var(ddof=1) / len(good) + loses_to.var(ddof=1) / len(bad))
+    freedom = min(len(good), len(bad)) - 1
+    student = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)  # about t's quantile
+    half = student * math.sqrt(beats.var(ddof=1) / len(good) + loses_to.var(ddof=1) / len(bad))
 
     def newcombe_end(outside: float) -> float:
         inside = area
@@ -129,6 +132,11 @@ def _share_below(values: Floats, others: Floats) -> Floats:
 def _estimate(value: float, low: float, high: float, floor: float = 0) -> Estimate:
     value, low, high = (round(figure, 12) + 0.0 for figure in (value, max(floor, low), min(1, high)))
     return Estimate(value=value, interval=(low, high))
+
+
+def _widened(estimate: Estimate, floor: float) -> Estimate:
+    low, high = (estimate.value + _WIDER * (end - estimate.value) for end in estimate.interval)
+    return _estimate(estimate.value, low, high, floor)
 
 
 def _upward(metric: Metric) -> int:

@@ -87,7 +87,7 @@ def render_metrics(page: Page, changes: list[dict[str, Any]], sides: tuple[str, 
 def _render_slices(page: Page, comparison: dict[str, Any]) -> None:
     slices, name = comparison["slices"], comparison["flipped_on"]
     shown = [one for place, one in enumerate(slices) if place < _SLICES_SHOWN or one["better"]]
-    page.heading(f"{name} by {comparison['sliced_by']}, where B does worst first")
+    page.heading(f"{name} by {comparison['sliced_by']}, the worst for B first")
     page.table(
         ["Slice~", ">Cases", ">A", ">B", ">Change", "95% interval", "Better"],
         (

@@ -29,11 +29,12 @@ _TONES: dict[str | None, Tone] = {"a": "bad", "b": "good", None: "plain"}
 
 def comparison(store: Store, view: View) -> Outline:
     a, b = (view[side].get("name") or short_id(view[side]["id"]) for side in "ab")
-    sections = [_metrics(view["metrics"], a, b), _configuration(view)]
+    sections = [_metrics(view["metrics"], "A", "B"), _configuration(view)]
+    sides = f"A is {a}, and B is {b}."
     if view["kind"] == "executions":
         headline = "The output differs" if view["output_changed"] else "The output is the same"
         finding = Finding("Finding", headline, None, "Each execution is one sample, so nothing is tested.")
-        return Outline("Comparison", f"{a} and {b}", view, [finding], [_output(view), *sections])
+        return Outline("Comparison", f"{a} and {b}", view, [finding], [_output(view), *sections], sides)
     lead = view["metrics"][0]
     winner = {"a": a, "b": b}.get(lead["better"])
     headline = f"{winner} is better on {lead['metric']}" if winner else f"Neither is shown better on {lead['metric']}"
@@ -42,7 +43,7 @@ def comparison(store: Store, view: View) -> Outline:
     findings = [Finding("Finding", headline, None, reason)]
     if view["slices"]:
         findings.append(Finding("Slices", f"By {view['sliced_by']}", None, view["slices_summary"]))
-        sections.insert(1, _slices(view, a, b))
+        sections.insert(1, _slices(view))
     apart = {"a changed question or label": view["relabelled"], f"being only in {a}": view["only_a"]}
     apart[f"being only in {b}"] = view["only_b"]
     left_out = [f"{counted(count, 'case')} for {why}." for why, count in apart.items() if count]
@@ -55,7 +56,7 @@ def comparison(store: Store, view: View) -> Outline:
         ]
         table = Table(["Case", ">Gain", a, b], rows, total=view[key]["count"])
         sections.append(Section(f"Where {b} did {key}", [table], detail=True))
-    return Outline("Comparison", f"{a} and {b}", view, findings, sections)
+    return Outline("Comparison", f"{a} and {b}", view, findings, sections, sides)
 
 
 def _change_cells(change: View, a: str, b: str) -> list[str]:
@@ -78,16 +79,16 @@ def _metrics(changes: list[View], a: str, b: str) -> Section:
     return Section("Metrics", [table, *map(Note, notes)])
 
 
-def _slices(view: View, a: str, b: str) -> Section:
+def _slices(view: View) -> Section:
     slices = view["slices"]
     marks = [one["interval"] and Mark(one["difference"], one["interval"], _TONES[one["better"]]) for one in slices]
     table = Table(
-        [view["sliced_by"], ">Cases", f">{a}", f">{b}", ">Change", ">95% interval", "Better"],
-        [[clip(one["name"], 80), f"{one['size']:,}", *_change_cells(one, a, b)] for one in slices],
+        [view["sliced_by"], ">Cases", ">A", ">B", ">Change", ">95% interval", "Better"],
+        [[clip(one["name"], 80), f"{one['size']:,}", *_change_cells(one, "A", "B")] for one in slices],
         Plot(marks, view["flipped_on"], after=0, zero=True),
     )
     note = Note("Each interval is for its slice alone. Better is the paired test, adjusted for them all.")
-    return Section(f"{view['flipped_on']} by {view['sliced_by']}, where {b} does worst first", [table, note])
+    return Section(f"{view['flipped_on']} by {view['sliced_by']}, the worst for B first", [table, note])
 
 
 def _diff(title: str, lines: list[str]) -> Diff:

@@ -10,7 +10,7 @@ _MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 _ROWS, _NOTES = 20, 10
 # No escape stops a forge from making a link of @name, #12, GH-12 or www.x.com. A code span does.
 _WORD = r"(?!gh-\d)[^\W_]+(?:[_/'-][^\W_]+)*"
-_HARMLESS = re.compile(rf"\(?(?:{_WORD}|[+-]?\$?\d[\d,.]*%?)[).,;:…]*|[–=<#]", re.IGNORECASE)
+_HARMLESS = re.compile(rf"\(?(?:{_WORD}|\d\d:\d\d|[+-]?\$?\d[\d,.]*%?)[).,;:…]*|[–=<#]", re.IGNORECASE)
 
 
 def markdown(outline: Outline) -> str:
@@ -26,6 +26,8 @@ def markdown(outline: Outline) -> str:
 
 def _paragraphs(outline: Outline) -> Iterator[str]:
     yield f"## {_text(outline.title)}"
+    if outline.lede:
+        yield _text(outline.lede)
     for one in outline.findings:
         word = f" ({one.word.replace('_', ' ')})" if one.word else ""
         yield f"**{one.label}:** {_text(one.headline)}{word}"
@@ -72,5 +74,6 @@ def _text(text: str, most: int = 300) -> str:
 def _inert(word: str) -> str:
     if _HARMLESS.fullmatch(word):
         return re.sub(r"[$<#]", r"\\\g<0>", word)
+    word, stop = (word[:-1], word[-1]) if word[1:].endswith((".", ",")) else (word, "")
     fence = "`" * (1 + max(map(len, re.findall("`+", word)), default=0))
-    return f"{fence} {word} {fence}" if "`" in word else f"`{word}`"
+    return (f"{fence} {word} {fence}" if "`" in word else f"`{word}`") + stop

@@ -81,6 +81,7 @@ class Facts:
 class Diff:
     title: str
     lines: list[str]
+    marked: bool = True  # a line's first character says whether it came or went
 
 
 @dataclass(frozen=True)

@@ -149,8 +149,8 @@ def _set_ups(store: Store, view: View) -> Section:
             settings = clip(asset.spec["params"] or None)
             models.append((str(asset.pin), f"{asset.spec['model']} ({asset.spec['provider']}) {settings}"))
         else:
-            lines = [f" {one['role']}: {clip(one['content'], 4000)}" for one in asset.spec["messages"]]
-            prompts.append(Diff(str(asset.pin), lines))
+            lines = [f"[{one['role']}]\n{clip(one['content'], 4000)}" for one in asset.spec["messages"]]
+            prompts.append(Diff(str(asset.pin), lines, marked=False))
     table = Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
     return Section("Candidates", [table, Facts.of(models) if models else None, *prompts], detail=True)
 
