@@ -159,7 +159,7 @@ def test_a_senders_judge_is_asked_through_the_connection(workspace, allowing, ap
 def test_a_backtest_takes_the_operators_code_and_connections(workspace, application, claims, server):
     with application.here():
         claims.decide("C-1")
-    with pytest.raises(BadInput, match="came from another machine"):
+    with pytest.raises(BadInput, match="ran on another machine"):
         workspace.backtest(workflow="decide")
     workspace.backtest(workflow="decide", code="app.py:decide")
     assert ("connection add" in newest(workspace, origin="backtest")["error"], len(server.requests)) == (True, 1)

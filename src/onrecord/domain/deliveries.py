@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from onrecord.domain.assets import Pin
 from onrecord.domain.code import FrozenCode
@@ -14,6 +14,8 @@ MOST_AT_ONCE = 100
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}Z$")]
 Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")]
+Name = Annotated[str, Field(max_length=300)]
+SourcePath = Annotated[str, Field(pattern=r"^([^./\\:\x00-\x1f][^/\\:\x00-\x1f]*/)*[^/\\:\x00-\x1f]+\.py$")]
 JsonText = Annotated[str, Field(description="A JSON value as text, so that it arrives exactly.")]
 
 
@@ -22,15 +24,19 @@ class SentEvaluator(Frozen):
     spec: dict[str, Any]
 
 
+class SentCode(FrozenCode):
+    files: dict[SourcePath, str]
+
+
 class SentSetup(Frozen):
     """Prompts, models and policies must be the server's own. They are found by name and digest."""
 
     workflow: str
-    code: FrozenCode | None
-    packages: dict[Package, str]
-    prompts: dict[str, Pin]
-    models: dict[str, Pin]
-    policies: dict[str, Pin]
+    code: SentCode | None
+    packages: dict[Package, Name]
+    prompts: dict[Name, Pin]
+    models: dict[Name, Pin]
+    policies: dict[Name, Pin]
     evaluators: list[SentEvaluator] = Field(max_length=MOST_AT_ONCE)
 
 
@@ -60,6 +66,8 @@ class SentExecution(Frozen):
 
 
 class Delivery(Frozen):
+    model_config = ConfigDict(defer_build=False)  # a route takes it as its body
+
     setup: SentSetup
     executions: list[SentExecution] = Field(max_length=MOST_AT_ONCE)
 

@@ -42,14 +42,16 @@ def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | 
     """Where it is, and the folder to run it in."""
     if reference:
         return reference, Path.cwd()
-    for setup in reversed(setups):
-        if setup.site and setup.site != ELSEWHERE and setup.configuration.code:
+    # Code reads live what the record lacks, so only the operator may set it on inputs that came from elsewhere.
+    received = any(setup.site == ELSEWHERE for setup in setups)
+    for setup in () if received else reversed(setups):
+        if setup.site and setup.configuration.code:
             code = parts.stored[setup.configuration.code.id].spec
             stem = code["module"].replace(".", "/")
             file = Path(setup.site.root, f"{stem}.py" if f"{stem}.py" in code["files"] else f"{stem}/__init__.py")
             if file.is_file():
                 return f"{file}:{code['function']}", Path(setup.site.folder)
-    place = "came from another machine" if setups[-1].site == ELSEWHERE else "is not where it was recorded"
+    place = "ran on another machine" if received else "is not where it was recorded"
     raise BadInput(f"The code of {name} {place}. Say where it is today with --code app.py:{name}.")
 
 

@@ -1,7 +1,7 @@
 """Turns staged spans into executions and amendments. Any number of processes may do so at once."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
@@ -27,14 +27,20 @@ _AT_ONCE = 64  # traces to a commit, so that intake never waits long for the sto
 
 def seal_due(database: Database, now: float | None = None, stopping: Callable[[], bool] = bool) -> Counter[Outcome]:
     counts: Counter[Outcome] = Counter()
-    for tenant, trace_ids in due_traces(database, time.time() if now is None else now).items():
-        for page in batches(trace_ids, _AT_ONCE):
-            if stopping():
-                return counts
-            with suppress(Conflict):  # another server is at it, and what that leaves is still due
-                counts.update(
-                    outcome for outcome, _ in _Sealing(Store(database, tenant, "otlp"), page).run({}).values()
-                )
+    due = due_traces(database, time.time() if now is None else now)
+    pages = deque((tenant, page) for tenant, trace_ids in due.items() for page in batches(trace_ids, _AT_ONCE))
+    faults: list[Exception] = []
+    while pages and len(faults) < _AT_ONCE and not stopping():
+        tenant, page = pages.popleft()
+        try:
+            counts.update(outcome for outcome, _ in _Sealing(Store(database, tenant, "otlp"), page).run({}).values())
+        except Conflict:
+            continue  # another server is at it, and what that leaves is still due
+        except Exception as error:  # one trace that the store will not take must not hold up the others
+            faults.append(error)
+            pages.extend((tenant, [key]) for key in page if len(page) > 1)
+    if faults:
+        raise faults[0]
     return counts
 
 

@@ -177,6 +177,8 @@ class Host:
             self._process.kill()
         for task in (self._listening, *self._answering):
             task.cancel()
+        assert self._process.stdin
+        self._process.stdin.close()
         await self._process.communicate()
 
 
