@@ -8,7 +8,8 @@ from onrecord import Workspace
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.jobs.logs import JsonLines
 from onrecord.workspace.service import Service
-from tests.support.apps import newest, set_world
+from tests.operations.test_retrying import killed_at
+from tests.support.apps import letters, newest, set_world
 from tests.support.kit import cli, definition, entries, finish, from_columns, right, saved, spawn, wait_until
 from tests.support.model_server import DROP, error
 from tests.support.team import calls, ended, job_ended, remote_definition
@@ -56,6 +57,16 @@ def test_replay_drift_and_backtest_are_jobs(each_database, workspace, service, r
     assert (replay["result"], remote.show(replay["execution_job_id"])["status"]) == ("reproduced", "COMPLETED")
     assert ended(remote, remote.drift(workflow="decide", reason="quarterly"))["status"] == "COMPLETED"
     assert ended(remote, remote.backtest(workflow="decide"))["runs"][0]["succeeded"] == 3
+
+
+@pytest.mark.parametrize("moved_on", [False, True])
+def test_an_assumption_applies_only_to_what_was_in_doubt(workspace, service, remote, server, moved_on):
+    key = killed_at(workspace, server, "about to send")
+    view = remote.retry(key, assume="not-done", reason="Asked the post room.")
+    if moved_on:  # as when a first go at this job was killed
+        workspace.store.save("execution.retried", workspace.store.resolve(key))
+    service.start()
+    assert (ended(remote, view)["status"], letters()) == (("RUNNING", []) if moved_on else ("SUCCEEDED", ["a1"]))
 
 
 def test_a_remote_workspace_names_nothing_on_this_machine(workspace, remote, claims, server):
@@ -158,16 +169,18 @@ def test_a_job_says_why_a_judge_could_not_finish_and_is_erased_with_its_subject(
     judge = {"type": "judge", "name": "polite", "model": "m", "rubric": "Polite?"}
     job = job_ended(remote, remote.evaluate(newest(workspace)["id"], evaluator=judge))
     assert (job["status"], "could not finish" in job["error"]) == ("FAILED", True)
-    workspace.erase(subject="C-1", reason="asked")
+    workspace.erase(subject="C-1", reason="asked", confirm=True)
     assert remote.show(job["id"])["error"] == "It was erased."
     assert [piece.erased for piece in workspace.store.pieces(job["id"])] == [True, True]
 
 
 def test_the_log_hides_secrets(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdef")
-    record = logging.makeLogRecord({"msg": "sent\nsk-0123456789abcdef", "levelname": "INFO", "job": "job_1"})
+    record = logging.makeLogRecord(
+        {"msg": "sent sk-0123456789abcdef\nKeyError(481516)", "levelname": "INFO", "job": "job_1"}
+    )
     line = JsonLines().format(record)
-    assert (json.loads(line)["job"], "\n" in line, "0123456789abcdef" in line) == ("job_1", False, False)
+    assert (json.loads(line)["job"], "481516" in line, "0123456789abcdef" in line) == ("job_1", False, False)
 
 
 def test_a_worker_needs_postgresql():

@@ -26,7 +26,7 @@ class JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": record.getMessage(),
+            "message": record.getMessage().partition("\n")[0],  # asyncio quotes exceptions on the lines after
         }
         for name, value in vars(record).items():
             if name not in _STANDARD and isinstance(value, str | int | float):

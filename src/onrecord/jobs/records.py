@@ -52,17 +52,16 @@ def about(job: Job) -> dict[str, str]:
 
 
 @contextmanager
-def reserved(store: Store, record_id: str, *, take_over: bool) -> Iterator[None]:
-    """Keeps other processes and jobs off a record. With `take_over`, a job that nobody works on gives way."""
+def reserved(store: Store, record_id: str, *, take_over: bool) -> Iterator[Job | None]:
+    """Keeps other processes and jobs off a record. With `take_over`, gives the job that nobody is working on."""
     with store.database.exclusive(record_id):
-        if job := store.last(Job, active_for=record_id):
-            if not take_over:
-                raise Forbidden(
-                    f"{short_id(record_id)} already has the job {short_id(job.id)}, which is {job.status}. "
-                    "Wait for it to end." + ("" if store.database.is_sqlite else " It needs an `onrecord worker`.")
-                )
-            end(store, job, f"{store.actor} took the work over, outside the server.")
-        yield
+        job = store.last(Job, active_for=record_id)
+        if job and not take_over:
+            raise Forbidden(
+                f"{short_id(record_id)} already has the job {short_id(job.id)}, which is {job.status}. Wait for it to "
+                + ("end." if store.database.is_sqlite else "end. If nothing works on it, start an `onrecord worker`.")
+            )
+        yield job
 
 
 def _content(store: Store, job: Job, slot: str, value: Any) -> Content:

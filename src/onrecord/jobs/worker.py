@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from procrastinate import App, JobContext, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
@@ -34,6 +35,12 @@ _END_FROZEN_SESSIONS = """
 """
 
 
+def _report_unless_lost_ticket(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Procrastinate cannot end a ticket that was reaped, or while the database is away. Both are logged already."""
+    if not isinstance(context.get("exception"), ConnectorException):
+        loop.default_exception_handler(context)
+
+
 class Worker:
     def __init__(self, queue: TeamQueue, store_for: Callable[[Job], Store], handler: Handler) -> None:
         self._queue, self._store_for, self._handler = queue, store_for, handler
@@ -47,6 +54,7 @@ class Worker:
 
     async def _work(self) -> None:
         log.info("worker started")
+        asyncio.get_running_loop().set_exception_handler(_report_unless_lost_ticket)
         while not self._stop.is_set():
             try:
                 await self._work_while_connected()

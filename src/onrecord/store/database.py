@@ -100,7 +100,7 @@ class Database:
 
     def _migrate(self) -> None:
         known = sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-        if self._revision() == known[-1]:
+        if self._revision() == known[-1] and not self._lacks_log():
             return
         from alembic import command
         from alembic.config import Config
@@ -108,13 +108,20 @@ class Database:
         with self._lock("migration", wait=True):
             if (found := self._revision()) not in (None, *known):
                 raise BadInput(f"This store has format {found}, from a later onrecord. Upgrade onrecord to open it.")
-            if self.is_sqlite:
+            if self._lacks_log():
                 with self.reading() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             with self.writing() as connection:
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
                 command.upgrade(config, "head")
+
+    def _lacks_log(self) -> bool:
+        """A new SQLite file does, and so does a restored backup."""
+        if not self.is_sqlite:
+            return False
+        with self.reading() as connection:
+            return connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
 
     def _revision(self) -> str | None:
         with self.reading() as connection:

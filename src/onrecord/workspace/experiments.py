@@ -9,7 +9,7 @@ from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
 from onrecord.jobs.embedded import run_here
-from onrecord.jobs.records import new_job, reserved
+from onrecord.jobs.records import end, new_job, reserved
 from onrecord.operations import experiments, lifecycle
 from onrecord.operations.binding import bind
 from onrecord.operations.comparing import compare
@@ -89,8 +89,10 @@ class Experiments(Records):
 
     def _work(self, kind: JobKind, record: Record, prepare: Callable[[], object] = lambda: None, **given: Any) -> View:
         """Does the long work, or queues it if the workspace is remote. `prepare` runs once the record is ours."""
-        with reserved(self.store, record.id, take_over=self.store.database.is_sqlite and not self.remote):
+        with reserved(self.store, record.id, take_over=self.store.database.is_sqlite and not self.remote) as left_job:
             prepare()
+            if left_job:
+                end(self.store, left_job, f"{self.store.actor} took the work over, outside the server.")
             if self._queue is None:
                 if kind != "evaluate":
                     self.listener.started(record.id)
