@@ -12,11 +12,11 @@ from tests.support.serving import ROLES
 READERS, WRITERS, SENDERS = {"viewer", "editor", "admin"}, {"editor", "admin"}, {"recorder", "editor", "admin"}
 # The first that matches says who may call.
 WHO_MAY = [
-    (r"\w+ /api/v1/tokens.*", {"admin"}),
+    (r"\w+ /api/v1/(tokens|erasures|holds|retention|key/rotate).*", {"admin"}),
     (r"GET /api/v1/assets(/\{id\})?", set(ROLES)),
     (r"GET /api/v1/recordings/assets", set(ROLES)),
     (r"POST (/v1/.*|/api/v1/recordings.*)", SENDERS),
-    (r"POST .*/preview", READERS),
+    (r"POST .*/(preview|verifications|verifications/bundle)", READERS),
     (r"GET .*", READERS),
     (r".*", WRITERS),
 ]
@@ -92,6 +92,7 @@ def test_another_tenants_ids_are_not_found_and_nothing_leaks_or_changes(
         everything_of(workspace, "default"),
         len(server.requests),
     )
+    key = workspace.public_key()
     short = {name: re.sub(r"_.*(?=.{8}$)", "_", one) for name, one in ids.items()}
     unused = {name: re.sub(r"_.*", "_" + "0" * 28, one) for name, one in ids.items()}
     for method, path in routes:
@@ -106,7 +107,7 @@ def test_another_tenants_ids_are_not_found_and_nothing_leaks_or_changes(
                 never_made = call(stranger, method, path, unused).text
                 assert response.text.replace(given[named[0]], unused[named[0]]) == never_made
     assert everything_of(workspace, "default") == before
-    assert len(server.requests) == calls
+    assert (len(server.requests), workspace.public_key()) == (calls, key)
 
 
 def test_filters_and_cursors_find_nothing_of_another_tenant(serving, ids):

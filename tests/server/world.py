@@ -29,6 +29,7 @@ def populate(workspace, server):
     rows = [row | {"subject": "claim-1", "note": MARK} for row in cases(2)]
     dataset = workspace.define("dataset", f"{MARK}-cases", rows)
     workspace.define("policy", "rules", MARK)
+    workspace.define("dataset", "gone", [{"question": "q", "subject": "claim-0"}])
     design = definition(name=MARK, dataset=f"{MARK}-cases@1", models={"m": "m@1"})
     experiment = workspace.run(design)
     execution = workspace.show(workspace.list("executions")[0]["id"])
@@ -50,6 +51,8 @@ def populate(workspace, server):
         "reports": experiment["id"],
         "reviews": workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)["id"],
         "tokens": workspace.create_token("viewer", name=MARK)["id"],
+        "erasures": workspace.erase(subject="claim-0", reason=MARK, confirm=True)["id"],
+        "holds": workspace.hold(subject="claim-2", reason=MARK)["id"],
         "draft": workspace.draft(design)["id"],
     }
 
@@ -69,6 +72,11 @@ def bodies(ids):
         "/backtests": {"execution_ids": [execution]},
         "/evaluations": {"target_id": execution, "evaluators": ["token_f1"]},
         "/reviews": {"target_id": ids["leaderboards"], "decision": "reject", "reason": "why"},
+        "/exports": {"target_id": ids["leaderboards"]},
+        "/erasures": {"subject": "claim-1", "reason": "why", "confirm": True},
+        "/holds": {"subject": "claim-3", "reason": "why"},
+        "/holds/{id}/release": {"reason": "why"},
+        "/retention": {"days": 1, "reason": "why", "confirm": True},
         "/tokens": {"role": "viewer"},
     }
     upload = {"data": {"kind": "policy", "name": "new"}, "files": {"file": ("new.txt", b"text")}}
@@ -80,8 +88,7 @@ def address(path, ids):
 
     def fill(match):
         collection, name = match[1], match[2]
-        known = {"kind": "policy", "name": "rules", "reference": "rules", "subject": "claim-1"}
-        value = known.get(name) or (name.endswith("id") and ids.get(collection))
+        value = name == "id" and ids.get(collection)
         assert value, f"Say in {__name__} how to fill {{{name}}} in {path}."
         return f"{collection}/{value}"
 
