@@ -2,7 +2,6 @@
 
 import re
 from difflib import SequenceMatcher
-from os.path import commonprefix
 from typing import Any, Literal
 
 from onrecord.domain.values import as_text
@@ -24,14 +23,18 @@ def _diff(a: str, b: str, splitters: list[re.Pattern[str]]) -> list[Segment]:
     if not splitters or not a or not b:
         return [("del", a), ("ins", b)]
     left, right = splitters[0].findall(a), splitters[0].findall(b)
-    head = len(commonprefix([left, right]))
-    tail = len(commonprefix([left[head:][::-1], right[head:][::-1]]))
+    head = _shared(left, right)
+    tail = _shared(left[head:][::-1], right[head:][::-1])
     old, new = left[head : len(left) - tail], right[head : len(right) - tail]
     if max(len(old), len(new)) > _MOST_TOKENS:
         middle = _diff("".join(old), "".join(new), splitters[1:])
     else:
         middle = _matched(old, new)
     return [("", "".join(left[:head])), *middle, ("", "".join(left[len(left) - tail :]))]
+
+
+def _shared(a: list[str], b: list[str]) -> int:
+    return next((n for n, (one, other) in enumerate(zip(a, b, strict=False)) if one != other), min(len(a), len(b)))
 
 
 def _matched(old: list[str], new: list[str]) -> list[Segment]:

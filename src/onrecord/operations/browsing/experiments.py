@@ -39,8 +39,11 @@ def experiment_row(store: Store, experiment_id: str) -> View:
 
 def _with_status(store: Store, experiments: list[Experiment]) -> Iterator[View]:
     states = store.find(ExperimentState, experiment_id=[one.id for one in experiments])
-    statuses = {state.experiment_id: state.status for state in sorted(states, key=lambda state: state.number)}
-    return (plain(one) | {"status": statuses[one.id]} for one in experiments)
+    latest = {state.experiment_id: state for state in sorted(states, key=lambda state: state.number)}
+    return (
+        plain(one) | {"status": latest[one.id].status, "paused": latest[one.id].action == "pause"}
+        for one in experiments
+    )
 
 
 def _with_outcome(store: Store, rows: list[View]) -> list[View]:

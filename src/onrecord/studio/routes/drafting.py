@@ -29,7 +29,8 @@ def cases_page(request: Request, caller: Editor, typed: Typed) -> Response:
 
 
 def _cases_page(request: Request, caller: Editor, typed: Fields, preview: View | None) -> Response:
-    stored = nameable(caller.workspace.store, "dataset")
+    # A backtest's dataset is a list of ids, which no prompt could use.
+    stored = [one for one in nameable(caller.workspace.store, "dataset") if one["spec"]["columns"] != ["id"]]
     return page(request, "new_cases", datasets=stored, upload=typed.upload("file"), preview=preview, roles=ROLES)
 
 

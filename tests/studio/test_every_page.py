@@ -1,0 +1,132 @@
+"""What must hold on every page, in a workspace whose every name and text is awkward."""
+
+import os
+from html.parser import HTMLParser
+from types import SimpleNamespace
+
+import pytest
+
+from onrecord import Workspace
+from onrecord.operations.listing import ledger_size
+from tests.support.browsing import Visitor
+from tests.support.model_server import ModelServer
+from tests.support.serving import Serving
+from tests.support.studio_world import build
+
+MARKUP = "\"'></textarea><img src=x data-injected>"
+VALUE = " \x00 \ud800 9007199254740993"
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("world")
+    with pytest.MonkeyPatch.context() as patch, ModelServer() as server:
+        for name in [name for name in os.environ if name.startswith("ONRECORD_")]:
+            patch.delenv(name)
+        patch.setenv("ONRECORD_HOME", str(folder / ".onrecord"))
+        patch.setenv("ONRECORD_ACTOR", f"actor{MARKUP}")
+        patch.chdir(folder)
+        with Workspace() as workspace, Serving() as served:
+            pages = build(workspace, server, MARKUP, VALUE)
+            clients = {role: served.client(role) for role in ("admin", "editor", "viewer", "recorder", None)}
+            stranger, link = served.client("admin", "other"), served.sign_in_link()
+            yield SimpleNamespace(
+                workspace=workspace, url=served.url, pages=pages, clients=clients, stranger=stranger, link=link
+            )
+
+
+class Tags(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.all, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.all.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, wanted, name):
+        return {attributes.get(name) for tag, attributes in self.all if tag == wanted} - {None}
+
+
+def test_markup_stays_text_under_a_strict_policy_and_reading_changes_nothing(world):
+    before, showing_it = ledger_size(world.workspace.store), 0
+    for name, address in world.pages.items():
+        response = world.clients["admin"].get(address)
+        assert response.status_code == 200, name
+        policy, page = response.headers["Content-Security-Policy"], Tags(response.text)
+        assert "default-src 'none'" in policy and "unsafe" not in policy
+        for tag, attributes in page.all:
+            assert not any(key in ("data-injected", "style") or key.startswith("on") for key in attributes), name
+            assert tag != "style" and (tag != "script" or attributes["src"].startswith("/static/")), name
+        assert "\x00" not in page.text and "rerun" not in page.text.casefold(), name
+        showing_it += MARKUP in page.text
+    assert showing_it > 35
+    assert ledger_size(world.workspace.store) == before
+
+
+def test_odd_values_are_spelled_out_and_erased_content_says_so(world):
+    def text(name):
+        return Tags(world.clients["viewer"].get(world.pages[name]).text).text
+
+    for name in ("execution", "unsupported", "failed", "diverged", "signed", "comparison"):
+        assert r"\x00 \ud800 9007199254740993" in text(name), name
+    assert "Its content was erased" in text("erased")
+    assert "C-1051" not in text("erased") + text("not-replayable") + text("study") + text("executions")
+    assert "<mark>The excess is $9000.</mark>" in world.clients["viewer"].get(world.pages["unsupported"]).text
+
+
+@pytest.mark.parametrize("role", ["viewer", "editor"])
+def test_a_role_is_offered_only_what_it_can_do(world, role):
+    client, links, actions = world.clients[role], set(), set()
+    for name, address in world.pages.items():
+        response = client.get(address)
+        barred = name.startswith("admin-") or (role == "viewer" and name.startswith("edit-"))
+        assert response.status_code == (403 if barred else 200), name
+        page = Tags(response.text)
+        links |= {link for link in page.values("a", "href") if link.startswith("/")}
+        actions |= {one["action"] for tag, one in page.all if tag == "form" and one.get("method") == "post"}
+    # One of each shape: the same page for another id proves no more.
+    shapes = {"".join(c for c in link.partition("=")[0] if c not in "0123456789abcdef"): link for link in sorted(links)}
+    assert {link: code for link in shapes.values() if (code := client.get(link).status_code) != 200} == {}
+    if role == "viewer":
+        assert actions == {"/evidence/verify", "/evidence/verify-bundle", "/evidence/key"}
+    assert not any(word in action for action in actions for word in ("holds", "erase", "retention", "tokens"))
+
+
+def test_each_post_refuses_a_viewer_but_for_verification(world):
+    from onrecord.studio.routes import ROUTERS
+
+    posts = {route.path for router in ROUTERS for route in router.routes if "POST" in route.methods}
+    allowed = {path for path in posts - {"/sign-in"} if world.clients["viewer"].post(path).status_code != 403}
+    assert allowed == {"/sign-out", "/evidence/verify", "/evidence/verify-bundle", "/evidence/key"}
+    assert {world.clients[None].post(path).status_code for path in posts - {"/sign-in"}} == {401}
+
+
+def test_strangers_see_nothing(world):
+    for name, address in world.pages.items():
+        assert world.clients[None].get(address).headers["Location"].startswith("/sign-in"), name
+        assert world.clients["recorder"].get(address).status_code == 403, name
+        response = world.stranger.get(address)
+        assert "data-injected" not in response.text, name
+        assert response.status_code == (404 if "_0" in address else 200), name
+
+
+def test_pages_are_not_part_of_the_api(world):
+    paths = world.clients[None].get("/openapi.json").json()["paths"]
+    assert not [path for path in paths if not path.startswith(("/api/", "/v1/", "/healthz", "/metrics"))]
+
+
+def test_every_page_fits_a_phone_in_the_dark_with_no_serious_finding(world, browser):
+    visitor = Visitor(browser, world.url, viewport={"width": 390, "height": 800}, color_scheme="dark")
+    visitor.sign_in(world.link)
+    problems = {}
+    for name, address in world.pages.items():
+        visitor.page.goto(address)
+        too_wide = visitor.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+        if found := visitor.serious_findings() + ["too wide"] * too_wide:
+            problems[name] = found
+    assert problems == {}
+    assert visitor.faults == []
