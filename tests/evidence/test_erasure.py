@@ -1,13 +1,17 @@
 import base64
 import io
+import json
 import os
 import pty
+import random
+import re
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,9 +24,10 @@ from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import encode
 from onrecord.operations.evidence import erasing, retention
+from onrecord.operations.evidence.scope import Scope
 from onrecord.store import erasure
-from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, all_rows, answering, experiment_of, ids_in, rows
-from tests.support.apps import load_app, newest
+from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, all_rows, answering, experiment_of, files_of, ids_in, rows
+from tests.support.apps import load_app, newest, write_app
 from tests.support.kit import cli, from_columns, saved
 from tests.support.model_server import error
 
@@ -107,16 +112,39 @@ def test_new_work_goes_on_around_an_erased_case(workspace, server, work):
     assert_gone(workspace)
 
 
+@pytest.mark.xfail(raises=KeyError, reason="case_ids cannot read an erased row's id")
+def test_an_interrupted_experiment_is_retried_around_an_erased_case(workspace, server):
+    server.script = lambda request: error(429, f"No quota for {request.prompt}", "insufficient_quota")
+    experiment = workspace.run(experiment_of(server, evaluators=["exact_match"]))["id"]
+    erase(workspace)
+    server.script = answering
+    assert [entry["counts"]["scored"] for entry in workspace.retry(experiment)["leaderboard"]["entries"]] == [2, 2]
+    assert_gone(workspace)
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="a study counts erased decisions as equal")
+def test_a_study_does_not_take_erased_decisions_for_agreement(workspace, server, claims):
+    claims.decide(GONE), claims.decide(STAYS)
+    quota = error(429, "No quota", "insufficient_quota")
+    server.requests.clear()
+    server.script = lambda request: quota if len(server.requests) > 3 else "approve"
+    study = workspace.drift(workflow="decide", reason="Audit", concurrency=1)["id"]
+    erase(workspace)
+    server.script = lambda request: "approve"
+    assert workspace.retry(study)["tests"][0]["now"] == 1
+    workspace.export(study, output="study.zip")
+
+
 def test_page_splits_leave_no_copy(workspace):
-    """secure_delete alone leaves keys behind where index pages were rebalanced."""
-    people = [f"who-{number * 7919 % 1009:04}-" + "x" * (number % 90) for number in range(400)]
-    cases = [{"a": "1", "expected": "1", "subject": people[at % 400]} for at in range(1200)]
-    workspace.run(from_columns({"a": [1]}, dataset={"rows": cases}))
-    for subject in people[::2]:
-        erasing.erase(workspace.store, workspace._erasure_request(subject, None, "test"))
+    """secure_delete alone leaves a few keys behind, where index pages were rebalanced."""
+    draw = random.Random(1)
+    people = [f"who-{number:06}-" + "x" * draw.randrange(60) for number in draw.sample(range(10**6), 6000)]
+    cases = [{"a": "1", "expected": "1", "subject": subject} for subject in people]
+    dataset = workspace.register("dataset", "people", saved(cases, "people.json"))["id"]
+    every_other = partial(Scope.add_rows, dataset_id=dataset, positions=range(0, len(people), 2))
+    erasing.erase(workspace.store, erasing.Request("retention", "test", every_other))
     assert erasure.wipe(workspace.store.database)
-    everything = stored(workspace)
-    assert [subject.encode() in everything for subject in people] == [at % 2 == 1 for at in range(400)]
+    assert set(re.findall(rb"who-\d{6}-", stored(workspace))) == {subject[:11].encode() for subject in people[1::2]}
 
 
 def test_a_reader_delays_the_wipe_and_the_same_command_finishes_it(workspace, monkeypatch):
@@ -156,6 +184,18 @@ def test_an_execution_takes_its_case_in_every_dataset_and_version(workspace, ser
     assert_gone(workspace, NAME)
     assert sum(not one["erased"] and OTHER_NAME in one["output"] for one in workspace.list("executions")) == 4
     assert "already erased" in cli("erase", "--execution", first, "--reason", "x").err
+
+
+def test_a_case_that_is_another_subjects_by_the_experiments_row_alone_is_theirs_too(workspace):
+    app = write_app("@onrecord.workflow(subject='agent')\ndef decide(agent, question): return question")
+    case = {"id": "1", "agent": GONE, "question": OTHER_NAME, "expected": "x"}
+    candidate = {"name": "app", "workflow": f"{app}:decide", "dataset": {"rows": [case]}}
+    workspace.run(from_columns({"a": [1]}, dataset={"rows": [case | {"subject": STAYS}]}, candidates=[candidate]))
+    workspace.export(subject=GONE, output="own.zip")
+    assert OTHER_NAME.encode() not in b"".join(files_of("own.zip").values())
+    workspace.hold(subject=STAYS, reason="Lawsuit")
+    with pytest.raises(Forbidden, match="legal hold"):
+        erase(workspace)
 
 
 def test_a_calibrations_verdict_goes_with_its_row(workspace):

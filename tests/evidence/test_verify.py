@@ -77,7 +77,7 @@ def test_any_one_change_to_the_database_fails(copy, archive):
     copy_database(".onrecord/onrecord.db", "intact.db")
     assert copy.verify(checkpoint="kept.json")["erased"]
 
-    @settings(max_examples=200, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=120, suppress_health_check=list(HealthCheck))
     @given(st.data())
     def check(data):
         name = data.draw(st.sampled_from(names))

@@ -14,6 +14,13 @@ ERASED = "erased"  # the lookup that finds a tombstone by the records that it em
 _READERS_WAIT_MS = 5000
 
 
+def reserve(connection: Connection, store: Store, executions: set[str]) -> None:
+    """Locks their summaries, which a writer that adds to a sealed execution reads under a lock of its own."""
+    for page in () if store.database.is_sqlite else batches(sorted(executions)):
+        summaries = store.where(contents, owner=page, slot="summary")
+        connection.execute(select(contents.c.position).where(*summaries).order_by(contents.c.owner).with_for_update())
+
+
 def empty(connection: Connection, store: Store, places: Places) -> None:
     rows = [{"of": owner, "at": sorted(some)} for owner in places for some in batches(places[owner], 10_000)]
     for table, change in ((contents, contents.update().values(salt=None, data=None)), (lookups, lookups.delete())):

@@ -24,7 +24,7 @@ from onrecord.operations.evidence.scope import Scope
 from onrecord.operations.lifecycle import state_of
 from onrecord.operations.staged_spans import erase_staged, staged_about
 from onrecord.operations.views.plain import View, plain
-from onrecord.store.erasure import ERASED, empty, note_unwiped
+from onrecord.store.erasure import ERASED, empty, note_unwiped, reserve
 from onrecord.store.pinned import Pinned, kind_of, snapshot
 from onrecord.store.store import Store, batches
 from onrecord.store.writing import Write, lookup_key, write
@@ -48,7 +48,7 @@ class Plan:
         self.scope = Scope(store, spread=request.by != "retention")
         request.seed(self.scope)
         self.places = self.scope.settle()
-        self.named = subject_keys(store, self.places) | self.scope.own
+        self.named = subject_keys(store, self.places) | subject_keys(store, self.scope.others_rows) | self.scope.own
         self.holds = [
             hold
             for hold in holds_in_force(store)
@@ -90,7 +90,7 @@ def preview(store: Store, request: Request) -> View:
             "erased": False,
             "by": request.by,
             "counts": plan.counts,
-            "records": sorted(plan.places)[:_LISTED],
+            "records": sorted(plan.places, key=lambda key: (key not in plan.scope.executions, key))[:_LISTED],
             "other_subjects": plan.subjects(own=False)[:_LISTED],
             "holds": [hold_view(now, hold) for hold in plan.holds],
             "exports": list(plan.exports()),
@@ -127,6 +127,10 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         erasure = store.new(Erasure, by=request.by, counts=plan.counts)
         tombstone = Write("content.erased", erasure, [reason, *places_as_content(plan.places, ERASED)])
         writes = [*fences(now, plan.scope), tombstone]
+        # Every writer takes its rows first and the ledger's head last, so that none waits in a circle.
+        if request.subject:
+            erase_staged(connection, now, request.subject)
+        reserve(connection, store, plan.scope.executions)
         stored = write(connection, store.tenant, store.actor, writes)
         # From here on the ledger's head is ours. On PostgreSQL, others may have committed until now.
         if now.ledger_size() != size + len(writes):
@@ -135,8 +139,6 @@ def _erase(store: Store, request: Request) -> Erasure | None:
             places = {key: at for key, at in again.places.items() if key not in own}
             if places != plan.places or any(fences(now, again.scope)):
                 raise Conflict
-        if request.subject:
-            erase_staged(connection, now, request.subject)
         empty(connection, store, plan.places)
         note_unwiped(store.database, erasure.id)
         return cast(Erasure, stored[-1])

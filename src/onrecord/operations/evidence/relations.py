@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import select
 
-from onrecord.domain.assets import Pin
+from onrecord.domain.assets import Asset, Pin
 from onrecord.domain.content import ContentRef
-from onrecord.domain.evidence import Export, Places
+from onrecord.domain.evidence import Export, Places, add_places
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.jobs import Job
 from onrecord.domain.record import Record
@@ -61,6 +61,15 @@ def references(value: Any) -> Iterator[str]:
         for item in value.values() if isinstance(value, dict) else value:
             if isinstance(item, BaseModel):
                 yield from references(item)
+
+
+def rows_of(execution: WorkflowExecution) -> Places:
+    """The dataset rows that it read and was judged by."""
+    rows: Places = {}
+    for ref in filter(None, (*execution.saw[:1], execution.judged_by)):
+        if kind_of(ref.owner) is Asset:
+            add_places(rows, {ref.owner: [ref.position]})
+    return rows
 
 
 def pieces_left(store: Store, owners: Iterable[str], *slots: str) -> Places:

@@ -18,7 +18,7 @@ from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCan
 from onrecord.domain.jobs import Job
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.operations.evidence.relations import attached_to, ids_where, pieces_left, subject_keys
+from onrecord.operations.evidence.relations import attached_to, ids_where, pieces_left, rows_of, subject_keys
 from onrecord.operations.lifecycle import matching_of
 from onrecord.store.assets import dataset_pieces
 from onrecord.store.pinned import kind_of, records_among
@@ -49,6 +49,7 @@ class Scope:
         self.rows: Places = {}
         self.pieces: Places = {}  # single ones, of records that several subjects share
         self.cases: Places = {}  # by run
+        self.others_rows: Places = {}  # of those cases, and left alone since they name another subject
         self.shared_artifacts: set[str] = set()
         self.experiments: set[str] = set()
         self._new_executions: set[str] = set()
@@ -72,10 +73,8 @@ class Scope:
                 add_places(self.pieces, {record.id: found[record.id]})
 
     def add_execution(self, execution: WorkflowExecution) -> None:
-        rows: Places = {}
-        for ref in filter(None, (*execution.saw[:1], execution.judged_by)):
-            add_places(rows, {ref.owner: [ref.position]})
-        self.own |= subject_keys(self.store, rows | {execution.id: set(range(execution.content_count))})
+        own = {execution.id: set(range(execution.content_count))}
+        self.own |= subject_keys(self.store, rows_of(execution) | own)
         self.add_executions([execution.id])
 
     def add_executions(self, ids: Iterable[str]) -> None:
@@ -118,8 +117,7 @@ class Scope:
             self.experiments.update(filter(None, [execution.experiment_id]))
             if self.spread and execution.origin == "experiment":
                 self.add_executions(self._reused.get(execution.id, ()))
-                for ref in filter(None, (*execution.saw[:1], execution.judged_by)):
-                    add_places(rows, {ref.owner: [ref.position]})
+                add_places(rows, rows_of(execution))
         for dataset_id, positions in rows.items():
             self._offer_rows(dataset_id, positions)
 
@@ -128,8 +126,8 @@ class Scope:
             query = select(lookups.c.position, lookups.c.key).where(*self.store.where(lookups, owner=dataset_id))
             for page in batches(list(new), 10_000):
                 named = self.store.rows(query.where(lookups.c.position.in_(page)))
-                new -= {position for position, key in named if key not in self.own}
-            self.add_rows(dataset_id, new)
+                add_places(self.others_rows, {dataset_id: [at for at, key in named if key not in self.own]})
+            self.add_rows(dataset_id, new - self.others_rows[dataset_id])
 
     def _follow_copies(self, dataset: Asset, positions: set[int]) -> None:
         """The same row in the dataset's other versions, which may name no subject."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from sqlalchemy import select
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
-from onrecord.domain.evidence import Export, Hold, Places, add_places
+from onrecord.domain.evidence import Places, add_places, overlap
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import ExperimentState
 from onrecord.domain.ids import short_id
@@ -16,7 +17,7 @@ from onrecord.domain.jobs import Job
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay, Review
-from onrecord.operations.evidence.relations import attached_to, ids_where, pieces_left, references, subjects_at
+from onrecord.operations.evidence.relations import attached_to, ids_where, pieces_left, references, rows_of, subjects_at
 from onrecord.operations.evidence.scope import Scope
 from onrecord.store.erasure import tombstones_of
 from onrecord.store.pinned import Pinned, kind_of, records_among
@@ -72,9 +73,7 @@ def _take(chosen: Selection, record: Record) -> Iterable[str]:
     """Gives what the record refers to. Above the target, a record is context and its content is others' business."""
     target = chosen.target
     if isinstance(record, WorkflowExecution):
-        for ref in filter(None, (*record.saw[:1], record.judged_by)):
-            if kind_of(ref.owner) is Asset:
-                add_places(chosen.parts, {ref.owner: [ref.position]})
+        add_places(chosen.parts, rows_of(record))
     shared = record.kind == "dataset" if isinstance(record, Asset) else record.prefix in ("run", "study")
     if not shared or isinstance(target, Leaderboard) or (target and record.id == target.id):
         chosen.whole.add(record.id)
@@ -91,37 +90,41 @@ def _before(store: Pinned, ids: Iterable[str], sequence: int | None) -> set[str]
 
 
 def of_subject(store: Pinned, subject: str) -> Selection:
-    """Without prompts, code and holds. Content that another subject has a share in is withheld."""
+    """Without set-ups, code and holds. Content that another subject has a share in is withheld."""
     scope = Scope(store)
     scope.add_subject(subject)
-    places = scope.settle()
-    others = Scope(store, spread=False)
-    for owner, position, key in subjects_at(store, places):
-        if key not in scope.own:
-            others.add_executions([owner] if owner in scope.executions else [])
-            add_places(others.pieces, {owner: [position]})
-    for amendment in records_among(store, (key for key in others.pieces if kind_of(key) is Amendment)):
-        others.add_executions(references(amendment))
-    for run_id, cases in scope.cases.items():  # a row that names two subjects, in a dataset that the run did not read
-        for execution in records_among(store, ids_where(store, WorkflowExecution, "case_number", cases, run_id=run_id)):
-            assert isinstance(execution, WorkflowExecution)
-            refs = filter(None, (*execution.saw[:1], execution.judged_by))
-            if any(ref.position in others.pieces.get(ref.owner, ()) for ref in refs):
-                others.add_executions([execution.id])
-    theirs = others.settle()
-
+    theirs = _shared(store, scope, scope.settle())
     chosen = Selection(subject=subject)
-    own = scope.executions | attached_to(store, scope.executions)
     artifacts = {key for key in scope.records if kind_of(key) is Asset}
-    chosen.records = {key for key in own | artifacts if kind_of(key) is not Job}
-    # A file that only this subject's executions read may still be one of a shared execution.
-    chosen.whole = chosen.records - theirs.keys() - (artifacts if others.executions else set())
+    chosen.records = scope.executions | artifacts | attached_to(store, scope.executions)
+    chosen.records -= {key for key in chosen.records if kind_of(key) is Job}
+    chosen.whole = chosen.records - theirs.keys()
     for single in (scope.rows, scope.pieces):
-        kept = {key: some for key, some in single.items() if kind_of(key) not in (Job, Hold, Export)}
-        chosen.add_parts({key: some - theirs.get(key, set()) for key, some in kept.items() if some})
+        kept = {key: some for key, some in single.items() if some and kind_of(key) is not Job}
+        chosen.add_parts({key: some - theirs.get(key, set()) for key, some in kept.items()})
     if not pieces_left(store, chosen.records):
         raise NotFound("That subject was not found. `onrecord list executions` shows each one's subjects.")
     return _with_tombstones(store, chosen)
+
+
+def _shared(store: Pinned, scope: Scope, places: Places) -> Places:
+    """Of a subject's places, those that name another subject too, and all that stems from them."""
+    others = Scope(store, spread=False)
+    for owner, position, key in chain(subjects_at(store, places), subjects_at(store, scope.others_rows)):
+        if key not in scope.own:
+            add_places(others.pieces, {owner: [position]})
+    for record in records_among(store, scope.executions | others.pieces.keys()):
+        if isinstance(record, Amendment):
+            others.add_executions([record.execution_id])
+        elif isinstance(record, WorkflowExecution):
+            # The subject may be named only in the experiment's row, and not in the one that the candidate read.
+            rows = rows_of(record)
+            if overlap(others.pieces, rows):
+                add_places(others.pieces, rows)
+            if record.id in others.pieces or overlap(others.pieces, rows):
+                others.add_executions([record.id])
+    shared = others.settle()
+    return shared | {key: set() for key in others.shared_artifacts}
 
 
 def _with_tombstones(store: Pinned, chosen: Selection) -> Selection:
