@@ -10,6 +10,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from onrecord import Workspace
+from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.operations import staged_spans, trace_records
 from onrecord.operations.staged_spans import erase_staged, stage, staged_about
@@ -126,6 +127,26 @@ def test_a_late_span_brings_nothing_erased_back(each_database, workspace):
     assert seal(workspace) == {"erased": 2, "created": 1}
     kept = b"".join(row.data or b"" for row in workspace.store.rows(contents.select()))
     assert (b"Ann Example" in kept, staged(workspace)) == (False, [])
+
+
+def test_erasing_a_subject_that_came_late_takes_the_whole_trace(workspace):
+    late = [span(4, 1, {"onrecord.subject": "C-9", "note": "Ann Example"})]
+    for spans in (traced_call({"note": "Ann Example"}), late):
+        imported(workspace, spans)
+    workspace.erase(subject="C-9", reason="test", confirm=True)
+    assert imported(workspace, late)["amendments"][0]["erased"]
+    assert (b"Ann Example" in all_bytes(workspace.home), cli("verify").code) == (False, 0)
+
+
+def test_a_trace_that_the_store_refuses_holds_up_no_other(workspace):
+    put(workspace, [one for trace in (1, 2, 3) for one in traced_call(trace=trace)])
+    with workspace.store.database.writing() as connection:
+        connection.exec_driver_sql(
+            f"CREATE TRIGGER broken BEFORE INSERT ON traces WHEN NEW.trace_id = '{1:032x}' BEGIN SELECT json('{{'); END"
+        )
+    with pytest.raises(StoreUnavailable):
+        seal(workspace)
+    assert (len(workspace.list("executions")), len(staged(workspace))) == (2, 1)
 
 
 def test_several_servers_seal_each_trace_once(each_database, workspace):
