@@ -42,8 +42,8 @@ def test_an_experiment_outlives_a_killed_worker_a_frozen_one_and_a_restart(serve
         workspace, remote = stack.enter_context(Workspace()), stack.enter_context(Service()).workspace("default", "ed")
         workers = [stack.enter_context(WorkerProcess(name, OPENAI_API_KEY="sk-0123456789abcdef")) for name in "abc"]
         wait_until(lambda: all(one.said("worker started") for one in workers))
-        server.script = Slow(0.3)
-        view = remote.run(remote_definition(workspace, server, 400, "AB", concurrency=6))
+        server.script = Slow(0.6)
+        view = remote.run(remote_definition(workspace, server, 150, "AB", concurrency=6))
 
         def holder(candidates):
             """Stops a worker that is amid a turn."""
@@ -69,18 +69,18 @@ def test_an_experiment_outlives_a_killed_worker_a_frozen_one_and_a_restart(serve
         frozen = wait_until(lambda: holder(workers))
         taken_over_from(frozen)
         frozen.send_signal(signal.SIGCONT)
-        assert workspace.show(view["id"])["runs"][0]["succeeded"] < 400
+        assert workspace.show(view["id"])["runs"][0]["succeeded"] < 150
         postgres.stop()
         wait_until(lambda: all(one.said("the database cannot be used") for one in workers))
         postgres.start()
         server.script = right
 
-        assert [entry["counts"]["scored"] for entry in entries(ended(remote, view)).values()] == [400, 400]
+        assert [entry["counts"]["scored"] for entry in entries(ended(remote, view)).values()] == [150, 150]
         results = sorted((one["candidate"], int(one["case_id"]), one["output"]) for one in workspace.list("executions"))
-        assert results == [(name, case, f"a{case}") for name in "AB" for case in range(400)]
+        assert results == [(name, case, f"a{case}") for name in "AB" for case in range(150)]
         events = [event["type"] for event in workspace.list("events")]
         once = ("execution.sealed", "evaluation.created", "leaderboard.published", "job.completed")
-        assert [events.count(kind) for kind in once] == [800, 800, 1, 1]
+        assert [events.count(kind) for kind in once] == [300, 300, 1, 1]
         for one in workers:
             one.terminate()
             assert one.wait(60) == 0

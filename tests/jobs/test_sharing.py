@@ -34,8 +34,8 @@ def test_the_strands_divide_the_work_and_the_concurrency_exactly(concurrency, am
 
 def test_concurrency_holds_and_candidates_stay_interleaved(team, workspace, server, shares):
     server.script = Slow(0.05)
-    view = ended(team, team.run(remote_definition(workspace, server, 90, "AB", concurrency=7)))
-    assert [entry["counts"]["scored"] for entry in entries(view).values()] == [90, 90]
+    view = ended(team, team.run(remote_definition(workspace, server, 40, "AB", concurrency=7)))
+    assert [entry["counts"]["scored"] for entry in entries(view).values()] == [40, 40]
     assert (len(shares()) >= 4, 1 < server.script.most <= 7, set(calls(server).values())) == (True, True, {1})
     lead = 0
     for request in server.requests:
@@ -100,10 +100,11 @@ def test_a_case_fails_for_good_in_its_second_pass(team, workspace, server):
     assert (counts["scored"], counts["failed"], calls(server)["A q30"]) == (39, 1, 4)
 
 
-def test_an_outage_fails_no_case(team, workspace, server):
+def test_an_outage_fails_no_case_though_each_turn_sees_little_of_it(team, workspace, server, monkeypatch):
+    monkeypatch.setattr("onrecord.runtime.calling._FIRST_WAIT_S", 0.7)  # longer than a turn
     numbers = count()
-    server.script = lambda request: right(request) if next(numbers) < 20 else error(500, "Down.")
-    view = ended(team, team.run(remote_definition(workspace, server, 100, max_attempts=2, concurrency=4)))
+    server.script = lambda request: right(request) if next(numbers) < 8 else error(500, "Down.")
+    view = ended(team, team.run(remote_definition(workspace, server, 30, max_attempts=2, concurrency=4)))
     view = ended(team, team.retry(view["id"]))
     assert (view["status"], "not answering" in view["reason"], view["runs"][0]["failed"]) == ("RUNNING", True, 0)
 

@@ -13,6 +13,7 @@ class EndpointNews(BaseModel):
     blocked: str | None = None
     resume_at: float = 0.0
     answers: dict[str, int] = {}  # by strand; only a change means anything
+    exhausted_in_silence: int = 0  # a turn may be too short to see an outage by itself
 
 
 class Hold(BaseModel):

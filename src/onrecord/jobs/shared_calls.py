@@ -121,16 +121,25 @@ class SharedCaller(Caller):
         if self._heard.setdefault(endpoint.name, others) != others:
             self._heard[endpoint.name] = others
             endpoint.answered()
+        endpoint.exhausted_in_silence = news.exhausted_in_silence
         return news.resume_at - now
+
+    async def _count_silence(self, endpoint: Endpoint, more: int) -> int:
+        def count(board: Board) -> int:
+            board.endpoint(endpoint.name).exhausted_in_silence += more
+            return board.endpoint(endpoint.name).exhausted_in_silence
+
+        return await _change(self._store, count)
 
     async def _tell_of_answer(self, endpoint: Endpoint) -> None:
         """So that a strand with a run of bad cases does not take the endpoint to be down."""
 
         def count(board: Board) -> None:
-            answers = board.endpoint(endpoint.name).answers
-            answers[self._own] = answers.get(self._own, 0) + 1
+            news = board.endpoint(endpoint.name)
+            news.answers[self._own], news.exhausted_in_silence = news.answers.get(self._own, 0) + 1, 0
 
-        if time.monotonic() >= self._told_at.get(endpoint.name, 0.0) + _TELL_OF_ANSWERS_EVERY_S:
+        due = time.monotonic() >= self._told_at.get(endpoint.name, 0.0) + _TELL_OF_ANSWERS_EVERY_S
+        if due or endpoint.exhausted_in_silence:
             self._told_at[endpoint.name] = time.monotonic()
             await _change(self._store, count)
 

@@ -129,10 +129,14 @@ class Caller:
             else:
                 endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + reply.retry_after_s)
         if endpoint.answers == answers_before:
-            endpoint.exhausted_in_silence += not suspect or reply.cause == "rate_limit"
-            if reply.cause == "unreachable" or endpoint.exhausted_in_silence >= _DOWN_AFTER:
+            in_silence = await self._count_silence(endpoint, not suspect or reply.cause == "rate_limit")
+            if reply.cause == "unreachable" or in_silence >= _DOWN_AFTER:
                 raise endpoint.block(f"{step.target} is not answering: {reply.error}")
         raise Exhausted(step, endpoint)
+
+    async def _count_silence(self, endpoint: Endpoint, more: int) -> int:
+        endpoint.exhausted_in_silence += more
+        return endpoint.exhausted_in_silence
 
     async def _try(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:
         payee = model.endpoint, model.model
