@@ -11,6 +11,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 from tests.server.world import address, bodies, populate
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
+schemathesis.serializer.alias("application/zip", "application/octet-stream")
 
 
 def test_no_request_gets_a_server_error_and_answers_fit_the_document(each_database, serving, workspace, server):
