@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from fastapi import Request, Response
 
+from onrecord.operations.browsing.executions import find_executions
 from onrecord.operations.browsing.experiments import experiment_row
 from onrecord.operations.listing import Filters
 from onrecord.server.auth import Editor, Viewer
@@ -19,7 +20,7 @@ FILTERS = [field.name for field in fields(Filters)]
 @router.get("/executions")
 def executions_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled(*FILTERS), typed.optional("cursor")
-    found = searched(lambda: caller.workspace.page("executions", cursor=cursor, limit=PAGE, having=None, **filters))
+    found = searched(lambda: find_executions(caller.workspace.store, Filters(**filters), cursor, PAGE))
     return page(request, "executions", found=found, filters=filters)
 
 

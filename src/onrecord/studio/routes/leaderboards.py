@@ -59,12 +59,13 @@ def publish(request: Request, caller: Editor, typed: Typed, id: str) -> Response
 
 
 @router.get("/comparisons/{id}")
-def comparison_page(request: Request, caller: Viewer, id: str) -> Response:
+def comparison_page(request: Request, caller: Viewer, typed: Typed, id: str) -> Response:
     comparison = shown(caller, "cmp", id)
     of = comparison["a"]["experiment_id"] if comparison["kind"] == "candidates" else None
     experiment = experiment_row(caller.workspace.store, of) if of else None
+    skipped = {key: typed.whole(key, "The place in the list") or 0 for key in ("worse", "better", "edited")}
     columns = experiment and caller.workspace.show(experiment["dataset"]["id"])["spec"]["columns"]
-    return page(request, "comparison", c=comparison, experiment=experiment, columns=columns)
+    return page(request, "comparison", c=comparison, experiment=experiment, columns=columns, skipped=skipped)
 
 
 @router.post("/comparisons")
@@ -78,7 +79,7 @@ def slice_comparison(request: Request, caller: Editor, typed: Typed, id: str) ->
         made = shown(caller, "cmp", id)
         return url(caller.workspace.compare(made["a"]["id"], made["b"]["id"], by=typed["by"])["id"]) + "#slices"
 
-    return attempt(request, compare, lambda: comparison_page(request, caller, id))
+    return attempt(request, compare, lambda: comparison_page(request, caller, typed, id))
 
 
 @router.get("/calibrations/{id}")

@@ -5,6 +5,8 @@ from typing import Any
 from fastapi import Request, Response
 
 from onrecord.operations.browsing.drift import replays_done, series_of
+from onrecord.operations.browsing.executions import find_replays, with_steps
+from onrecord.operations.listing import Filters
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed
@@ -18,13 +20,13 @@ router = page_router()
 @router.get("/replays")
 def replays_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled("subject", "workflow", "since", "until"), typed.optional("cursor")
-    found = searched(lambda: caller.workspace.page("replays", cursor=cursor, limit=PAGE, having=None, **filters))
+    found = searched(lambda: find_replays(caller.workspace.store, Filters(**filters), cursor, PAGE))
     return page(request, "replays", found=found, filters=filters)
 
 
 @router.get("/replays/{id}")
 def replay_page(request: Request, caller: Viewer, id: str) -> Response:
-    job = last_job(caller, id)
+    job, store = last_job(caller, id), caller.workspace.store
     replay = shown(caller, "rpl", id)
     produced = replay["status"] == "COMPLETED" and replay["produced_execution_id"]
     return page(
@@ -32,8 +34,8 @@ def replay_page(request: Request, caller: Viewer, id: str) -> Response:
         "replay",
         replay=replay,
         job=job,
-        source=caller.workspace.show(replay["source_execution_id"]),
-        produced=produced and caller.workspace.show(produced),
+        source=with_steps(store, replay["source_execution_id"]),
+        produced=produced and with_steps(store, produced),
         evaluators=evaluator_choices(caller) if replay["failed_check"] else [],
     )
 
