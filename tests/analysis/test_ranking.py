@@ -150,3 +150,29 @@ def test_an_error_never_passes_a_gate_that_a_wrong_answer_missed():
         after.append(gated(new, np.where(rng.random(300) < 0.03, np.nan, old)))
         assert before == "passed" or all(gate.result != "passed" for gate in after)
     assert {"passed", "inconclusive"} <= results
+
+
+def test_an_irrelevant_candidate_changes_no_figure():
+    a, b = candidate("a", score=[1] * 50, cost=0.001, failed=[0, 1]), candidate("b", score=[1] * 50, cost=0.0015)
+    with_dear = ranked(a, b, candidate("c", score=[1] * 50, cost=0.06), strategy="cost")
+    assert with_dear.entries[:2] == ranked(a, b, strategy="cost").entries
+    assert with_dear.entries[0].metrics["cost_usd"] == with_dear.entries[0].score == 0.001
+
+
+def test_an_evaluator_of_its_own_cannot_disqualify_a_candidate():
+    standing = ranked(candidate("b", score=[0, 1]), candidate("a", score=[1, 1], errors=[np.nan] * 2))
+    assert standing.recommendation.candidate == "a"
+
+
+def test_the_reason_owns_up_to_worthless_answers_and_a_changed_model():
+    wrong = candidate("a", score=[0] * 9, cost=1)
+    wrong.served = {"\nv1\n", "\nv2\n"}
+    reason = ranked(wrong, strategy="cost").reason
+    assert "worst possible score" in reason
+    assert "same served model: v1 and v2" in reason
+
+
+@pytest.mark.parametrize("gate", [{"max_drop": 5}, {"metric": "cost"}, {"candidate": "a"}])
+def test_a_gate_that_could_not_fail_is_refused(gate):
+    with pytest.raises((BadInput, ValueError), match=r"could never fail|needs `max_drop`"):
+        ranked(candidate("a", score=[1]), candidate("b", score=[0]), gate={"candidate": "b", "against": "a"} | gate)

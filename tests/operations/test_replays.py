@@ -287,3 +287,49 @@ def test_the_filters_find_who_else_is_affected(workspace, server, claims):
     assert subjects(uses="rules@1") == subjects(decision="Deny") == subjects(subject="C-1") == ["C-1"]
     assert subjects(served_model="m-june") == ["C-2"]
     assert subjects(until="2000-01-01") == subjects(uses="rules@2", decision="deny") == []
+
+
+def test_a_shell_that_lacks_a_variable_is_no_divergence(workspace, monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    load_app("@onrecord.workflow(decision='a')\ndef decide(): return {'a': os.environ['REGION']}").decide()
+    monkeypatch.delenv("REGION")
+    replay = replay_newest(workspace)
+    assert (replay["result"], "KeyError: 'REGION'" in replay["explanation"]) == ("not_replayable", True)
+
+
+def test_a_redacted_input_is_no_divergence(workspace):
+    load_app("@onrecord.workflow(decision='a')\ndef decide(api_key): return {'a': len(api_key)}").decide(
+        "live-1a2b3c4d5e"
+    )
+    assert replay_newest(workspace)["result"] == "not_replayable"
+
+
+def test_other_side_effects_are_named_though_the_decision_held(workspace, server):
+    register_model(workspace, server)
+    load_app("""
+        @onrecord.tool
+        def pay(amount): ...
+
+        @onrecord.workflow(decision="verdict")
+        def decide():
+            pay(onrecord.complete("m", "q1"))
+            return {"verdict": "handled"}
+    """).decide()
+    server.script = lambda request: "9000"
+    assert "it called pay with other arguments" in replay_newest(workspace)["explanation"]
+
+
+def test_a_cached_policy_is_pointed_out(workspace, claims, caplog):
+    load_app("""
+        import functools
+
+        @functools.cache
+        def rules():
+            return onrecord.policy("rules")
+
+        @onrecord.workflow
+        def decide():
+            return rules()
+    """).decide()
+    assert newest(workspace)["replayable"] is False
+    assert "app.py:11 calls onrecord.policy behind a cache" in caplog.text

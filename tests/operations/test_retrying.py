@@ -116,3 +116,15 @@ def test_a_process_that_was_only_slow_is_fenced_off(workspace, server):
     release.set()
     thread.join()
     assert (len(raised), letters(), newest(workspace)["decision"]) == (1, ["a1"], "a1")
+
+
+def test_an_error_ends_the_execution_only_when_it_comes_twice(workspace, server):
+    key = killed_at(workspace, server, "answered", "os.environ['LETTERHEAD']")
+    assert [workspace.retry(key)["status"] for _ in range(2)] == ["RUNNING", "FAILED"]
+
+
+def test_what_it_did_outside_any_tool_is_not_repeated_unasked(workspace, server):
+    key = killed_at(workspace, server, "ending", "open('notes.txt', 'a').name")
+    with pytest.raises(Forbidden, match="writes a file outside any tool"):
+        workspace.retry(key)
+    assert workspace.retry(key, assume="not-done", reason="Only notes.")["status"] == "SUCCEEDED"

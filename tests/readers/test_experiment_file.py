@@ -38,7 +38,7 @@ BOMB = "a0: &a0 [xxxxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9
         ("name: qa", "name: qa\nname: again", "line 2.*set twice"),
         ("name: qa", "name: qa\nrepeats: 0", r"line 2 \(repeats\)"),
         ("name: qa", "name: qa\nranking: cots", "Did you mean 'cost'"),
-        ("name: qa", "name: qa\ngate: {against: b}", "'b', which is no candidate"),
+        ("name: qa", "name: qa\ngate: {candidate: a/m, against: b}", "'b', which is no candidate"),
         ("name: qa", "name: qa\nranking: {require: {latency_ms: fast}}", "line 2.*< 2000"),
         ("name: qa", "name: qa\ncandidates: [" + "{prompt: a, model: m}," * 201 + "]", "limit is 200"),
         ("name: qa", "name: !!python/object/apply:os.getcwd []", "line 1.*not supported"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,10 +35,13 @@ class Evidence:
     run_failed: bool = False
     cut_off: int = 0
     reused: int = 0
+    served: set[str] = field(default_factory=set)  # each different list of the models that served an execution
 
-    def counts(self) -> Counts:
+    def counts(self, versions: Mapping[str, str]) -> Counts:
+        """Of the metrics that everyone is ranked by. An evaluator of its own counts only where it has no other."""
         unscored, applies = np.zeros_like(self.failed), np.zeros_like(self.failed)
-        for scores in self.scores.values():
+        shared = [own for name, own in self.scores.items() if versions.get(name) == own.version]
+        for scores in shared or self.scores.values():
             applies |= scores.applies[:, None]
             unscored |= np.isnan(scores.values) & scores.applies[:, None]
         answered = ~self.failed
@@ -52,12 +56,14 @@ class Evidence:
         )
 
     def usage(self, name: str) -> Floats:
-        return {LATENCY: self.latency, COST: self.cost}[name]
+        """A failed case takes the candidate's own worst, so that failing is no way to be fast or cheap."""
+        values = {LATENCY: self.latency, COST: self.cost}[name]
+        return values if self.failed.all() else np.where(self.failed, values[~self.failed].max(), values)
 
     def mean_usage(self, name: str) -> float | None:
-        """Over answered cases, and unknown if it is unknown for any of them."""
-        values = self.usage(name)[~self.failed]
-        return None if not len(values) or np.isnan(values).any() else tidy(math.fsum(values) / len(values))
+        """Unknown if it is unknown for any answered case."""
+        values = self.usage(name).ravel()
+        return None if self.failed.all() or np.isnan(values).any() else tidy(math.fsum(values) / len(values))
 
 
 def evidence_digest(candidates: list[Evidence]) -> str:

@@ -136,21 +136,21 @@ class Overall(Measure):
 
 @dataclass(frozen=True)
 class UsageMeasure(Measure):
-    """Latency or cost. Neither has a worst value, so a failed case takes the worst that anyone saw."""
-
-    worst: float
+    """Latency or cost. Neither has a highest value, so the range is taken from what was seen."""
 
     @classmethod
     def of(cls, name: str, candidates: list[Evidence]) -> "UsageMeasure":
-        known = [evidence for evidence in candidates if evidence.mean_usage(name) is not None]
-        worst = max((float(np.nanmax(evidence.usage(name))) for evidence in known), default=0.0)
-        twice_the_mean = max((2 * (evidence.mean_usage(name) or 0) for evidence in known), default=0.0)
-        return cls(name, 0.0, max(worst, twice_the_mean), "lower", worst)
+        known = [(evidence, mean) for evidence in candidates if (mean := evidence.mean_usage(name)) is not None]
+        high = max((max(float(evidence.usage(name).max()), 2 * mean) for evidence, mean in known), default=0.0)
+        return cls(name, 0.0, high, "lower")
 
     def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
-        values = np.where(evidence.failed, 0 if missing == "best" else self.worst, evidence.usage(self.name))
-        known = evidence.mean_usage(self.name) is not None
-        return values, np.full(len(values), float(known))
+        values = np.where(evidence.failed & (missing == "best"), 0, evidence.usage(self.name))
+        return values, np.full(len(values), float(evidence.mean_usage(self.name) is not None))
+
+    def score(self, evidence: Evidence) -> tuple[float | None, Interval | None]:
+        """On its own range, so that no other candidate changes its interval."""
+        return evidence.mean_usage(self.name), Measure.score(self.of(self.name, [evidence]), evidence)[1]
 
 
 @dataclass(frozen=True)

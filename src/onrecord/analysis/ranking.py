@@ -34,6 +34,12 @@ def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gat
         named["gate.candidate"] = None if gate.candidate == "recommended" else gate.candidate
         if gate.candidate == gate.against:
             raise BadInput(f"The gate sets {gate.against!r} against itself, so it could never fail.")
+        measure = measure_named(gate.metric, metrics, ranking, [])
+        if gate.metric not in USAGE_STRATEGIES and gate.max_drop >= measure.high - measure.low:
+            raise BadInput(
+                f"The gate allows a drop of {gate.max_drop:g}, the whole range of {measure.name}, so it could never "
+                "fail. `max_drop` is in the metric's own unit: 5 points of a share are 0.05."
+            )
     for key, candidate in named.items():
         if candidate is not None and candidate not in names:
             raise BadInput(f"`{key}` names {candidate!r}, which is no candidate. {suggestion(candidate, names)}")
@@ -106,7 +112,7 @@ class _Field:
     def too_incomplete(self, evidence: Evidence) -> list[str]:
         if evidence.run_failed:
             return ["has a run that failed"]
-        counts = evidence.counts()
+        counts = evidence.counts(self.basis.versions)
         missing, total = counts.failed + counts.unscored, counts.total - counts.left_out
         if missing > tidy(self.ranking.max_missing * total):
             limit = f"{self.ranking.max_missing * 100:g}%"
@@ -147,7 +153,7 @@ class _Field:
             eligible=not why_not,
             comparable=not incomparable,
             why_not=why_not,
-            counts=evidence.counts(),
+            counts=evidence.counts(self.basis.versions),
             metrics=metrics,
         )
 
@@ -156,11 +162,8 @@ class _Field:
         undecided = {**gate.model_dump(), "candidate": name, "result": "inconclusive"}
         if name is None:
             return GateResult(**undecided, reason="No candidate is recommended.")
-        measure, candidate, incumbent = (
-            self.named(gate.metric),
-            self.by_name[name],
-            self.by_name[gate.against],
-        )
+        candidate, incumbent = self.by_name[name], self.by_name[gate.against]
+        measure = measure_named(gate.metric, self.basis.metrics, self.ranking, [candidate, incumbent])
         for evidence in (candidate, incumbent):
             if why := self.incomparable(evidence, [measure]):
                 return GateResult(**undecided, reason=f"{evidence.name} {why[0]}.")

@@ -30,7 +30,7 @@ def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Eviden
             )
         )
     close = [rival for rival in rivals if not rival.beaten]
-    sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries)]
+    sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries, evidence)]
     return Recommendation(
         candidate=leader.candidate,
         confidence="too_close" if close else "clear" if rivals else "unopposed",
@@ -53,14 +53,14 @@ def _standing(measure: Measure, leader: Entry, rivals: list[Rival], close: list[
         )
     opening += f", but is too close to {listed([rival.candidate for rival in close])} to call"
     if nearest.lead == 0:
-        return f"{opening}: it ties with {nearest.candidate} {test}. More cases like these would not part them."
+        return f"{opening}: it ties with {nearest.candidate} {test}. That does not show that they are equal."
     side = "better" if nearest.lead > 0 else "worse"
     return f"{opening}: it is {gap} {side} than {nearest.candidate} {test}. " + (
         f"About {max(rival.cases_needed or 0 for rival in close):,} cases would settle it."
     )
 
 
-def _caveats(measure: Measure, leader: Entry, entries: list[Entry]) -> list[str]:
+def _caveats(measure: Measure, leader: Entry, entries: list[Entry], evidence: dict[str, Evidence]) -> list[str]:
     caveats = []
     if isinstance(measure, UsageMeasure):
         best = max(entries, key=lambda entry: entry.metrics["overall"] or 0)
@@ -72,8 +72,16 @@ def _caveats(measure: Measure, leader: Entry, entries: list[Entry]) -> list[str]
         )
         if measure.name == "latency_ms" and any(entry.counts.reused for entry in entries):
             caveats.append("Some latencies were measured in an earlier experiment.")
-    elif leader.score == (measure.low if measure.direction == "higher" else measure.high):
+        at_worst = own == 0
+    else:
+        at_worst = leader.score == (measure.low if measure.direction == "higher" else measure.high)
+    if at_worst:
         caveats.append("That is the worst possible score, so check the evaluators and the labels.")
+    for entry in [entry for entry in entries if len(evidence[entry.candidate].served) > 1][:3]:
+        names = sorted({name for served in evidence[entry.candidate].served for name in served.split("\n") if name})
+        caveats.append(
+            f"The answers of {entry.candidate} did not all come from the same served model: {listed(names)}."
+        )
     caveats += [
         f"{entry.candidate} ranks higher but {entry.why_not[0]}." for entry in entries[: entries.index(leader)][:3]
     ]

@@ -120,6 +120,13 @@ def first_difference(a: Sequence[Step], b: Sequence[Step]) -> int | None:
     return len(b) if unmatched.total() else None
 
 
+def answered_differently(source: Sequence[Step], replay: Sequence[Step]) -> bool:
+    """Whether the first step that differs is a request that the source sent too."""
+    if (index := first_difference(source, replay)) is None or index == len(replay):
+        return False
+    return replay[index].kind == "model" and asked(replay[index]) in set(map(asked, source))
+
+
 def causes_of(
     source: Sequence[Step],
     replay: Sequence[Step],
@@ -137,11 +144,8 @@ def causes_of(
     judge_alone = [one for one in rescored if not beyond_tolerance(one.metric, one.recheck or 0, one.replay)]
     if not output_changed or (not decision_changed and len(judge_alone) == len(moved)):
         return ["evaluator"]
-    cause: DriftCause = "environment" if environment_changed else "workflow"
-    if (index := first_difference(source, replay)) is not None and index < len(replay):
-        step = replay[index]
-        if step.kind == "model" and any(asked(step) == asked(then) for then in source):
-            cause = "model"
+    other: DriftCause = "environment" if environment_changed else "workflow"
+    cause = "model" if answered_differently(source, replay) else other
     return [cause, "evaluator"] if rescored else [cause]
 
 

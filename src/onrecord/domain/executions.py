@@ -85,6 +85,7 @@ class WorkflowExecution(Record):
     """Its content is a `summary` (the last one counts), its `step`s, and for a workflow what it saw."""
 
     prefix = "exe"
+    all_printable = True
 
     origin: Origin
     status: Literal["RUNNING", "SUCCEEDED", "FAILED"] = "RUNNING"
@@ -178,6 +179,7 @@ class EvaluationResult(Record):
     """Its content is the `verdict` (reason and details) and a judge's `step`s."""
 
     prefix = "eval"
+    all_printable = True
 
     execution_id: str
     experiment_id: str | None = None

@@ -14,7 +14,7 @@ _DIGITS = 12
 def case_ids(rows: Iterable[Row], roles: Roles) -> Iterator[str]:
     """Each row's `id` as text, else a digest of its question and, from the second on, its occurrence."""
     if "id" in roles:
-        yield from (as_text(row[roles["id"]]) for row in rows)
+        yield from (as_text(row.get(roles["id"])) for row in rows)
         return
     # Counting by the short digest keeps ids distinct even where two questions share one.
     seen: Counter[str] = Counter()

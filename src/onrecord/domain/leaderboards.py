@@ -3,11 +3,12 @@
 import math
 import operator
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from onrecord.domain.frozen import Frozen
+from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.record import Record
 
 Interval = tuple[float, float]
@@ -42,10 +43,16 @@ class Ranking(Frozen):
 
 
 class Gate(Frozen):
-    candidate: str = "recommended"
+    candidate: str  # or "recommended"
     against: str
     max_drop: float = Field(default=0.05, ge=0)
     metric: str = "overall"
+
+    @model_validator(mode="after")
+    def _has_a_unit(self) -> Self:
+        if self.metric in ("cost", "latency", COST, LATENCY) and "max_drop" not in self.model_fields_set:
+            raise ValueError(f"a gate on {self.metric} needs `max_drop`, in dollars or milliseconds for a case")
+        return self
 
 
 class GateResult(Frozen):

@@ -49,7 +49,7 @@ def _sides(store: Store, a: str, b: str, experiment: str | None) -> list[object]
     experiments = [store.get(Experiment, experiment)] if experiment else store.find(Experiment, newest_first=True)
     for one in experiments if names else []:
         found = {candidate.name: candidate for candidate in store.find(ExperimentCandidate, experiment_id=one.id)}
-        if found.keys() >= set(names):
+        if found.keys() >= set(names) and store.last(EvaluationRun, experiment_id=one.id):  # a draft has no answers
             break
     if not found.keys() >= set(names):
         raise NotFound(

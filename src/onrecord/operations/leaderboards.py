@@ -46,11 +46,13 @@ def gather(
         run_failed=run.status == "FAILED",
     )
     of_run = store.where(_executions, run_id=run.id, status="SUCCEEDED")
-    columns = _executions.c["case_number", "repeat", "latency_ms", "cost_usd", "cut_off", "reused"]
-    for case, repeat, latency, cost, cut_off, reused in store.stream(select(*columns).where(*of_run)):
+    columns = _executions.c["case_number", "repeat", "latency_ms", "cost_usd", "cut_off", "reused", "served_models"]
+    for case, repeat, latency, cost, cut_off, reused, served in store.stream(select(*columns).where(*of_run)):
         evidence.failed[case, repeat] = False
         evidence.latency[case, repeat], evidence.cost[case, repeat] = latency, cost
         evidence.cut_off, evidence.reused = evidence.cut_off + cut_off, evidence.reused + reused
+        evidence.served.add(served)
+    evidence.served.discard("")
 
     targets = {}
     for name, (metric, criterion) in _latest([one for one in criteria if run.id in one.run_ids]).items():

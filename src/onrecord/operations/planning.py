@@ -119,8 +119,8 @@ def _warn_of_repeated_rows(store: Store, design: Design, listener: Listener) -> 
         rows = islice(design.dataset.rows(store), size := basis_size(design))
         if copies := size - len({hash(encode(row)) for row in rows}):
             listener.warning(
-                f"{counted(copies, 'row')} of {design.dataset.name} repeat an earlier one exactly. Each counts as a case, "
-                "which makes a lead look surer than it is. Remove them, and use `repeats` to sample a case again."
+                f"{counted(copies, 'row')} of {design.dataset.name} repeat an earlier one exactly. Each counts as a "
+                "case, which makes a lead look surer than it is. Remove them, and use `repeats` instead."
             )
 
 

@@ -4,10 +4,11 @@ import base64
 import inspect
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -29,6 +30,7 @@ from onrecord.operations.workflow_binding import evaluators_of
 from onrecord.providers import Connections, Relayed, build_request, read_reply
 from onrecord.providers.replies import unanswered
 from onrecord.readers.code import Source, freeze_code
+from onrecord.readers.code_traps import kept_reads
 from onrecord.readers.yaml_values import Document
 from onrecord.runtime.budget import Budget
 from onrecord.runtime.calling import Caller, Exhausted, Unfinished, step_of
@@ -44,6 +46,7 @@ from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 
 _log = logging.getLogger("onrecord")
+_warn_once = lru_cache(maxsize=1024)(_log.warning)
 _OPTIONS = RunOptions(max_attempts=3)  # somebody is waiting for the answer
 
 
@@ -52,6 +55,7 @@ class FrozenWorkflow:
     workflow: Workflow
     source: Source | None
     folder: Path
+    strays: Sequence[str] = ()
 
 
 def freeze(workflow: Workflow) -> FrozenWorkflow:
@@ -66,7 +70,7 @@ def freeze(workflow: Workflow) -> FrozenWorkflow:
     for place in source.secrets:
         _log.warning("%s holds a secret, which is left out of the record. Read it from the environment.", place)
     guard.own_files.update({str(source.root / name): name for name in source.code.files})
-    return FrozenWorkflow(workflow, source, file.parent)
+    return FrozenWorkflow(workflow, source, file.parent, list(kept_reads(source.code.files)))
 
 
 class Recorder:
@@ -147,6 +151,8 @@ class Recorder:
             director.lost(given["lost"], "An argument")
         if frozen.source is None:
             journal.note("lacking", "Its code could not be frozen, since it is no top-level function of a file.")
+        for stray in frozen.strays:
+            director.stray(stray)
         director.save("execution.started")
         return Recording(self, director, workflow, given["value"], scorers)
 
@@ -190,9 +196,11 @@ class Recording:
         sealing = journal.seal(result)
         execution, scorers = cast(WorkflowExecution, sealing.record), [] if result.cause else self.scorers
         if self.workflow.decision and not result.cause and result.decision is None:
-            _log.warning(
-                "The output of %s has no %r, so no decision is recorded.", self.workflow.name, self.workflow.decision
+            _warn_once(
+                f"The output of {self.workflow.name} has no {self.workflow.decision!r}, so no decision is recorded."
             )
+        for problem in (*execution.lacking, *execution.strays):
+            _warn_once(f"An execution of {self.workflow.name} is recorded, but cannot be replayed. {problem}")
         answer = Answer.of_arguments(self.input, journal.summary)
         scored = [
             evaluation_write(store, execution, scorer, scorer.score_now(answer), [], journal.secrets)

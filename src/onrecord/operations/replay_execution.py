@@ -10,6 +10,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import Replay
+from onrecord.domain.secrets import REDACTED
 from onrecord.domain.values import decode, encode
 from onrecord.operations.design import StoredParts
 from onrecord.operations.trace_replays import call_in, model_of, shaped_like
@@ -36,6 +37,13 @@ def evidence_of(store: Store, source: WorkflowExecution) -> list[Content]:
 
 def lacking_in(source: WorkflowExecution, evidence: Sequence[Content]) -> list[str]:
     return [ERASED] if any(piece.erased for piece in evidence) else source.lacking
+
+
+def holds_redactions(evidence: Sequence[Content]) -> bool:
+    """Whether the code would be handed "[redacted]" where it once had a secret."""
+    handed = [piece.value for piece in evidence if piece.slot in ("input", "state")]
+    handed += [step.response for step in steps_in(evidence) if step.kind == "tool"]
+    return REDACTED.encode() in encode(handed)
 
 
 def derived_journal(store: Store, source: WorkflowExecution, setup: Setup, **fields: Any) -> Journal:

@@ -9,18 +9,20 @@ from onrecord.domain.executions import Attempt, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.operations.design import StoredParts
-from onrecord.operations.replay_execution import evidence_of, lacking_in
+from onrecord.operations.replay_execution import evidence_of, holds_redactions, lacking_in
 from onrecord.operations.replaying import required_reason
 from onrecord.operations.running import working
 from onrecord.operations.scoring import Scorer, Scoring
 from onrecord.runtime.calling import Unfinished
 from onrecord.runtime.executor import WorkflowAdapter
 from onrecord.runtime.journal import Journal
-from onrecord.runtime.workflows.director import CUT_SHORT, Assumption, Director
+from onrecord.runtime.workflows.director import CUT_SHORT, Director
 from onrecord.runtime.workflows.host import Hosts
+from onrecord.runtime.workflows.unsettled import Assumption
 from onrecord.store.store import Store
 
 _LEFT_RUNNING = ("unknown_outcome", "not_allowed")
+_RAISED = "The retry raised {}. Mend its environment and retry. If the same comes again, the execution ends as FAILED."
 
 
 async def retry_execution(store: Store, execution_id: str, assume: Assumption | None, reason: str | None) -> None:
@@ -32,6 +34,12 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         )
     if lacking := [line for line in lacking_in(execution, evidence) if line != CUT_SHORT]:
         raise Forbidden(f"{name} cannot be retried. {' '.join(lacking)}")
+    if holds_redactions(evidence):
+        raise Forbidden(f"{name} cannot be retried: it was given a secret, which was left out of the record.")
+    if execution.strays and assume != "not-done":
+        raise Forbidden(
+            f"{execution.strays[0]} A retry would do that again. If it may, add --assume not-done and --reason."
+        )
     if assume not in (None, *get_args(Assumption)):
         raise BadInput("--assume takes done or not-done.")
     journal = Journal.reopen(store, execution)
@@ -50,6 +58,9 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
             result = await adapter.run(hosts, director, evidence)
             if result.cause in _LEFT_RUNNING:
                 raise Unfinished(result.error)
+            # The fault may be this shell's, such as a missing variable, and a sealed execution stays failed.
+            if result.cause == "exception" and (first_time := _RAISED.format(result.error)) != journal.summary.error:
+                raise Unfinished(first_time)
         except (Unfinished, asyncio.CancelledError) as stop:
             journal.summary.error = str(stop) or None
             director.save("execution.interrupted")

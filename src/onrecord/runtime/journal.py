@@ -10,7 +10,7 @@ from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
 from onrecord.domain.secrets import redact, secrets_among
-from onrecord.domain.values import as_text, encode
+from onrecord.domain.values import as_text, encode, printable
 from onrecord.runtime.budget import charge_for
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -106,7 +106,9 @@ class Journal:
 
     def note(self, kind: str, text: str) -> None:
         """Adds to `lacking` or `strays`."""
-        self.changes[kind] = list(dict.fromkeys([*self.changes.get(kind, getattr(self.execution, kind)), text]))
+        self.changes[kind] = list(
+            dict.fromkeys([*self.changes.get(kind, getattr(self.execution, kind)), printable(text)])
+        )
 
     def write(self, event: str) -> Write:
         """All that is new. Set `execution` to the stored record before adding more."""

@@ -21,7 +21,7 @@ from onrecord.operations.views.plain import plain
 from onrecord.readers.traces import read_trace_file
 from onrecord.readers.traces.parcels import by_trace
 from onrecord.runtime.routing import connections_of
-from onrecord.runtime.workflows.director import Assumption
+from onrecord.runtime.workflows.unsettled import Assumption
 from onrecord.store.home import find_home
 from onrecord.store.outbox import Outbox
 from onrecord.workspace.base import PathLike, _actor

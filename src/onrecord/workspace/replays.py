@@ -21,7 +21,7 @@ from onrecord.operations.reviews import review
 from onrecord.operations.studies import cohort_of, request_study
 from onrecord.operations.views import View
 from onrecord.runtime.workflows.declared import Names, listed
-from onrecord.runtime.workflows.director import Assumption
+from onrecord.runtime.workflows.unsettled import Assumption
 from onrecord.workspace.experiments import Experiments
 
 Evaluators = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
 from onrecord.jobs.embedded import run_here
 from onrecord.operations.calibrating import Labelled, calibrate
@@ -18,11 +17,6 @@ from onrecord.workspace.replays import Replays
 
 
 class Reports(Replays):
-    def show(self, record: str) -> View:
-        if record.startswith(f"{Calibration.prefix}_"):
-            return calibration_view(self.store, self.store.get(Calibration, record))
-        return super().show(record)
-
     def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
         """Two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
         return view_of(self.store, compare(self.store, a, b, experiment, by))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from onrecord.cli.render import comparisons, executions, experiments, leaderboards, replays
+from onrecord.cli.render import calibrations, comparisons, executions, experiments, leaderboards, replays
 from onrecord.cli.terminal import Page
 from onrecord.domain.ids import short_id
 
@@ -22,6 +22,7 @@ def _render_fields(page: Page, record: dict[str, Any]) -> None:
 
 _BY_PREFIX: dict[str, Callable[[Page, Any], None]] = {
     "asset": _render_asset,
+    "cal": calibrations.render_calibration,
     "cand": experiments.render_candidate,
     "cmp": comparisons.render_comparison,
     "exe": executions.render_execution,

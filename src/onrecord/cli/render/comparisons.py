@@ -115,7 +115,7 @@ def _render_cases(page: Page, comparison: dict[str, Any]) -> None:
         for case in comparison[key]["shown"][:_CASES_SHOWN]:
             page.line(f"case {case['case_id']}  {case['difference']:+.3f}")
             for side in "ab":
-                page.indented(f"{side.upper()}: {clipped(case[side]['error'] or case[side]['output'], 72)}")
+                page.indented(f"{side.upper()}: {_said(case[side])}")
     if count := comparison["edited"]["count"]:
         page.heading(f"{counted(count, 'case')} with another row on each side")
         page.line(", ".join(str(case["case_id"]) for case in comparison["edited"]["shown"][:10]))
@@ -124,3 +124,7 @@ def _render_cases(page: Page, comparison: dict[str, Any]) -> None:
     for side in "ab":
         if count := comparison[f"only_{side}"]:
             page.line(f"Left out because only {side.upper()} has them: {counted(count, 'case')}.")
+
+
+def _said(side: dict[str, Any]) -> str:
+    return clipped(f"(failed) {side['error']}" if side["error"] else side["output"], 72)

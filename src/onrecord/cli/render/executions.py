@@ -4,6 +4,7 @@ from typing import Any
 
 from onrecord.analysis.wording import figure
 from onrecord.cli.render.experiments import configuration_fields
+from onrecord.cli.render.intake import trace_fields
 from onrecord.cli.terminal import Page, clipped, status, when
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
@@ -26,6 +27,7 @@ def render_execution(page: Page, execution: dict[str, Any]) -> None:
             ("source", source and short_id(source)),
             ("made by", execution["replay_id"] and short_id(execution["replay_id"])),
             ("replays", ", ".join(f"{short_id(one['id'])} {one['result'] or ''}" for one in execution["replays"][-5:])),
+            *trace_fields(execution),
             ("case", execution["case_id"]),
             ("subjects", ", ".join(execution["subjects"])),
             ("input", execution["input"]),

@@ -41,7 +41,7 @@ def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
     if suffix == ".xml" and kind.checks is None:
         others = listed([one for one in MEDIA_TYPES if one != suffix]).replace(" and ", " or ")
         raise BadInput(f"A {kind.name} neither passes nor fails, so it has no JUnit report. Use {others}.")
-    view = (kind.view or view_of)(store, record)
+    view = view_of(store, record)
     if kind.checks and suffix == ".xml":
         if (status := view.get("status")) in ("DRAFT", "RUNNING"):
             verb, name = "run" if status == "DRAFT" else "retry", short_id(record.id)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.comparisons import Comparison
@@ -17,7 +16,6 @@ from onrecord.operations.checks import Check
 from onrecord.operations.reports import findings, rankings, rows
 from onrecord.operations.reports.outline import Outline
 from onrecord.operations.views import View
-from onrecord.operations.views.calibrations import calibration_view
 from onrecord.store.store import Store
 
 
@@ -27,7 +25,6 @@ class Kind:
     outline: Callable[[Store, View], Outline]
     rows: Callable[[Store, View], rows.Rows]
     checks: Callable[[View], list[Check]] | None = None
-    view: Callable[[Store, Any], View] | None = None
 
 
 def kind_of(record: Record) -> Kind:
@@ -45,7 +42,7 @@ def kind_of(record: Record) -> Kind:
         case DriftStudy():
             return Kind("drift study", findings.study, rows.of_study, checks.study_checks)
         case Calibration():
-            return Kind("calibration", findings.calibration, rows.of_calibration, view=calibration_view)
+            return Kind("calibration", findings.calibration, rows.of_calibration)
     raise BadInput(
         "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest or calibration. "
         f"`onrecord show {short_id(record.id)} --json` prints this record."

@@ -1,6 +1,7 @@
 """Each record as the JSON that the command line, the Python API and the server all give."""
 
 from onrecord.domain.assets import Asset
+from onrecord.domain.calibrations import Calibration
 from onrecord.domain.comparisons import Comparison
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
@@ -9,6 +10,7 @@ from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.operations.views import comparisons, executions, experiments, replays
 from onrecord.operations.views.backtests import then_and_now
+from onrecord.operations.views.calibrations import calibration_view
 from onrecord.operations.views.plain import View, asset_view, with_content
 from onrecord.store.store import Store
 
@@ -37,6 +39,8 @@ def view_of(store: Store, record: Record) -> View:
             return replays.replay_view(store, record)
         case DriftStudy():
             return replays.study_view(store, record)
+        case Calibration():
+            return calibration_view(store, record)
         case Asset():
             return asset_view(store, record)
     return with_content(store, record)

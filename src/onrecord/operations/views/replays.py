@@ -23,7 +23,10 @@ def brief_replay_view(store: Store, replay: Replay) -> View:
     return {
         **plain(replay),
         **(said["request"] or {"reason": _ERASED, "allow": []}),
-        **(said.get("findings") or {"explanation": explanation, "changed_conditions": [], "not_compared": []}),
+        **(
+            said.get("findings")
+            or {"explanation": explanation, "changed_conditions": [], "not_compared": [], "changed_effects": []}
+        ),
         "baseline_evaluation_id": next(iter(replay.baseline_evaluation_ids), None),
         "subjects": (store.value(replay.source_execution_id, "summary") or {}).get("subjects", []),
         "check_passed": replay.held,

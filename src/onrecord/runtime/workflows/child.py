@@ -147,8 +147,7 @@ class Runner:
                 group.create_task(self.run_async(job))
 
 
-def main() -> None:
-    parent = Parent()
+def main(parent: Parent) -> None:
     order = parent.jobs.get()
     Process.hosted = True
     threading.excepthook = lambda args: None  # work that was left running is stopped, and that is no news
@@ -183,4 +182,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     sys.argv[1:] = []
-    main()
+    main(Parent())

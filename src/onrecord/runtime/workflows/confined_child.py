@@ -24,5 +24,4 @@ class WaryParent(child.Parent):
 
 
 if __name__ == "__main__":
-    vars(child)["Parent"] = WaryParent
-    child.main()
+    child.main(WaryParent())

@@ -1,6 +1,7 @@
 """Answers a workflow's questions. All that differs between production, retry, replay and experiment is here."""
 
 import base64
+import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -12,20 +13,20 @@ from onrecord.domain.calls import Message, Model
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
-from onrecord.domain.values import encode
+from onrecord.domain.values import decode, encode
 from onrecord.providers import Relayed, build_request
 from onrecord.runtime.journal import Journal, Result
 from onrecord.runtime.routing import NoConnection, route
 from onrecord.runtime.workflows.scope import Stop
 from onrecord.runtime.workflows.snapshots import Snapshot
 from onrecord.runtime.workflows.tape import Tape, key_of
+from onrecord.runtime.workflows.unsettled import Assumption, InDoubt, Unsettled, brief
 from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
 from onrecord.store.assets import current_asset, put_setup, registered_asset
 from onrecord.store.store import Store
 
 Ask = Callable[[Model, bytes], Awaitable[Step]]
 Mode = Literal["production", "retry", "replay", "experiment", "backtest"]
-Assumption = Literal["done", "not-done"]
 CUT_SHORT = "A model's answer was cut short."
 FIELDS: dict[AssetKind, str] = {"prompt": "prompts", "model": "models", "policy": "policies"}
 
@@ -34,6 +35,12 @@ def tape_of(pieces: Iterable[Content]) -> Tape:
     kept = [piece for piece in pieces if not piece.erased]
     steps = [Step(**piece.value) for piece in kept if piece.slot == "step"]
     return Tape(steps, [(piece.slot, piece.value) for piece in kept if piece.slot in ("state", "artifact")])
+
+
+def _not_held(deed: str, request: Any) -> str:
+    timed = re.search(r"\d\d:\d\d:\d\d", encode(request).decode())
+    hint = ' If it holds the time of day, read that with onrecord.state("now", datetime.now).' if timed else ""
+    return f"The workflow {deed}, to which the record holds no answer.{hint}"
 
 
 @dataclass(eq=False)
@@ -56,9 +63,7 @@ class Director:
         self._empty_handed: str | None = None
         self._recalled: set[str] = set()
         self._broken: Exception | None = None
-        intents = [Step(**piece.value) for piece in self.journal.stored if piece.slot == "intent"]
-        ended = {step.started_at for step in self.journal.steps if step.kind == "tool"}
-        self._unknown = list({step.started_at: step for step in intents if step.started_at not in ended}.values())
+        self._unsettled = Unsettled(self.journal, self._own, self.assume)
         self._running: dict[str, Step] = {}
 
     def stop(self, cause: str, text: str) -> NoReturn:
@@ -172,6 +177,7 @@ class Director:
         """A step to take the result from, or else a ticket to run the tool with."""
         with self._lock:
             self._add_subjects(subjects)
+            request = decode(self.journal.cleaned(request))  # as it was recorded, or it would match nothing
             call = Step("tool", name, self._unique_time(), request, read_only=read_only, within=within)
             if step := self._own.take(key_of(call)):
                 return {"step": step.stored()}
@@ -180,15 +186,17 @@ class Director:
                 taken = taken if step.source == "suppressed" else replace(taken, source="recorded")
                 return {"step": self.journal.step(taken).stored()}
             if read_only and self.mode == "replay":
-                self.stop(
-                    "incomplete",
-                    f"The workflow asked {name} for {encode(request).decode()[:300]}, which the record does not hold.",
-                )
+                self.stop("incomplete", _not_held(f"asked {name} for {brief(request)}", request))
             if not read_only:
                 without = replace(call, response=stand_in and stand_in["value"], types=stand_in and stand_in["types"])
                 if not self._real:
                     return {"step": self._suppress(without, returns and stand_in is None).stored()}
-                if step := self._settle(call, without):
+                try:
+                    step = self._unsettled.settle(call, without)
+                except InDoubt as doubt:
+                    self.stop("unknown_outcome", str(doubt))
+                if step:
+                    self.save()
                     return {"step": step.stored()}
                 self.journal.add("intent", call.stored())
                 self.save("execution.acting")
@@ -209,42 +217,6 @@ class Director:
             if self.mode != "replay":
                 self.stop("not_allowed", f"{self._empty_handed} Give it one, or mark it `read_only=True`.")
         return self.journal.step(replace(step, source="suppressed"))
-
-    def _settle(self, call: Step, without: Step) -> Step | None:
-        """On a retry: the step that stands for this side effect, or None if it is to be run."""
-        same = [step for step in self._unknown if key_of(step) == key_of(call)]
-        if not same or not isinstance(key_of(call), tuple):
-            doubtful = same or [
-                step for step in (*self._unknown, *self._own.effects_left()) if step.name != call.within
-            ]
-            if not doubtful:
-                return None
-            earlier = next((step for step in doubtful if step.name == call.name), doubtful[0])
-            if self.assume is None:
-                what = "was started, and its outcome is unknown" if earlier in self._unknown else "has run"
-                now = (
-                    ""
-                    if same
-                    else f", and the workflow now calls {call.name} with {encode(call.request).decode()[:300]}"
-                )
-                self.stop(
-                    "unknown_outcome",
-                    f"{earlier.name} with {encode(earlier.request).decode()[:300]} {what}{now}. Find out whether "
-                    "that has been done, then retry with --assume done or --assume not-done, and --reason.",
-                )
-            if earlier not in self._unknown:
-                self._own.take(key_of(earlier))
-                return earlier if self.assume == "done" and earlier.name == call.name else None
-            same = [earlier]
-            if self.assume == "done":
-                self._unknown.remove(earlier)
-                assumed = replace(without if earlier.name == call.name else earlier, source="assumed")
-                step = self.journal.step(replace(assumed, started_at=earlier.started_at, request=earlier.request))
-                self.save()
-                return step if earlier.name == call.name else None
-        self._unknown.remove(same[0])
-        self.journal.step(replace(same[0], cause="interrupted", error="It was interrupted, and is run again."))
-        return None
 
     def after_tool(self, ticket: str, outcome: dict[str, Any], latency_ms: float, subjects: list[str]) -> None:
         with self._lock:
@@ -287,7 +259,9 @@ class Director:
 
     async def _call(self, model: Model, body: bytes, within: str | None) -> dict[str, Any]:
         self.check()
-        call = Step("model", model.model, timestamp(), body.decode(errors="surrogateescape"))
+        call = Step(
+            "model", model.model, timestamp(), decode(self.journal.cleaned(body.decode(errors="surrogateescape")))
+        )
         step: Step | None = self._own.take(key_of(call))
         if step:
             return step.stored()
@@ -296,7 +270,7 @@ class Director:
         elif step := self.source.take(key_of(call)):
             step = replace(step, source="recorded", started_at=call.started_at)
         else:
-            self.stop("incomplete", f"The workflow sent {model.model} a request that the record holds no answer to.")
+            self.stop("incomplete", _not_held(f"sent {model.model} a request", call.request))
         return self.answered(replace(step, within=within)).stored()
 
     def _permitted(self, model: Model, body: bytes) -> Model:
@@ -319,7 +293,7 @@ class Director:
         if self.stopped:
             return self.stopped
         with self._lock:
-            for step in [*self._unknown, *self._running.values()]:
+            for step in [*self._unsettled.unknown, *self._running.values()]:
                 self.journal.step(replace(step, cause="interrupted", error="Its outcome is unknown."))
             if outcome.get("lost"):
                 self.lost(outcome["lost"], "The output")

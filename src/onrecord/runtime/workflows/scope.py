@@ -80,7 +80,7 @@ def required() -> Scope | None:
     if scope is None and (ended := latest()) and "late" not in ended.session.noted:
         ended.session.noted.add("late")
         logging.getLogger("onrecord").warning(
-            "A workflow left work running when it returned, and that work is not recorded. Wait for it, or start it in a tool."
+            "A workflow left work running, which is not recorded. Wait for it, or start it in a tool."
         )
     return scope
 

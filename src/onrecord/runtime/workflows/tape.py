@@ -8,10 +8,14 @@ from onrecord.analysis.replays import asked
 from onrecord.domain.executions import Step
 
 
+def idempotency_key(step: Step) -> Any:
+    has_effect = step.kind == "tool" and not step.read_only and isinstance(step.request, dict)
+    return step.request.get("idempotency_key") if has_effect else None
+
+
 def key_of(step: Step) -> Hashable:
     """With an idempotency key, a call is the same call whatever else it says."""
-    key = step.request.get("idempotency_key") if step.kind == "tool" and isinstance(step.request, dict) else None
-    return (step.name, repr(key)) if key and not step.read_only else asked(step)
+    return (step.name, repr(key)) if (key := idempotency_key(step)) else asked(step)
 
 
 class Tape:
