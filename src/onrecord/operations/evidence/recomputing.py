@@ -164,14 +164,24 @@ def _study(store: Store, study: DriftStudy, gaps: list[str]) -> str:
         observed = _observe(store, replays, metrics)
         executions = [key, *(one.produced_execution_id or "" for one in replays)]
         if observed.decisions and not all(store.value(one, "summary") for one in executions):
-            # The study numbered the decisions before they were erased, and each replay says if its own changed.
-            first, *others = numbers = recorded[key].decisions or []
-            if [number != first for number in others] != [one.decision_changed for one in replays]:
-                raise VerificationFailed(f"It counts the decisions on {key} otherwise than its replays.", study.id)
-            observed = observed.model_copy(update={"decisions": numbers})
+            observed = _with_erased_decisions(study, observed, recorded[key], replays)
         observations.append(observed)
     if observations != list(recorded.values()) or len(observations) != study.size:
         raise VerificationFailed("Its observations do not follow from its replays.", study.id)
     findings = drift.judge_study(observations, metrics, study.selection)
     _same_result(study, study.findings, findings, "findings do", gaps)
     return f"The verdict is {findings.verdict}. {findings.explanation}"
+
+
+def _with_erased_decisions(
+    study: DriftStudy, ours: Observation, recorded: Observation, replays: list[Replay]
+) -> Observation:
+    """Either the study numbered them before they were erased, or it left the execution out."""
+    if recorded.missing == "not_replayable":
+        return Observation(execution_id=ours.execution_id, started_at=ours.started_at, missing=recorded.missing)
+    first, *others = recorded.decisions or [0]
+    if [number != first for number in others] != [one.decision_changed for one in replays]:
+        raise VerificationFailed(
+            f"It counts the decisions on {ours.execution_id} otherwise than its replays.", study.id
+        )
+    return ours.model_copy(update={"decisions": recorded.decisions})
