@@ -112,7 +112,6 @@ def test_new_work_goes_on_around_an_erased_case(workspace, server, work):
     assert_gone(workspace)
 
 
-@pytest.mark.xfail(raises=KeyError, reason="case_ids cannot read an erased row's id")
 def test_an_interrupted_experiment_is_retried_around_an_erased_case(workspace, server):
     server.script = lambda request: error(429, f"No quota for {request.prompt}", "insufficient_quota")
     experiment = workspace.run(experiment_of(server, evaluators=["exact_match"]))["id"]
