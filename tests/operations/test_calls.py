@@ -116,3 +116,18 @@ def test_a_key_that_the_provider_echoes_is_stored_nowhere(workspace, server, mon
     assert server.requests[0].headers["authorization"] == f"Bearer {key}"
     assert "Bad: Bearer [redacted]" in experiment["reason"]
     assert key.encode() not in all_bytes(workspace.home)
+
+
+def test_a_few_long_cases_at_the_start_do_not_fail_the_run(workspace, server):
+    too_long = error(400, "The maximum context length is 8 tokens. Reduce the messages or max_tokens.")
+    server.script = lambda request: too_long if len(server.requests) <= 3 else right(request)
+    experiment = workspace.run(definition(server, 100, models={"m": model(server, params={"max_tokens": 5})}))
+    assert (entries(experiment)["A"]["eligible"], entries(experiment)["A"]["counts"]["failed"]) == (True, 3)
+
+
+def test_a_reused_answer_is_costed_at_the_corrected_price(workspace, server):
+    typo, corrected = (
+        definition(server, models={"m": model(server, price={"input": n, "output": 0})}) for n in (1, 100)
+    )
+    again = workspace.run(corrected, reuse=workspace.run(typo)["id"])
+    assert (entries(again)["A"]["metrics"]["cost_usd"], len(server.requests)) == (0.001, 4)

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import islice
 
+from onrecord.domain.calls import Model, Usage
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
@@ -12,6 +14,7 @@ from onrecord.domain.values import encode
 from onrecord.operations.design import Design
 from onrecord.operations.lifecycle import runs_of
 from onrecord.operations.listener import Listener
+from onrecord.providers import cost_of, price_of
 from onrecord.runtime.calling import target_of
 from onrecord.runtime.executor import PromptAdapter
 from onrecord.store.store import Store, batches
@@ -50,15 +53,19 @@ class EarlierAnswers:
                         position,
                     )
 
-    def find(self, target: str, body: bytes, repeat: int, candidate: str, case: int) -> Step | None:
+    def find(self, model: Model, body: bytes, repeat: int, candidate: str, case: int) -> Step | None:
         """Where several sent one request, each gets its own answer back."""
         if not self._places:
             return None
-        key = _key(target, body, repeat)
+        key = _key(target_of(model), body, repeat)
         place = self._places.get((key, candidate, case)) or self._places.get(key)
         if place is None or (value := self._store.at([place])[place].value) is None:
             return None
-        return replace(Step(**value), source="reused", taken_from=place[0])
+        step = replace(Step(**value), source="reused", taken_from=place[0])
+        # At this candidate's price, which may be a correction of the earlier one.
+        usage = Usage(**step.usage) if step.usage else None
+        price = price_of(model, usage, step.served_model, datetime.now(UTC))
+        return replace(step, price=dict(vars(price)) if price else None, cost_usd=cost_of(usage, price))
 
 
 def point_out_reuse(store: Store, design: Design, listener: Listener) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.calls import Message, Model
@@ -148,13 +148,20 @@ class Scoring:
 
         done, total = 0, sum(totals.values())
         judged = any(scorer.evaluator.models for scorer, _, _ in applied)
-        succeeded = self.store.find(WorkflowExecution, experiment_id=criteria[0].experiment_id, status="SUCCEEDED")
+        wanted = list({one.evaluator.id for one in criteria})
+        own = self.store.where(
+            _evaluations, execution_id=TABLES[WorkflowExecution].c.id, evaluator_id=wanted, check_for=""
+        )
+        lacking = select(func.count()).where(*own).scalar_subquery() < len(wanted)
+        succeeded = self.store.find(
+            WorkflowExecution, lacking, experiment_id=criteria[0].experiment_id, status="SUCCEEDED"
+        )
         size = max(64, 4 * self.caller.options.concurrency) if judged else 256
         for page in batches((execution for execution in succeeded if execution.run_id in totals), size):
             listener.progress(Progress("Scoring", done, total, spent_usd=self.caller.budget.spent or None))
             await self.score(page, scorers_for)
             done += len(page)
-        listener.progress(Progress("Scoring", done, total, spent_usd=self.caller.budget.spent or None))
+        listener.progress(Progress("Scoring", total, total, spent_usd=self.caller.budget.spent or None))
 
     async def score(
         self, executions: Sequence[WorkflowExecution], scorers_for: Callable[[WorkflowExecution], list[Scorer]]

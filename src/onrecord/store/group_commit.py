@@ -1,8 +1,9 @@
 """Commits whatever is waiting as one transaction, off the event loop."""
 
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import accumulate
 from typing import Self
 
 from onrecord.domain.errors import Conflict
@@ -14,7 +15,7 @@ from onrecord.store.writing import Write
 class GroupCommit:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waiting: list[tuple[list[Write], asyncio.Future[list[Record | None]]]] = []
+        self._waiting: list[tuple[Sequence[Write], asyncio.Future[Record | None]]] = []
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="onrecord-commit")
         self._draining: asyncio.Task[None] | None = None
 
@@ -26,40 +27,39 @@ class GroupCommit:
             await self._draining
         self._thread.shutdown()
 
-    async def commit(self, write: Write) -> Record | None:
-        """The record once it is durable, or None if another writer stored it first.
+    def commit(self, write: Write, *alongside: Write) -> asyncio.Future[Record | None]:
+        """The record once it is durable, with all that is `alongside`. None if another writer stored it first.
 
         The write goes through even if the caller is cancelled, because its answer is already paid for.
         """
-        return (await self.commit_all([write]))[0]
-
-    async def commit_all(self, writes: list[Write]) -> list[Record | None]:
         done = asyncio.get_running_loop().create_future()
-        self._waiting.append((writes, done))
+        self._waiting.append(((write, *alongside), done))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        stored: list[Record | None] = await done
-        return stored
+        return done
+
+    async def commit_all(self, writes: Sequence[Write]) -> None:
+        """Each by itself, so that one conflict spoils no other."""
+        await asyncio.gather(*map(self.commit, writes))
 
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
             group, self._waiting = self._waiting, []
-            together = [write for writes, _ in group for write in writes]
             try:
-                stored = iter(await loop.run_in_executor(self._thread, self._write, together))
+                stored = await loop.run_in_executor(self._thread, self._write, [writes for writes, _ in group])
             except Exception as error:
                 for _, done in group:
                     if not done.done():
                         done.set_exception(error)
                 continue
-            for writes, done in group:
-                own = list(islice(stored, len(writes)))
+            for (_, done), record in zip(group, stored, strict=True):
                 if not done.done():
-                    done.set_result(own)
+                    done.set_result(record)
 
-    def _write(self, writes: list[Write]) -> list[Record | None]:
+    def _write(self, units: list[Sequence[Write]]) -> list[Record | None]:
         try:
-            return list(self._store.commit(writes))
+            stored = self._store.commit([write for unit in units for write in unit])
         except Conflict:
-            return [None] if len(writes) == 1 else [self._write([write])[0] for write in writes]
+            return [None] if len(units) == 1 else [self._write([unit])[0] for unit in units]
+        return [stored[first] for first in accumulate(map(len, units[:-1]), initial=0)]

@@ -51,7 +51,7 @@ class Records:
         prepare_home(self.home)
         self.listener = listener or Listener()
         database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
-        self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", _actor())
+        self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", local_actor())
         self.store.allow_code = allow_code
 
     @classmethod
@@ -103,7 +103,7 @@ class Records:
         return view_of(self.store, register(self.store, kind, name, Path(file), self.listener, **dataset_options))
 
 
-def _actor() -> str:
+def local_actor() -> str:
     with suppress(OSError, KeyError):  # a container's user may have no name
         return os.environ.get("ONRECORD_ACTOR") or getpass.getuser()
     return "unknown"

@@ -64,9 +64,9 @@ class Experiments(Records):
         lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
         return view_of(self.store, found)
 
-    def compare(self, a: str, b: str, *, experiment: str | None = None) -> View:
-        """Two candidates, by id or name, or two executions."""
-        return view_of(self.store, compare(self.store, a, b, experiment))
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
+        """Two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
+        return view_of(self.store, compare(self.store, a, b, experiment, by))
 
     def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
         """The latest snapshot. With any key of `ranking` it is a preview, unless it is published."""

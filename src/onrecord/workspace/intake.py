@@ -24,12 +24,14 @@ from onrecord.runtime.routing import connections_of
 from onrecord.runtime.workflows.unsettled import Assumption
 from onrecord.store.home import find_home
 from onrecord.store.outbox import Outbox
-from onrecord.workspace.base import PathLike, _actor
+from onrecord.workspace.base import PathLike, local_actor
 from onrecord.workspace.replays import Replays
 
 
 def open_outbox(link: Link, home: Path | None = None, tenant: str | None = None) -> Outbox:
-    return Outbox(home or find_home(), link.url, tenant or os.environ.get("ONRECORD_TENANT") or "default", _actor())
+    return Outbox(
+        home or find_home(), link.url, tenant or os.environ.get("ONRECORD_TENANT") or "default", local_actor()
+    )
 
 
 class Intake(Replays):

@@ -8,8 +8,7 @@ from typing import Any
 from onrecord.domain.errors import BadInput
 from onrecord.jobs.embedded import run_here
 from onrecord.operations.calibrating import Labelled, calibrate
-from onrecord.operations.comparing import compare
-from onrecord.operations.views import View, view_of
+from onrecord.operations.views import View
 from onrecord.operations.views.calibrations import calibration_view
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.workspace.base import PathLike
@@ -17,10 +16,6 @@ from onrecord.workspace.replays import Replays
 
 
 class Reports(Replays):
-    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
-        """Two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
-        return view_of(self.store, compare(self.store, a, b, experiment, by))
-
     def calibrate(
         self,
         file: PathLike | Sequence[Mapping[str, Any]],
