@@ -24,12 +24,14 @@ def world(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("ONRECORD_")]:
             patch.delenv(name)
         patch.setenv("ONRECORD_HOME", str(folder / ".onrecord"))
-        patch.setenv("ONRECORD_ACTOR", f"actor{MARKUP}")
         patch.chdir(folder)
         with Workspace() as workspace, Serving() as served:
+            stranger = served.client("admin", "other")
+            patch.setenv("ONRECORD_ACTOR", f"actor{MARKUP}")
+            workspace.store.actor = f"actor{MARKUP}"
             pages = build(workspace, server, MARKUP, VALUE)
             clients = {role: served.client(role) for role in ("admin", "editor", "viewer", "recorder", None)}
-            stranger, link = served.client("admin", "other"), served.sign_in_link()
+            link = served.sign_in_link()
             yield SimpleNamespace(
                 workspace=workspace, url=served.url, pages=pages, clients=clients, stranger=stranger, link=link
             )

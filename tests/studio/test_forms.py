@@ -56,7 +56,7 @@ def test_a_refused_design_keeps_all_that_was_typed(studio, workspace, server):
     typed = {"dataset": dataset["id"], "name": "A <b>name", "model": "m@1", "evaluator": "contains"}
     typed |= {"text_1": "{{ question }}", "text_2": "", "text_3": "\n{{ qestion }}" + "x" * 2_000_000}
     response = studio.client("editor").post("/experiments/new/candidates", data=typed)
-    assert response.status_code == 422 and "qestion" in re.search(r'role="alert".*', response.text)[0]
+    assert response.status_code == 422 and re.search(r'role="alert".*<p>Candidate 2: .*qestion', response.text)
     assert 'value="A &lt;b&gt;name"' in response.text and f"\n{typed['text_3']}</textarea>" in response.text
     assert 'value="contains" checked' in response.text and 'value="exact_match" checked' not in response.text
     assert workspace.list("experiments") == []

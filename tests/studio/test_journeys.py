@@ -34,7 +34,7 @@ def test_from_a_spreadsheet_to_a_signed_off_leaderboard(visitor, studio, workspa
     visitor.follow("New experiment")
     page.get_by_label("Spreadsheet or data file").set_input_files(spreadsheet())
     visitor.press("Preview")
-    arrives(visitor, "24 cases in cases")
+    arrives(visitor, "24 cases in cases.csv")
     assert workspace.list("assets", limit=1)[0]["kind"] == "model"  # a preview stores nothing
     visitor.press("Use these cases")
 
@@ -183,4 +183,4 @@ def test_a_refused_upload_is_kept_with_what_was_typed(visitor, studio):
     expect(visitor.page.get_by_label("Name", exact=True)).to_have_value("claims@3")
     visitor.fill("Name", "claims")
     visitor.press("Preview")
-    visitor.sees("24 cases in claims")
+    visitor.sees("24 cases in cases.csv")

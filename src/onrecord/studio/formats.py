@@ -47,6 +47,11 @@ _STATES = {
     "busy": dict.fromkeys(("RUNNING", "QUEUED")),
 }
 _BADGES = {state: (tone, words) for tone, states in _STATES.items() for state, words in states.items()}
+_FILE_PLACE = re.compile(
+    r"^The (?:definition|options|prompt)"
+    r"(?: \((?:(?P<part>candidate|evaluator|prompt)s(?:\[(?P<number>\d+)\].*?|\.(?P<name>.+?))|(?P<key>.*?))\))?: ",
+    re.MULTILINE,
+)
 _METRICS = {LATENCY: "Latency", COST: "Cost", "token_f1": "Token F1", "json_schema": "JSON schema"}
 _BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}
 
@@ -115,6 +120,17 @@ def gist(value: Any) -> Any:
 def prose(text: str | None) -> Markup:
     """One of the product's own messages, with its `commands` set as code."""
     return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text or ""))))
+
+
+def without_file_places(refusal: str) -> str:
+    """A refusal names a place in an experiment file, and whoever filled in a form never saw one."""
+
+    def named(place: re.Match[str]) -> str:
+        if place["part"]:
+            return f"{words(place['part'])} {place['name'] or int(place['number']) + 1}: "
+        return f"{words(place['key'])}: " if place["key"] else ""
+
+    return _FILE_PLACE.sub(named, refusal)
 
 
 def prompt_text(messages: list[dict[str, str]]) -> str:

@@ -82,7 +82,8 @@ def download(chunks: Iterable[bytes], name: str, media_type: str) -> Response:
 
 def refuse(request: Request, error: Exception) -> None:
     """The next page shows this, above the form as it was filled in."""
-    request.state.refusal = explain(error)
+    status, detail = explain(error)
+    request.state.refusal = status, formats.without_file_places(detail)
 
 
 def attempt(request: Request, action: Callable[[], str | Response], again: Callable[[], Response]) -> Response:

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+HEIGHT, _LINE = 170, 16  # in pixels
+
 
 @dataclass(frozen=True)
 class Axis:
     ticks: list[float]
 
     def across(self, value: float) -> str:
-        return f"{100 * self._share(value):.2f}%"
+        return f"{100 * self.share(value):.2f}%"
 
     def up(self, value: float) -> str:
-        return f"{100 - 100 * self._share(value):.2f}%"
+        return f"{100 - 100 * self.share(value):.2f}%"
 
-    def _share(self, value: float) -> float:
+    def share(self, value: float) -> float:
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
 
@@ -37,6 +39,21 @@ def axis(values: Iterable[float | None], steps: int = 4) -> Axis:
 def around_zero(values: Iterable[float]) -> Axis:
     reach = 1.1 * max(map(abs, values)) or 1.0
     return Axis([-reach, 0.0, reach])
+
+
+def labels(across: Axis, up: Axis, points: list[tuple[float, float]]) -> list[dict[str, Any]]:
+    """Each point's name goes straight above or below it, on the nearest line that no dot or name has taken."""
+    dots = [(across.share(x), HEIGHT * (1 - up.share(y))) for x, y in points]
+    taken, placed = list(dots), []
+    for x, y in dots:
+        shifts = [side * lines * _LINE for lines in range(1, 14) for side in (-1, 1)]
+        inside = [shift for shift in shifts if -_LINE <= y + shift <= HEIGHT]
+        beside = [level for other, level in taken if abs(other - x) < 0.5]
+        shift = next((one for one in inside if all(abs(y + one - level) > 11 for level in beside)), inside[0])
+        taken.append((x, y + shift))
+        anchor = "start" if x < 0.2 else "end" if x > 0.8 else "middle"
+        placed.append({"y": round(y + shift), "tie": round(y + shift - math.copysign(7, shift)), "anchor": anchor})
+    return placed
 
 
 def seconds(moment: str) -> float:

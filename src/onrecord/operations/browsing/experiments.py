@@ -6,12 +6,13 @@ from typing import get_args
 
 from sqlalchemy import Text, cast, func, or_, select
 
-from onrecord.domain.comparisons import Comparison
+from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, ExperimentState, Status
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import Review
 from onrecord.domain.values import printable
 from onrecord.operations.listing import one_of
+from onrecord.operations.views.comparisons import comparison_view
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -73,6 +74,16 @@ def _snapshot_rows(store: Store, boards: list[Leaderboard]) -> list[View]:
         }
         for board in boards
     ]
+
+
+def comparison_in_part(store: Store, comparison_id: str, starts: dict[str, int], size: int) -> View:
+    """Its view with only some of each list of cases. `start` is where they begin among the `kept`."""
+    whole = store.get(Comparison, comparison_id)
+    lists: dict[str, CaseList] = {key: getattr(whole, key) for key in starts}
+    starts = {key: start if start < len(lists[key].shown) else 0 for key, start in starts.items()}
+    parts = {key: CaseList(count=one.count, shown=one.shown[starts[key] :][:size]) for key, one in lists.items()}
+    view = comparison_view(store, whole.model_copy(update=parts))
+    return view | {key: view[key] | {"start": starts[key], "kept": len(one.shown)} for key, one in lists.items()}
 
 
 def comparisons_of(store: Store, candidate_ids: list[str]) -> list[View]:

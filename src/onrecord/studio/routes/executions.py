@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from fastapi import Request, Response
 
+from onrecord.domain.experiments import EvaluationRun
 from onrecord.operations.browsing.executions import find_executions
 from onrecord.operations.browsing.experiments import experiment_row
 from onrecord.operations.listing import Filters
@@ -28,7 +29,7 @@ def executions_page(request: Request, caller: Viewer, typed: Typed) -> Response:
 def execution_page(request: Request, caller: Viewer, id: str) -> Response:
     job, store = last_job(caller, id), caller.workspace.store
     execution = shown(caller, "exe", id)
-    run = execution["run_id"] and store.resolve(execution["run_id"])
+    run = execution["run_id"] and store.get(EvaluationRun, execution["run_id"])
     return page(
         request,
         "execution",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from fastapi import Request, Response
 
+from onrecord.operations.browsing.assets import nameable
 from onrecord.operations.browsing.experiments import comparisons_of, experiment_row, inventory, snapshots_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
@@ -20,7 +21,7 @@ def inventory_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     store, status, cursor = caller.workspace.store, typed.optional("status"), typed.optional("cursor")
     found = searched(lambda: inventory(store, typed["q"], status, cursor, PAGE))
     is_new = not found["items"] and not typed.filled("q", "status", "cursor")
-    return page(request, "experiments", found=found, is_new=is_new, models=is_new and caller.workspace.connections())
+    return page(request, "experiments", found=found, is_new=is_new, models=is_new and nameable(store, "model"))
 
 
 @router.get("/experiments/{id}")

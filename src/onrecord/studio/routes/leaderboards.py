@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from onrecord.domain.errors import OnrecordError
-from onrecord.operations.browsing.experiments import experiment_row, snapshots_of
+from onrecord.operations.browsing.experiments import comparison_in_part, experiment_row, snapshots_of
 from onrecord.operations.views import View
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
@@ -14,6 +14,7 @@ from onrecord.studio.pages import attempt, go, page, page_router, refuse
 from onrecord.studio.routes.common import installed_strategies, shown
 
 router = page_router()
+_CASES = 5  # of each list, on one page
 
 
 @router.get("/leaderboards/{id}")
@@ -60,12 +61,12 @@ def publish(request: Request, caller: Editor, typed: Typed, id: str) -> Response
 
 @router.get("/comparisons/{id}")
 def comparison_page(request: Request, caller: Viewer, typed: Typed, id: str) -> Response:
-    comparison = shown(caller, "cmp", id)
+    starts = {key: typed.whole(key, "The place in the list") or 0 for key in ("worse", "better", "edited")}
+    comparison = comparison_in_part(caller.workspace.store, id, starts, _CASES)
     of = comparison["a"]["experiment_id"] if comparison["kind"] == "candidates" else None
     experiment = experiment_row(caller.workspace.store, of) if of else None
-    skipped = {key: typed.whole(key, "The place in the list") or 0 for key in ("worse", "better", "edited")}
     columns = experiment and caller.workspace.show(experiment["dataset"]["id"])["spec"]["columns"]
-    return page(request, "comparison", c=comparison, experiment=experiment, columns=columns, skipped=skipped)
+    return page(request, "comparison", c=comparison, experiment=experiment, columns=columns, size=_CASES)
 
 
 @router.post("/comparisons")
