@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from onrecord.domain.errors import BadInput as BadInput
     from onrecord.domain.errors import ModelError as ModelError
     from onrecord.domain.errors import OnrecordError as OnrecordError
+    from onrecord.domain.evidence import VerificationFailed as VerificationFailed
     from onrecord.operations.listener import Listener as Listener
     from onrecord.sdk.assets import acomplete as acomplete
     from onrecord.sdk.assets import artifact as artifact
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Case": "domain.cases",
     **dict.fromkeys(["BadInput", "ModelError", "OnrecordError"], "domain.errors"),
+    "VerificationFailed": "domain.evidence",
     "Listener": "operations.listener",
     **dict.fromkeys(["acomplete", "artifact", "complete", "policy", "prompt", "state"], "sdk.assets"),
     **dict.fromkeys(["async_http_client", "http_client"], "sdk.http"),

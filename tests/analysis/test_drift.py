@@ -53,6 +53,7 @@ def test_stable_needs_evidence_on_nearly_all():
     assert study(same[:, :2], same[:, :2]).verdict == "inconclusive"
 
 
-def test_a_model_that_became_erratic_has_drifted():
-    decisions = np.random.default_rng(0).random((400, 3)) < [0, 0.25, 0.25]
+@pytest.mark.parametrize("rate", [0.25, 0.5])
+def test_a_model_that_became_erratic_has_drifted(rate):
+    decisions = np.random.default_rng(0).random((2000, 3)) < [0, rate, rate]
     assert study(decisions=decisions).verdict == "drifted"

@@ -9,7 +9,7 @@ import pytest
 from onrecord.domain.calls import Model
 from onrecord.domain.values import digest, encode
 from onrecord.evaluators import cross_encoders, load_evaluator, vocabulary
-from onrecord.evaluators.catalog import BUILT_IN
+from onrecord.evaluators.catalog import BUILT_IN, built_in
 from tests.evaluators.kit import Replying, case, freeze, verdicts
 
 # When a fingerprint changes, raise that evaluator's `revision` and put both new values here.
@@ -88,7 +88,7 @@ def load(name, monkeypatch):
         return load_evaluator(freeze(settings | ({"model": "hosted"} if method == "judge" else {}), FILES))
     encoder = Arbitrary("entailment", "neutral", "contradiction") if kind == "groundedness" else Arbitrary("score")
     monkeypatch.setattr(cross_encoders, "load", lambda *_: encoder)
-    chosen = BUILT_IN[kind][method]
+    chosen = built_in(BUILT_IN[kind][method])
     return chosen(name=kind, model=Model(provider="local", model=chosen.default_model))
 
 

@@ -121,7 +121,6 @@ def test_an_interrupted_experiment_is_retried_around_an_erased_case(workspace, s
     assert_gone(workspace)
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="a study counts erased decisions as equal")
 def test_a_study_does_not_take_erased_decisions_for_agreement(workspace, server, claims):
     claims.decide(GONE), claims.decide(STAYS)
     quota = error(429, "No quota", "insufficient_quota")

@@ -98,3 +98,11 @@ def test_a_backtest_is_todays_set_up_on_the_old_facts(workspace, server, claims)
     with pytest.raises(BadInput, match="--code"):
         workspace.backtest()
     assert workspace.backtest(subject="C-1", code="moved.py:decide")["backtest"]["changed"] == 1
+
+
+def test_a_study_says_what_it_could_not_hold(workspace):
+    Path("rule.txt").write_text("deny")
+    app = load_app("@onrecord.workflow(decision='a')\ndef decide(n): return {'a': Path('rule.txt').read_text()}")
+    app.decide(1), app.decide(2)
+    [condition] = workspace.drift(reason="x")["changed_conditions"]
+    assert condition.endswith("rule.txt (2 executions)")

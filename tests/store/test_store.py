@@ -40,7 +40,7 @@ def test_the_migrations_build_the_tables_that_the_code_uses(workspace):
 
 
 def test_a_store_from_a_later_release_is_refused(workspace):
-    execute(workspace.store, "UPDATE onrecord_version SET version_num = '9999'")
+    execute(workspace.store, "UPDATE onrecord_version SET format = 9999")
     with pytest.raises(BadInput, match="Upgrade onrecord"):
         Workspace()
 

@@ -18,6 +18,7 @@ ANALYSIS_REVISION = 1
 _MAX_MISSING = 0.05
 _SHUFFLES, _SHUFFLE_UP_TO = 9999, 500
 _DISAGREEMENT = Metric(name=DECISION, direction="lower")
+_SHARE = Metric(name="decision_share")  # of the most common decision
 
 
 def shuffled_p_value(effects: Floats) -> float:
@@ -73,7 +74,7 @@ def _test(metric: Metric, then: Floats, now: Floats, p_value: float, *, biased: 
         tolerance=tolerance,
         p_value=tidy(p_value),
         verdict=verdict,
-        direction=None if metric is _DISAGREEMENT or not sample.mean else "better" if better else "worse",
+        direction=None if metric in (_DISAGREEMENT, _SHARE) or not sample.mean else "better" if better else "worse",
         executions_needed=sample.cases_until(settled) if verdict == "inconclusive" and not biased else None,
     )
 
@@ -88,6 +89,9 @@ def judge_study(observations: Sequence[Observation], metrics: dict[str, Metric],
     ]
     decisions = [one.decisions for one in usable if one.decisions]
     untestable = bool(decisions) and len(decisions[0]) < 3
+    if decisions:
+        # A model that began to toss a coin disagrees with the record just as often as with itself.
+        sides.insert(0, (_SHARE, *_score_sides((np.array(decisions) == 0) * 1.0)))
     if decisions and not untestable:
         sides.insert(0, (_DISAGREEMENT, *_decision_sides(np.array(decisions, float))))
     p_values = holm([shuffled_p_value(now - then) for _, then, now in sides])
@@ -142,4 +146,6 @@ def _moved(test: DriftTest) -> str:
     if test.metric == DECISION:
         rates = f"{test.now:.1%} of the time, and from each other {test.then:.1%}"
         return f"Replays differ from the recorded decision {rates} {evidence}."
+    if test.metric == _SHARE.name:
+        return f"The most common decision's share went from {test.then:.1%} to {test.now:.1%} {evidence}."
     return f"{test.metric} got {test.direction}, from {test.then:.3f} to {test.now:.3f} {evidence}."

@@ -185,8 +185,8 @@ def command(name: str, group: typer.Typer = app) -> Callable[[Command], Command]
 
 
 def main() -> None:
-    # Most of what is allocated is modules and short-lived rows, so frequent collections find nothing.
-    gc.set_threshold(100_000, 10, 10)
+    # Imports make a great many objects and no garbage, and rows die young, so collecting often finds nothing.
+    gc.set_threshold(400_000, 1, 1)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is stopped saves its work too
     app(prog_name="onrecord")

@@ -120,7 +120,7 @@ class WorkflowExecution(Record):
         return self.status != "RUNNING"
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would make each of its many fields slow to set
 class Step:
     """A model or tool call. For a model, `request` and `response` are the exact bodies."""
 

@@ -89,7 +89,7 @@ class Observation(Frozen):
     missing: ReplayResult | None = None  # why it says nothing
     diverged: int = 0
     scores: dict[str, list[float]] = Field(default_factory=dict)  # by metric and evaluator version
-    decisions: list[int] | None = None  # equal decisions have equal numbers
+    decisions: list[int] | None = None  # numbered across the study, the most common as 0
 
 
 class DriftTest(Frozen):
@@ -118,7 +118,7 @@ class StudyFindings(Frozen):
 
 
 class DriftStudy(Record):
-    """Its content is the `request`, the `cohort` of ids, and at the end the `observations` and `metrics`."""
+    """Its content is the `request`, the `cohort` of ids, and at the end `observations`, `metrics`, `conditions`."""
 
     prefix = "study"
 

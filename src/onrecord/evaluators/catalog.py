@@ -1,46 +1,55 @@
 """The evaluator types that this installation has: built in, or offered by another package."""
 
 from collections.abc import Mapping
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.evaluators.base import Evaluator, describe
-from onrecord.evaluators.correctness import JudgedCorrectness, LexicalCorrectness
-from onrecord.evaluators.formats import JsonSchema, Regex
-from onrecord.evaluators.groundedness import JudgedGroundedness, LexicalGroundedness, ModelGroundedness
-from onrecord.evaluators.matching import Contains, Decision, ExactMatch, TokenF1
-from onrecord.evaluators.python import Python
-from onrecord.evaluators.relevance import JudgedRelevance, LexicalRelevance, ModelRelevance
-from onrecord.evaluators.rubric import Rubric
 
 ENTRY_POINTS = "onrecord.evaluators"
 DEFAULT_METHOD = "lexical"
 
-BUILT_IN: dict[str, type[Evaluator] | dict[str, type[Evaluator]]] = {
-    "exact_match": ExactMatch,
-    "contains": Contains,
-    "token_f1": TokenF1,
-    "regex": Regex,
-    "json_schema": JsonSchema,
-    "python": Python,
-    "decision": Decision,
-    "groundedness": {"lexical": LexicalGroundedness, "model": ModelGroundedness, "judge": JudgedGroundedness},
-    "answer_relevance": {"lexical": LexicalRelevance, "model": ModelRelevance, "judge": JudgedRelevance},
-    "correctness": {"lexical": LexicalCorrectness, "judge": JudgedCorrectness},
-    "judge": Rubric,
+# By name, so that only the evaluators in use are imported.
+BUILT_IN: dict[str, str | dict[str, str]] = {
+    "exact_match": "matching.ExactMatch",
+    "contains": "matching.Contains",
+    "token_f1": "matching.TokenF1",
+    "regex": "formats.Regex",
+    "json_schema": "formats.JsonSchema",
+    "python": "python.Python",
+    "decision": "matching.Decision",
+    "groundedness": {
+        "lexical": "groundedness.LexicalGroundedness",
+        "model": "groundedness.ModelGroundedness",
+        "judge": "groundedness.JudgedGroundedness",
+    },
+    "answer_relevance": {
+        "lexical": "relevance.LexicalRelevance",
+        "model": "relevance.ModelRelevance",
+        "judge": "relevance.JudgedRelevance",
+    },
+    "correctness": {"lexical": "correctness.LexicalCorrectness", "judge": "correctness.JudgedCorrectness"},
+    "judge": "rubric.Rubric",
 }
 
 
 def find_class(settings: Mapping[str, Any]) -> tuple[type[Evaluator], dict[str, str]]:
     """The class that the settings ask for, and the keys that chose it."""
     type_name = str(settings.get("type"))
-    found = BUILT_IN.get(type_name) or _from_another_package(type_name)
-    if not isinstance(found, dict):
-        return found, {"type": type_name}
+    if (found := BUILT_IN.get(type_name)) is None:
+        return _from_another_package(type_name), {"type": type_name}
+    if isinstance(found, str):
+        return built_in(found), {"type": type_name}
     method = str(settings.get("method", DEFAULT_METHOD))
     if method not in found:
         raise BadInput(f"The evaluator {type_name} has no method {method!r}. {suggestion(method, found)}")
-    return found[method], {"type": type_name, "method": method}
+    return built_in(found[method]), {"type": type_name, "method": method}
+
+
+def built_in(name: str) -> type[Evaluator]:
+    module, _, kind = name.partition(".")
+    return cast(type[Evaluator], getattr(import_module(f"{__package__}.{module}"), kind))
 
 
 def _from_another_package(type_name: str) -> type[Evaluator]:

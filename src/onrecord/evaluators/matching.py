@@ -4,11 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from functools import cache
-from typing import Any
 
 from onrecord.domain.cases import Case, Role
 from onrecord.domain.metrics import Verdict
-from onrecord.domain.values import as_text, encode
+from onrecord.domain.values import as_text, canonical
 from onrecord.evaluators.base import Evaluator, references
 from onrecord.evaluators.script import LETTER, UNSPACED, plain
 
@@ -68,7 +67,7 @@ class _Match(Evaluator):
 
 class ExactMatch(_Match):
     def compare(self, answer: str, expected: str) -> float:
-        return answer == expected if self.strict else self.split(answer) == self.split(expected)
+        return answer == expected or (not self.strict and self.split(answer) == self.split(expected))
 
 
 class Contains(_Match):
@@ -92,10 +91,4 @@ class Decision(Evaluator):
     """1 if the output is the very JSON value that is expected. A list is one value here, and so is null."""
 
     def evaluate(self, case: Case) -> Verdict:
-        return self.scored(encode(_keys_sorted(case.output)) == encode(_keys_sorted(case.expected)))
-
-
-def _keys_sorted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _keys_sorted(value[key]) for key in sorted(value)}
-    return [_keys_sorted(item) for item in value] if isinstance(value, list | tuple) else value
+        return self.scored(canonical(case.output) == canonical(case.expected))

@@ -36,6 +36,8 @@ def compare(store: Store, a: str, b: str, experiment: str | None = None, by: str
     elif by is not None:
         raise BadInput("--by slices the cases of two candidates. Give cand_… ids or their names, or leave it out.")
     elif isinstance(left, WorkflowExecution) and isinstance(right, WorkflowExecution):
+        if not all(store.value(one.id, "summary") for one in (left, right)):
+            raise Forbidden("An erased execution has nothing left to compare.")
         made = compare_executions(store, left, right, results_of(store, left.id), results_of(store, right.id))
     else:
         raise BadInput("Compare two candidates (cand_… or their names) or two executions (exe_…).")

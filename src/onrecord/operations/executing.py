@@ -30,6 +30,7 @@ from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
+_MANY = 32
 _SHORT_ANSWER = 500
 _TOO_LONG = re.compile(r"context.(length|window|limit)|too long", re.IGNORECASE)
 _REJECTIONS = ("bad_request", "unknown_model")
@@ -76,7 +77,9 @@ class Pass:
                 yield unit
 
         self._report()
-        await work_through(units(), self._take, width)
+        # With many calls at once, a few spare workers fill the slots of those that wait for their commit.
+        self._slots = asyncio.Semaphore(width)
+        await work_through(units(), self._take, width + (width // 2 if width >= _MANY else 0))
         return rest
 
     @property
@@ -103,12 +106,17 @@ class Pass:
 
     async def _execute(self, unit: Unit) -> None:
         lane = unit.lane
+        await self._slots.acquire()
         if lane.stopped:
+            self._slots.release()
             return
         journal = self._opener.open(unit)
         attempts_before = len(journal.summary.attempts)
         try:
-            result = await self._result(unit, journal)
+            try:
+                result = await self._result(unit, journal)
+            finally:
+                self._slots.release()
         except (Unfinished, asyncio.CancelledError) as stop:
             lane.stopped, lane.proven = lane.stopped or isinstance(stop, Blocked), True
             if len(journal.summary.attempts) > attempts_before:

@@ -67,7 +67,8 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
         adapter.check_params()
     for number, row in enumerate(dataset.rows(store), 1):
         try:
-            adapter.request(row)
+            if row:  # an erased case fails by itself
+                adapter.request(row)
         except BadInput as error:
             raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
 

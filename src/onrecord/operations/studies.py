@@ -1,5 +1,6 @@
 """A drift study: a cohort replayed several times each, and judged against its own noise."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -14,12 +15,11 @@ from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecutio
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
-from onrecord.domain.metrics import Metric
-from onrecord.domain.replays import Drift, DriftStudy, Observation, Replay, Selection
-from onrecord.domain.values import canonical
+from onrecord.domain.replays import DriftStudy, Replay, Selection
 from onrecord.operations.design import StoredParts
 from onrecord.operations.listener import Listener, Progress
 from onrecord.operations.listing import Filters, execution_conditions
+from onrecord.operations.observing import observe
 from onrecord.operations.replaying import Replayer, new_replay, replaying
 from onrecord.runtime.calling import Blocked, Unfinished
 from onrecord.runtime.concurrency import work_through
@@ -156,41 +156,24 @@ class StudyPass:
         if self.done < self.total:
             store.save("study.interrupted", study, [Content.of("interruption", unfinished[-1])])
             return
-        metrics: dict[str, Metric] = {}
-        observations = [
-            _observe(store, [self.replays[key, repeat] for repeat in range(study.repeats)], metrics)
-            for key in self.cohort
-        ]
+        groups = [[self.replays[key, repeat] for repeat in range(study.repeats)] for key in self.cohort]
+        observations, metrics = observe(store, groups)
         findings = judge_study(observations, metrics, study.selection)
         pieces = [
             Content.of("observations", [one.model_dump() for one in observations]),
             Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),
+            Content.of("conditions", self._conditions()),
         ]
         completed = study.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "findings": findings})
         store.save("study.completed", completed, pieces)
 
-
-def _observe(store: Store, replays: list[Replay], metrics: dict[str, Metric]) -> Observation:
-    source = store.get(WorkflowExecution, replays[0].source_execution_id)
-    known: dict[str, Any] = {"execution_id": source.id, "started_at": source.started_at}
-    if missing := next((one.result for one in replays if one.drift_id is None), None):
-        return Observation(**known, missing=missing)
-    scores: dict[str, list[float]] = {}
-    for drift in (store.get(Drift, one.drift_id or "") for one in replays):
-        for moved in drift.movements:
-            metrics[key := f"{moved.metric.name} {moved.version}"] = moved.metric
-            # A judge's own change is no drift of the system, so the source counts as it is judged today.
-            scores.setdefault(key, [moved.baseline if moved.recheck is None else moved.recheck]).append(moved.replay)
-    executions = [source.id, *(one.produced_execution_id or "" for one in replays)]
-    return Observation(
-        **known,
-        diverged=sum(one.result == "diverged" for one in replays),
-        scores={key: values for key, values in scores.items() if len(values) == len(executions)},
-        decisions=None if replays[0].decision_changed is None else list(_numbered(store, executions)),
-    )
-
-
-def _numbered(store: Store, executions: list[str]) -> Iterator[int]:
-    numbers: dict[bytes, int] = {}
-    for key in executions:
-        yield numbers.setdefault(canonical((store.value(key, "summary") or {}).get("decision")), len(numbers))
+    def _conditions(self) -> list[str]:
+        """What several replays could not hold. One replay's own, such as a claim's file, stays erasable with it."""
+        sources: dict[str, set[str]] = {}
+        for page in batches(self.replays.values()):
+            findings = self.store.contents((one.id for one in page), ["findings"])
+            for replay in page:
+                for line in (findings[replay.id][-1].value or {}).get("changed_conditions", []):
+                    sources.setdefault(line, set()).add(replay.source_execution_id)
+        common = Counter({line: len(having) for line, having in sources.items() if len(having) > 1})
+        return [f"{line} ({count:,} executions)" for line, count in common.most_common(20)]

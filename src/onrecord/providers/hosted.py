@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -29,16 +30,11 @@ class Hosted(ABC):
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def url(self, model: Model) -> str:
-        base = urlsplit(model.base_url or f"{self.vendor_origin}/v1")
-        return base._replace(path=self.path(base.path.rstrip("/"))).geturl()
+        return _address(self, model.base_url)[0]
 
     def key_env(self, model: Model) -> str | None:
         """The vendor's usual variable serves only the vendor's own address."""
-        if model.api_key_env:
-            return model.api_key_env
-        base = urlsplit(model.base_url or self.vendor_origin)
-        origin = f"{base.scheme}://{base.netloc.lower().removesuffix(':443')}"
-        return self.vendor_key_env if origin == self.vendor_origin else None
+        return model.api_key_env or (self.vendor_key_env if _address(self, model.base_url)[1] else None)
 
     def freeze(self, model: Model) -> Model:
         if model.revision is not None:
@@ -64,6 +60,14 @@ class Hosted(ABC):
         if not _FIT_FOR_A_HEADER.fullmatch(key):
             raise BadInput(f"{name} holds a space, a line break or a character outside ASCII. Set it to the key alone.")
         return key
+
+
+@lru_cache(maxsize=256)
+def _address(provider: Hosted, base_url: str | None) -> tuple[str, bool]:
+    """Where requests go, and whether that is the vendor."""
+    base = urlsplit(base_url or f"{provider.vendor_origin}/v1")
+    origin = f"{base.scheme}://{base.netloc.lower().removesuffix(':443')}"
+    return base._replace(path=provider.path(base.path.rstrip("/"))).geturl(), origin == provider.vendor_origin
 
 
 class OpenAI(Hosted):

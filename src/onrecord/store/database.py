@@ -8,14 +8,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable, missing_extra
 from onrecord.domain.ids import short_id
+from onrecord.store import migrations
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
 _BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
 WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
@@ -99,22 +99,16 @@ class Database:
                     connection.invalidate()  # closing the session frees the lock too
 
     def _migrate(self) -> None:
-        known = sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-        if self._revision() == known[-1] and not self._lacks_log():
+        with self.reading() as connection:
+            found = migrations.format_of(connection)
+        if found == migrations.FORMAT and not self._lacks_log():
             return
-        from alembic import command
-        from alembic.config import Config
-
         with self._lock("migration", wait=True):
-            if (found := self._revision()) not in (None, *known):
-                raise BadInput(f"This store has format {found}, from a later onrecord. Upgrade onrecord to open it.")
             if self._lacks_log():
                 with self.reading() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             with self.writing() as connection:
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-                command.upgrade(config, "head")
+                migrations.upgrade(connection)
 
     def _lacks_log(self) -> bool:
         """A new SQLite file does, and so does a restored backup."""
@@ -122,12 +116,6 @@ class Database:
             return False
         with self.reading() as connection:
             return connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
-
-    def _revision(self) -> str | None:
-        with self.reading() as connection:
-            if not inspect(connection).has_table("onrecord_version"):
-                return None
-            return connection.execute(text("SELECT version_num FROM onrecord_version")).scalar()
 
 
 def _sqlite(path: Path) -> Engine:

@@ -39,7 +39,8 @@ def render_comparison(page: Page, comparison: dict[str, Any]) -> None:
 
 def render_differences(page: Page, comparison: dict[str, Any], sides: tuple[str, str] = ("A", "B")) -> None:
     page.heading("Output")
-    page.diff(comparison["output_diff"] or ["The same."])
+    erased = comparison["a"]["erased"] or comparison["b"]["erased"]
+    page.diff(["It was erased."] if erased else comparison["output_diff"] or ["The same."])
     if comparison["input_changed"]:
         page.line("The two did not see the same input and state.")
     if comparison["first_differing_step"] is not None:

@@ -35,7 +35,7 @@ def render_replay(page: Page, replay: dict[str, Any]) -> None:
             ("new execution", produced and f"{short_id(produced)} ({_MODES[replay['mode']]})"),
             ("baseline", baseline + (" (retrospective)" if replay["baseline_retrospective"] else "")),
             ("cause", ", ".join(replay["causes"])),
-            ("changed conditions", "\n".join(replay["changed_conditions"]) or (produced and "none found")),
+            ("changed conditions", "\n".join(replay["changed_conditions"]) or (replay["now"] and "none found")),
             ("not compared", "\n".join(replay["not_compared"])),
         ]
     )
@@ -62,7 +62,13 @@ def render_study(page: Page, study: dict[str, Any]) -> None:
     counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in (study["counts"] or {}).items() if count]
     filters = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in study["filters"].items())
     page.fields(
-        [("asked", _asked(study)), ("filters", filters), ("repeats", study["repeats"]), ("counts", ", ".join(counts))]
+        [
+            ("asked", _asked(study)),
+            ("filters", filters),
+            ("repeats", study["repeats"]),
+            ("counts", ", ".join(counts)),
+            ("changed conditions", "\n".join(study["changed_conditions"])),
+        ]
     )
     if study["tests"]:
         page.line()

@@ -15,6 +15,7 @@ from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_c
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.replays import Replay, Review
+from onrecord.jobs.records import reserved
 from onrecord.operations.evidence.fences import fences
 from onrecord.operations.evidence.holds import hold_view, holds_in_force
 from onrecord.operations.evidence.lookups import pair_in
@@ -118,10 +119,10 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         if not plan.places and not plan.staged:
             return None
         for record_id in _replaying(plan):
-            with store.database.exclusive(record_id):  # refuses while another process is at it
+            with reserved(store, record_id, take_over=False):  # refuses while another process or a job is at it
                 pass
         for experiment_id in _reusing(plan):
-            locks.enter_context(store.database.exclusive(experiment_id))
+            locks.enter_context(reserved(store, experiment_id, take_over=False))
         # The reason outlives the erasure, and people write "C-1042 asked to be forgotten".
         reason = Content.of("reason", without(plan.subjects(own=True), request.reason))
         erasure = store.new(Erasure, by=request.by, counts=plan.counts)

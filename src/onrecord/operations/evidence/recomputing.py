@@ -14,14 +14,13 @@ from onrecord.domain.experiments import Criterion, Experiment
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
-from onrecord.domain.metrics import Metric
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
 from onrecord.domain.values import canonical
 from onrecord.operations.comparing_executions import results_of
 from onrecord.operations.leaderboards import basis_of, gather
 from onrecord.operations.lifecycle import runs_of
-from onrecord.operations.studies import _observe
+from onrecord.operations.observing import decisions_in, left_out, observe, observe_scores
 from onrecord.store.store import Store
 
 # The content that is needed beside the records, by the target's prefix.
@@ -151,34 +150,38 @@ def _study(store: Store, study: DriftStudy, gaps: list[str]) -> str:
     if study.findings is None:
         raise VerificationFailed("It has no findings.", study.id)
     _same_revision(study, study.findings.analysis_revision, drift.ANALYSIS_REVISION)
-    recorded = {one["execution_id"]: Observation(**one) for one in store.value(study.id, "observations")}
-    metrics: dict[str, Metric] = {}
-    observations = []
-    for key in store.value(study.id, "cohort"):
-        found = {one.repeat: one for one in store.find(Replay, study_id=study.id, source_execution_id=key)}
-        if len(found) != study.repeats:
-            raise VerificationFailed(f"The bundle lacks some of its replays of {key}.", study.id)
-        replays = [found[repeat] for repeat in range(study.repeats)]
-        for replay in replays:
-            _replay(store, replay, gaps)
-        observed = _observe(store, replays, metrics)
-        executions = [key, *(one.produced_execution_id or "" for one in replays)]
-        if observed.decisions and not all(store.value(one, "summary") for one in executions):
-            observed = _with_erased_decisions(study, observed, recorded[key], replays)
-        observations.append(observed)
-    if observations != list(recorded.values()) or len(observations) != study.size:
+    recorded = [Observation(**one) for one in store.value(study.id, "observations")]
+    groups = [_replays_of(store, study, key, gaps) for key in store.value(study.id, "cohort")]
+    if not len(groups) == len(recorded) == study.size:
+        raise VerificationFailed("It does not have one observation for each execution.", study.id)
+    observations, metrics = observe(store, groups)
+    if any(replays[0].drift_id and decisions_in(store, replays) is None for replays in groups):
+        scored = [observe_scores(store, replays, metrics) for replays in groups]
+        observations = [_with_erased_decisions(study, *one) for one in zip(scored, recorded, groups, strict=True)]
+    if observations != recorded:
         raise VerificationFailed("Its observations do not follow from its replays.", study.id)
     findings = drift.judge_study(observations, metrics, study.selection)
     _same_result(study, study.findings, findings, "findings do", gaps)
     return f"The verdict is {findings.verdict}. {findings.explanation}"
 
 
+def _replays_of(store: Store, study: DriftStudy, source_id: str, gaps: list[str]) -> list[Replay]:
+    found = {one.repeat: one for one in store.find(Replay, study_id=study.id, source_execution_id=source_id)}
+    if found.keys() != set(range(study.repeats)):
+        raise VerificationFailed(f"The bundle lacks some of its replays of {source_id}.", study.id)
+    for replay in found.values():
+        _replay(store, replay, gaps)
+    return [found[repeat] for repeat in range(study.repeats)]
+
+
 def _with_erased_decisions(
     study: DriftStudy, ours: Observation, recorded: Observation, replays: list[Replay]
 ) -> Observation:
-    """Either the study numbered them before they were erased, or it left the execution out."""
+    """Their numbers depend on the whole cohort, so with any erased they can only be held against each replay."""
+    if ours.missing or replays[0].decision_changed is None:
+        return ours
     if recorded.missing == "not_replayable":
-        return Observation(execution_id=ours.execution_id, started_at=ours.started_at, missing=recorded.missing)
+        return left_out(ours)
     first, *others = recorded.decisions or [0]
     if [number != first for number in others] != [one.decision_changed for one in replays]:
         raise VerificationFailed(

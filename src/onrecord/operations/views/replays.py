@@ -94,6 +94,7 @@ def study_view(store: Store, study: DriftStudy) -> View:
 
     affected = sorted((case(key) for key in notable if notable[key]["diverged"]), key=lambda one: -one["diverged"])
     return brief_study_view(store, study) | {
+        "changed_conditions": store.value(study.id, "conditions") or [],
         "affected": affected,
         "affected_subjects": list(dict.fromkeys(subject for one in affected for subject in one["subjects"])),
         "not_compared": [case(key) for key in notable if notable[key]["missing"]],
