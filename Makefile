@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
 
-.PHONY: demo test
+.PHONY: demo test docs benchmarks
 
 demo: .venv/demo-installed
 	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
@@ -10,6 +10,7 @@ demo: .venv/demo-installed
 	@$(BIN)/onrecord replay $$($(BIN)/onrecord list executions $(NEWEST)) --reason "Trying the demo"
 	@echo
 	@$(BIN)/onrecord show $$($(BIN)/onrecord list experiments $(NEWEST))
+	@printf '\nTo open these results in Studio:\n  $(BIN)/onrecord serve\n'
 
 test: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -17,6 +18,12 @@ test: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
+
+docs: .venv/dev-installed
+	$(BIN)/python docs/write_cli.py > docs/cli.md
+
+benchmarks: .venv/dev-installed
+	status=0; for name in speed limits studio faults; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -220,3 +220,10 @@ def test_rows_that_would_mislead_are_pointed_out(workspace, server, caplog):
     workspace.run(definition(server, candidates=[{"prompt": "A", "model": "m", "dataset": shifted}]), dry_run=True)
     assert "5 rows of test repeat an earlier one" in caplog.text
     assert "another question under the same id in 3 cases" in caplog.text
+
+
+@pytest.mark.parametrize("template", ["{{ expected }}", '{{ row["Gold answer"] }}', "{{ row }}"])
+def test_a_prompt_that_gives_the_label_away_is_pointed_out(workspace, server, caplog, template):
+    keys = {"dataset": {"rows": [{"Gold answer": "a"}]}, "columns": {"expected": "Gold answer"}}
+    workspace.run(definition(server, **keys) | {"prompts": {"A": template}}, dry_run=True)
+    assert "shows the model the expected answer" in caplog.text

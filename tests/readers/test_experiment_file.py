@@ -24,6 +24,7 @@ BOMB = "a0: &a0 [xxxxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9
         ("prompts:", "promts:", "line 3.*Did you mean 'prompts'"),
         ("exact_match", "exact_mach", "line 8.*Did you mean 'exact_match'"),
         ('"{{ question }}"', "{{ question }}", "line 4.*put quotes"),
+        ("{{ question }}", "{expected} {{ question }}", "line 4.*Single braces"),
         ("{{ question }}", "{question}", "line 4.*Single braces"),
         ('"{{ question }}"', "careful.md", "line 4.*write {file: careful.md}"),
         ('"{{ question }}"', "{file: gone.md}", "line 4.*gone.md does not exist"),

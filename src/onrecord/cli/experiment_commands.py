@@ -105,7 +105,7 @@ def leaderboard(
     hallucination_score: Annotated[float | None, Option(help="What a hallucinating case scores.")] = None,
     publish: Annotated[bool, Option("--publish", help="Store a new snapshot.")] = False,
 ) -> Answer:
-    """Print the latest leaderboard, or preview or publish another ranking."""
+    """Print a leaderboard, or preview or publish another."""
     board = session.workspace.leaderboard(
         experiment,
         publish=publish,

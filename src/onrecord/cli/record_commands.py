@@ -45,6 +45,9 @@ def register(
     header_row: Annotated[int | None, Option(help="Of a dataset, counted from 1.")] = None,
     encoding: Annotated[str | None, Option(help="Of a dataset that is not UTF-8.")] = None,
 ) -> Answer:
-    """Store a new version of a prompt, model, dataset, policy or evaluator."""
+    """Store a new version of an asset.
+
+    KIND is prompt, model, dataset, policy or evaluator.
+    """
     options = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
     return Answer(session.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None}))

@@ -23,7 +23,10 @@ def retry(
     assume: Annotated[str | None, Option(metavar="done|not-done", help="For a side effect of unknown outcome.")] = None,
     reason: Annotated[str | None, Option(help="The grounds for --assume.")] = None,
 ) -> Answer:
-    """Continue an interrupted experiment, execution, replay or drift study."""
+    """Continue interrupted work under the same id.
+
+    That is an experiment, a production execution, a replay or a drift study.
+    """
     return outcome(
         session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)
     )
@@ -93,7 +96,7 @@ def backtest(
 def evaluate(
     session: Session, record: Id, evaluator: Annotated[list[str], Option(help=_EVALUATOR)], budget_usd: Budget = None
 ) -> Answer:
-    """Score a stored execution or experiment, without calling its model."""
+    """Score stored answers, without calling their model."""
     from onrecord.cli.render.replays import render_evaluated
 
     view = session.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)

@@ -9,7 +9,7 @@ from onrecord.analysis.ranking import check_ranking
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.metrics import Metric
-from onrecord.domain.prompts import variables_of
+from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
@@ -19,6 +19,8 @@ from onrecord.operations.listener import Listener
 from onrecord.providers import build_request, check_ready, price_of, url_of
 from onrecord.runtime.executor import ColumnAdapter, PromptAdapter
 from onrecord.store.store import Store
+
+_RAW = re.compile(r"\{%-? *raw.*?endraw *-?%\}", re.DOTALL)
 
 
 def metrics_of(evaluators: list[Part]) -> list[Metric]:
@@ -50,16 +52,7 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     if not isinstance(adapter, PromptAdapter):
         return
     prompt = adapter.prompt
-    text = "\n".join(message["content"] for message in prompt.messages)
-    if not prompt.variables:
-        for name in re.findall(r"\{ *(\w+) *\}", text):
-            if name in columns or name in dataset.roles:
-                raise BadInput(f"Single braces fill in nothing. Write {{{{ {name} }}}}.")
-        if re.fullmatch(r"\S+\.(md|txt|j2|jinja2?|prompt)", text):
-            raise BadInput(f"The prompt is the text {text!r}. To read that file, write {{file: {text}}}.")
-        listener.warning(f"The prompt of {candidate.name} uses no column, so each case gets the same request.")
-    if prompt.variables & {"expected", dataset.roles.get("expected")}:
-        listener.warning(f"The prompt of {candidate.name} shows the model the expected answer.")
+    _check_template(prompt, dataset, candidate.name, listener)
     if is_remote:
         build_request(adapter.model, prompt.messages, adapter.model.params)
         remote.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
@@ -71,6 +64,22 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
                 adapter.request(row)
         except BadInput as error:
             raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
+
+
+def _check_template(prompt: Prompt, dataset: Part, candidate: str, listener: Listener) -> None:
+    text = "\n".join(message["content"] for message in prompt.messages)
+    for name in re.findall(r"(?<!\{)\{ *(\w+) *\}(?!\})", _RAW.sub("", text)):
+        if name in dataset.spec["columns"] or name in dataset.roles:
+            how = f"Write {{{{ {name} }}}}, or put text that is meant as it is inside {{% raw %}}…{{% endraw %}}."
+            raise BadInput(f"Single braces fill in nothing. {how}")
+    if not prompt.variables:
+        if re.fullmatch(r"\S+\.(md|txt|j2|jinja2?|prompt)", text):
+            raise BadInput(f"The prompt is the text {text!r}. To read that file, write {{file: {text}}}.")
+        listener.warning(f"The prompt of {candidate} uses no column, so each case gets the same request.")
+    if label := dataset.roles.get("expected"):
+        by_row = rf"\brow(\.{re.escape(label)}\b|\[.{re.escape(label)}.\]|\s*(\||\}}\}}))"
+        if prompt.variables & {"expected", label} or ("row" in prompt.variables and re.search(by_row, text)):
+            listener.warning(f"The prompt of {candidate} shows the model the expected answer.")
 
 
 def judges_of(design: Design) -> list[Model]:

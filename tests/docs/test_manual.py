@@ -1,0 +1,84 @@
+"""The manual's examples run, its commands exist, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support.apps import load_app, newest, register, replay_newest
+from tests.support.kit import from_columns
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+WRITER = runpy.run_path(str(ROOT / "docs/write_cli.py"))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+def test_the_command_reference_is_current():
+    assert PAGES["cli.md"].read_text() == WRITER["reference"](), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_each_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
+            anchor
+        )
+
+
+def test_each_command_and_option_in_the_manual_exists():
+    commands = dict(WRITER["commands"](WRITER["get_command"](WRITER["app"])))
+    lines = [
+        line
+        for page in PAGES
+        for block in blocks(page, "(?:sh|yaml)")
+        for line in re.findall(r"(?:^|\$\(|  )onrecord ([^|#)\n]*)", block, re.MULTILINE)
+    ]
+    assert len(lines) > 40
+    for words in (shlex.split(line.rstrip("\\")) for line in lines):
+        command = commands.get(words[0]) or commands[" ".join(words[:2])]
+        known = {spelling for one in command.params for spelling in (*one.opts, *one.secondary_opts)}
+        assert {word for word in words if re.match("--?[a-z]", word)} <= known, words
+
+
+@pytest.mark.parametrize("page", ["README.md", "recording.md"])
+def test_the_recorded_applications_run_and_replay(workspace, server, monkeypatch, page):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    register(workspace, "policy", "claim-rules", "Floods are not covered.")
+    register(workspace, "prompt", "triage", "{{ rules }} {{ history }} {{ question }}")
+    load_app(blocks(page, "python")[0]).decide("C-1003", "q1")
+    assert (newest(workspace)["subjects"], replay_newest(workspace)["result"]) == (["C-1003"], "reproduced")
+
+
+def test_the_python_api_examples_run(workspace):
+    board = workspace.run(from_columns({"a": [1, 0]}))["leaderboard"]["id"]
+    rows = "Cover is 30 days.,Cover is 30 days.,1\nCover is 30 days.,Cover is 60 days.,0\n" * 10
+    Path("labels.csv").write_text("context,answer,grounded\n" + rows)
+    for page in ("concepts.md", "evidence.md", "calibration.md"):
+        for block in blocks(page, "python"):
+            exec(block.replace("lb_1a2b3c4d", board), {"workspace": workspace})
+    assert Path("choice.zip").exists()
+    assert "calibration.created" in {event["type"] for event in workspace.list("events")}
+
+
+def test_the_experiment_file_and_the_scorer_run(workspace, server):
+    Path("cases.csv").write_text("context,question,expected\na1 it is,q1,a1\n")
+    Path("careful.md").write_text("Take care. {{ question }}")
+    Path("checks.py").write_text(blocks("evaluators.md", "python")[0])
+    Path("experiment.yaml").write_text(
+        blocks("experiments.md", "yaml")[0].replace("http://127.0.0.1:8000/v1", server.url)
+    )
+    experiment = workspace.run("experiment.yaml")
+    workspace.evaluate(experiment["id"], evaluator={"type": "python", "function": "checks.py:score"})
+    assert [(one["scores"]["exact_match"], one["scores"]["python"]) for one in workspace.list("executions")] == [
+        (1, 1)
+    ] * 3
