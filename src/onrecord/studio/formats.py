@@ -52,7 +52,13 @@ _FILE_PLACE = re.compile(
     r"(?: \((?:(?P<part>candidate|evaluator|prompt)s(?:\[(?P<number>\d+)\].*?|\.(?P<name>.+?))|(?P<key>.*?))\))?: ",
     re.MULTILINE,
 )
-_METRICS = {LATENCY: "Latency", COST: "Cost", "token_f1": "Token F1", "json_schema": "JSON schema"}
+_METRICS = {
+    LATENCY: "Latency",
+    COST: "Cost",
+    "decision_share": "Share of the commonest decision",
+    "token_f1": "Token F1",
+    "json_schema": "JSON schema",
+}
 _BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}
 
 
