@@ -248,6 +248,33 @@ def test_a_repeated_key_does_the_work_once(each_database, serving, editor, serve
     assert post(key="typo").status_code == 202  # a refusal does not use the key up
 
 
+def test_executions_are_found_by_their_candidates_name_or_id(each_database, editor):
+    named = [{"name": name, "prompt": name, "model": "m"} for name in "AB"]
+    first, _ = (run(editor, definition(count, candidates=named)) for count in (1, 2))
+
+    def found(**filters):
+        return [one["candidate"] for one in editor.get(f"{API}/executions", params=filters).json()["items"]]
+
+    assert found(candidate="B") == ["B"] * 3
+    assert found(candidate="B", experiment=first["id"]) == found(candidate=first["candidates"][1]["id"]) == ["B"]
+    assert "Did you mean 'B'?" in editor.get(f"{API}/executions?candidate=b").json()["detail"]
+    assert len(cli("list", "executions", "--candidate", "A", "--json").json) == 3
+
+
+def test_calibrations_are_listed_and_shown(editor, workspace):
+    rows = [{"expected": "a", "said": said, "good": said == "a"} for said in "aabb"]
+    made = workspace.calibrate(rows, evaluator="exact_match", output="said", label="good")
+    [listed] = editor.get(f"{API}/calibrations").json()["items"]
+    assert editor.get(f"{API}/calibrations/{listed['id']}").json()["summary"] == made["summary"]
+    assert "exact_match@1" in cli("list", "calibrations").out
+
+
+def test_a_guessed_route_points_to_the_document(editor):
+    for path, status in (("nothing", 404), ("reviews", 405)):
+        response = editor.get(f"{API}/{path}")
+        assert (response.status_code, "/openapi.json" in response.json()["detail"]) == (status, True)
+
+
 def test_a_key_keeps_no_content_and_no_secret(serving, workspace):
     admin, key = serving.client(), {"Idempotency-Key": "my-own-key"}
     first, again = (admin.post(f"{API}/tokens", json={"role": "viewer"}, headers=key).json() for _ in range(2))

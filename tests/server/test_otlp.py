@@ -111,6 +111,11 @@ def test_a_late_span_is_an_amendment_and_the_execution_stands(each_database, wor
     assert (amendment["execution_id"], amendment["subjects"]) == (before["id"], ["C-1", "C-2"])
     assert [one["name"] for one in amendment["spans"]] == ["span 3"]
     assert (after | {"amendments": []}, workspace.store.get(WorkflowExecution, before["id"])) == (before, record)
+    assert [[one["id"] for one in workspace.list("executions", subject=name)] for name in ("C-1", "C-2", "C")] == [
+        [before["id"]],
+        [before["id"]],
+        [],
+    ]
 
 
 def test_a_late_span_brings_nothing_erased_back(each_database, workspace):
@@ -133,7 +138,9 @@ def test_erasing_a_subject_that_came_late_takes_the_whole_trace(workspace):
     late = [span(4, 1, {"onrecord.subject": "C-9", "note": "Ann Example"})]
     for spans in (traced_call({"note": "Ann Example"}), late):
         imported(workspace, spans)
+    put(workspace, [span(5, 1, {"note": "Ann Example"})])
     workspace.erase(subject="C-9", reason="test", confirm=True)
+    assert staged(workspace) == []
     assert imported(workspace, late)["amendments"][0]["erased"]
     assert (b"Ann Example" in all_bytes(workspace.home), cli("verify").code) == (False, 0)
 

@@ -74,6 +74,7 @@ def test_only_what_the_model_gave_is_compared(workspace, server):
     replay = replayed(workspace, spans)
     assert (replay["result"], replay["output_changed"], replay["decision_changed"]) == ("reproduced", False, None)
     assert (replay["comparison"]["output_changed"], replay["comparison"]["first_differing_step"]) == (False, None)
+    assert replay["then"] == replay["now"]
     assert "cannot decide again" in replay["not_compared"][0]
     assert workspace.evaluate(replay["source_execution_id"], evaluator="decision")["scores"] == {"regex": 1}
     server.script = lambda request: "Lyon"

@@ -155,14 +155,16 @@ def test_a_sender_cannot_forge_or_borrow(workspace, serving, claims, delivery):
     claims.decide("C-0")
     own = newest(workspace)
     borrowed = json.dumps({"name": "x", "live": False, "asset": own["artifacts"][0]["asset"]})
-    score = sent["scores"][0]
+    score, step = sent["scores"][0], {"kind": "tool", "name": "m", "started_at": sent["started_at"], "request": {}}
     for change, result in [
         *(({field: "x"}, 422) for field in ("origin", "tenant", "created_by", "source_execution_id", "config_hash")),
         ({"id": own["id"]}, "rejected"),
         ({"saw": [*sent["saw"], ["artifact", borrowed]]}, "rejected"),
         ({"saw": sent["saw"][1:]}, "rejected"),
-        ({"steps": ['{"kind": "model", "name": "m", "started_at": "", "request": {}}']}, "rejected"),
-        ({"steps": ['{"kind": "tool", "name": "m", "started_at": "", "request": 1, "cost_usd": "1"}']}, "rejected"),
+        ({"steps": [json.dumps(step | {"kind": "model"})]}, "rejected"),
+        ({"steps": [json.dumps(step | {"cost_usd": "1"})]}, "rejected"),
+        ({"steps": [json.dumps(step | {"started_at": "2026-03-31T14:00"})]}, "rejected"),
+        ({"summary": '{"attempts": [{"started_at": "x", "outcome": "started"}]}'}, "rejected"),
         ({"summary": '{"subjects": [1]}'}, "rejected"),
         ({"summary": '{"output": NaN}'}, "rejected"),
         ({"scores": [score | {"scores": {"decision": 2}}]}, "rejected"),
@@ -173,6 +175,14 @@ def test_a_sender_cannot_forge_or_borrow(workspace, serving, claims, delivery):
     assert deliver(serving.client("viewer"), delivery) == 403
     assert [one["id"] for one in workspace.list("executions")] == [own["id"]]
     assert (deliver(client, delivery), workspace.show(own["id"])) == ("stored", own)
+
+
+def test_a_note_that_no_encoder_takes_does_not_hold_up_an_outbox(workspace, serving, delivery):
+    client, [sent] = serving.client("recorder"), delivery["executions"]
+    client.post("/api/v1/recordings/artifacts", content=b"tariffs-march")
+    body = delivery | {"executions": [sent | {"lacking": ["a\ud800"], "strays": ["b\udc80"]}]}
+    client.post("/api/v1/recordings", content=json.dumps(body), headers={"Content-Type": "application/json"})
+    assert newest(workspace)["lacking"] == ["a\\ud800", "b\\udc80"]
 
 
 def test_what_the_server_rejects_is_kept_and_reported(workspace, serving, application, delivery, caplog):

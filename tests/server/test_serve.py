@@ -6,7 +6,7 @@ import socket
 
 from tests.server.world import API, definition
 from tests.support import kit
-from tests.support.apps import register_model
+from tests.support.apps import load_app, newest, register_model
 from tests.support.kit import cli, finish, saved, spawn
 from tests.support.serving import ServeProcess, finished
 
@@ -30,6 +30,19 @@ def test_it_logs_no_content_or_secret_and_stops_cleanly_with_a_stream_open(works
         [line] = [line for line in lines if line.get("request_id") == last.headers["X-Request-Id"]]
         assert (line["status"], line["tenant"]) == (404, "default")
         assert not [one for one in ("Private", served.token("editor"), served.link[-64:]) if one in served.log]
+
+
+def test_what_a_replayed_workflow_prints_stays_out_of_the_log(workspace):
+    load_app("""
+        @onrecord.workflow(decision="verdict")
+        def decide(name):
+            print(name, flush=True)
+            return {"verdict": "deny"}
+    """).decide("Mrs-Private")
+    with ServeProcess() as served:
+        editor, asked = served.client("editor"), {"source_execution_id": newest(workspace)["id"], "reason": "why"}
+        assert finished(editor, editor.post(f"{API}/replays", json=asked))["result"] == "reproduced"
+        assert ("job started" in served.log, "Private" in served.log) == (True, False)
 
 
 def test_two_runs_and_a_server_share_one_new_sqlite_file(server):

@@ -35,6 +35,7 @@ def populate(workspace, server):
     execution = workspace.show(workspace.list("executions")[0]["id"])
     server.script = lambda request: MARK
     replay = workspace.replay(execution["id"], reason=MARK)
+    labelled = [{"expected": "a", "said": said, "good": said == "a"} for said in ("a", MARK) * 2]
     return {
         "assets": dataset["id"],
         "experiments": experiment["id"],
@@ -48,6 +49,7 @@ def populate(workspace, server):
         "drifts": replay["drift_id"],
         "jobs": replay["execution_job_id"],
         "studies": workspace.drift(execution["id"], reason=MARK)["id"],
+        "calibrations": workspace.calibrate(labelled, evaluator="exact_match", output="said", label="good")["id"],
         "reports": experiment["id"],
         "reviews": workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)["id"],
         "tokens": workspace.create_token("viewer", name=MARK)["id"],

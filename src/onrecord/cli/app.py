@@ -148,6 +148,7 @@ _COMMON = [
 ]
 _FILTERS = {
     "experiment": "Of this experiment.",
+    "candidate": "Of this candidate, by name or id.",
     "workflow": "Of this workflow.",
     "subject": "About this claim or customer.",
     "since": "From this date or time on (UTC).",

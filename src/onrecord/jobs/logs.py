@@ -1,8 +1,10 @@
 """One JSON object a line on stderr, with no content and no secret in it."""
 
+import faulthandler
 import json
 import logging
 import os
+import sys
 import traceback
 from datetime import UTC, datetime
 from typing import Any
@@ -40,8 +42,18 @@ class JsonLines(logging.Formatter):
         )
 
 
+def _silence_subprocesses() -> None:
+    """What a replayed workflow or an evaluator prints may be content, or pass for a line of the log."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")  # a copy is not inherited
+    faulthandler.enable(sys.stderr)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+
+
 def configure_logging() -> None:
     """Ours from INFO up, and the libraries' from WARNING up."""
+    if sys.stderr is sys.__stderr__:
+        _silence_subprocesses()
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

@@ -7,19 +7,22 @@ from datetime import UTC, date, datetime, time
 from itertools import islice
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import ColumnElement, CompoundSelect, Table, func, select
 
 from onrecord.domain.assets import Asset, split_reference
+from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput, NotFound, suggestion
 from onrecord.domain.executions import Origin, Setup, WorkflowExecution
-from onrecord.domain.experiments import Experiment, ExperimentCandidate, Status
+from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate, Status
 from onrecord.domain.ids import timestamp
+from onrecord.domain.intake import Amendment
 from onrecord.domain.jobs import Job
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import decode, printable
 from onrecord.operations.lifecycle import state_of
 from onrecord.operations.views import View
+from onrecord.operations.views.calibrations import brief_calibration_view
 from onrecord.operations.views.executions import execution_views
 from onrecord.operations.views.experiments import experiment_view, leaderboard_view
 from onrecord.operations.views.jobs import queued_job_view
@@ -37,6 +40,7 @@ Lister = Callable[..., Iterator[View]]
 @dataclass(frozen=True)
 class Filters:
     experiment: str | None = None
+    candidate: str | None = None
     workflow: str | None = None
     subject: str | None = None
     since: str | None = None
@@ -94,6 +98,23 @@ def _setups_using(store: Store, reference: str) -> list[str]:
     ]
 
 
+def _runs_of(store: Store, candidate: str, experiment: str | None) -> list[str]:
+    """A name counts in each experiment that has it, unless one is given. Anything else is an id."""
+    of: dict[str, Any] = {} if experiment is None else {"experiment_id": store.get(Experiment, experiment).id}
+    known = list(store.find(ExperimentCandidate, **of))
+    ids = {one.id for one in known if one.name == candidate}
+    if not ids and not candidate.startswith(f"{ExperimentCandidate.prefix}_"):
+        raise NotFound(f"No candidate is named {candidate!r}. {suggestion(candidate, (one.name for one in known))}")
+    ids = ids or {store.get(ExperimentCandidate, candidate).id}
+    return [run.id for run in store.find(EvaluationRun, **of) if run.candidate_id in ids]
+
+
+def ids_about(store: Store, subject: str) -> CompoundSelect[Any]:
+    """The records that name the subject, and the executions of which only a late span does."""
+    owners, amendments = store.owners_by("subject", subject.strip()), TABLES[Amendment].c
+    return owners.union(select(amendments.execution_id).where(amendments.id.in_(owners)))
+
+
 def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[bool]]:
     columns = _executions.c
     # What a replay or backtest made is never shown unasked, lest it be taken for a real decision.
@@ -105,6 +126,8 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
         conditions.append(columns.started_at.between(*filters.period))
     if filters.experiment is not None:
         conditions.append(columns.experiment_id == store.get(Experiment, filters.experiment).id)
+    if filters.candidate is not None:
+        conditions.append(columns.run_id.in_(_runs_of(store, filters.candidate, filters.experiment)))
     if filters.workflow is not None:
         conditions.append(columns.workflow == printable(filters.workflow))
     if filters.status is not None:
@@ -114,7 +137,7 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
     if filters.uses is not None:
         conditions.append(columns.setup_id.in_(_setups_using(store, filters.uses)))
     if filters.subject is not None:
-        conditions.append(columns.id.in_(store.owners_by("subject", filters.subject.strip())))
+        conditions.append(columns.id.in_(ids_about(store, filters.subject)))
     if filters.decision is not None:
         conditions.append(columns.id.in_(store.owners_by("decision", filters.decision.strip().casefold())))
     return conditions
@@ -160,6 +183,11 @@ def _list_studies(store: Store, filters: Filters, *within: Condition) -> Iterato
     return (brief_study_view(store, one) for one in store.find(DriftStudy, period, *within, newest_first=True))
 
 
+def _list_calibrations(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
+    found = store.find(Calibration, *within, newest_first=True)
+    return (brief_calibration_view(one) for one in found if filters.covers(one.created_at))
+
+
 def _list_assets(store: Store, filters: Filters, *within: Condition) -> Iterator[View]:
     assets = store.find(Asset, *within, newest_first=True)
     return (asset_view(store, asset) for asset in assets if filters.covers(asset.created_at))
@@ -182,6 +210,7 @@ _KINDS = {
     "leaderboards": (_list_leaderboards, TABLES[Leaderboard], {"experiment"}),
     "replays": (_list_replays, TABLES[Replay], {field.name for field in fields(Filters)} - {"status"}),
     "studies": (_list_studies, TABLES[DriftStudy], set()),
+    "calibrations": (_list_calibrations, TABLES[Calibration], set()),
     "assets": (_list_assets, TABLES[Asset], set()),
     "events": (_list_events, events, set()),
 }

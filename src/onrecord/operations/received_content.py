@@ -1,6 +1,7 @@
 """Checks that what an application sent has the shape that every view and replay relies on."""
 
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -81,8 +82,18 @@ def _mended(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def check_times(what: str, *times: str) -> None:
+    try:
+        if all(datetime.fromisoformat(one).tzinfo for one in times):
+            return
+    except ValueError:
+        pass
+    raise BadInput(f"{what} must be a time such as 2026-03-31T14:00:00.000000Z.")
+
+
 def step_from(text: str) -> Step:
     step = Step(**checked(text, Step, "A step"))
+    check_times("A step's start", step.started_at)
     if step.kind == "model" and not (isinstance(step.request, str) and isinstance(step.response, str | None)):
         raise BadInput("A model step's request and response must be text.")
     for value, shape in ((step.usage, Usage), (step.price, Price)):
@@ -99,4 +110,6 @@ def step_from(text: str) -> Step:
 
 
 def summary_from(text: str) -> Summary:
-    return replace(Summary.read(checked(text, Summary, "The summary")), case_id=None, of_workflow=True)
+    summary = Summary.read(checked(text, Summary, "The summary"))
+    check_times("An attempt's start", *(attempt.started_at for attempt in summary.attempts))
+    return replace(summary, case_id=None, of_workflow=True)

@@ -1,7 +1,6 @@
 """The server's end of recording. Each execution is rebuilt here, so its hashes, totals and stamps are the server's."""
 
 import math
-from datetime import datetime
 from typing import Any, cast
 
 from sqlalchemy import func, select
@@ -20,6 +19,7 @@ from onrecord.operations.received_content import (
     Said,
     Start,
     State,
+    check_times,
     checked,
     step_from,
     summary_from,
@@ -122,10 +122,7 @@ def _check_evaluator(sent: SentEvaluator) -> None:
 
 
 def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, sent: SentExecution) -> list[Write]:
-    try:
-        datetime.fromisoformat(sent.started_at), datetime.fromisoformat(sent.finished_at)
-    except ValueError:
-        raise BadInput("It starts or ends at a time that does not exist.") from None
+    check_times("Its start or end", sent.started_at, sent.finished_at)
     execution = store.new(
         WorkflowExecution,
         id=sent.id,
@@ -134,8 +131,8 @@ def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, 
         setup_id=setup.id,
         workflow=workflow,
         started_at=sent.started_at,
-        lacking=sent.lacking or ([] if setup.configuration.code else ["Its code was not sent."]),
-        strays=sent.strays,
+        lacking=[*map(printable, sent.lacking)] or ([] if setup.configuration.code else ["Its code was not sent."]),
+        strays=[*map(printable, sent.strays)],
     )
     journal = Journal(execution, setup, summary := summary_from(sent.summary))
     _see(store, journal, sent)

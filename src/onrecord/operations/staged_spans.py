@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, and_, func, or_, select
 
 from onrecord.domain.ids import new_id
+from onrecord.operations.listing import ids_about
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.database import Database
 from onrecord.store.store import Store, batches
@@ -66,7 +67,7 @@ def due_traces(database: Database, now: float) -> dict[str, list[str]]:
 def _traces_about(connection: Connection, store: Store, subject: str) -> list[str]:
     """Those whose staged spans name the subject, or whose execution does."""
     subject, own = subject.strip(), _staged.tenant == store.tenant
-    sealed = traces.c.execution_id.in_(store.owners_by("subject", subject))
+    sealed = traces.c.execution_id.in_(ids_about(store, subject))
     found = set(connection.scalars(select(_staged.trace_id).select_from(_with_outcome).where(own, sealed)))
     named: dict[str, set[tuple[str, str]]] = defaultdict(set)
     with connection.execute(select(_staged.trace_id, _staged.body).where(own).execution_options(yield_per=64)) as rows:

@@ -2,14 +2,16 @@
 
 import hmac
 import re
+from contextlib import suppress
 
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.values import encode
-from onrecord.operations.idempotency import Outcome, claim, settle
+from onrecord.operations.idempotency import Outcome, answering, claim, settle
 from onrecord.server.auth import bearer_of, cookie_of, service_of
 from onrecord.server.gate import FOR_PROGRAMS
 from onrecord.server.problems import EXPECTED, problem_for
@@ -34,18 +36,22 @@ class Idempotency:
         database = service_of(request).database
         try:
             key, fingerprint = await run_in_threadpool(_digests, request)
-            before = await run_in_threadpool(claim, database, key, fingerprint)
-            if before and before.record_id:
-                return await (await run_in_threadpool(_answer_again, request, before))(scope, receive, send)
+            held = await run_in_threadpool(claim, database, key, fingerprint)
+            if isinstance(held, Outcome) and held.record_id:
+                return await (await run_in_threadpool(_answer_again, request, held))(scope, receive, send)
         except EXPECTED as error:
             return await problem_for(error)(scope, receive, send)
+        if isinstance(held, Outcome):
+            return await self.app(scope, receive, send)
 
         async def settle_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
-                await run_in_threadpool(settle, database, key, _outcome(message))
+                with suppress(StoreUnavailable):  # what is stored must not be answered as a failure
+                    await run_in_threadpool(settle, database, held, _outcome(message))
             await send(message)
 
-        return await self.app(scope, receive, send if before else settle_and_send)
+        with answering(held):
+            return await self.app(scope, receive, settle_and_send)
 
 
 def _digests(request: Request) -> tuple[str, str]:
@@ -61,9 +67,7 @@ def _digests(request: Request) -> tuple[str, str]:
     return hmac.digest(secret, b"", "sha256").hex(), hmac.digest(secret, target + body, "sha256").hex()
 
 
-def _outcome(start: Message) -> Outcome | None:
-    if start["status"] >= 400:
-        return None
+def _outcome(start: Message) -> Outcome:
     headers = Headers(raw=start.get("headers", []))
     record_id = headers.get("content-location", "").rpartition("/")[2] or None
     return Outcome(start["status"], headers.get("location"), record_id, headers.get("onrecord-job"))

@@ -45,6 +45,7 @@ class Period(Input):
 
 class SourceFilters(Period):
     experiment: str | None = Field(None, description="Of this experiment.")
+    candidate: str | None = Field(None, description="Of this candidate, by name or id.")
     workflow: str | None = None
     subject: str | None = Field(None, description="About this claim or customer.")
     uses: str | None = Field(None, description="Governed by this asset, such as claim-rules@3.")

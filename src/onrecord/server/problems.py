@@ -16,6 +16,7 @@ EXPECTED = (OnrecordError, HTTPException, RequestValidationError)
 _STATUSES = ((NotFound, 404), (Forbidden, 409), (Conflict, 409), (BadInput, 422), (OnrecordError, 422))
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 _LONGEST_DETAIL = 4000
+_NO_ROUTE = "No route takes this method at this address. /openapi.json lists the routes."
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Json:
@@ -28,7 +29,8 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def explain(error: Exception) -> tuple[int, str]:
     """The status, and the words that a caller may see."""
     if isinstance(error, HTTPException):
-        return error.status_code, error.detail
+        unrouted = error.status_code in (404, 405) and error.detail == HTTPStatus(error.status_code).phrase
+        return error.status_code, _NO_ROUTE if unrouted else error.detail
     if isinstance(error, RequestValidationError):
         lines = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()[:5]]
         return 422, "\n".join(lines)

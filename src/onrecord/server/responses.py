@@ -15,6 +15,7 @@ from onrecord.operations.views import View
 API = "/api/v1"
 COLLECTIONS = {
     "asset": "assets",
+    "cal": "calibrations",
     "cand": "candidates",
     "cmp": "comparisons",
     "drf": "drifts",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from onrecord.domain.errors import missing_extra
 from onrecord.domain.jobs import Job
 from onrecord.jobs.local import LocalRunner
+from onrecord.operations.idempotency import KeyedDatabase
 from onrecord.operations.performing import perform
 from onrecord.operations.sharing import take_turn
 from onrecord.store.database import Database
@@ -31,7 +32,7 @@ class Service:
         self.home = find_home(home)
         prepare_home(self.home)
         self._url = database_url or os.environ.get("ONRECORD_DATABASE_URL")
-        self.database = Database(self.home, self._url)
+        self.database = KeyedDatabase(self.home, self._url)
         self.allow_code = frozenset(allow_code)
         self._team = None if self.database.is_sqlite else _team_queue(self.database)
         self._runner: LocalRunner | None = None

@@ -1,5 +1,6 @@
 """Records as rows."""
 
+import os
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -13,6 +14,10 @@ View = dict[str, Any]
 def _recommended(board: View | None) -> str:
     chosen = board and board["recommendation"]
     return f"{chosen['candidate']} ({chosen['confidence']})" if chosen else ""
+
+
+def _version(asset: View) -> str:
+    return f"{asset['name']}@{asset['version']}"
 
 
 def _execution(one: View) -> list[Any]:
@@ -45,9 +50,13 @@ _COLUMNS: dict[str, tuple[list[str], Callable[[View], list[Any]]]] = {
         [">Executions", "Verdict", "Reason~"],
         lambda one: [one["size"], status(one["verdict"] or one["status"]), clipped(one["reason"], 40)],
     ),
+    "calibrations": (
+        ["Evaluator~", "Metric~", "Labels~"],
+        lambda one: [_version(one["evaluator"]), one["metric"], _version(one["dataset"])],
+    ),
     "assets": (
         ["Kind", "Version~", "Registered"],
-        lambda one: [one["kind"], f"{one['name']}@{one['version']}", "yes" if one["registered"] else ""],
+        lambda one: [one["kind"], _version(one), "yes" if one["registered"] else ""],
     ),
     "events": ([">#", "Event", "By~"], lambda one: [one["sequence"], one["type"], one["actor"]]),
 }
@@ -55,6 +64,8 @@ _COLUMNS: dict[str, tuple[list[str], Callable[[View], list[Any]]]] = {
 
 def render_list(page: Page, records: Iterator[View], *, kind: str, most: int) -> None:
     shown = list(islice(records, most))
+    if kind == "executions" and os.environ.get("ONRECORD_URL"):
+        page.line("This is the workspace here. What was recorded to ONRECORD_URL is listed on that server.")
     if not shown:
         page.line(f"No {kind} found.")
         if kind == "experiments":

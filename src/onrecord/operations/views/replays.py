@@ -3,10 +3,12 @@
 from typing import Any
 
 from onrecord.domain.comparisons import Comparison
-from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.replays import Drift, DriftStudy, Replay
+from onrecord.operations.trace_replays import comparable
 from onrecord.operations.views.comparisons import comparison_view
 from onrecord.operations.views.plain import View, plain, reviews_of
+from onrecord.runtime.journal import Summary
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -33,14 +35,20 @@ def brief_replay_view(store: Store, replay: Replay) -> View:
     }
 
 
-def replay_view(store: Store, replay: Replay) -> View:
-    def outcome(execution_id: str | None) -> View | None:
-        summary = execution_id and store.value(execution_id, "summary")
-        return {key: summary[key] for key in ("output", "decision", "error")} if summary else None
+def _outcome(store: Store, execution_id: str | None, *, as_compared: bool = False) -> View | None:
+    if not execution_id or not (said := store.value(execution_id, "summary")):
+        return None
+    summary = Summary.read(said)
+    if as_compared:
+        summary = comparable(summary, [Step(**piece.value) for piece in store.pieces(execution_id, "step")])
+    return {"output": summary.output, "decision": summary.decision, "error": summary.error}
 
+
+def replay_view(store: Store, replay: Replay) -> View:
+    source = store.get(WorkflowExecution, replay.source_execution_id)
     return brief_replay_view(store, replay) | {
-        "then": outcome(replay.source_execution_id),
-        "now": outcome(replay.produced_execution_id),
+        "then": _outcome(store, source.id, as_compared=bool(source.trace_id and replay.produced_execution_id)),
+        "now": _outcome(store, replay.produced_execution_id),
         "comparison": replay.comparison_id and comparison_view(store, store.get(Comparison, replay.comparison_id)),
         "drift": replay.drift_id and plain(store.get(Drift, replay.drift_id)),
         "reviews": reviews_of(store, replay.id),
