@@ -12,7 +12,7 @@ def test_mcnemar_is_the_exact_binomial_test(wins, losses):
     assert paired_p_value(np.array([1.0] * wins + [-1.0] * losses + [0.0] * 7)) == pytest.approx(expected, rel=1e-6)
 
 
-@pytest.mark.parametrize(("size", "tolerance"), [(3, 1e-9), (12, 1e-9), (40, 0.03), (2500, 0.03)])  # scipy samples too
+@pytest.mark.parametrize(("size", "tolerance"), [(3, 1e-9), (12, 1e-9), (40, 0.03), (2001, 0.03)])  # scipy samples too
 @pytest.mark.parametrize("seed", range(3))
 def test_sign_flips_agree_with_scipy(size, tolerance, seed):
     differences = np.random.default_rng(seed).normal(1 / size**0.5, 1, size)

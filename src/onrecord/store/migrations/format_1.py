@@ -34,7 +34,7 @@ def _create_ledger(schema: Schema) -> None:
         Column("record_id", Text, nullable=False),
         Column("body", LargeBinary, nullable=False),
     )
-    schema.index("events_record_id", "events", ["record_id"])
+    schema.index("events_record_id", "events", ["record_id", "tenant", "sequence"])
     schema.protect("events", refuse_update_when="TRUE")
 
 
@@ -74,8 +74,10 @@ def _create_experiments(schema: Schema) -> None:
     table(
         "executions",
         "unique run_id case_number repeat",
-        "tenant id",
-        "experiment_id id",
+        # The columns after `id` let a filter or a count be answered without reading each record.
+        "tenant id origin status workflow started_at setup_id served_models",
+        "experiment_id id tenant run_id status spent_usd",
+        "run_id status id",
         "source_execution_id",
         origin=Text,
         status=Text,
@@ -97,7 +99,7 @@ def _create_experiments(schema: Schema) -> None:
     table(
         "evaluations",
         "unique execution_id evaluator_id check_for",
-        "experiment_id",
+        "experiment_id tenant unscored id spent_usd",
         execution_id=Text,
         evaluator_id=Text,
         check_for=Text,

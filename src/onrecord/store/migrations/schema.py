@@ -33,7 +33,7 @@ class Schema:
         )
         for index in indexes:
             names = index.removeprefix("unique ").split()
-            self.index("_".join([name, *names]), name, names, unique="unique " in index)
+            self.index("_".join([name, *names[:3]]), name, names, unique="unique " in index)
         self.protect(name, refuse_update_when="OLD.sealed")
 
     def refusal(self) -> None:

@@ -46,7 +46,7 @@ def record_table(name: str, /, *indexes: str, **columns: Any) -> Table:
     )
     for index in indexes:
         names = index.removeprefix("unique ").split()
-        Index("_".join([name, *names]), *(table.c[column] for column in names), unique="unique " in index)
+        Index("_".join([name, *names[:3]]), *(table.c[column] for column in names), unique="unique " in index)
     return table
 
 
@@ -66,8 +66,10 @@ TABLES: dict[type[Record], Table] = {
     WorkflowExecution: record_table(
         "executions",
         "unique run_id case_number repeat",
-        "tenant id",
-        "experiment_id id",
+        # The columns after `id` let a filter or a count be answered without reading each record.
+        "tenant id origin status workflow started_at setup_id served_models",
+        "experiment_id id tenant run_id status spent_usd",
+        "run_id status id",
         "source_execution_id",
         origin=Text,
         status=Text,
@@ -89,7 +91,7 @@ TABLES: dict[type[Record], Table] = {
     EvaluationResult: record_table(
         "evaluations",
         "unique execution_id evaluator_id check_for",
-        "experiment_id",
+        "experiment_id tenant unscored id spent_usd",
         execution_id=Text,
         evaluator_id=Text,
         check_for=Text,
@@ -150,7 +152,7 @@ events = Table(
     Column("sequence", BigInteger, primary_key=True, autoincrement=False),
     Column("record_id", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("events_record_id", "record_id"),
+    Index("events_record_id", "record_id", "tenant", "sequence"),
 )
 
 ledger_heads = Table(
