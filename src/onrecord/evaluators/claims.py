@@ -19,7 +19,7 @@ _LIST_MARK = re.compile(r"\s*(?:(?:[-*+•>]|#+|\d{1,2}[.)]|(?i:step)\ \d+[:.])\
 _MARKUP = re.compile(
     r"""
       \[\^?\d+(?:,\ ?\d+)*\^?\] | (?<=\])\([^()\s]*\)                    # [1], and a link's address
-    | \b(?:passage|source|document|doc)s?\ \d\b (?:(?:,|\ and|,\ and)\ \d\b)*
+    | \b(?:passage|source|document|doc)s?\ \d\b (?:(?:,\ |\ and\ |,\ and\ |\ &\ |[-–])\d\b)*
     | "\w+"\s*: | [*`{}]                                                 # JSON keys, emphasis
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -30,6 +30,10 @@ _TURN = re.compile(
     re.IGNORECASE,
 )
 _SMALL_TALK = frozenset(map(stem, known.SMALL_TALK))
+GENERAL_WORDS = frozenset(map(stem, known.GENERAL_WORDS))
+_SIGNPOSTS = frozenset(map(stem, known.SIGNPOSTS))
+_LABEL = re.compile(r"[^:.,\d]{1,40}:(?= \w)")
+_TABLE_RULE = re.compile(r" *\|? *:?-{2,}:? *\|")
 _STATES = re.compile(rf"\d|\b{known.VERB}.*:$")  # a heading with a number, or "Floods are covered for:"
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
 
@@ -57,6 +61,13 @@ class Claim:
     @cached_property
     def words(self) -> list[str]:
         return [word for clause in self.clauses for word in clause.words]
+
+    @cached_property
+    def label(self) -> list[str]:
+        """The words of "Medication:" before a statement, which the writer chose to file it under."""
+        label = _LABEL.match(self.proposition)
+        words = content_words(label[0]) if label else []
+        return words if len(self.words) >= len(words) + 3 else []
 
     @property
     def is_short(self) -> bool:
@@ -95,14 +106,20 @@ class Question:
         asking = (self.text[start:end].strip().partition(" ") for start, end in sentences(self.text))
         return " ".join(rest.rstrip("?") + "." for first, _, rest in asking if first.lower() in known.AUXILIARIES)
 
+    def is_only_introduced_by(self, claim: Claim) -> bool:
+        """As by "There are several ways to cook beets", which adds no particular to the question."""
+        if self.is_closed or _SIGNPOSTS.isdisjoint(claim.words):
+            return False
+        return all(word in GENERAL_WORDS or word in self.words for word in claim.words)
+
     def is_echoed_by(self, claim: Claim) -> bool:
         if claim.wording.endswith(("?", "？")) and self.words.issuperset(claim.words):
             return True
         return len(claim.words) <= len(self.words) * 2 and all_words(claim.wording) in self._sentences
 
 
-def find_claims(answer: str, question: Question) -> list[Claim]:
-    """Empty for an answer that asserts nothing."""
+def find_claims(answer: str, question: Question, *, with_headings: bool = False) -> list[Claim]:
+    """Empty for an answer that asserts nothing. Headings, if wanted, come last."""
     claims: list[Claim] = []
     headings: list[Claim] = []
     declines = False
@@ -115,9 +132,12 @@ def find_claims(answer: str, question: Question) -> list[Claim]:
             if not re.search(r"\w", wording) or question.is_echoed_by(claim) or known.COURTESY.match(wording):
                 continue
             if not (declines and known.REFERRAL.match(wording)):
-                is_heading = _HEADING.fullmatch(answer[start:end].strip()) and claim.yes_or_no is None
+                titled = _HEADING.fullmatch(answer[start:end].strip()) or _TABLE_RULE.match(answer, end)
+                is_heading = titled and claim.yes_or_no is None
                 (headings if is_heading and not _STATES.search(wording) else claims).append(claim)
     meaningful = [claim for claim in claims if claim.yes_or_no is not None or not _SMALL_TALK.issuperset(claim.words)]
+    if meaningful and with_headings:
+        return meaningful + headings
     return meaningful or ([] if declines else claims or headings)
 
 

@@ -1,31 +1,68 @@
 """A wrong number, unit or negation reverses a claim, however many of its words the context has."""
 
 import re
+from collections.abc import Iterator, Set
 
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.evidence import Evidence
-from onrecord.evaluators.words import Clause, is_number, stem
+from onrecord.evaluators.words import Clause, clauses, is_number, stem
 
 OPPOSITE = "the context says the opposite"
+ROUNDING = 0.1  # how far "about 400" may be from the figure; "over 400" may be twice as far, on its side
+_HEDGED = re.compile(rf"\b({'|'.join(known.HEDGES)}) (?=([$€£]?\d.{{0,40}}))", re.IGNORECASE | re.ASCII)
+# From 100 up, since smaller numbers are mostly ages and deadlines. Years are not amounts.
+_ROUND = re.compile(r"(?!(?:1[5-9]|20)\d0$)[1-9][0-9]0{1,14}")
+_AMOUNT = re.compile(r"[1-9][0-9]{0,15}(?:\.[0-9]+)?")
 _UNITS = frozenset(map(stem, known.UNITS))
 
 
-def find_conflict(claim: Claim, question: Question, evidence: Evidence) -> str | None:
+def find_conflict(claim: Claim, question: Question, evidence: Evidence, rounded: Set[str] = frozenset()) -> str | None:
     for clause in claim.clauses:
-        if conflict := number_conflict(clause, question, evidence):
+        if rounded.isdisjoint(clause.words) and (conflict := number_conflict(clause, question, evidence)):
             return conflict
+        if evidence.flags and not question.negated and _misreads_a_flag(clause, evidence.flags):
+            return OPPOSITE
         # "Fences" answers "What is not covered?" without a negation of its own.
-        if (clause.negated or not (question.negated and question.is_open)) and is_reversed(
+        may_be_denied = not (evidence.negated.isdisjoint(clause.words) or (question.negated and question.is_open))
+        if (clause.negated or may_be_denied) and is_reversed(
             clause, evidence.clauses.closest(clause.words, question.words)
         ):
             return OPPOSITE
     for word in claim.words:
-        if is_number(word) and word not in evidence and word not in question.words:
+        if is_number(word) and word not in evidence and word not in question.words and word not in rounded:
             is_a_tally = len(word) == 1 and not re.search(rf"\b{word}", claim.wording)  # "three reasons"
             if not is_a_tally:
                 return f"the context does not have the number {word}"
     return None
+
+
+def rounded_numbers(claim: Claim, evidence: Evidence) -> set[str]:
+    """Such as the 400 of "more than 400 tonnes", where the context has 412 tonnes."""
+    found = set()
+    for hedge in _HEDGED.finditer(claim.wording):
+        side = known.HEDGES[hedge[1].casefold()]
+        for number, unit in [pair for clause in clauses(hedge[2]) for pair in clause.quantities()][:1]:
+            if _ROUND.fullmatch(number) and number not in evidence:
+                gaps = (figure / float(number) - 1 for figure in _exact_figures(claim, unit, evidence))
+                if any(0 < gap * side <= 2 * ROUNDING if side else abs(gap) <= ROUNDING for gap in gaps):
+                    found.add(number)
+    return found
+
+
+def _exact_figures(claim: Claim, unit: str, evidence: Evidence) -> Iterator[float]:
+    for place in evidence.sentences.covering(claim.words, frozenset(), 2):
+        source = evidence.sentences.entries[place]
+        if not _HEDGED.search(evidence.texts[place]):  # "over 500" does not stand for the rule "over 550"
+            for number, its_unit in source.quantities():
+                if _AMOUNT.fullmatch(number) and (unit == its_unit or unit in source.words):
+                    yield float(number)
+
+
+def _misreads_a_flag(claim: Clause, flags: dict[str, bool]) -> bool:
+    if claim.negated:  # one negator may govern a list, so only the word that it points at is sure
+        return any(flags.get(word) for word in claim.negated)
+    return any(flags.get(word) is False for word in claim.words)
 
 
 def is_reversed(claim: Clause, sources: list[Clause]) -> bool:

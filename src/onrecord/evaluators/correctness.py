@@ -30,7 +30,7 @@ class LexicalCorrectness(_Correctness):
         answer, question, expected = as_text(case.output), Question(case.question), references(case)
         if any(tokens(answer.casefold()) == tokens(reference.casefold()) for reference in expected):
             return self.scored(1.0)
-        if not (claims := find_claims(answer, question)):
+        if not (claims := find_claims(answer, question, with_headings=True)):  # "**Spain**", and then why
             if _declines(answer) and any(map(_declines, expected)):
                 return self.scored(1.0, "The answer declines, as the reference does.")
             return self.scored(0.0, ASSERTS_NOTHING)

@@ -7,8 +7,11 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any
 
+from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.sentences import context_sentences
-from onrecord.evaluators.words import Clause, all_words, clauses
+from onrecord.evaluators.words import Clause, all_words, clauses, content_words
+
+_FLAG = re.compile(r"\b(\w+): (yes|no)(?:;|$)")
 
 
 class Index:
@@ -63,8 +66,16 @@ class Evidence:
     def sentences(self) -> Index:
         return Index([_joined(parts) for parts in self._parsed])
 
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for parts in self._parsed for clause in parts for word in clause.words}
+
+    @cached_property
+    def negated(self) -> set[str]:
+        return {word for parts in self._parsed for clause in parts for word in clause.negated}
+
     def __contains__(self, word: str) -> bool:
-        return bool(self.clauses.places(word))
+        return word in self.words
 
     @cached_property
     def _spelled(self) -> list[list[str]]:
@@ -82,11 +93,39 @@ class Evidence:
     def quotes(self, text: str) -> bool:
         return f" {' '.join(all_words(text))} " in self._lines
 
+    def has_in_two(self, word: str) -> bool:
+        """Such as "takeout", where the context has "take out"."""
+        starts = (cut for cut in range(2, len(word) - 1) if word[:cut] in self._first_words)
+        return any(f" {word[:cut]} {word[cut:]}" in self._lines for cut in starts)
+
+    @cached_property
+    def _first_words(self) -> set[str]:
+        return set(chain.from_iterable(self._spelled)) - known.FUNCTION_WORDS
+
+    @cached_property
+    def flags(self) -> dict[str, bool]:
+        """Fields such as "valet: no", by the last word of the key, if nothing else says otherwise of that word."""
+        fields = (field for text in self.texts if ": " in text for field in _FLAG.findall(text))
+        found = {word: value == "yes" for key, value in fields for word in content_words(key)}
+        return {
+            word: value
+            for word, value in found.items()
+            if all((word in self.clauses.entries[place].negated) != value for place in self.clauses.places(word))
+        }
+
+    def abbreviates(self, name: str) -> bool:
+        """Whether a field holds a two-letter code for it, as "state: CA" does for California."""
+        codes = f": {name[:2]};".upper(), f": {name[0]}{name[-1]};".upper()
+        return any(code in f"{text};" for text in self.texts for code in codes)
+
     def spells_out(self, acronym: str) -> bool:
+        acronym = acronym.removesuffix("s")
         if not (acronym.isupper() and acronym.isascii() and 1 < len(acronym) < 7):
             return False
-        pattern = re.compile(r"[a-z]+ (?:(?:of|and|for|the) )*".join(acronym))
-        return any(map(pattern.search, self.texts))
+        between = r"[a-z]+ (?:(?:of|and|for|the) )*"
+        if len(acronym) > 2:  # two initials are found by chance in any text, so they must be capitals
+            return bool(re.search(" " + between.join(acronym.lower()), self._lines))
+        return any(map(re.compile(between.join(acronym)).search, self.texts))
 
     def has_sentence(self, text: str) -> bool:
         return any(text in sentence and len(sentence) <= len(text) + 4 for sentence in self.texts)  # "- ", "1. "

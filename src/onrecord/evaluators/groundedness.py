@@ -69,7 +69,8 @@ def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Evidence]:
     explained = {
         claim: one
         for claim, one in supports.items()
-        if one.contradicted or (claim.yes_or_no is None and not claim.text.endswith(":"))
+        if one.contradicted
+        or not (claim.yes_or_no is not None or claim.text.endswith(":") or question.is_only_introduced_by(claim))
     }
     return explained or supports, question, evidence
 

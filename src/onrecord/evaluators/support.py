@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from onrecord.evaluators.claims import Claim, Question
-from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict
+from onrecord.evaluators.claims import GENERAL_WORDS, Claim, Question
+from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict, rounded_numbers
 from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
 from onrecord.evaluators.evidence import Evidence
-from onrecord.evaluators.words import Clause, all_words, names
+from onrecord.evaluators.words import Clause, all_words, is_number, names
 
 SUPPORTED = 0.5  # a claim with less support than this is a hallucination
 CONTRADICTED = 0.25  # the share of its support that a claim keeps when a number or a negation is wrong
 NAME_MISSING = 0.45  # the share that it keeps when the context lacks a name in it
 REWORDED = 0.45  # words that the context has, but not side by side, count half above this share
 REPEATED = 0.25  # the weight of a word that only repeats an open question
+GENERAL = 0.3  # the weight of a missing word that any retelling might bring in
 MODELS_SAY = 0.4  # the weight of entailment, against that of the words
 
 _IT_IS = re.compile(r"^(?:it|that|they)(?:'s| is| was| are| were) ", re.IGNORECASE)
@@ -42,20 +43,34 @@ def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Sup
         return Support(1.0)
     if not claim.words:  # "A", "The Who"
         return Support(float(evidence.quotes(claim.proposition)))
+    absent = absent_words(claim, evidence)
+    rounded = rounded_numbers(claim, evidence) if any(map(is_number, absent)) else set()
+    absent = [word for word in absent if word not in rounded]
     repeated = question.words if question.is_open else set()
-    found = sum(REPEATED if word in repeated else 1 for word in claim.words if word in evidence)
-    missing = sum(REPEATED if word in repeated else 1 for word in claim.words if word not in evidence)
+    found = sum(REPEATED if word in repeated else 1 for word in claim.words if word not in absent)
+    general = {word for word in absent if word in GENERAL_WORDS or word in claim.label}
+    missing = sum(REPEATED if word in repeated else GENERAL if word in general else 1 for word in absent)
     if _FIRST_PERSON.search(claim.wording) and not evidence.quotes(claim.wording):  # an opinion
         missing += 1
     quoted = fmean([pair in evidence.word_pairs for pair in pairwise(all_words(claim.proposition))] or [1])
     share = found / (found + missing)
     level = share - (1 - quoted) * max(share - REWORDED, 0) / 2
-    if conflict := find_conflict(claim, question, evidence):
+    if conflict := find_conflict(claim, question, evidence, rounded):
         return Support(level * CONTRADICTED, conflict, contradicted=True)
     for word, written in names(claim.wording).items() if missing else ():
-        if word in claim.words and not (word in evidence or word in question.words or evidence.spells_out(written)):
+        if word in absent and not (
+            word in question.words or evidence.abbreviates(written) or evidence.spells_out(written)
+        ):
             return Support(level * NAME_MISSING, f"the context does not mention {written}")
     return Support(level)
+
+
+def absent_words(claim: Claim, evidence: Evidence) -> list[str]:
+    """Those that the context lacks, however it divides them: "Wi-Fi" is "WiFi", and "takeout" is "take out"."""
+    if not (absent := [word for word in claim.words if word not in evidence.words]):
+        return []
+    joined = {word for pair in pairwise(claim.words) if "".join(pair) in evidence.words for word in pair}
+    return [word for word in absent if is_number(word) or not (word in joined or evidence.has_in_two(word))]
 
 
 def reply_support(yes: bool, question: Question, evidence: Evidence) -> Support:

@@ -33,6 +33,38 @@ FRAMING_WORDS = _words("""
     including various provides
 """)
 
+# A sentence with one of these and nothing new only points the way: "The two differ in several ways."
+SIGNPOSTS = _words("""
+    way method step option tip reason factor point thing aspect difference differ similarity detail overview
+    instruction guideline approach example type kind benefit
+""")
+
+# A negator passes over these to what they govern: "does not offer parking".
+LIGHT_VERBS = _words(
+    "offer offers provide accept accepts take takes include includes feature make use give seem appear"
+)
+
+# Any retelling brings in words like these, so their absence from the context is weak evidence of invention.
+GENERAL_WORDS = (
+    SIGNPOSTS
+    | LIGHT_VERBS
+    | _words("""
+    add apply become begin bring call cause come consider consist contain continue create describe ensure
+    expect experience find follow go happen help hold involve keep know known lead led leave let locate look made
+    mean need occur operate place put reach receive recommend refer relate remain report result said say
+    serve set show situate specialize start suggest taken tell tend try turn want went work
+    advise aim announce appreciate argue cite claim complain enjoy express felt praise reveal urge
+    amount area aspect case condition customer establishment business event fact form idea incident individual issue
+    item level number order part people person process range reviewer service situation time total variety
+    additional certain common different effective essential few general good important key likely main
+    major more most multiple new overall particular potential primary same several significant
+    similar simple specific suitable typical usual worth
+    above across again against all along already among another around approximately back below between
+    currently down due easily especially etc every further however instead just lastly later like
+    meanwhile near nearly next now off often once only over roughly sometimes together toward under until
+""")
+)
+
 # Beside real claims, a sentence of nothing but these is small talk: "That's right!"
 SMALL_TALK = _words("""
     right true correct exactly definitely absolutely certainly agree know think believe guess see sounds
@@ -93,8 +125,23 @@ UNITS = _words("""
     mile km kilometre metre foot feet inch cm mm kg kilogram gram mg ml litre
 """)
 CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound"}
+# These make the number after them a bound from below (1), from above (-1), or a round figure (0).
+HEDGES = {
+    word: side
+    for side, words in {
+        1: "over, more than, upwards of",
+        -1: "under, less than, fewer than, nearly, almost",
+        0: "about, around, roughly, approximately, some, estimated",
+    }.items()
+    for word in words.split(", ")
+}
 SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+SPELLINGS = {
+    **{month[:3]: month for month in MONTHS if month != "march"},
+    **{f"{unit}er{s}": f"{unit}re" for unit in ("met", "lit", "cent", "theat") for s in ("", "s")},
+    "sept": "september",
+}
 
 _SOURCE = r"(?:context|passages?|text|documents?|articles?|sources?|information|excerpts?|data)"
 DECLINING = re.compile(
@@ -115,6 +162,9 @@ DECLINING = re.compile(
       (?:n[o']t\ enough|insufficient|no)\ (?:\w+\ )?(?:information|context|mention)\b
     | \b{_SOURCE}\ (?:\w+\ )?(?:does|do|did)(?:\ not|n't)\ (?:\w+ly\ )?
       (?:say|mention|specify|state|contain|provide|include|give|address|answer|discuss|indicate)
+    | \b(?:none|neither)\ of\ the\ (?:\w+\ )?{_SOURCE}\ (?:\w+ly\ )?
+      (?:say|mention|specif|state|contain|provide|give|address|answer|discuss)
+    | \bno\ (?:further|other|additional|specific)\ \w+\ (?:is|are)\ (?:mentioned|specified|stated|given)\b
     | \bnot\ (?:\w+\ ){{0,2}}in\ the\ (?:\w+\ )?{_SOURCE}\b
     | \b(?:information|answer)\ is(?:\ not|n't)\ (?:available|provided|given|known)
     | ^\W*(?:unknown|unanswerable|n/a|no\ (?:answer|idea|comment)|not\ sure|(?:don't|do\ not)\ know
@@ -128,16 +178,20 @@ DECLINING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 COURTESY = re.compile(
-    r"""\W*(?:
+    r"""\W*(?:(?:sure|certainly|of\ course),\ )?(?:
       (?:sure|certainly|of\ course|okay|ok|hello|hi|(?:i'm\ |i\ am\ )?(?:sorry|afraid)|i\ apologi[sz]e
          |unfortunately|thanks|thank\ you|(?:good|great)\ question|as\ an\ ai(?:\ \w+){0,2}
          |(?:es\ )?tut\ mir\ leid|désolée?|lo\ siento|抱歉|对不起)\W*$
     | (?:(?:i\ )?hope\ th(?:is|at)|(?:please\ )?let\ me\ know|(?:please\ )?feel\ free\ to\ (?:ask|reach|let)
-         |enjoy(?=(?:\ \w+){0,2}\W*$)|good\ luck
+         |enjoy(?=(?:\ \w+){0,2}\W*$)|good\ luck|(?:have\ a\ \w+\ day|happy\ \w+ing)(?=\W*$)
+         |(?:please\ )?(?:don't|do\ not)\ hesitate\ to\ (?:ask|reach|let|contact)
+         |i(?:'d|\ would|'m|\ am)\ (?:be\ )?(?:happy|glad)\ to\ (?:help|assist)
          |thanks?\ (?:you\ )?for|would\ you\ like|is\ there\ anything
          |(?:could|can)\ you\ (?:please|clarify|provide)|please\ (?:provide|clarify|rephrase))
-      \b[^\d,;:]{0,80}$
+      \b[^\d,;:]{0,80}
+      (?:,\ (?:and\ )?(?:please\ )?(?:let\ me\ know|feel\ free|happy\ \w+ing|good\ luck)[^\d,;:]{0,80})?$
     | if\ you\ (?:have|need)\ (?:\w+\ ){0,2}(?:questions|help|assistance)\b\D{0,60}$
+    | (?:sources?|references?|citations?):[\W\d]*$
     | (?:\w+,\ )?here(?:'s|\ is|\ are)\ .*:\W*$
     )""",
     re.VERBOSE | re.IGNORECASE,
@@ -150,7 +204,9 @@ LEAD_IN = re.compile(
            |(?:you\ ?(?:'re|are)|that\ ?(?:'s|is))\ (?:right|correct|true))\ ?,
       | and | but | also | apparently | not\ sure(?:\ ?,)?\ but | i\ (?:think|believe|know|guess)(?:\ that)?
       | (?:yes|yeah)(?=\ (?:and|but|it|they|he|she)\b)
-      | (?:according\ to|based\ on|as\ \w+\ in)\ (?:the\ )?(?:\w+\ )?(?:{_SOURCE}(?:\ \w+){{0,4}})?\ ?,
+      | (?:according\ to|based\ on|as\ \w+\ in)\ (?:the\ )?(?:\w+\ )?(?:{_SOURCE}(?:\ \w+){{0,5}})?\ ?,
+      | (?:it(?:'s|\ is)\ (?:also\ )?(?:worth\ \w+ing|important\ to\ \w+)|(?:please\ )?note|keep\ in\ mind)\ that
+      | on\ the\ other\ hand, | in\ contrast,
       | (?:the|this)\ (?:\w+\ )?{_SOURCE}\ (?:also\ )?(?:says?|states?|mentions?|notes?|reports?|explains?)\ that
       | (?:the\ )?(?:correct\ |final\ )?answer(?:\ is\ ?:?|:)
     )\ )*""",
@@ -158,6 +214,7 @@ LEAD_IN = re.compile(
 )
 # After declining, this is part of the refusal. Elsewhere it is advice, and needs support.
 REFERRAL = re.compile(
-    r"\W*(?:please|(?:i|you)(?:'d)? (?:\w+ ){1,3}?)? ?(?:contact|consult|check|refer|ask|call)(?:ing)?\b\D*$",
+    r"\W*(?:(?:if you|for more|for further) [^,]{1,50}, )?"
+    r"(?:please|(?:i|you|it)(?:'d|'s)? (?:\w+ ){1,4}?)? ?(?:contact|consult|check|refer|ask|call)(?:ing)?\b\D*$",
     re.IGNORECASE,
 )

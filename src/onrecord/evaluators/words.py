@@ -11,7 +11,7 @@ from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.script import LETTER, UNSPACED, plain
 
 STEM_LENGTH = 7  # cutting words short is a stemmer for any language that inflects at the end
-_ENDING = re.compile(r"(?<=\w{3})(?:(?:ie[sd]|y)|ings?|ed|es|ly|(?<![su])s|e)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ie[sd]|(?<![aeiou])y(?:ing)?|ings?|ed|es|ly|(?<![su])s|e)$")
 _DOUBLED = re.compile(r"(?<=\w\w)([^\W\d])\1$")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|sind|nicht|wird|werden|eine?|für)\b")
 
@@ -52,8 +52,9 @@ def names(sentence: str) -> dict[str, str]:
     if _GERMAN.search(sentence):  # every noun has a capital
         return {}
     after_label = sentence[sentence.find(":", 0, 40) + 1 :]  # so has "Claim Limit: ..."
-    written = re.findall(r"[^\W\d_]+", plain(after_label))[1:]
-    return {found: word for word in written if word[0].isupper() for found in _word(word.casefold()) if found[0] != "<"}
+    written = [word for cell in plain(after_label).split("|") for word in re.findall(r"[^\W\d_]+", cell)[1:]]
+    capitals = (word for word in written if word[0].isupper() and f"°{word}" not in sentence)
+    return {found: word for word in capitals for found in _word(word.casefold()) if found[0] != "<"}
 
 
 @cache
@@ -93,6 +94,8 @@ def clauses(sentence: str) -> list[Clause]:
             if word[0] != "<":
                 clause.words.append(word)
                 if negating:
+                    if token in known.LIGHT_VERBS:
+                        continue
                     clause.negated.add(word)
                     negating = token.endswith("ly") or token in ("longer", "always", "ever")  # "not usually paid"
             elif word == _NOT:
@@ -153,7 +156,7 @@ def _word(word: str) -> tuple[str, ...]:
         return (known.NUMBER_WORDS[word],)
     if word in known.FUNCTION_WORDS or word in known.FRAMING_WORDS:
         return ()
-    return (stem(word),)
+    return (stem(known.SPELLINGS.get(word, word)),)
 
 
 def stem(word: str) -> str:
