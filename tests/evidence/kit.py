@@ -4,8 +4,12 @@ import hashlib
 import json
 import os
 import sqlite3
+import subprocess
+import sys
+import threading
 import zipfile
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +24,7 @@ from tests.support.kit import definition, model
 
 GONE, STAYS = "C-canary77", "C-other42"
 NAME, OTHER_NAME = "Zebulon-canary", "Quillon-other"
+_GREP = "import pathlib, sys; sys.stdout.buffer.writelines(p.read_bytes() for p in pathlib.Path(sys.argv[1]).rglob('*') if p.is_file())"  # noqa: E501
 
 
 def answering(request):
@@ -75,6 +80,45 @@ def all_rows(workspace):
             query = "SELECT concat(most_common_vals, histogram_bounds) FROM pg_stats WHERE schemaname = 'public'"
             cells += connection.scalars(text(query))
     return b"\n".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells)
+
+
+def stored(workspace):
+    """The files are read by another process, since closing one here would drop this process's SQLite locks."""
+    files = subprocess.run([sys.executable, "-S", "-c", _GREP, workspace.home], capture_output=True, check=True).stdout
+    return files + all_rows(workspace)
+
+
+def assert_gone(workspace, *words):
+    everything = stored(workspace)
+    for word in words or (GONE, NAME):
+        assert (at := everything.find(word.encode())) < 0, everything[max(at - 300, 0) : at + 100]
+        assert word.encode().hex().encode() not in everything
+    assert workspace.verify()["verified"]
+
+
+def erase(workspace, subject=GONE):
+    return workspace.erase(subject=subject, reason="Asked", confirm=True)
+
+
+@contextmanager
+def in_flight(server, work, waits=lambda request: NAME in request.prompt or GONE in request.prompt):
+    """Runs the body while a call about the subject waits for its answer."""
+    asked, answered = threading.Event(), threading.Event()
+
+    def script(request):
+        if waits(request):
+            asked.set()
+            answered.wait(120)
+        return answering(request)
+
+    server.script = script
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        try:
+            assert asked.wait(120)
+            yield running
+        finally:
+            answered.set()
 
 
 def disarm(workspace):

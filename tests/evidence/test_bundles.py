@@ -59,7 +59,7 @@ def test_a_bundle_verifies_with_no_workspace(archive, kind):
     arguments = "verify", archive.folder / f"{kind}.zip", "--key", "key.pem"
     ran, checked = cli(*arguments), cli(*arguments, "--checkpoint", archive.folder / "early.json", "--json")
     assert (ran.code, checked.code, checked.json["target"]) == (0, 0, getattr(archive, kind, None))
-    assert bool(checked.json["recomputed"]) == (kind in KINDS[:3])
+    assert bool(checked.json["recomputed"]) == (kind != "subject")
     assert "No checkpoint was given" in ran.words
     assert max(map(len, ran.out.splitlines())) <= 80
     assert [path.name for path in Path().iterdir()] == ["key.pem"]
@@ -189,7 +189,7 @@ def test_a_signed_study_or_replay_that_does_not_follow_fails(workspace, server, 
     monkeypatch.setattr(studies, "judge_study", lambda *given: judge(*given).model_copy(update={"verdict": "stable"}))
     study = workspace.drift(experiment=experiment, reason="test")["id"]
     server.script = lambda request: "wrong"
-    monkeypatch.setattr(replay_findings, "result_of", lambda *_: "reproduced")
+    monkeypatch.setattr(replay_findings, "result_of", lambda *_, **__: "reproduced")
     replay = workspace.replay(newest(workspace)["id"], reason="test")["id"]
     for record in (study, replay):
         ran = verify(workspace, signed_unchecked(workspace, record))

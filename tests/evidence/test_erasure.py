@@ -7,9 +7,7 @@ import random
 import re
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -26,32 +24,27 @@ from onrecord.domain.values import encode
 from onrecord.operations.evidence import erasing, retention
 from onrecord.operations.evidence.scope import Scope
 from onrecord.store import erasure
-from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, all_rows, answering, experiment_of, files_of, ids_in, rows
+from tests.evidence.kit import (
+    GONE,
+    NAME,
+    OTHER_NAME,
+    STAYS,
+    answering,
+    assert_gone,
+    erase,
+    experiment_of,
+    files_of,
+    ids_in,
+    in_flight,
+    rows,
+    stored,
+)
 from tests.support.apps import load_app, newest, write_app
 from tests.support.kit import cli, from_columns, saved
 from tests.support.model_server import error
 
 PLAIN = "@onrecord.workflow(subject=['who', 'also'])\ndef decide(who, note='', also=None): return note"
 JUDGE = {"type": "judge", "name": "kind", "model": "m", "rubric": "Kind?"}
-_GREP = "import pathlib, sys; sys.stdout.buffer.writelines(p.read_bytes() for p in pathlib.Path(sys.argv[1]).rglob('*') if p.is_file())"  # noqa: E501
-
-
-def stored(workspace):
-    """The files are read by another process, since closing one here would drop this process's SQLite locks."""
-    files = subprocess.run([sys.executable, "-c", _GREP, workspace.home], capture_output=True, check=True).stdout
-    return files + all_rows(workspace)
-
-
-def assert_gone(workspace, *words):
-    everything = stored(workspace)
-    for word in words or (GONE, NAME):
-        assert word.encode() not in everything
-        assert word.encode().hex().encode() not in everything
-    assert workspace.verify()["verified"]
-
-
-def erase(workspace, subject=GONE):
-    return workspace.erase(subject=subject, reason="Asked", confirm=True)
 
 
 def test_a_subject_is_gone_from_every_byte_and_all_else_still_works(each_database, workspace, made):
@@ -92,7 +85,7 @@ def test_a_subject_is_gone_from_every_byte_and_all_else_still_works(each_databas
         render(Page(io.StringIO()), json.loads(encode(workspace.show(record))))
     for kind in ("experiments", "executions", "leaderboards", "replays", "studies", "assets"):
         assert cli("list", kind).code == cli("list", kind, "--json").code == 0
-    assert cli("compare", made.execution, made.other).code == 0
+    assert "nothing left to compare" in cli("compare", made.execution, made.other).err
 
 
 @pytest.mark.parametrize("work", ["compare", "evaluate", "backtest", "drift"])
@@ -263,27 +256,6 @@ def test_a_terminal_is_asked(workspace, typed, erased):
     ran = subprocess.run(command, stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, check=True)
     os.close(ours), os.close(theirs)
     assert (b"cannot be undone" in ran.stderr, newest(workspace)["erased"]) == (True, erased)
-
-
-@contextmanager
-def in_flight(server, work, waits=lambda request: NAME in request.prompt or GONE in request.prompt):
-    """Runs the body while a call about the subject waits for its answer."""
-    asked, answered = threading.Event(), threading.Event()
-
-    def script(request):
-        if waits(request):
-            asked.set()
-            answered.wait(120)
-        return answering(request)
-
-    server.script = script
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(work)
-        try:
-            assert asked.wait(120)
-            yield running
-        finally:
-            answered.set()
 
 
 @pytest.mark.parametrize("work", ["experiment", "judge", "backtest", "production"])

@@ -8,6 +8,7 @@ from onrecord.domain.evidence import Erasure, Places, add_places
 from onrecord.store.database import Database
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import contents, lookups
+from onrecord.store.tables.intake import staged_spans, traces
 from onrecord.store.writing import lookup_key
 
 ERASED = "erased"  # the lookup that finds a tombstone by the records that it emptied
@@ -28,6 +29,14 @@ def empty(connection: Connection, store: Store, places: Places) -> None:
         statement = change.where(*own)
         for row in rows:
             connection.execute(statement, row)
+
+
+def drop_late_spans(connection: Connection, store: Store, executions: set[str]) -> None:
+    """Those that wait to amend these executions. No server may be running to discard them."""
+    waiting = select(staged_spans.c.trace_id).where(*store.where(staged_spans))
+    sealed = select(*traces.c["trace_id", "execution_id"]).where(*store.where(traces), traces.c.trace_id.in_(waiting))
+    for page in batches(sorted(row.trace_id for row in connection.execute(sealed) if row.execution_id in executions)):
+        connection.execute(staged_spans.delete().where(*store.where(staged_spans, trace_id=page)))
 
 
 def tombstones_of(store: Store, owners: list[str]) -> Places:

@@ -22,7 +22,7 @@ from onrecord.domain.record import Event, Record
 from onrecord.domain.values import digest
 from onrecord.operations.evidence import bundle
 from onrecord.operations.evidence.pieces import checked
-from onrecord.operations.evidence.recomputing import SLOTS_READ, recompute
+from onrecord.operations.evidence.recomputing import is_read, recompute
 from onrecord.operations.evidence.relations import references
 from onrecord.operations.evidence.signing import STATEMENT, opened, opened_checkpoint
 from onrecord.operations.listener import Listener, Progress
@@ -67,7 +67,8 @@ def verify_bundle(
     elif reader.newest >= kept.size:
         gaps.append("Some of these records came after the checkpoint, so it does not vouch for them.")
     if counts["withheld"] or counts["erased"]:
-        gaps.append(f"Of its content, {counts['withheld']:,} pieces are withheld and {counts['erased']:,} erased.")
+        gaps.append(f"Content not shown: {counts['withheld']:,} withheld, {counts['erased']:,} erased.")
+    gaps.append("report.html is signed, but was not checked against the records. Rely on what is said here.")
     gaps.append("A bundle shows what was recorded, not that it is true or that nothing else was recorded.")
     return {
         "verified": True,
@@ -158,7 +159,6 @@ class _Reader:
         self._erased: Places = {}
         self._tombstones: Places = {}
         self._waiting: dict[Table, list[dict[str, Any]]] = {}
-        self._slots = SLOTS_READ.get((claimed.target or "").partition("_")[0], ())
 
     def read(self, lines: Iterator[dict[str, Any]], listener: Listener) -> None:
         line, previous = next(lines, None), ""
@@ -215,7 +215,7 @@ class _Reader:
     def _take(self, record: Record, position: int, piece: Content) -> None:
         if isinstance(record, Erasure) and piece.slot == "places" and not piece.erased:
             add_places(self._tombstones, {key: at for key, at in piece.value.items() if key in self.digests})
-        elif piece.slot in self._slots:
+        elif self.claimed.target and is_read(self.claimed.target, record, piece.slot):
             place = {"tenant": record.tenant, "owner": record.id, "position": position, "slot": piece.slot}
             row = place | {"commitment": piece.commitment, "salt": piece.salt, "data": piece.data}
             self.store.connection.execute(contents.insert(), row)

@@ -14,7 +14,7 @@ from onrecord.domain.errors import Conflict, Forbidden
 from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_content
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import short_id
-from onrecord.domain.replays import Replay, Review
+from onrecord.domain.replays import DriftStudy, Replay, Review
 from onrecord.jobs.records import reserved
 from onrecord.operations.evidence.fences import fences
 from onrecord.operations.evidence.holds import hold_view, holds_in_force
@@ -25,7 +25,7 @@ from onrecord.operations.evidence.scope import Scope
 from onrecord.operations.lifecycle import state_of
 from onrecord.operations.staged_spans import erase_staged, staged_about
 from onrecord.operations.views.plain import View, plain
-from onrecord.store.erasure import ERASED, empty, note_unwiped, reserve
+from onrecord.store.erasure import ERASED, drop_late_spans, empty, note_unwiped, reserve
 from onrecord.store.pinned import Pinned, kind_of, snapshot
 from onrecord.store.store import Store, batches
 from onrecord.store.writing import Write, lookup_key, write
@@ -131,6 +131,7 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         # Every writer takes its rows first and the ledger's head last, so that none waits in a circle.
         if request.subject:
             erase_staged(connection, now, request.subject)
+        drop_late_spans(connection, store, plan.scope.executions)
         reserve(connection, store, plan.scope.executions)
         stored = write(connection, store.tenant, store.actor, writes)
         # From here on the ledger's head is ours. On PostgreSQL, others may have committed until now.
@@ -154,9 +155,10 @@ def _refuse_if_held(holds: list[Hold]) -> None:
 
 
 def _replaying(plan: Plan) -> set[str]:
-    """The unfinished replays, or their studies. One that is interrupted is ended; one at work is left to finish."""
+    """The unfinished replays and studies. One that is interrupted is ended; one at work is left to finish."""
     pages = batches(key for key in plan.scope.records if kind_of(key) is Replay)
-    return {one.study_id or one.id for page in pages for one in plan.store.find(Replay, id=page, sealed=False)}
+    replays = {one.study_id or one.id for page in pages for one in plan.store.find(Replay, id=page, sealed=False)}
+    return replays | {key for key in plan.scope.studies() if not plan.store.get(DriftStudy, key).sealed}
 
 
 def _reusing(plan: Plan) -> set[str]:

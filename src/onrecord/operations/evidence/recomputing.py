@@ -16,20 +16,31 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
-from onrecord.domain.values import canonical
 from onrecord.operations.comparing_executions import results_of
 from onrecord.operations.leaderboards import basis_of, gather
 from onrecord.operations.lifecycle import runs_of
 from onrecord.operations.observing import decisions_in, left_out, observe, observe_scores
+from onrecord.operations.replay_execution import steps_in
+from onrecord.operations.replay_findings import same_decision, same_output
+from onrecord.operations.trace_replays import comparable
+from onrecord.runtime.journal import Summary
+from onrecord.store.pinned import kind_of
 from onrecord.store.store import Store
 
-# The content that is needed beside the records, by the target's prefix.
-SLOTS_READ = {Replay.prefix: ("summary",), DriftStudy.prefix: ("summary", "cohort", "observations", "metrics")}
 _WORDING = ("reason", "why_not", "explanation")
-_OUTPUTS_ABSENT = "Some outputs are erased, so whether they changed is taken from the replay's record."
+_OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed is taken from the replay's record."
 
 
-def recompute(store: Store, target: Record, gaps: list[str]) -> str | None:
+def is_read(target_id: str, record: Record, slot: str) -> bool:
+    """Whether `recompute` needs this content beside the records."""
+    if kind_of(target_id) not in (Replay, DriftStudy):
+        return False
+    if isinstance(record, WorkflowExecution):
+        return slot == "summary" or (slot == "step" and record.trace_id is not None)
+    return slot in ("cohort", "observations")
+
+
+def recompute(store: Store, target: Record, gaps: list[str]) -> str:
     """The result in words. Adds to `gaps` what had to be taken as recorded."""
     try:
         match target:
@@ -40,9 +51,8 @@ def recompute(store: Store, target: Record, gaps: list[str]) -> str | None:
             case Replay():
                 return _replay(store, target, gaps)
             case WorkflowExecution():
-                _check_config_hash(store, target)
-                return None
-    except (BadInput, IndexError) as error:
+                return _execution(store, target)
+    except (BadInput, IndexError, StopIteration) as error:
         raise VerificationFailed(f"Its result cannot be computed from the bundle: {error}", target.id) from None
     raise VerificationFailed("No bundle is of such a record.", target.id)
 
@@ -93,14 +103,17 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
     return standing.reason
 
 
-def _check_config_hash(store: Store, execution: WorkflowExecution) -> None:
+def _execution(store: Store, execution: WorkflowExecution) -> str:
     if execution.origin == "replay":  # it inherits its source's hash
         frozen = store.get(WorkflowExecution, execution.source_execution_id or "").config_hash
     else:
         setup = store.get(Setup, execution.setup_id)
         frozen = config_hash(setup, execution.saw) if setup.configuration.hash() == setup.configuration_hash else None
-    if frozen != execution.config_hash and execution.cause != "erased":
+    if frozen == execution.config_hash:
+        return "Its config_hash follows from its configuration."
+    if execution.cause != "erased":
         raise VerificationFailed("Its config_hash does not follow from its configuration.", execution.id)
+    return "Nothing: an erasure ended it before its configuration was complete."
 
 
 def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
@@ -108,16 +121,14 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
         if replay.result not in ("not_replayable", "incomplete", "no_compatible_baseline"):
             raise VerificationFailed("It has a result without a comparison to rest on.", replay.id)
         return f"The replay compared nothing, and says so: {replay.result}."
+    source = store.get(WorkflowExecution, replay.source_execution_id)
+    produced = store.get(WorkflowExecution, replay.produced_execution_id or "")
+    if produced.source_execution_id != source.id or {replay.config_hash, produced.config_hash} != {source.config_hash}:
+        raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
     changed = replay.output_changed, replay.decision_changed
-    then, now = (
-        store.value(key or "", "summary") for key in (replay.source_execution_id, replay.produced_execution_id)
-    )
-    if then and now:
-        outputs, decisions = (
-            [canonical([one[name] for name in names]) for one in (then, now)]
-            for names in (("output", "error"), ("decision",))
-        )
-        changed = outputs[0] != outputs[1], None if then["decision"] is None else decisions[0] != decisions[1]
+    if (then := _compared(store, source)) and (now := store.value(produced.id, "summary")):
+        same = same_decision(then, Summary.read(now))
+        changed = not same_output(then, Summary.read(now)), None if same is None else not same
     elif _OUTPUTS_ABSENT not in gaps:
         gaps.append(_OUTPUTS_ABSENT)
     movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
@@ -125,6 +136,14 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
     if ours != (replay.result, replay.output_changed, replay.decision_changed, recorded.movements):
         raise VerificationFailed("Its result does not follow from the outputs and scores in the bundle.", replay.id)
     return f"The replay's result is {replay.result}."
+
+
+def _compared(store: Store, source: WorkflowExecution) -> Summary | None:
+    """What a replay of it is held against. None if that is erased or withheld."""
+    summary, steps = store.value(source.id, "summary"), list(store.pieces(source.id, "step"))
+    if not summary or any(step.erased for step in steps):
+        return None
+    return comparable(Summary.read(summary), steps_in(steps)) if source.trace_id else Summary.read(summary)
 
 
 def _movements(store: Store, replay: Replay) -> Iterator[Movement]:

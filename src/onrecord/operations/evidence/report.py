@@ -1,11 +1,12 @@
 """The page in a bundle that says in plain words what it holds. It shows only content that the bundle discloses."""
 
 from collections.abc import Iterator
+from functools import cache
 from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 
 from onrecord.analysis.wording import counted, figure, p_text
 from onrecord.domain.evidence import TreeHead
@@ -30,16 +31,20 @@ def _when(moment: str) -> str:
     return moment[:16].replace("T", " ") + " UTC"
 
 
+@cache
+def _template() -> Template:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"text": _text, "when": _when, "p": p_text}
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+
+
 def report(
     store: Pinned, chosen: Selection, head: TreeHead, key_id: str, withheld: int, erased: int
 ) -> Iterator[bytes]:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"text": _text, "when": _when, "p": p_text}
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     target = chosen.target
     own = [] if target else sorted(key for key in chosen.whole if kind_of(key) is WorkflowExecution)
     rows = () if target else (place for key in sorted(chosen.parts) for place in _rows(chosen, key))
-    page = template.generate(
+    page = _template().generate(
         kind=target.prefix if target else "subject",
         view=target and view_of(store, target),
         experiment=store.get(Experiment, target.experiment_id) if isinstance(target, Leaderboard) else None,

@@ -100,6 +100,7 @@ class Scope:
                 self._follow_runs(dataset.id, rows[dataset.id])
         self.records |= attached_to(self.store, self.executions | self.records) | set(self._own_artifacts())
         self._add_verdicts()
+        self._add_studies()
         places = pieces_left(self.store, self.executions | self.records)
         add_places(places, pieces_left(self.store, self.rows, "digest"))
         add_places(places, pieces_left(self.store, self._quoting(), "reason", "interruption", "error"))
@@ -202,10 +203,35 @@ class Scope:
                     taken = [at for (_, at), piece in found.items() if (piece.value or {}).get("row") in rows]
                     add_places(self.pieces, {calibration.id: taken})
 
+    def studies(self) -> set[str]:
+        replays = records_among(self.store, (key for key in self.records if kind_of(key) is Replay))
+        return {one.study_id for one in replays if isinstance(one, Replay) and one.study_id}
+
+    def _add_studies(self) -> None:
+        """A study's own words go with the last execution that they can be about."""
+        for study_id in self.studies():
+            if self._outlived(study_id):
+                add_places(self.pieces, self._stale_conditions(study_id))
+            else:
+                self.records |= {study_id} | attached_to(self.store, {study_id})
+
+    def _outlived(self, study_id: str) -> bool:
+        others = (key for key in self.store.value(study_id, "cohort") if key not in self.executions)
+        return any(pieces_left(self.store, page, "summary") for page in batches(others))
+
+    def _stale_conditions(self, study_id: str) -> Places:
+        """It quotes its replays' changed conditions, such as a file's name, each with a count after it."""
+        lines = {line.rpartition(" (")[0] for line in self.store.value(study_id, "conditions") or ()}
+        others = [key for key in ids_where(self.store, Replay, "study_id", [study_id]) if key not in self.records]
+        for page in batches(others):
+            if lines:
+                for piece in chain.from_iterable(self.store.contents(page, ["findings"]).values()):
+                    lines.difference_update((piece.value or {}).get("changed_conditions", ()))
+        return pieces_left(self.store, [study_id], "conditions") if lines else {}
+
     def _quoting(self) -> set[str]:
         """Runs, studies and jobs say why they stopped by quoting an error, which may quote a request."""
-        replays = records_among(self.store, (key for key in self.records if kind_of(key) is Replay))
-        wholes = self.experiments | {one.study_id for one in replays if isinstance(one, Replay) and one.study_id}
+        wholes = self.experiments | self.studies()
         return {
             *wholes,
             *ids_where(self.store, EvaluationRun, "experiment_id", self.experiments),

@@ -100,7 +100,7 @@ def of_subject(store: Pinned, subject: str) -> Selection:
     chosen.records -= {key for key in chosen.records if kind_of(key) is Job}
     chosen.whole = chosen.records - theirs.keys()
     for single in (scope.rows, scope.pieces):
-        kept = {key: some for key, some in single.items() if some and kind_of(key) is not Job}
+        kept = {key: some for key, some in single.items() if some and kind_of(key) not in (Job, DriftStudy)}
         chosen.add_parts({key: some - theirs.get(key, set()) for key, some in kept.items()})
     if not pieces_left(store, chosen.records):
         raise NotFound("That subject was not found. `onrecord list executions` shows each one's subjects.")
