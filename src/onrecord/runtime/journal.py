@@ -120,7 +120,7 @@ class Journal:
             self._summary_written = encoded
         changes = self.changes | {"saw": list(self._saw), "setup_id": self.setup.id, "spent_usd": self._spent}
         pending, self._pending = self._pending, []
-        return Write(event, self.execution.model_copy(update=changes), pending)
+        return Write(event, self.execution.model_copy(update=changes), pending, self.execution)
 
     def seal(self, result: Result) -> Write:
         calls = [step for step in self.steps if step.kind == "model"]

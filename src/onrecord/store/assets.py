@@ -1,5 +1,6 @@
 """Asset versions: the same content under the same name is the same version."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,10 +12,12 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.values import decode, digest, encode, subjects_in
+from onrecord.store.database import execute
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
-_assets, _registrations = TABLES[Asset], TABLES[Registration]
+_assets = TABLES[Asset]
+_CURRENT = "SELECT body FROM registrations WHERE tenant = ? AND kind = ? AND name = ? AND created_at <= ? ORDER BY id DESC LIMIT 1"
 
 
 def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
@@ -75,9 +78,9 @@ def make_current(store: Store, asset: Asset) -> None:
 
 def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
     """The version that was registered last, now or at an earlier time."""
-    earlier = [_registrations.c.created_at <= as_of] if as_of else []
-    registration = store.last(Registration, *earlier, kind=kind, name=name)
-    return store.get(Asset, registration.asset_id) if registration else None
+    with store.database.reading() as connection:
+        found = execute(connection, _CURRENT, (store.tenant, kind, name, as_of or "9")).fetchall()
+    return store.get(Asset, json.loads(found[0][0])["asset_id"]) if found else None
 
 
 def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str | None = None) -> Asset:

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,13 @@ WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
 
 
+def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
+    """For the hot paths: straight to the driver, which takes a fifth of the time. `?` marks a value."""
+    cursor = connection.connection.cursor()
+    cursor.execute(sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s"), values)
+    return cursor
+
+
 class Database:
     def __init__(self, home: Path, url: str | None = None, *, for_worker: bool = False) -> None:
         self.home, self._for_worker = home, for_worker
@@ -35,15 +42,16 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        driver = self.engine.dialect.loaded_dbapi
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except IntegrityError as error:
+        except (IntegrityError, driver.IntegrityError) as error:
             raise Conflict("Another process wrote the same record first.") from error
         except PoolTimeout as error:
             raise StoreUnavailable("The store is too busy: every connection to it is in use.") from error
-        except DBAPIError as error:
-            cause = str(error.orig).strip().splitlines()[0]
+        except (DBAPIError, driver.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
             place = f"in {self.home}" if self.is_sqlite else "at ONRECORD_DATABASE_URL"
             raise StoreUnavailable(f"The store {place} cannot be used: {cause}") from error
 
@@ -52,10 +60,26 @@ class Database:
         with self._writer, self.reading() as connection, connection.begin():
             if self.is_sqlite:
                 # A transaction that began as a reader could not wait for the write lock.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                execute(connection, "BEGIN IMMEDIATE")
             elif self._for_worker:
-                connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
+                execute(connection, f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
             yield connection
+
+    @contextmanager
+    def writing_unflushed(self) -> Iterator[Connection]:
+        """The commit outlives a killed process at once, and a power cut when a later one has been flushed."""
+        with self._writer, self.reading() as connection:
+            execute(
+                connection, "PRAGMA synchronous = NORMAL" if self.is_sqlite else "SET LOCAL synchronous_commit = off"
+            )
+            try:
+                with connection.begin():
+                    if self.is_sqlite:
+                        execute(connection, "BEGIN IMMEDIATE")
+                    yield connection
+            finally:
+                if self.is_sqlite:
+                    execute(connection, "PRAGMA synchronous = FULL")
 
     @contextmanager
     def exclusive(self, record_id: str) -> Iterator[None]:

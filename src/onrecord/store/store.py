@@ -53,6 +53,10 @@ class Store:
         with self.database.writing() as connection:
             return write(connection, self.tenant, self.actor, writes)
 
+    def commit_unflushed(self, writes: Sequence[Write]) -> list[Record]:
+        with self.database.writing_unflushed() as connection:
+            return write(connection, self.tenant, self.actor, writes)
+
     def save(self, event: str, record: R, pieces: Iterable[Content] = ()) -> R:
         return cast(R, self.commit([Write(event, record, pieces)])[0])
 

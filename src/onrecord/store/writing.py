@@ -1,7 +1,4 @@
-"""Puts records, their content and their events into one transaction.
-
-This is the hot path, so it hands finished SQL and plain tuples to the driver.
-"""
+"""Puts records, their content and their events into one transaction."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +13,7 @@ from onrecord.domain.errors import Conflict
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import Record, event_bytes
 from onrecord.domain.values import digest, encode
+from onrecord.store.database import execute
 from onrecord.store.tables import TABLES, contents, events, lookups
 
 _FLUSH_ROWS, _FLUSH_BYTES = 2000, 8 << 20
@@ -33,6 +31,7 @@ class Write:
     event: str
     record: Record
     contents: Iterable[Content] = ()
+    before: Record | None = None  # as it is stored. Knowing it spares the indexes on what has not changed
 
 
 def lookup_key(name: str, value: str) -> bytes:
@@ -59,14 +58,13 @@ def _insert(table: Table, count: int) -> str:
     return f"INSERT INTO {table.name} ({names}) VALUES " + ", ".join([f"({', '.join('?' * len(table.c))})"] * count)
 
 
-@cache
-def _update(table: Table) -> str:
-    settings = ", ".join(f'"{name}" = ?' for name in _names(table)[2:])
-    return f"UPDATE {table.name} SET {settings} WHERE id = ? AND tenant = ? AND revision = ?"
-
-
-def _execute(connection: Connection, sql: str, values: tuple[Any, ...]) -> Any:
-    return connection.exec_driver_sql(sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s"), values)
+def _update(connection: Connection, one: Write, row: dict[str, Any]) -> bool:
+    old = one.record
+    same = columns_of(one.before, b"") if one.before else {"id": old.id, "tenant": old.tenant}
+    changed = {name: value for name, value in row.items() if name not in same or same[name] != value}
+    settings = ", ".join(f'"{name}" = ?' for name in changed)
+    sql = f"UPDATE {TABLES[type(old)].name} SET {settings} WHERE id = ? AND tenant = ? AND revision = ?"
+    return bool(execute(connection, sql, (*changed.values(), old.id, old.tenant, old.revision)).rowcount)
 
 
 class Inserts:
@@ -88,7 +86,7 @@ class Inserts:
         for table, rows in self.rows.items():
             while rows:
                 count = len(rows) if len(rows) < 4 else min(256, 1 << len(rows).bit_length() - 1)  # few shapes to cache
-                _execute(self.connection, _insert(table, count), tuple(chain.from_iterable(rows[:count])))
+                execute(self.connection, _insert(table, count), tuple(chain.from_iterable(rows[:count])))
                 del rows[:count]
         self.count = self.size = 0
 
@@ -110,17 +108,16 @@ def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Writ
             update={"revision": old.revision + 1, "content_count": position, "content_digest": head.hex()}
         )
         table, body = TABLES[type(record)], record.to_bytes()
-        values = tuple(columns_of(record, body).values())
         if old.revision == 0:
-            inserts.add(table, values, len(body))
-        elif not _execute(connection, _update(table), (*values[2:], old.id, tenant, old.revision)).rowcount:
+            inserts.add(table, tuple(columns_of(record, body).values()), len(body))
+        elif not _update(connection, one, columns_of(record, body)):
             raise Conflict(f"Another process changed {short_id(old.id)} first.")
         stored.append(record)
         digests.append(digest(body))
     inserts.flush()
 
     # The head is locked last, so that writers queue only for the end of a commit, and leaf numbers have no gap.
-    size = _execute(connection, _ADVANCE_HEAD, (tenant, len(writes))).scalar_one()
+    size = execute(connection, _ADVANCE_HEAD, (tenant, len(writes))).fetchall()[0][0]
     at = timestamp()
     for sequence, (one, record_digest) in enumerate(zip(writes, digests, strict=True), size - len(writes)):
         body = event_bytes(tenant, sequence, one.event, at, actor, one.record.id, record_digest)

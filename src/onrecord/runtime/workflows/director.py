@@ -5,15 +5,16 @@ import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NoReturn, cast
 
 from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.content import Content
-from onrecord.domain.executions import Step, WorkflowExecution
+from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
-from onrecord.domain.values import decode, encode
+from onrecord.domain.values import decode, encode, printable
 from onrecord.providers import Relayed, build_request
 from onrecord.runtime.journal import Journal, Result
 from onrecord.runtime.routing import NoConnection, route
@@ -35,6 +36,14 @@ def tape_of(pieces: Iterable[Content]) -> Tape:
     kept = [piece for piece in pieces if not piece.erased]
     steps = [Step(**piece.value) for piece in kept if piece.slot == "step"]
     return Tape(steps, [(piece.slot, piece.value) for piece in kept if piece.slot in ("state", "artifact")])
+
+
+@lru_cache(maxsize=1024)  # each execution of an application comes by the same few
+def _extended(store: Store, setup_id: str, field: str, name: str, asset_id: str) -> Setup:
+    setup = store.get(Setup, setup_id)
+    pins = getattr(setup.configuration, field) | {name: store.get(Asset, asset_id).pin}
+    used = setup.configuration.model_copy(update={field: dict(sorted(pins.items()))})
+    return put_setup(store, used, setup.evaluators, setup.site)
 
 
 def _not_held(deed: str, request: Any) -> str:
@@ -79,8 +88,11 @@ class Director:
         self.check()
         if self._real:
             with self._lock:
+                # A power cut may lose what can be done again, but never the intent that precedes a side effect.
+                repeatable = self.mode == "production" and event != "execution.acting"
+                commit = self.store.commit_unflushed if repeatable else self.store.commit
                 try:
-                    self.journal.execution = cast(WorkflowExecution, self.store.commit([self.journal.write(event)])[0])
+                    self.journal.execution = cast(WorkflowExecution, commit([self.journal.write(event)])[0])
                 except Exception as error:
                     self._broken = error
                     raise
@@ -114,8 +126,7 @@ class Director:
                     f"The {kind} {name!r} is not pinned. Name it under the candidate's `{FIELDS[kind]}:`.",
                 )
             asset = registered_asset(self.store, kind, name, self.journal.execution.started_at)
-            used = configuration.model_copy(update={FIELDS[kind]: dict(sorted((pins | {name: asset.pin}).items()))})
-            self.journal.setup = put_setup(self.store, used, self.journal.setup.evaluators, self.journal.setup.site)
+            self.journal.setup = _extended(self.store, self.journal.setup.id, FIELDS[kind], name, asset.id)
             return asset.spec
 
     def recall(self, kind: str, name: str) -> dict[str, Any] | None:
@@ -250,7 +261,7 @@ class Director:
         """A model that is registered under the same name at the same address lends its declared price."""
         pins = self.journal.setup.configuration.models.values()
         specs = [self.store.get(Asset, pin.id).spec for pin in pins]
-        if registered := current_asset(self.store, "model", model.model, self.journal.execution.started_at):
+        if registered := current_asset(self.store, "model", printable(model.model), self.journal.execution.started_at):
             specs.append(registered.spec)
         for declared in (Model(**spec) for spec in specs):
             if declared.model == model.model and (model.base_url or "").startswith(declared.base_url or "https://api."):
