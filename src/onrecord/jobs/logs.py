@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from onrecord.domain.ids import timestamp
@@ -46,7 +47,7 @@ def _silence_subprocesses() -> None:
     """What a replayed workflow or an evaluator prints may be content, or pass for a line of the log."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")  # a copy is not inherited
     faulthandler.enable(sys.stderr)
-    with open(os.devnull, "wb") as nowhere:
+    with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
 
 
