@@ -37,7 +37,7 @@ def render_calibration(page: Page, view: dict[str, Any]) -> None:
     if one := view["sample_unscored"]:
         page.line(f"Unscored, by example: {_case(one)}. {clipped(one['reason'], 300)}")
     if count := view["disagreements"]["count"]:
-        page.heading(f"{counted(count, 'disagreement')} at that threshold, the worst first")
+        page.heading(f"{counted(count, 'disagreement')} with the labels, the worst first")
     for one in view["disagreements"]["shown"][:_SHOWN]:
         page.line(f"{_case(one)}  labelled {clipped(one['label'], 20)}, scored {figure('', one['score'])}")
         page.indented(clipped(one["output"], 150) or "(an empty answer)")
