@@ -17,7 +17,10 @@ from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
 _assets = TABLES[Asset]
-_CURRENT = "SELECT body FROM registrations WHERE tenant = ? AND kind = ? AND name = ? AND created_at <= ? ORDER BY id DESC LIMIT 1"
+_CURRENT = (
+    "SELECT body FROM registrations WHERE tenant = ? AND kind = ? AND name = ? AND created_at <= ? "
+    "ORDER BY id DESC LIMIT 1"
+)
 
 
 def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
