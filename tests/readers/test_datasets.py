@@ -105,7 +105,7 @@ def test_a_file_past_the_limit_is_refused_by_its_size_alone(tmp_path):
 def test_reading_stops_at_the_first_case_past_the_limit(monkeypatch):
     monkeypatch.setattr(datasets, "MAX_CASES", 10)
     numbers = itertools.count(1)
-    with pytest.raises(BadInput, match="more than 10 cases"):
+    with pytest.raises(BadInput, match="cases, which is the limit"):
         dataset_from_rows({"n": number} for number in numbers)
     assert next(numbers) == 12
 
@@ -121,3 +121,18 @@ def test_nesting_is_allowed_up_to_the_limit():
     assert list(dataset_from_rows([{"a": deepest}]).rows()) == [{"a": deepest}]
     with pytest.raises(BadInput, match="nested more than 100 deep"):
         dataset_from_rows([{"a": [deepest]}])
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row", "tail"),
+    [
+        ("a.csv", "Title\nid,input\n", "1,q\n", ",\n"),
+        ("a.jsonl", "", '{"id": 1}\n', "\n"),
+        ("a.json", "[", "{},", "{}]"),
+    ],
+)
+def test_too_many_cases_are_counted_before_any_is_checked(tmp_path, monkeypatch, name, head, row, tail):
+    monkeypatch.delattr(datasets, "encode_row")
+    (tmp_path / name).write_text(head + row * 1_000_001 + tail)
+    with pytest.raises(BadInput, match="more than 1,000,000 cases"):
+        datasets.read_dataset(tmp_path / name)

@@ -17,7 +17,7 @@ from onrecord.readers.notes import Notes
 from onrecord.readers.roles import find_roles, role_names
 from onrecord.readers.row_checks import check_cases, encode_row
 from onrecord.readers.spool import Spool
-from onrecord.readers.text import open_text
+from onrecord.readers.text import TOO_MANY, open_text
 
 MAX_COLUMNS = 16_384
 
@@ -112,7 +112,7 @@ def _collect(numbered_rows: Iterable[tuple[int, Any]], unit: str, chosen: Roles,
         if not columns.keys() >= row.keys():
             columns |= dict.fromkeys(row)
         if len(numbers) > MAX_CASES:
-            raise BadInput(f"there are more than {MAX_CASES:,} cases, which is the limit. Split the dataset.")
+            raise BadInput(TOO_MANY)
         if len(columns) > MAX_COLUMNS:
             raise BadInput(f"there are more than {MAX_COLUMNS:,} columns, which is the limit. Remove some.")
         if size > MAX_DATASET_BYTES:

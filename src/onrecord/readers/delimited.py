@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple, TextIO
 
 from onrecord.domain.cases import Row
@@ -12,7 +12,7 @@ from onrecord.domain.limits import MAX_VALUE_BYTES
 from onrecord.readers.headers import Line, find_header, head_of
 from onrecord.readers.notes import Notes
 from onrecord.readers.tables import table_rows
-from onrecord.readers.text import VALUE_LIMIT, lines
+from onrecord.readers.text import VALUE_LIMIT, has_many_lines, lines, refuse_too_many
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\uffff"  # not a character, so it splits no text
@@ -40,6 +40,9 @@ def delimited_rows(
     padded = bool(later_names) and all(name.startswith(" ") for name in later_names)
     if padded:
         notes.add("The header has a space after each separator, so such spaces are left out of every row")
+    if has_many_lines(file):
+        below = csv.reader(islice(lines(file), reading.header.number - 1, None), delimiter=reading.separator)
+        refuse_too_many(filter(str.strip, map("".join, islice(below, 1, None))))
     yield from table_rows(_split(file, reading.separator, padded), reading.header.number, "line", notes)
 
 

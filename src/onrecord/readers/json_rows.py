@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, TextIO
 
 from onrecord.domain.errors import BadInput
-from onrecord.domain.limits import MAX_NESTING
+from onrecord.domain.limits import MAX_CASES, MAX_NESTING
 from onrecord.domain.values import read_number
-from onrecord.readers.text import lines, whole_text
+from onrecord.readers.text import has_many_lines, lines, refuse_too_many, whole_text
 
 _OPENING = re.compile(r"\s*\[\s*(?P<closed>\]\s*\Z)?")
 _AFTER_ITEM = re.compile(r"\s*(?:,\s*|(?P<closed>\]\s*\Z))")
@@ -32,6 +32,8 @@ _decoder = json.JSONDecoder(parse_float=read_number, parse_constant=_refuse_cons
 
 
 def jsonl_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
+    if has_many_lines(file):
+        refuse_too_many(filter(str.strip, lines(file)))
     for number, line in enumerate(lines(file), 1):
         if line.isspace():
             continue
@@ -56,6 +58,8 @@ def json_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
             'the file must be one array of objects, as in [{"question": "…"}]. '
             "If it has one object on each line, name it .jsonl."
         )
+    if text.count("{") > MAX_CASES:
+        refuse_too_many(_ends_of_items(text, found.end()))
     number = 0
     try:
         while not found["closed"]:
@@ -70,6 +74,12 @@ def json_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
         ) from None
     except (BadInput, RecursionError, ValueError) as error:
         raise _unusable(f"item {number}", error) from None
+
+
+def _ends_of_items(text: str, start: int) -> Iterator[int]:
+    decode_at = json.JSONDecoder().raw_decode
+    while found := _AFTER_ITEM.match(text, decode_at(text, start)[1]):
+        yield (start := found.end())
 
 
 def _reason(error: json.JSONDecodeError) -> str:

@@ -1,13 +1,19 @@
 """A dataset's file as text."""
 
-from collections.abc import Iterator
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from onrecord.domain.errors import BadInput
-from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
+from onrecord.domain.limits import MAX_CASES, MAX_VALUE_BYTES, MIB
 
 VALUE_LIMIT = f"{MAX_VALUE_BYTES // MIB} MiB"
+
+TOO_MANY = f"there are more than {MAX_CASES:,} cases, which is the limit. Split the dataset."
 
 _MAX_LINE_LENGTH = 4 * MAX_VALUE_BYTES
 
@@ -17,6 +23,19 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
         return path.open(encoding=encoding or "utf-8-sig", newline="")
     except LookupError:
         raise BadInput(f"`encoding: {encoding}` is not known. Use a name such as cp1252 or utf-16.") from None
+
+
+def has_many_lines(file: TextIO) -> bool:
+    """Whether it could hold too many cases. Counting bytes is some fifty times faster than reading cases."""
+    with Path(file.name).open("rb") as raw:
+        return sum(block.count(b"\n") for block in iter(partial(raw.read, MIB), b"")) >= MAX_CASES
+
+
+def refuse_too_many(cases: Iterable[object]) -> None:
+    """Counts without checking. Any other fault is left for the real reading, which can say where it is."""
+    with suppress(ValueError, RecursionError, csv.Error):
+        for _ in islice(cases, MAX_CASES, None):
+            raise BadInput(TOO_MANY)
 
 
 def whole_text(file: TextIO) -> str:
