@@ -26,7 +26,7 @@ def list_records(
 ) -> Answer:
     """List records, newest first.
 
-    KIND is experiments, executions, leaderboards, replays, studies, assets or events.
+    KIND is experiments, executions, leaderboards, replays, studies, calibrations, assets or events.
     """
     from onrecord.cli.render.lists import render_list
 

@@ -179,7 +179,9 @@ class Host:
             task.cancel()
         assert self._process.stdin
         self._process.stdin.close()
-        await self._process.communicate()
+        await asyncio.gather(self._listening, *self._answering, return_exceptions=True)
+        with suppress(TimeoutError):  # a process that a tool forked may keep the pipe open
+            await asyncio.wait_for(self._process.communicate(), 5)
 
 
 class Hosts:
