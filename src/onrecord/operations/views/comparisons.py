@@ -68,7 +68,7 @@ def _slices_summary(view: View) -> str:
         standing = "is ahead overall, but" if gain else "ties overall, but"
         return f"{leader} {standing} is worse on {lost} by more than chance, {allowing}."
     if won := won_by(ahead):
-        return f"{leader} is better on {won} by more than chance, {allowing}. No slice is shown to be worse."
+        return f"{leader} is better on {won} by more than chance, {allowing}. It is not shown to be worse on any."
     return f"No slice differs by more than chance, {allowing}. A small slice can still hide a real difference."
 
 
