@@ -3,6 +3,8 @@
     python benchmarks/studio.py [--executions N] [--folder DIR]
 
 A folder that an earlier run filled is used as it is. Each time is a median over HTTP, from `onrecord serve`.
+The first request for each page is shown apart. It compiles templates, and for a preview it gathers the scores, which
+the server then keeps in memory.
 """
 
 import argparse
@@ -28,6 +30,7 @@ from onrecord.store.writing import Write
 
 TIMES_EMPTY, MOST_MS, ROUNDS = 10, 300, 9
 SMALL_EXPERIMENTS, STUDIED = 100, 100
+EVERY_CASE = "review before the start, with Check every case"
 APP = """
 import onrecord
 
@@ -81,7 +84,9 @@ def fill(workspace: Workspace, total: int, url: str) -> dict[str, str]:
     comparison = workspace.compare(a, b, by="topic")
     for number in range(SMALL_EXPERIMENTS):
         workspace.run(experiment(f"small {number}", 5))
-    draft = workspace.draft(experiment("draft", total // 5))
+    prompts = {"terse": "{{ question }}", "topical": "About {{ topic }}: {{ question }}"}
+    asked = {"prompts": prompts, "candidates": [{"name": name, "prompt": name, "model": "m"} for name in prompts]}
+    draft = workspace.draft(experiment("draft", total // 5) | asked)
 
     Path("claims_app.py").write_text(APP)
     sys.path.insert(0, str(Path.cwd()))
@@ -137,8 +142,9 @@ def fill(workspace: Workspace, total: int, url: str) -> dict[str, str]:
         "tokens": "/tokens",
         "new experiment": "/experiments/new",
         "new experiment's candidates": f"/experiments/new/candidates?dataset={large['dataset']['id']}",
-        "preview of another ranking (ranks the experiment anew)": f"{own}/leaderboard?strategy=exact_match",
-        "review before the start (checks every case)": f"/experiments/{draft['id']}/start",
+        "preview of another ranking (from scores in memory)": f"{own}/leaderboard?strategy=exact_match",
+        "review before the start (from a sample)": f"/experiments/{draft['id']}/start",
+        EVERY_CASE: f"/experiments/{draft['id']}/start?cases=all",
     }
 
 
@@ -173,11 +179,16 @@ def main() -> int:
                 listed.write_text(json.dumps(fill(workspace, given.executions, url)))
         full, empty = (stack.enter_context(served(one)) for one in (folder, stack.enter_context(scratch())))
         met = []
+        milliseconds(empty, "/")
         for name, address in json.loads(listed.read_text()).items():
-            # In turns, so that a busy moment slows both. The first round compiles the templates.
-            rounds = [(milliseconds(full, address), milliseconds(empty, "/")) for _ in range(1 + ROUNDS)][1:]
+            first = milliseconds(full, address)
+            if name == EVERY_CASE:
+                print(f"        {name}: {first:.0f} ms (no target: it reads every case, on request)", flush=True)
+                continue
+            # In turns, so that a busy moment slows both.
+            rounds = [(milliseconds(full, address), milliseconds(empty, "/")) for _ in range(ROUNDS)]
             took, base = map(statistics.median, zip(*rounds, strict=True))
-            figure = f"{took:.0f} ms, {took / base:.1f} times the empty inventory's {base:.1f} ms"
+            figure = f"{took:.0f} ms, {took / base:.1f} times the empty inventory's {base:.1f} ms; first {first:.0f} ms"
             target = f"under {TIMES_EMPTY} times and {MOST_MS} ms"
             met.append(report(name, figure, target, took < min(MOST_MS, TIMES_EMPTY * base)))
     return 0 if all(met) else 1

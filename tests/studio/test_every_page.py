@@ -1,6 +1,7 @@
 """What must hold on every page, in a workspace whose every name and text is awkward."""
 
 import os
+import re
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -64,6 +65,7 @@ def test_markup_stays_text_under_a_strict_policy_and_reading_changes_nothing(wor
             assert not any(key in ("data-injected", "style") or key.startswith("on") for key in attributes), name
             assert tag != "style" and (tag != "script" or attributes["src"].startswith("/static/")), name
         assert "\x00" not in page.text and "rerun" not in page.text.casefold(), name
+        assert not re.search(r"\s--[a-z]", re.sub(r"(?s)<(code|pre)>.*?</\1>", "", response.text)), name
         showing_it += MARKUP in page.text
     assert showing_it > 35
     assert ledger_size(world.workspace.store) == before
@@ -78,6 +80,15 @@ def test_odd_values_are_spelled_out_and_erased_content_says_so(world):
     assert "Its content was erased" in text("erased")
     assert "C-1051" not in text("erased") + text("not-replayable") + text("study") + text("executions")
     assert "<mark>The excess is $9000.</mark>" in world.clients["viewer"].get(world.pages["unsupported"]).text
+
+
+def test_changed_side_effects_and_the_share_of_a_decision_are_explained(world):
+    replay, study = (world.clients["viewer"].get(world.pages[name]).text for name in ("diverged", "study"))
+    effects = replay.partition("What it would have done differently")[2].partition("</section>")[0]
+    assert "send_letter" in effects and "<del>deny</del><ins>pay</ins>" in effects and "history" not in effects
+    assert "would have done differently" not in world.clients["viewer"].get(world.pages["reproduced"]).text
+    assert "how often the originals gave the commonest decision" in study
+    assert "decision_share" not in Tags(study).text and "a drift study can" not in study
 
 
 @pytest.mark.parametrize("role", ["viewer", "editor"])

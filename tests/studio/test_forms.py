@@ -2,7 +2,9 @@
 
 import html
 import re
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -137,7 +139,12 @@ def test_a_hold_blocks_an_erasure_whose_preview_erases_nothing(studio, claims, w
 
     assert "continues the checkpoint" in client.post("/evidence/verify", files={"checkpoint": ("c", checkpoint)}).text
     assert "The export is intact" in client.post("/evidence/verify-bundle", files={"bundle": ("b", bundle)}).text
-    assert "is intact" not in client.post("/evidence/verify-bundle", files={"bundle": ("b", bundle[:-30])}).text
+    assert client.post("/evidence/verify-bundle", files={"bundle": ("b", bundle[:-30])}).status_code == 422
+    with ZipFile(BytesIO(bundle)) as signed, ZipFile(altered := BytesIO(), "w") as copy:
+        for name in signed.namelist():
+            copy.writestr(name, signed.read(name) + b" " * (name == "records.jsonl"))
+    failed = client.post("/evidence/verify-bundle", files={"bundle": ("b", altered.getvalue())}).text
+    assert "cannot be vouched for" in failed and "Do not rely on this copy" in failed
 
 
 def test_retention_is_previewed_first(studio, workspace):

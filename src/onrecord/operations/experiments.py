@@ -1,9 +1,12 @@
 """What a user does with an experiment."""
 
+import random
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from onrecord.domain.calls import Usage
+from onrecord.domain.cases import Row
 from onrecord.domain.errors import Forbidden, NotFound
 from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.ids import short_id
@@ -15,8 +18,8 @@ from onrecord.operations.design import CandidateDesign, Design, StoredParts
 from onrecord.operations.leaderboards import make_leaderboard
 from onrecord.operations.listener import Listener
 from onrecord.operations.parts import Parts
-from onrecord.operations.planning import Matching, make_plan
-from onrecord.operations.preflight import check_models, judges_of, models_of
+from onrecord.operations.planning import Matching, make_plan, match_cases
+from onrecord.operations.preflight import check_criteria, check_models, judges_of, models_of
 from onrecord.operations.reuse import point_out_reuse
 from onrecord.operations.workflow_binding import check_variation
 from onrecord.providers import cost_of, price_of
@@ -24,6 +27,7 @@ from onrecord.readers.experiment_file import CandidateEntry, parse
 from onrecord.runtime.budget import tokens_in
 from onrecord.runtime.calling import target_of
 from onrecord.runtime.executor import PromptAdapter
+from onrecord.store.assets import dataset_rows
 from onrecord.store.store import Store
 
 _ASSUMED_OUTPUT_TOKENS = 256
@@ -85,7 +89,8 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
         if latest := store.last(Leaderboard, experiment_id=experiment.id):
             return latest
         raise NotFound(f"{short_id(experiment.id)} has no leaderboard.")
-    made = make_leaderboard(store, experiment, parse(Ranking, experiment.ranking.model_dump() | changes))
+    ranking = parse(Ranking, experiment.ranking.model_dump() | changes)
+    made = make_leaderboard(store, experiment, ranking, preview=not publish)
     return store.save("leaderboard.published", made) if publish else made
 
 
@@ -101,7 +106,18 @@ def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:
     plan = make_plan(store, design, listener)
     check_models(models_of(design), design.options.budget_usd, keys=False)
     point_out_reuse(store, design, listener)
-    candidates = [_estimate(store, design, one, plan.matchings[one.name]) for one in design.candidates]
+    return _summary(design, [_estimate(store, design, one, plan.matchings[one.name]) for one in design.candidates])
+
+
+def sampled_dry_run(store: Store, design: Design, sample: int) -> dict[str, Any]:
+    """Of a stored draft. It estimates from some of the cases, and leaves the checks of every case to `begin`."""
+    check_criteria(design)
+    check_models(models_of(design), design.options.budget_usd, keys=False)
+    matched = ((one, match_cases(store, design, one.dataset)) for one in design.candidates)
+    return _summary(design, [_estimate(store, design, one, matching, sample) for one, matching in matched])
+
+
+def _summary(design: Design, candidates: list[dict[str, Any]]) -> dict[str, Any]:
     costs = [one["likely_cost_usd"] for one in candidates]
     return {
         "dry_run": True,
@@ -116,18 +132,35 @@ def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:
     }
 
 
-def _estimate(store: Store, design: Design, candidate: CandidateDesign, matching: Matching) -> dict[str, Any]:
+def _some_of(rows: Sequence[int], count: int) -> list[int]:
+    """At random, since a file is often sorted or cycles through its topics, and the same ones each time."""
+    return random.Random(0).sample(rows, min(count, len(rows)))
+
+
+def _estimate(
+    store: Store, design: Design, candidate: CandidateDesign, matching: Matching, sample: int | None = None
+) -> dict[str, Any]:
     executions = len(matching.rows) * design.repeats
     estimate = {"name": candidate.name, "executions": executions, "target": None, "first_request": None}
     adapter = candidate.build()
     if not isinstance(adapter, PromptAdapter) or not candidate.dataset:
         return estimate | {"likely_cost_usd": 0.0 if candidate.adapter == "column" else None}
-    wanted, first, characters = set(matching.rows), None, 0
-    for position, row in enumerate(candidate.dataset.rows(store)):
-        if position in wanted:
+    wanted = set(_some_of(matching.rows, sample) if sample else matching.rows)
+    if sample:
+        positions = sorted({matching.rows[0], *wanted})
+        rows: Iterable[tuple[int, Row]] = zip(
+            positions, dataset_rows(store, candidate.dataset.save(store), positions), strict=True
+        )
+    else:
+        rows = enumerate(candidate.dataset.rows(store))
+    first, characters = None, 0
+    for position, row in rows:
+        if row and position == matching.rows[0]:
+            first = adapter.request(row)
+        if row and position in wanted:  # an erased case sends nothing
             request = adapter.request(row)
-            first = request if position == matching.rows[0] else first
             characters += len(str(request.get("system", ""))) + sum(len(one["content"]) for one in request["messages"])
+    characters = characters * len(matching.rows) // len(wanted)
     limits = [adapter.model.params.get(name) for name in ("max_tokens", "max_completion_tokens")]
     output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
     usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)

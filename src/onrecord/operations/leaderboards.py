@@ -1,9 +1,10 @@
 """Gathers an experiment's evidence and ranks it."""
 
 import json
+import threading
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from onrecord.analysis.evidence import Evidence, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
@@ -16,6 +17,9 @@ from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 _executions, _evaluations = TABLES[WorkflowExecution], TABLES[EvaluationResult]
+_REMEMBERED_FIGURES = 8_000_000  # about 64 MB
+_remembered: dict[tuple[object, ...], tuple[list[Evidence], str]] = {}  # oldest first; numbers, and no content
+_remembering = threading.Lock()
 
 
 def _latest(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
@@ -71,11 +75,29 @@ def gather(
     return evidence
 
 
-def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking) -> Leaderboard:
-    """Not stored: that is publishing."""
+def _remember(key: tuple[object, ...], candidates: list[Evidence], digest: str) -> None:
+    def figures(some: list[Evidence]) -> int:
+        return sum(1000 + one.failed.size * (3 + len(one.scores)) for one in some)
+
+    with _remembering:
+        _remembered[key] = candidates, digest
+        held = sum(figures(some) for some, _ in _remembered.values())
+        while held > _REMEMBERED_FIGURES:
+            held -= figures(_remembered.pop(next(iter(_remembered)))[0])
+
+
+def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
+    """Not stored: that is publishing. Only a preview may rank the scores that this process gathered earlier."""
     criteria = list(store.find(Criterion, experiment_id=experiment.id))
     runs = runs_of(store, experiment.id)
-    candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
+    # The runs have ended and no score is ever changed, so the evidence can differ only by something that was added.
+    scored = store.rows(select(func.count()).where(*store.where(_evaluations, experiment_id=experiment.id)))[0][0]
+    key = store.tenant, experiment.id, scored, *(criterion.id for criterion in criteria)
+    if preview and (known := _remembered.get(key)):
+        candidates, digest = known
+    else:
+        candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
+        _remember(key, candidates, digest := evidence_digest(candidates))
     return store.new(
         Leaderboard,
         experiment_id=experiment.id,
@@ -83,5 +105,5 @@ def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking) -> 
         standing=rank(basis_of(criteria), candidates, ranking, experiment.gate),
         run_ids=[run.id for _, run in runs],
         criterion_ids=[criterion.id for criterion in criteria],
-        evidence_digest=evidence_digest(candidates),
+        evidence_digest=digest,
     )

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
 
 
 def mount(app: "FastAPI") -> None:
-    from onrecord.studio import pages
+    from onrecord.studio.errors import ErrorPages
     from onrecord.studio.routes import ROUTERS
 
-    pages.show_errors(app)
+    app.add_middleware(ErrorPages)
     for router in ROUTERS:
         app.include_router(router)

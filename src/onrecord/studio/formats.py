@@ -14,7 +14,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
-from onrecord.studio import differences, plots
+from onrecord.studio import advice, differences, plots
 
 FOLDERS = {
     "exp": "experiments",
@@ -125,7 +125,7 @@ def gist(value: Any) -> Any:
 
 def prose(text: str | None) -> Markup:
     """One of the product's own messages, with its `commands` set as code."""
-    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text or ""))))
+    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(advice.for_a_page(text or "")))))
 
 
 def without_file_places(refusal: str) -> str:
@@ -145,6 +145,12 @@ def prompt_text(messages: list[dict[str, str]]) -> str:
     return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
 
 
+def effects_text(steps: list[dict[str, Any]]) -> str:
+    """Each side effect that an execution called for, with its arguments."""
+    effects = (one for one in steps if one["kind"] == "tool" and not one.get("read_only"))
+    return "\n".join(f"{one['name']} {pretty(one.get('request'))}" for one in effects)
+
+
 def asset_text(asset: dict[str, Any]) -> str:
     spec = asset["spec"]
     if asset["kind"] == "code" and "files" in spec:
@@ -154,6 +160,7 @@ def asset_text(asset: dict[str, Any]) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, clip, gist, prose, asset_text)},
+    "effects_text": effects_text,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),
     "pairs": lambda names, label=str: [(name, label(name)) for name in names],

@@ -5,17 +5,15 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onrecord.domain.errors import OnrecordError
 from onrecord.domain.values import printable
-from onrecord.server.auth import bearer_of
-from onrecord.server.gate import FOR_PROGRAMS
-from onrecord.server.problems import EXPECTED, explain, problem_for
+from onrecord.server.problems import explain
 from onrecord.studio import formats
 from onrecord.studio.forms import Fields, read_fields
 
@@ -94,22 +92,3 @@ def attempt(request: Request, action: Callable[[], str | Response], again: Calla
         refuse(request, error)
         return again()
     return go(outcome) if isinstance(outcome, str) else outcome
-
-
-def show_errors(app: FastAPI) -> None:
-    def handle(request: Request, error: Exception) -> Response:
-        path = request.scope["path"]
-        if path.startswith((*FOR_PROGRAMS, "/openapi.json", "/healthz")):
-            return problem_for(error)
-        status, detail = explain(error)
-        if status == 401 and bearer_of(request) is None and request.method == "GET":
-            wanted = quote(path) + (f"?{request.url.query}" if request.url.query else "")
-            return go("/sign-in" + ("" if wanted == "/" else "?" + urlencode({"next": wanted})))
-        request.state.refusal = status, None
-        response = page(request, "error", code=status, detail=detail)
-        if status == 401:
-            response.headers["WWW-Authenticate"] = "Bearer"
-        return response
-
-    for kind in EXPECTED:
-        app.add_exception_handler(kind, handle)

@@ -10,6 +10,7 @@ from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.values import decode, printable
 from onrecord.operations.browsing.assets import nameable
 from onrecord.operations.browsing.experiments import experiment_row
+from onrecord.operations.browsing.starting import review_of
 from onrecord.operations.variants import entry_of, reworded, sequel_of
 from onrecord.operations.views import View
 from onrecord.server.auth import Editor
@@ -178,12 +179,12 @@ def _edited(caller: Editor, typed: Fields, original: dict[str, Any]) -> dict[str
 
 
 @router.get("/experiments/{id}/start")
-def start_page(request: Request, caller: Editor, id: str) -> Response:
+def start_page(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
     experiment, plan = experiment_row(caller.workspace.store, id), None
     if experiment["status"] != "DRAFT":
         return go(url(experiment["id"]))
     try:
-        plan = caller.workspace.run(experiment["id"], dry_run=True)
+        plan = review_of(caller.workspace.store, experiment["id"], every_case=typed["cases"] == "all")
     except OnrecordError as error:
         refuse(request, error)
     return page(request, "start", experiment=experiment, plan=plan)
@@ -196,4 +197,4 @@ def start(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
         limit, budget = typed.whole("limit", "The number of cases"), typed.number("budget_usd", "The budget")
         return url(caller.workspace.run(draft, limit=limit, budget_usd=budget)["id"])
 
-    return attempt(request, run, lambda: start_page(request, caller, id))
+    return attempt(request, run, lambda: start_page(request, caller, typed, id))

@@ -1,0 +1,38 @@
+"""What a person is told when something goes wrong."""
+
+import ast
+from pathlib import Path
+
+import onrecord
+from onrecord.studio.advice import ON_A_PAGE
+
+
+def test_a_crash_is_a_page_for_a_person_and_json_for_a_program(studio, monkeypatch):
+    def crash(*_, **__):
+        raise RuntimeError("a detail for the log alone")
+
+    monkeypatch.setattr(onrecord.Workspace, "page", crash)
+    client = studio.client()
+    page = client.get("/studies")
+    assert page.status_code == 500 and "Something went wrong on the server" in page.text
+    assert f"<code>{page.headers['X-Request-Id']}</code>" in page.text and "log alone" not in page.text
+    assert page.headers["Cache-Control"] == "no-store" and "default-src" in page.headers["Content-Security-Policy"]
+    assert client.get("/api/v1/experiments").json()["status"] == 500
+
+
+def test_too_much_is_a_page_that_says_what_to_do(studio, monkeypatch):
+    monkeypatch.setattr("onrecord.server.gate.MAX_BODY_BYTES", 1 << 20)
+    file = {"file": ("cases.csv", b"x" * (1 << 20))}
+    page = studio.client().post("/experiments/new", files=file)
+    assert page.status_code == 413 and "<code>onrecord register dataset</code>" in page.text
+    assert "Your sign-in has ended" in studio.client(None).post("/experiments/new", files=file).text
+    assert studio.client().post("/api/v1/uploads", files=file).json()["status"] == 413
+    assert "No page has this address" in studio.client().get("/nothing").text
+
+
+def test_each_reworded_phrase_is_still_one_of_the_products_own():
+    root = Path(onrecord.__file__).parent
+    folders = ("analysis", "operations", "runtime", "server", "workspace")
+    trees = (ast.parse(path.read_text()) for folder in folders for path in (root / folder).rglob("*.py"))
+    said = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    assert [phrase for phrase in ON_A_PAGE if phrase not in said] == []

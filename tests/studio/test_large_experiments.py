@@ -1,0 +1,56 @@
+"""The two pages that save work on many cases must say nothing else for it."""
+
+import pytest
+
+from onrecord.operations import leaderboards
+from onrecord.operations.browsing.starting import SAMPLE, review_of
+from tests.support.kit import from_columns
+from tests.support.studio_world import connect
+
+
+def drafted(workspace, server, rows, prompt="{{ question }}"):
+    connect(workspace, server)
+    definition = {"name": "many", "dataset": {"rows": rows}, "prompts": {"p": prompt}, "evaluators": ["exact_match"]}
+    return workspace.draft(definition | {"candidates": [{"prompt": "p", "model": "m"}]})["id"]
+
+
+def test_a_preview_gathers_once_and_publishing_always_does(workspace, monkeypatch):
+    done = workspace.run(from_columns({"a": [1, 1, 0, 1], "b": [0, 1, 0, 0]}))["id"]
+    gathered, gather = [], leaderboards.gather
+    monkeypatch.setattr(leaderboards, "_remembered", {})  # as after a restart
+    monkeypatch.setattr(leaderboards, "gather", lambda *given: gathered.append(1) or gather(*given))
+    workspace.leaderboard(done, strategy="latency")
+    preview = workspace.leaderboard(done, strategy="exact_match")
+    assert len(gathered) == 2
+    published = workspace.leaderboard(done, strategy="exact_match", publish=True)
+    assert len(gathered) == 4
+    assert all(preview[key] == published[key] for key in ("entries", "recommendation"))
+
+    workspace.evaluate(done, evaluator="contains")
+    assert workspace.leaderboard(done, strategy="exact_match")["entries"][0]["metrics"]["contains"] == 0.75
+
+
+def test_remembered_scores_are_bounded(workspace, monkeypatch):
+    monkeypatch.setattr(leaderboards, "_REMEMBERED_FIGURES", 1500)
+    last = [workspace.run(from_columns({"a": [1]}))["id"] for _ in range(2)][-1]
+    assert [key[1] for key in leaderboards._remembered] == [last]
+
+
+def test_a_sample_is_stated_and_every_case_can_be_checked(studio, workspace, server):
+    rows = [{"question": "Why? " * (1 + n // 10), "expected": "yes"} for n in range(3 * SAMPLE)]
+    draft, client = drafted(workspace, server, rows, "{{ question }} {{ expected }}"), studio.client("editor")
+    [sampled] = review_of(workspace.store, draft, every_case=False)["candidates"]
+    [whole] = workspace.run(draft, dry_run=True)["candidates"]
+    assert sampled["input_tokens"] == pytest.approx(whole["input_tokens"], rel=0.1)
+    assert (sampled["first_request"], sampled["executions"]) == (whole["first_request"], len(rows))
+
+    quick, checked = (client.get(f"/experiments/{draft}/start{query}").text for query in ("", "?cases=all"))
+    assert f"at most {SAMPLE} cases" in quick and "shows the model the expected answer" in quick
+    assert "Check every case" not in checked and "repeat an earlier one exactly" in checked
+
+
+def test_the_start_still_checks_what_a_sample_cannot(studio, workspace, server):
+    draft = drafted(workspace, server, [{"question": f"Why {n}?", "expected": ""} for n in range(SAMPLE + 1)])
+    refused = studio.client("editor").post(f"/experiments/{draft}/start")
+    assert refused.status_code == 422 and "no case has it" in refused.text
+    assert workspace.show(draft)["status"] == "DRAFT" and server.requests == []
