@@ -17,10 +17,10 @@ from onrecord.analysis import ranking
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.leaderboards import Leaderboard, Package
-from onrecord.operations import replay_findings, studies
 from onrecord.operations.evidence import bundle
 from onrecord.operations.evidence.exporting import write_bundle
 from onrecord.operations.evidence.selection import beneath
+from onrecord.operations.replays import findings, studies
 from onrecord.store.keys import Keys
 from onrecord.store.pinned import snapshot
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, disarm, files_of, signed_again, sql, zipped
@@ -189,7 +189,7 @@ def test_a_signed_study_or_replay_that_does_not_follow_fails(workspace, server, 
     monkeypatch.setattr(studies, "judge_study", lambda *given: judge(*given).model_copy(update={"verdict": "stable"}))
     study = workspace.drift(experiment=experiment, reason="test")["id"]
     server.script = lambda request: "wrong"
-    monkeypatch.setattr(replay_findings, "result_of", lambda *_, **__: "reproduced")
+    monkeypatch.setattr(findings, "result_of", lambda *_, **__: "reproduced")
     replay = workspace.replay(newest(workspace)["id"], reason="test")["id"]
     for record in (study, replay):
         ran = verify(workspace, signed_unchecked(workspace, record))

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from onrecord import Workspace
-from onrecord.operations import sharing
+from onrecord.operations.serving import sharing
 from onrecord.workspace.service import Service
 
 

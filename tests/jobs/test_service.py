@@ -151,7 +151,7 @@ def test_an_unexpected_error_fails_the_job_and_is_not_quoted(each_database, serv
     def broken(*_):
         raise KeyError("claim 481516")
 
-    monkeypatch.setattr("onrecord.operations.running.Pass", broken)
+    monkeypatch.setattr("onrecord.operations.experiments.running.Pass", broken)
     service.start(work_here=True)
     job = job_ended(remote, remote.run(from_columns({"a": [1]})))
     lines = [JsonLines().format(record) for record in caplog.records]

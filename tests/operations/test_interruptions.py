@@ -7,8 +7,8 @@ import pytest
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.jobs.embedded import run_here
+from onrecord.operations.experiments.running import continue_experiment
 from onrecord.operations.listener import Listener
-from onrecord.operations.running import continue_experiment
 from tests.support.kit import definition, entries, finish, right, saved, spawn, wait_until
 from tests.support.model_server import DROP, error
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from onrecord.domain import access as domain
-from onrecord.operations import access
-from onrecord.operations.access import principal_for, sign_in, sign_out
+from onrecord.operations.serving import access
+from onrecord.operations.serving.access import principal_for, sign_in, sign_out
 from tests.server.world import API
 from tests.support.kit import all_bytes, cli
 from tests.support.serving import Serving

@@ -186,7 +186,7 @@ def test_pages_hold_each_record_once_while_more_arrive(each_database, editor, wo
         ("GET", "/executions?cursor=x", None, 422, "cursor"),
         ("GET", "/executions?since=03/04/26", None, 422, "2026-03-31"),
         ("GET", "/experiments/exe_12345678", None, 404, "exp_"),
-        ("DELETE", "/experiments", None, 405, "Not Allowed"),
+        ("DELETE", "/experiments", None, 405, "No route takes"),
         ("POST", "/experiments", '{"name": NaN}', 400, "JSON"),
         ("POST", "/experiments", "[" * 100_000, 400, "100 deep"),
         ("POST", "/experiments", '"experiment.yaml"', 422, "JSON object"),

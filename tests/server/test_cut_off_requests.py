@@ -8,7 +8,7 @@ import pytest
 
 from onrecord import Workspace
 from onrecord.domain.errors import StoreUnavailable
-from onrecord.operations import idempotency
+from onrecord.operations.serving import idempotency
 from tests.server.world import API, definition
 
 DRAFT = Workspace.draft

@@ -9,7 +9,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Setup
-from onrecord.operations.received_evaluators import load_received
+from onrecord.operations.intake.received_evaluators import load_received
 from onrecord.store.assets import put_asset
 from tests.support.apps import letters, load_app, newest, replay_newest, set_world, write_app
 from tests.support.model_server import ModelServer

@@ -168,9 +168,7 @@ def _chat(body, said, model):
 
     deltas = [{"role": "assistant"}, *({"content": piece} for piece in _halves(said.text))]
     for index, call in enumerate(calls):
-        deltas.append(
-            {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
-        )
+        deltas.append({"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]})
         for piece in _halves(call["function"]["arguments"]):
             deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
@@ -210,10 +208,7 @@ def _responses(body, said, model):
         events += [
             {"type": "response.output_item.added", "output_index": 0, "item": message | {"content": []}},
             {"type": "response.content_part.added", "part": part | {"text": ""}} | at,
-            *(
-                {"type": "response.output_text.delta", "delta": d, "logprobs": []} | at
-                for d in _halves(said.text)
-            ),
+            *({"type": "response.output_text.delta", "delta": d, "logprobs": []} | at for d in _halves(said.text)),
         ]
     events.append({"type": f"response.{whole['status']}", "response": whole})
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
@@ -221,9 +216,7 @@ def _responses(body, said, model):
 
 def _messages(body, said, model):
     blocks = [{"type": "text", "text": said.text}] if said.text else []
-    blocks += [
-        {"type": "tool_use", "id": key, "name": name, "input": given} for key, name, given in _calls(said)
-    ]
+    blocks += [{"type": "tool_use", "id": key, "name": name, "input": given} for key, name, given in _calls(said)]
     reasons = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
     reason = said.finish_reason or ("tool_use" if said.tool_calls else "stop")
     stop = {"stop_reason": reasons.get(reason, reason), "stop_sequence": None}
@@ -238,9 +231,7 @@ def _messages(body, said, model):
             deltas = [{"type": "text_delta", "text": piece} for piece in _halves(block["text"])]
         else:
             empty = block | {"input": {}}
-            deltas = [
-                {"type": "input_json_delta", "partial_json": p} for p in _halves(json.dumps(block["input"]))
-            ]
+            deltas = [{"type": "input_json_delta", "partial_json": p} for p in _halves(json.dumps(block["input"]))]
         events.append({"type": "content_block_start", "index": index, "content_block": empty})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
@@ -252,9 +243,7 @@ def _messages(body, said, model):
 def _embeddings(body, said, model):
     """Each vector holds the answer's length and its input's position."""
     count = len(body["input"]) if isinstance(body["input"], list) else 1
-    data = [
-        {"object": "embedding", "index": i, "embedding": [len(said.text) / 1, i / 1]} for i in range(count)
-    ]
+    data = [{"object": "embedding", "index": i, "embedding": [len(said.text) / 1, i / 1]} for i in range(count)]
     usage = said.usage
     if isinstance(usage, tuple):
         usage = {"prompt_tokens": usage[0], "total_tokens": usage[0]}

@@ -15,7 +15,7 @@ from tests.support.kit import definition, right, wait_until
 _QUICK_WORKER = """
 from onrecord.cli import main
 from onrecord.jobs import worker
-from onrecord.operations import sharing
+from onrecord.operations.serving import sharing
 worker.HEARTBEAT_S, sharing.TURN_S, sharing._TURN_PER_SET_UP = 0.5, 1.0, 0
 main()
 """

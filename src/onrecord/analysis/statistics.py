@@ -38,12 +38,12 @@ class Sample:
 
     @classmethod
     def of(cls, values: Floats, weights: Floats, low: float, high: float) -> "Sample":
-        total = math.fsum(weights)
-        mean = math.fsum(values * weights) / total
+        total = math.fsum(weights.tolist())
+        mean = math.fsum((values * weights).tolist()) / total
         if abs(mean) < 1e-13 * (high - low):  # what is left when thirds cancel
             mean = 0.0
-        variance = math.fsum(weights * (values - mean) ** 2) / total
-        return cls(total**2 / math.fsum(weights**2), tidy(mean), variance, low, high)
+        variance = math.fsum((weights * (values - mean) ** 2).tolist()) / total
+        return cls(total**2 / math.fsum((weights**2).tolist()), tidy(mean), variance, low, high)
 
     def interval(self, size: float | None = None) -> Interval:
         """Agresti and Coull's 95% interval, for any bounded value.

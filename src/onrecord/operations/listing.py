@@ -20,7 +20,7 @@ from onrecord.domain.jobs import Job
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import decode, printable
-from onrecord.operations.lifecycle import state_of
+from onrecord.operations.experiments.lifecycle import state_of
 from onrecord.operations.views import View
 from onrecord.operations.views.calibrations import brief_calibration_view
 from onrecord.operations.views.executions import execution_views

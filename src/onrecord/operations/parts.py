@@ -11,9 +11,9 @@ from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.prompts import Prompt
 from onrecord.evaluators import freeze_evaluator
-from onrecord.operations import remote
 from onrecord.operations.design import Part, StoredParts
 from onrecord.operations.listener import Listener
+from onrecord.operations.serving import remote
 from onrecord.providers import freeze_model
 from onrecord.readers.code import Source, freeze_reference
 from onrecord.readers.datasets import dataset_from_rows, read_dataset

@@ -22,11 +22,11 @@ from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.jobs.background import Background
 from onrecord.operations.design import Part
+from onrecord.operations.experiments.workflow_binding import evaluators_of
 from onrecord.operations.listener import Listener
 from onrecord.operations.parts import Parts
-from onrecord.operations.scoring import Scorer, Scoring, evaluation_write
-from onrecord.operations.scoring_cases import Answer
-from onrecord.operations.workflow_binding import evaluators_of
+from onrecord.operations.scoring.answers import Answer
+from onrecord.operations.scoring.scorers import Scorer, Scoring, evaluation_write
 from onrecord.providers import Connections, Relayed, build_request, read_reply
 from onrecord.providers.replies import unanswered
 from onrecord.readers.code import Source, freeze_code

@@ -6,7 +6,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay, Review
-from onrecord.operations.replaying import required_reason
+from onrecord.operations.replays.replaying import required_reason
 from onrecord.store.store import Store
 
 

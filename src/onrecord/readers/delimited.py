@@ -42,7 +42,7 @@ def delimited_rows(
         notes.add("The header has a space after each separator, so such spaces are left out of every row")
     if has_many_lines(file):
         below = csv.reader(islice(lines(file), reading.header.number - 1, None), delimiter=reading.separator)
-        refuse_too_many(filter(str.strip, map("".join, islice(below, 1, None))))
+        refuse_too_many(cells for cells in islice(below, 1, None) if "".join(cells).strip())
     yield from table_rows(_split(file, reading.separator, padded), reading.header.number, "line", notes)
 
 

@@ -33,7 +33,7 @@ _decoder = json.JSONDecoder(parse_float=read_number, parse_constant=_refuse_cons
 
 def jsonl_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
     if has_many_lines(file):
-        refuse_too_many(filter(str.strip, lines(file)))
+        refuse_too_many(line for line in lines(file) if not line.isspace())
     for number, line in enumerate(lines(file), 1):
         if line.isspace():
             continue

@@ -18,9 +18,7 @@ def read_text(path: Path, limit: int = MAX_VALUE_BYTES) -> str:
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except (OSError, ValueError) as error:
-        raise BadInput(
-            f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file."
-        ) from None
+        raise BadInput(f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file.") from None
     if len(text.encode()) > limit:
         raise BadInput(f"{path} is over {limit // MIB} MiB, which is the limit.")
     return text

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 
 from onrecord.domain.access import Role
 from onrecord.domain.values import encode
-from onrecord.operations.access import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
+from onrecord.operations.serving.access import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
 from onrecord.workspace import Workspace
 from onrecord.workspace.service import Service
 

@@ -10,8 +10,8 @@ from onrecord.domain.cases import Roles
 from onrecord.domain.errors import NotFound
 from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.limits import MAX_CASES, MAX_COHORT, MAX_REPEATS
-from onrecord.operations.access import DEFAULT_EXPIRY
 from onrecord.operations.listing import MAX_PAGE
+from onrecord.operations.serving.access import DEFAULT_EXPIRY
 
 Id = Annotated[str, Path(description="The id, or its short form.")]
 AssetKind = Literal["prompt", "dataset", "policy", "evaluator"]

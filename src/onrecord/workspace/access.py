@@ -7,9 +7,9 @@ from typing import Any
 from onrecord.domain.access import Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.experiments import Experiment
-from onrecord.operations import access, uploads
-from onrecord.operations.experiments import accepted_leaderboard
+from onrecord.operations.experiments.actions import accepted_leaderboard
 from onrecord.operations.listing import Filters, events_after, page_of
+from onrecord.operations.serving import access, uploads
 from onrecord.operations.views import View, view_of
 from onrecord.workspace.replays import Replays
 

@@ -15,7 +15,7 @@ from onrecord.domain.jobs import Job
 from onrecord.operations.listener import Listener
 from onrecord.operations.listing import Filters, list_records
 from onrecord.operations.parts import register
-from onrecord.operations.performing import Silent
+from onrecord.operations.serving.performing import Silent
 from onrecord.operations.views import View, view_of
 from onrecord.operations.views.jobs import queued_job_view
 from onrecord.operations.views.replays import job_view

@@ -19,7 +19,7 @@ from onrecord.domain.values import decode
 from onrecord.operations.evidence import erasing, holds, retention
 from onrecord.operations.evidence.scope import Scope
 from onrecord.operations.listener import Listener
-from onrecord.operations.replaying import required_reason
+from onrecord.operations.replays.replaying import required_reason
 from onrecord.operations.views import View
 from onrecord.operations.views.plain import plain, with_content
 from onrecord.store.erasure import unwiped, wipe

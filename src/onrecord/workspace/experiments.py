@@ -10,12 +10,12 @@ from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
 from onrecord.jobs.embedded import run_here
 from onrecord.jobs.records import end, new_job, reserved
-from onrecord.operations import experiments, lifecycle
-from onrecord.operations.binding import bind
-from onrecord.operations.comparing import compare
+from onrecord.operations.comparisons.candidates import compare
 from onrecord.operations.design import Design
+from onrecord.operations.experiments import actions, lifecycle
+from onrecord.operations.experiments.binding import bind
 from onrecord.operations.parts import Parts
-from onrecord.operations.performing import carry_out
+from onrecord.operations.serving.performing import carry_out
 from onrecord.operations.views import View, view_of
 from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.workspace.base import PathLike, Records
@@ -37,10 +37,10 @@ class Experiments(Records):
         """Runs a file, a mapping of the same shape, or a draft. If it comes back RUNNING, `retry` continues it."""
         design, draft = self._design(experiment)
         changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
-        design.options = experiments.with_options(self.store, design.options, changes)
+        design.options = actions.with_options(self.store, design.options, changes)
         if dry_run:
-            return experiments.dry_run(self.store, design, self.listener)
-        started = experiments.begin(self.store, design, draft, self.listener)
+            return actions.dry_run(self.store, design, self.listener)
+        started = actions.begin(self.store, design, draft, self.listener)
         return self._work("experiment", started)
 
     def draft(self, experiment: Definition) -> View:
@@ -50,7 +50,7 @@ class Experiments(Records):
     def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
         """Adds one entry of `candidates` to a draft. Its prompt and model are stored ones."""
         experiment = self.store.get(Experiment, draft)
-        experiments.add_candidate(self._parts(candidate), experiment)
+        actions.add_candidate(self._parts(candidate), experiment)
         return view_of(self.store, experiment)
 
     def cancel(self, experiment: str, *, reason: str | None = None) -> View:
@@ -72,7 +72,7 @@ class Experiments(Records):
         """The latest snapshot. With any key of `ranking` it is a preview, unless it is published."""
         changes = {name: value for name, value in ranking.items() if value is not None}
         found = self.store.get(Experiment, experiment)
-        return view_of(self.store, experiments.leaderboard(self.store, found, changes, publish))
+        return view_of(self.store, actions.leaderboard(self.store, found, changes, publish))
 
     def _parts(self, definition: Definition) -> Parts:
         if isinstance(definition, Mapping):
@@ -84,7 +84,7 @@ class Experiments(Records):
 
     def _design(self, experiment: Definition) -> tuple[Design, ExperimentState | None]:
         if isinstance(experiment, str) and experiment.startswith("exp_") and "." not in experiment:
-            return experiments.stored_draft(self.store, self.store.get(Experiment, experiment))
+            return actions.stored_draft(self.store, self.store.get(Experiment, experiment))
         return bind(self._parts(experiment)), None
 
     def _work(self, kind: JobKind, record: Record, prepare: Callable[[], object] = lambda: None, **given: Any) -> View:

@@ -11,11 +11,11 @@ from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.intake import ModelConnection
 from onrecord.jobs.embedded import run_here
-from onrecord.operations.connections import add_connection
+from onrecord.operations.intake.connections import add_connection
+from onrecord.operations.intake.sealing_traces import import_parcels
 from onrecord.operations.outbox.forwarding import Forwarding, outbox_view
 from onrecord.operations.outbox.link import Link, Undelivered
-from onrecord.operations.retrying import retry_execution
-from onrecord.operations.sealing_traces import import_parcels
+from onrecord.operations.replays.retrying import retry_execution
 from onrecord.operations.views import View, view_of
 from onrecord.operations.views.plain import plain
 from onrecord.readers.traces import read_trace_file

@@ -10,15 +10,15 @@ from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.ids import short_id
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.operations import experiments, lifecycle
-from onrecord.operations.backtests import begin_backtest
 from onrecord.operations.design import Part
-from onrecord.operations.evaluating import check_evaluation
+from onrecord.operations.experiments import actions, lifecycle
+from onrecord.operations.experiments.backtests import begin_backtest
+from onrecord.operations.experiments.preflight import metrics_of
 from onrecord.operations.listing import Filters
-from onrecord.operations.preflight import metrics_of
-from onrecord.operations.replaying import new_replay, required_reason
+from onrecord.operations.replays.replaying import new_replay, required_reason
+from onrecord.operations.replays.studies import cohort_of, request_study
 from onrecord.operations.reviews import review
-from onrecord.operations.studies import cohort_of, request_study
+from onrecord.operations.scoring.evaluating import check_evaluation
 from onrecord.operations.views import View
 from onrecord.runtime.workflows.declared import Names, listed
 from onrecord.runtime.workflows.unsettled import Assumption
@@ -42,7 +42,7 @@ class Replays(Experiments):
         self._check_retry(found, assume, reason)
         options = self._options(**changes)
         if isinstance(found, Experiment):
-            return self._work("experiment", found, lambda: experiments.resume(self.store, found, changes))
+            return self._work("experiment", found, lambda: actions.resume(self.store, found, changes))
         if isinstance(found, DriftStudy):
             raised = found.model_copy(update={} if budget_usd is None else {"budget_usd": budget_usd})
             return self._work(
@@ -124,7 +124,7 @@ class Replays(Experiments):
         if not evaluators:
             raise BadInput("Name an evaluator with --evaluator.")
         own = lifecycle.state_of(self.store, found.id).options if isinstance(found, Experiment) else RunOptions()
-        options = experiments.with_options(self.store, own, {"budget_usd": budget_usd})
+        options = actions.with_options(self.store, own, {"budget_usd": budget_usd})
         check_evaluation(self.store, found, evaluators, options)
         stored = [part.save(self.store).id for part in evaluators]
         return self._work("evaluate", found, evaluators=stored, options=options.model_dump())
@@ -139,7 +139,7 @@ class Replays(Experiments):
         return listed(allow)
 
     def _options(self, **changes: Any) -> RunOptions:
-        return experiments.with_options(self.store, RunOptions(), changes)
+        return actions.with_options(self.store, RunOptions(), changes)
 
     def _evaluators(self, given: Evaluators) -> list[Part]:
         entries = [given] if isinstance(given, str | Mapping) else given

@@ -7,7 +7,7 @@ from typing import Any
 
 from onrecord.domain.errors import BadInput
 from onrecord.jobs.embedded import run_here
-from onrecord.operations.calibrating import Labelled, calibrate
+from onrecord.operations.scoring.calibrating import Labelled, calibrate
 from onrecord.operations.views import View
 from onrecord.operations.views.calibrations import calibration_view
 from onrecord.readers.experiment_file import DatasetEntry, parse

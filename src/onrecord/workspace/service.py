@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 from onrecord.domain.errors import missing_extra
 from onrecord.domain.jobs import Job
 from onrecord.jobs.local import LocalRunner
-from onrecord.operations.idempotency import KeyedDatabase
-from onrecord.operations.performing import perform
-from onrecord.operations.sharing import take_turn
+from onrecord.operations.serving.idempotency import KeyedDatabase
+from onrecord.operations.serving.performing import perform
+from onrecord.operations.serving.sharing import take_turn
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store

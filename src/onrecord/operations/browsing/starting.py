@@ -1,9 +1,9 @@
 """What to know about a draft before it is started."""
 
 from onrecord.domain.experiments import Experiment
-from onrecord.operations.experiments import dry_run, sampled_dry_run, stored_draft
+from onrecord.operations.experiments.actions import dry_run, sampled_dry_run, stored_draft
+from onrecord.operations.experiments.preflight import check_prompt
 from onrecord.operations.listener import Listener
-from onrecord.operations.preflight import _check_template
 from onrecord.operations.views import View
 from onrecord.runtime.executor import PromptAdapter
 from onrecord.store.store import Store
@@ -25,7 +25,7 @@ def review_of(store: Store, draft_id: str, *, every_case: bool) -> View:
     warnings = _Warnings()
     for candidate in design.candidates:
         if isinstance(adapter := candidate.build(), PromptAdapter) and candidate.dataset:
-            _check_template(adapter.prompt, candidate.dataset, candidate.name, warnings)
+            check_prompt(adapter.prompt, candidate.dataset, candidate.name, warnings)
     whole = every_case or design.dataset.spec["count"] <= SAMPLE or not design.candidates
     plan = dry_run(store, design, warnings) if whole else sampled_dry_run(store, design, SAMPLE)
     return plan | {"sample": None if whole else SAMPLE, "warnings": warnings.all}

@@ -22,8 +22,8 @@ from onrecord.operations.evidence.lookups import pair_in
 from onrecord.operations.evidence.mentions import mentions, without
 from onrecord.operations.evidence.relations import subject_keys
 from onrecord.operations.evidence.scope import Scope
-from onrecord.operations.lifecycle import state_of
-from onrecord.operations.staged_spans import erase_staged, staged_about
+from onrecord.operations.experiments.lifecycle import state_of
+from onrecord.operations.intake.staged_spans import erase_staged, staged_about
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.erasure import ERASED, drop_late_spans, empty, note_unwiped, reserve
 from onrecord.store.pinned import Pinned, kind_of, snapshot

@@ -9,7 +9,7 @@ from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import Replay
 from onrecord.operations.evidence.scope import Run, Scope
-from onrecord.operations.lifecycle import matching_of
+from onrecord.operations.experiments.lifecycle import matching_of
 from onrecord.runtime.journal import Journal, Result, Summary
 from onrecord.store.assets import dataset_rows
 from onrecord.store.pinned import kind_of

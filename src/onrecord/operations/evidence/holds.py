@@ -6,7 +6,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold
 from onrecord.domain.ids import short_id, timestamp
-from onrecord.operations.replaying import required_reason
+from onrecord.operations.replays.replaying import required_reason
 from onrecord.operations.views.plain import View, with_content
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES

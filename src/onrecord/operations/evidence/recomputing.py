@@ -16,13 +16,13 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
-from onrecord.operations.comparing_executions import results_of
-from onrecord.operations.leaderboards import basis_of, gather
-from onrecord.operations.lifecycle import runs_of
-from onrecord.operations.observing import decisions_in, left_out, observe, observe_scores
-from onrecord.operations.replay_execution import steps_in
-from onrecord.operations.replay_findings import same_decision, same_output
-from onrecord.operations.trace_replays import comparable
+from onrecord.operations.comparisons.executions import results_of
+from onrecord.operations.experiments.leaderboards import basis_of, gather
+from onrecord.operations.experiments.lifecycle import runs_of
+from onrecord.operations.replays.execution import steps_in
+from onrecord.operations.replays.findings import same_decision, same_output
+from onrecord.operations.replays.observing import decisions_in, left_out, observe, observe_scores
+from onrecord.operations.replays.traces import comparable
 from onrecord.runtime.journal import Summary
 from onrecord.store.pinned import kind_of
 from onrecord.store.store import Store

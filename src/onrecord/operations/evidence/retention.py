@@ -19,7 +19,7 @@ from onrecord.operations.evidence.erasing import Plan, Request, erase
 from onrecord.operations.evidence.holds import holds_in_force
 from onrecord.operations.evidence.relations import pieces_left
 from onrecord.operations.evidence.scope import Scope
-from onrecord.operations.lifecycle import state_of
+from onrecord.operations.experiments.lifecycle import state_of
 from onrecord.store.database import Database
 from onrecord.store.pinned import kind_of, snapshot
 from onrecord.store.store import Store, batches

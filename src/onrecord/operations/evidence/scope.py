@@ -19,7 +19,7 @@ from onrecord.domain.jobs import Job
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.operations.evidence.relations import attached_to, ids_where, pieces_left, rows_of, subject_keys
-from onrecord.operations.lifecycle import matching_of
+from onrecord.operations.experiments.lifecycle import matching_of
 from onrecord.store.assets import dataset_pieces
 from onrecord.store.pinned import kind_of, records_among
 from onrecord.store.store import Store, batches

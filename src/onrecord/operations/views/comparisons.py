@@ -7,7 +7,7 @@ from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.values import as_text
-from onrecord.operations.slicing import values_in
+from onrecord.operations.comparisons.slicing import values_in
 from onrecord.operations.views.executions import execution_views
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.store import Store

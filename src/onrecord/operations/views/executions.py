@@ -9,7 +9,7 @@ from onrecord.domain.experiments import EvaluationRun, ExperimentCandidate
 from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay
 from onrecord.domain.values import decode, encode
-from onrecord.operations.replay_execution import ERASED
+from onrecord.operations.replays.execution import ERASED
 from onrecord.operations.views.plain import View, plain, setup_view
 from onrecord.runtime.journal import Summary
 from onrecord.store.store import Store, batches

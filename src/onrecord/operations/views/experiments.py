@@ -5,7 +5,7 @@ from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecutio
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.operations.design import candidates_of
-from onrecord.operations.lifecycle import runs_of, spent_on, state_of, tally
+from onrecord.operations.experiments.lifecycle import runs_of, spent_on, state_of, tally
 from onrecord.operations.views.calibrations import calibrations_for
 from onrecord.operations.views.plain import View, plain, reviews_of, setup_view
 from onrecord.store.store import Store

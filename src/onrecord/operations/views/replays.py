@@ -5,7 +5,7 @@ from typing import Any
 from onrecord.domain.comparisons import Comparison
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.replays import Drift, DriftStudy, Replay
-from onrecord.operations.trace_replays import comparable
+from onrecord.operations.replays.traces import comparable
 from onrecord.operations.views.comparisons import comparison_view
 from onrecord.operations.views.plain import View, plain, reviews_of
 from onrecord.runtime.journal import Summary

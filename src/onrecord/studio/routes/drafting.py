@@ -11,7 +11,7 @@ from onrecord.domain.values import decode, printable
 from onrecord.operations.browsing.assets import nameable
 from onrecord.operations.browsing.experiments import experiment_row
 from onrecord.operations.browsing.starting import review_of
-from onrecord.operations.variants import entry_of, reworded, sequel_of
+from onrecord.operations.experiments.variants import entry_of, reworded, sequel_of
 from onrecord.operations.views import View
 from onrecord.server.auth import Editor
 from onrecord.studio.formats import address, url

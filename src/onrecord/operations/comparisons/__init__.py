@@ -1,0 +1,1 @@
+"""Two candidates or two executions, side by side."""

@@ -1,0 +1,1 @@
+"""Evidence that arrives from elsewhere: traces, and what applications recorded."""

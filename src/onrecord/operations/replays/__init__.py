@@ -1,0 +1,1 @@
+"""Running a past execution again: retries, replays and drift studies."""

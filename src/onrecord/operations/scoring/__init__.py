@@ -1,0 +1,1 @@
+"""Applying evaluators to executions and to labelled answers."""
