@@ -34,7 +34,7 @@ def test_the_strands_divide_the_work_and_the_concurrency_exactly(concurrency, am
 
 def test_concurrency_holds_and_candidates_stay_interleaved(team, workspace, server, shares):
     server.script = Slow(0.05)
-    view = ended(team, team.run(remote_definition(workspace, server, 40, "AB", concurrency=7)))
+    view = ended(team, team.run(remote_definition(workspace, server, 40, "AB", concurrency=7, evaluators=["token_f1"])))
     assert [entry["counts"]["scored"] for entry in entries(view).values()] == [40, 40]
     assert (len(shares()) >= 4, 1 < server.script.most <= 7, set(calls(server).values())) == (True, True, {1})
     lead = 0

@@ -78,7 +78,8 @@ class Setup(Record):
 
 
 def config_hash(setup: Setup, saw: list[ContentRef]) -> str:
-    return digest(rfc8785.dumps([setup.configuration_hash, *(seen.commitment for seen in saw)]))
+    """Of a list of hex strings, which plain JSON writes just as RFC 8785 does."""
+    return digest(encode([setup.configuration_hash, *(seen.commitment for seen in saw)]))
 
 
 class WorkflowExecution(Record):

@@ -32,6 +32,8 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 
 def _printed(value: Any) -> str:
+    if type(value) is str:
+        return value
     return str(value) if isinstance(value, Undefined) else as_text(value)
 
 

@@ -46,6 +46,14 @@ def encode(value: Any) -> bytes:
     return _write(value, 0, _quote, ",", ":").encode()
 
 
+_plain_encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
+def encode_own(value: Any) -> bytes:
+    """`encode`, several times faster, for a value in which all that a user gave is text."""
+    return _plain_encoder.encode(value).encode()
+
+
 def as_text(value: Any) -> str:
     """Text as it is, nothing for null, and anything else as readable JSON."""
     if isinstance(value, str):

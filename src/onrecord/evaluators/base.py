@@ -3,8 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from itertools import takewhile
 from numbers import Real
 from typing import Any, ClassVar, Literal, Protocol
@@ -33,6 +33,11 @@ class Unscorable(Exception):
     """This case cannot be scored. The message becomes the verdict's reason."""
 
 
+@lru_cache(maxsize=256)
+def _one_metric(name: str) -> tuple[Metric, ...]:
+    return (Metric(name=name),)
+
+
 class Evaluator(Frozen):
     """Fields are settings. Most evaluators add only `evaluate`."""
 
@@ -48,7 +53,7 @@ class Evaluator(Frozen):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return (Metric(name=self.name),)
+        return _one_metric(self.name)
 
     @property
     def needs(self) -> frozenset[Role]:
@@ -96,7 +101,7 @@ class Evaluator(Frozen):
         try:
             verdict = conclude(*arguments)
             scores = {metric.name: in_range(verdict.scores[metric.name], metric) for metric in self.metrics}
-            return replace(verdict, scores=dict(scores))
+            return Verdict(dict(scores), verdict.reason, verdict.details)
         except (Exception, SystemExit) as error:
             return self.unscored(error)
 
@@ -135,6 +140,8 @@ def describe(error: BaseException) -> str:
 
 def in_range(value: Any, metric: Metric) -> float:
     """The value as a score. Nothing is clamped: a value off the scale means that the scorer is broken."""
+    if type(value) in (bool, float) and metric.low <= value <= metric.high:
+        return float(value)
     if getattr(value, "shape", None) == ():  # a numpy or torch scalar
         value = value.item()
     if not isinstance(value, Real | Decimal):

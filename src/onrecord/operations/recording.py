@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -184,10 +184,9 @@ class Recording:
     ) -> None:
         model = self.director.priced(Relayed.of(address, headers, name))
         reply = read_reply(model.api, *response, model.secrets) if response else unanswered(*fault)
-        step = step_of(
-            model, base64.b64decode(body), replace(reply, latency_ms=latency_ms), datetime.fromisoformat(started_at)
-        )
-        self.director.answered(replace(step, within=within))
+        step = step_of(model, base64.b64decode(body), reply, datetime.fromisoformat(started_at))
+        step.latency_ms, step.within = latency_ms, within
+        self.director.answered(step)
 
     def close(self, outcome: dict[str, Any], latency_ms: float) -> None:
         """What scores at once is stored with the execution. A judge comes after, and cannot fail the call."""

@@ -76,7 +76,8 @@ class Transport:
             reply = read_reply(api, response.status, response.headers, bytes(received), secrets)
             if fault and reply.cause == "bad_response":  # the fault explains the broken body
                 reply = replace(reply, cause=fault[0], error=fault[1])
-        return replace(reply, latency_ms=latency_ms)
+        reply.latency_ms = latency_ms
+        return reply
 
     async def close(self) -> None:
         session, self._session = self._session, None

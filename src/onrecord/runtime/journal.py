@@ -10,7 +10,7 @@ from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
 from onrecord.domain.secrets import redact, secrets_among
-from onrecord.domain.values import as_text, encode, printable
+from onrecord.domain.values import as_text, encode, encode_own, printable
 from onrecord.runtime.budget import charge_for
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -87,9 +87,16 @@ class Journal:
 
     def cleaned(self, value: Any) -> bytes:
         """As it is stored. A secret that a workflow is handed once is taken out wherever it turns up later."""
-        if self.summary.of_workflow and (found := set(secrets_among(value)) - set(self.secrets)):
+        if self.summary.of_workflow:
+            self._learn_secrets(value)
+        return self._redacted(encode(value))
+
+    def _learn_secrets(self, value: Any) -> None:
+        if found := set(secrets_among(value)).difference(self.secrets):
             self.secrets = [*self.secrets, *found]
-        return redact(encode(value).decode(), self.secrets).encode() if self.secrets else encode(value)
+
+    def _redacted(self, data: bytes) -> bytes:
+        return redact(data.decode(), self.secrets).encode() if self.secrets else data
 
     def see(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
         """Adds content that is part of the frozen configuration."""
@@ -101,7 +108,12 @@ class Journal:
     def step(self, step: Step) -> Step:
         self.steps.append(step)
         self._spent += charge_for(step)
-        self.add("step", step.stored())
+        if step.kind == "model" and isinstance(step.request, str) and isinstance(step.response, str | None):
+            if self.summary.of_workflow:
+                self._learn_secrets([step.request, step.text])
+            self._pending.append(Content.of_bytes("step", self._redacted(encode_own(step.stored()))))
+        else:
+            self.add("step", step.stored())
         return step
 
     def note(self, kind: str, text: str) -> None:
@@ -114,9 +126,13 @@ class Journal:
         """All that is new. Set `execution` to the stored record before adding more."""
         summary = self.summary
         value = vars(summary) | {"attempts": [vars(attempt) for attempt in summary.attempts]}
-        if (encoded := encode(value)) != self._summary_written:
+        all_text = isinstance(summary.output, str | None) and isinstance(summary.decision, str | None)
+        if (encoded := (encode_own if all_text else encode)(value)) != self._summary_written:
+            if summary.of_workflow:
+                self._learn_secrets([summary.output, summary.error])
             decided = [] if summary.decision is None else [("decision", as_text(summary.decision).casefold())]
-            self.add("summary", value, [*(("subject", subject) for subject in summary.subjects), *decided])
+            lookups = [*(("subject", subject) for subject in summary.subjects), *decided]
+            self._pending.append(Content.of_bytes("summary", self._redacted(encoded), lookups))
             self._summary_written = encoded
         changes = self.changes | {"saw": list(self._saw), "setup_id": self.setup.id, "spent_usd": self._spent}
         pending, self._pending = self._pending, []
@@ -124,9 +140,9 @@ class Journal:
 
     def seal(self, result: Result) -> Write:
         calls = [step for step in self.steps if step.kind == "model"]
-        usages = [step.usage for step in billed(calls) if step.usage]
-        usage = None
-        if usages and len(usages) == len(billed(calls)):
+        paid = billed(calls)
+        usages, usage = [step.usage for step in paid if step.usage], None
+        if usages and len(usages) == len(paid):
             usage = Usage(**{name: sum(one[name] for one in usages) for name in usages[0]})
         self.changes = {
             "status": "FAILED" if result.cause else "SUCCEEDED",

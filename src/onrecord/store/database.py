@@ -17,6 +17,7 @@ from onrecord.domain.ids import short_id
 from onrecord.store import migrations
 
 _BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
+_ROOM = ("cache_size = -16000", "wal_autocheckpoint = 4000")  # 16 MB each, so that indexes' pages are rewritten less
 WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
 
@@ -156,7 +157,7 @@ def _sqlite(path: Path) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         # Without recursive triggers, REPLACE would delete a sealed row unchallenged.
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "recursive_triggers = ON"):
+        for pragma in ("synchronous = FULL", "secure_delete = ON", "recursive_triggers = ON", *_ROOM):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

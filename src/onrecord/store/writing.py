@@ -1,9 +1,10 @@
 """Puts records, their content and their events into one transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Table
@@ -44,10 +45,17 @@ def _names(table: Table) -> tuple[str, ...]:
     return tuple(table.c.keys())
 
 
+@cache
+def _copier(kind: type[Record]) -> tuple[tuple[str, ...], Callable[[Record], tuple[Any, ...]]]:
+    names = _names(TABLES[kind])[:-1]
+    return names, attrgetter(*names)
+
+
 def columns_of(record: Record, body: bytes) -> dict[str, Any]:
-    row = {name: getattr(record, name) for name in _names(TABLES[type(record)])[:-1]}
+    names, copy = _copier(type(record))
+    row = dict(zip(names, copy(record), strict=True))
     if "served_models" in row:
-        row["served_models"] = "".join(f"\n{name}\n" for name in row["served_models"])
+        row["served_models"] = "".join([f"\n{name}\n" for name in row["served_models"]])
     row["body"] = body
     return row
 
