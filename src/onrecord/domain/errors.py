@@ -45,3 +45,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def missing_extra(extra: str, what: str) -> BadInput:
     return BadInput(f'{what} needs the extra `{extra}`. In a checkout of onrecord, run: pip install ".[{extra}]"')
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onrecord.domain.cases import Roles, Row
-from onrecord.domain.values import as_text, encode, is_blank
+from onrecord.domain.values import as_text, encode, in_key_order, is_blank
 
 _DIGITS = 12
 
@@ -34,10 +34,4 @@ def _essence(row: Row, roles: Roles) -> Any:
 
 
 def _text(value: Any) -> str:
-    return as_text(_in_key_order(value))
-
-
-def _in_key_order(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _in_key_order(value[key]) for key in sorted(value)}
-    return [_in_key_order(item) for item in value] if isinstance(value, list) else value
+    return as_text(in_key_order(value))

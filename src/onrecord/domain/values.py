@@ -103,13 +103,13 @@ def subjects_in(value: Any) -> list[str]:
 
 def canonical(value: Any) -> bytes:
     """The same bytes for equal values, whatever the order of their keys."""
-    return encode(_keys_sorted(value))
+    return encode(in_key_order(value))
 
 
-def _keys_sorted(value: Any) -> Any:
+def in_key_order(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _keys_sorted(value[key]) for key in sorted(value)}
-    return [_keys_sorted(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: in_key_order(value[key]) for key in sorted(value)}
+    return [in_key_order(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def digest(data: bytes) -> str:

@@ -14,6 +14,7 @@ from pydantic import Field, field_validator
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Case, Role
 from onrecord.domain.code import FrozenCode
+from onrecord.domain.errors import describe
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.metrics import COST, LATENCY, Metric, Verdict
 from onrecord.domain.values import as_text, is_blank
@@ -132,10 +133,6 @@ class UserDefined(Evaluator):
     @property
     def needs(self) -> frozenset[Role]:
         return frozenset(self.roles)
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def in_range(value: Any, metric: Metric) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, cast
 
-from onrecord.domain.errors import BadInput, suggestion
-from onrecord.evaluators.base import Evaluator, describe
+from onrecord.domain.errors import BadInput, describe, suggestion
+from onrecord.evaluators.base import Evaluator
 
 ENTRY_POINTS = "onrecord.evaluators"
 DEFAULT_METHOD = "lexical"

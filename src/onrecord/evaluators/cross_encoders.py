@@ -2,6 +2,7 @@
 
 import re
 import threading
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,9 +11,9 @@ from typing import Any, ClassVar
 
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Case
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, describe
 from onrecord.domain.metrics import Verdict
-from onrecord.evaluators.base import Evaluator, Resolver, describe
+from onrecord.evaluators.base import Evaluator, Resolver
 from onrecord.providers import freeze_model, weights
 
 Pair = tuple[str, str]
@@ -56,12 +57,12 @@ class CrossEncoded(Evaluator):
         _check_installed()
         self.check_labels(self._encoder().labels)
 
+    @abstractmethod
     def check_labels(self, labels: list[str]) -> None:
         """Raises BadInput if the model was trained for another task."""
-        raise NotImplementedError
 
-    def read(self, case: Case) -> Reading:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, case: Case) -> Reading: ...
 
     def evaluate_batch(self, cases: Sequence[Case]) -> Iterator[Verdict]:
         for start in range(0, len(cases), _CASES_AT_ONCE):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,13 +36,13 @@ class Judged(Evaluator):
     def models(self) -> tuple[Model, ...]:
         return (self.model,)
 
+    @abstractmethod
     def task(self) -> str:
         """What to judge, and the form of the reply."""
-        raise NotImplementedError
 
+    @abstractmethod
     def exhibits(self, case: Case) -> dict[str, Any] | Verdict:
         """What the judge is shown, by title; or the verdict, where no judge is needed to reach it."""
-        raise NotImplementedError
 
     def conclude(self, case: Case, reply: dict[str, Any]) -> Verdict:
         return self.scored(in_range(reply["score"], self.metrics[0]), as_text(reply.get("reason")) or None)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from abc import abstractmethod
 from collections import Counter
 from functools import cache
 
@@ -56,8 +57,8 @@ class _Match(Evaluator):
         answer = as_text(case.output)
         return self.scored(max(self.compare(answer, expected) for expected in references(case)))
 
-    def compare(self, answer: str, expected: str) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def compare(self, answer: str, expected: str) -> float: ...
 
     def split(self, text: str) -> list[str]:
         if self.strict:

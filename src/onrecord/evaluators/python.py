@@ -12,9 +12,9 @@ from typing import Any
 
 from onrecord.domain.cases import Case
 from onrecord.domain.code import FrozenCode
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, describe
 from onrecord.domain.metrics import Verdict
-from onrecord.evaluators.base import CallModel, Resolver, Unscorable, UserDefined, describe, in_range
+from onrecord.evaluators.base import CallModel, Resolver, Unscorable, UserDefined, in_range
 from onrecord.evaluators.importing import import_frozen
 
 

@@ -22,6 +22,7 @@ from typing import Any, TypedDict
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from onrecord.domain import errors
 from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES, MIB
 from onrecord.domain.values import as_text, encode
 from onrecord.runtime.workflows.guard import own_files
@@ -248,4 +249,4 @@ def replayed(session: Session, outcome: dict[str, Any]) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:20_000]
+    return errors.describe(error)[:20_000]
