@@ -182,6 +182,24 @@ def test_the_model_sees_what_words_cannot(answer, context):
     assert [judge(method, answer, context).scores["hallucination"] for method in ("lexical", "model")] == [0, 1]
 
 
+def test_a_contradiction_that_the_model_reads_in_one_direction_only_is_none():
+    context = (
+        "She met a teacher named Paul Reed and they married in 1924 at the Okoro family home. "
+        "When Paul retired, the Reeds moved to Halifax. Ada died four years later on 3 June 1961."
+    )
+    assert judge("model", "Okoro died in Halifax on 3 June 1961.", context).scores["hallucination"] == 0
+
+
+def test_a_claim_may_draw_on_several_sentences(method):
+    context = (
+        "The gold plan is our most popular. Members get dental care. The price is $40 a month. "
+        "Customers can cancel online."
+    )
+    answer = "The gold plan covers dental care, costs {} a month and can be cancelled online."
+    found = [judge(method, answer.format(price), context).scores["hallucination"] for price in ("$40", "$90")]
+    assert found == [0, 1]
+
+
 def test_times_of_day_are_compared_on_one_clock():
     found = [
         judge("lexical", f"The office closes at {time}.", "The office closes at 17:00.") for time in ("5 pm", "5am")

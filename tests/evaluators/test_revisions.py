@@ -22,7 +22,7 @@ GOLDEN = {
     "python": (1, "39639aa4fa99"),
     "decision": (1, "6e826c94ae99"),
     "groundedness/lexical": (1, "5d19c3bfba8c"),
-    "groundedness/model": (1, "79f86ab843b4"),
+    "groundedness/model": (2, "595c1f7fe728"),
     "groundedness/judge": (1, "63d175292f80"),
     "answer_relevance/lexical": (1, "5a8c7129357e"),
     "answer_relevance/model": (1, "89bc03d42de5"),

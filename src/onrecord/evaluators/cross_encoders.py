@@ -33,6 +33,7 @@ class Reading:
 
     pairs: list[Pair]
     conclude: Callable[[dict[Pair, Logits]], Verdict]
+    follow_up: Callable[[dict[Pair, Logits]], list[Pair]] = lambda _: []  # what the first outputs leave in doubt
 
 
 class CrossEncoded(Evaluator):
@@ -69,6 +70,7 @@ class CrossEncoded(Evaluator):
             readings = [self._try_reading(case) for case in cases[start : start + _CASES_AT_ONCE]]
             # A failure here, such as lack of memory, says nothing of any case. It is raised, and nothing is stored.
             outputs = self._encoder().run(pair for reading in readings for pair in reading.pairs)
+            outputs |= self._encoder().run([pair for reading in readings for pair in reading.follow_up(outputs)])
             yield from (self.checked(reading.conclude, outputs) for reading in readings)
 
     def _try_reading(self, case: Case) -> Reading:

@@ -9,10 +9,11 @@ from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text
 from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
-from onrecord.evaluators.cross_encoders import CrossEncoded, Logits, Pair, Reading
+from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
+from onrecord.evaluators.entailment import Entailment
 from onrecord.evaluators.evidence import Evidence
 from onrecord.evaluators.judging import Judged, reply_form
-from onrecord.evaluators.support import SUPPORTED, Support, entailed_support, entailment_pairs, lexical_support
+from onrecord.evaluators.support import SUPPORTED, Support, lexical_support
 
 LEAST_WORDS = 6  # a shorter claim weighs as this many words: it is a whole assertion all the same
 HALVING = 25  # this many unsupported words halve the score, whatever their share of the answer
@@ -81,6 +82,7 @@ class LexicalGroundedness(_Groundedness):
 
 
 class ModelGroundedness(CrossEncoded, _Groundedness):
+    revision: ClassVar[int] = 2
     default_model: ClassVar[str] = "cross-encoder/nli-deberta-v3-xsmall"
 
     def check_labels(self, labels: list[str]) -> None:
@@ -92,17 +94,12 @@ class ModelGroundedness(CrossEncoded, _Groundedness):
 
     def read(self, case: Case) -> Reading:
         supports, question, evidence = _by_words(case)
-        pairs = {claim: entailment_pairs(claim, question, evidence) for claim in supports}
-
-        def conclude(outputs: dict[Pair, Logits]) -> Verdict:
-            return self.verdict(
-                {
-                    claim: entailed_support(claim, lexical, [outputs[pair] for pair in pairs[claim]])
-                    for claim, lexical in supports.items()
-                }
-            )
-
-        return Reading([pair for own in pairs.values() for pair in own], conclude)
+        checks = [Entailment.of(claim, lexical, question, evidence) for claim, lexical in supports.items()]
+        return Reading(
+            [pair for check in checks for pair in check.pairs],
+            lambda outputs: self.verdict({check.claim: check.support(outputs) for check in checks}),
+            lambda outputs: [pair for check in checks if (pair := check.converse(outputs))],
+        )
 
 
 class JudgedGroundedness(Judged, _Groundedness):

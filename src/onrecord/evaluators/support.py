@@ -1,14 +1,12 @@
-"""How far a context bears out one claim: by its words, and by what an entailment model makes of it."""
+"""How far the words of a context bear out one claim."""
 
-import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
 from onrecord.evaluators.claims import GENERAL_WORDS, Claim, Question
 from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict, rounded_numbers
-from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
 from onrecord.evaluators.evidence import Evidence
 from onrecord.evaluators.words import Clause, all_words, is_number, names
 
@@ -18,10 +16,7 @@ NAME_MISSING = 0.45  # the share that it keeps when the context lacks a name in 
 REWORDED = 0.45  # words that the context has, but not side by side, count half above this share
 REPEATED = 0.25  # the weight of a word that only repeats an open question
 GENERAL = 0.3  # the weight of a missing word that any retelling might bring in
-MODELS_SAY = 0.4  # the weight of entailment, against that of the words
 
-_IT_IS = re.compile(r"^(?:it|that|they)(?:'s| is| was| are| were) ", re.IGNORECASE)
-_RECORD = re.compile(r"[^:;]+: [^:;]{,60}; [^:;]+: ")  # fields of JSON, which models trained on prose misread
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me)\b", re.IGNORECASE)
 
 
@@ -90,41 +85,3 @@ def reply_support(yes: bool, question: Question, evidence: Evidence) -> Support:
     if share == 1 and not any(source.negated for source in sources):
         return Support(0.0, OPPOSITE, contradicted=True)
     return Support(SUPPORTED)  # silence may well mean no, and words alone cannot tell
-
-
-def entailment_pairs(claim: Claim, question: Question, evidence: Evidence) -> list[Pair]:
-    """Premises for the claim. None where the words settle it: a sentence of the context, or a phrase from one."""
-    if claim.yes_or_no is not None:
-        if not question.is_closed or question.negated:
-            return []
-        words, hypothesis = list(question.words), question.statement
-    elif evidence.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else evidence.has_sentence(claim.text):
-        return []
-    else:
-        words, hypothesis = claim.words, claim.proposition
-    if not evidence.texts:
-        return []
-    chosen = evidence.sentences.covering(words, question.words, 3) or range(min(3, len(evidence.texts)))
-    if _RECORD.match(evidence.texts[chosen[0]]):
-        return []
-    # Small models do best on one sentence. The one before it often says who "it" or "she" is.
-    selections = {(chosen[0],), tuple(sorted({max(chosen[0] - 1, 0), *chosen}))}
-    return [(" ".join(evidence.texts[place] for place in selection), hypothesis) for selection in sorted(selections)]
-
-
-def entailed_support(claim: Claim, lexical: Support, outputs: list[Logits]) -> Support:
-    """The model and the words both have a say. Small models miss numbers, so a plain conflict stands."""
-    if not outputs:
-        return lexical
-    agrees, disagrees = ("contradiction", "entailment") if claim.yes_or_no is False else ("entailment", "contradiction")
-    best = max(map(_probabilities, outputs), key=lambda found: found[agrees])
-    entailed = best[agrees] * (CONTRADICTED if lexical.contradicted else 1)
-    level = MODELS_SAY * entailed + (1 - MODELS_SAY) * lexical.level
-    if best[disagrees] > 0.5:
-        return Support(level * 2 * (1 - best[disagrees]), lexical.why or "the model reads a contradiction")
-    return replace(lexical, level=level)
-
-
-def _probabilities(logits: Logits) -> dict[str, float]:
-    odds = {label: math.exp((logit - max(logits.values())) / TEMPERATURE) for label, logit in logits.items()}
-    return {label: value / sum(odds.values()) for label, value in odds.items()}
