@@ -7,6 +7,7 @@ import asyncio
 import json
 import random
 import re
+import selectors
 import sys
 
 LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
@@ -27,6 +28,8 @@ class Connection(asyncio.Protocol):
         self.transport, self.received = transport, b""
 
     def data_received(self, data):
+        loop = asyncio.get_running_loop()
+        arrived = loop.time()
         self.received += data
         head, separator, body = self.received.partition(b"\r\n\r\n")
         if not separator or len(body) < int(LENGTH.search(head)[1]):
@@ -39,7 +42,7 @@ class Connection(asyncio.Protocol):
         body = completion(body)[: 40 if fault == "bad json" else None]
         reply = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
         if delay := DELAY_S + (3 if fault == "slow" else 0):
-            asyncio.get_running_loop().call_later(delay, self.transport.write, reply)
+            loop.call_at(arrived + delay, self.transport.write, reply)
         else:
             self.transport.write(reply)
 
@@ -50,4 +53,5 @@ async def main():
     await server.serve_forever()
 
 
-asyncio.run(main())
+# epoll rounds each wait up to a whole millisecond, which would make the answers later than stated.
+asyncio.SelectorEventLoop(selectors.SelectSelector() if DELAY_S else None).run_until_complete(main())

@@ -16,7 +16,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.values import decode, encode
 from onrecord.store.assets import put_asset
 from onrecord.store.tables import TABLES, contents, metadata
-from onrecord.store.writing import Write
+from onrecord.store.writing import Write, write
 from tests.support.kit import definition
 
 pytestmark = pytest.mark.usefixtures("each_database")
@@ -100,6 +100,32 @@ def test_a_commit_is_all_or_nothing(workspace):
     with pytest.raises(Conflict):
         store.commit([Write("test", some_record(store), [Content.of("x", 1)]), Write("test", first)])
     assert (len(list(store.find(Registration))), len(list(store.events())), store.rows(select(contents))) == (1, 1, [])
+
+
+def test_an_unflushed_commit_leaves_later_ones_flushed(workspace):
+    database = workspace.store.database
+    query, full = ("PRAGMA synchronous", 2) if database.is_sqlite else ("SHOW synchronous_commit", "on")
+
+    def is_flushed(opened):
+        with opened as connection:
+            return connection.exec_driver_sql(query).scalar() == full
+
+    assert [is_flushed(database.writing(flushed=one)) for one in (False, True, False)] == [False, True, False]
+    with pytest.raises(ZeroDivisionError), database.writing(flushed=False):
+        raise ZeroDivisionError
+    assert is_flushed(database.reading()) and is_flushed(database.writing())
+
+
+def test_a_glance_sees_what_others_committed_and_nothing_uncommitted(workspace):
+    store, count = workspace.store, "SELECT count(*) FROM registrations WHERE tenant = ?"
+    store.save("test", some_record(store))
+    with Workspace() as other:
+        other.store.save("test", some_record(store))
+    assert store.database.glance(count, ["default"]) == [(2,)]
+    with store.database.writing() as connection:
+        write(connection, "default", "test", [Write("test", some_record(store))])
+        assert store.database.glance(count, ["default"]) == [(2,)]
+    assert store.database.glance(count, ["default"]) == [(3,)]
 
 
 def test_a_stale_writer_is_fenced_off(workspace):

@@ -28,14 +28,21 @@ _PLACEHOLDER = re.compile(
 )
 _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?(?:[/\\][\w.-]+)+[/\\]?")
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{32,}")  # may begin with a slash, like a path
-_KEY_SHAPE = re.compile(
-    r"(?<![\w-])(?:"
-    r"sk-(?=[\w-]{0,99}?(?=[A-Za-z]{0,99}\d)[A-Za-z0-9]{16})[\w-]{20,}"  # a long run with a digit, which no slug has
-    r"|[rs]k_(?:live|test)_[A-Za-z0-9]{20,}|(?:hf|gsk|gh[opsur])_[A-Za-z0-9]{30,}|github_pat_\w{40,}"
-    r"|glpat-[\w-]{20,}|xox[abprs]-\d[\w-]{20,}|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}\b"
-    r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,})",
-    re.ASCII,
-)
+_KEY_SHAPES = {  # by how they begin, since looking for that is far quicker than a pattern that may start anywhere
+    start: re.compile(rf"(?<![\w-]){start}{rest}", re.ASCII)
+    for starts, rest in {
+        "sk-": r"(?=[\w-]{0,99}?(?=[A-Za-z]{0,99}\d)[A-Za-z0-9]{16})[\w-]{20,}",  # a run with a digit, so no slug
+        "rk_live_ rk_test_ sk_live_ sk_test_": "[A-Za-z0-9]{20,}",
+        "hf_ gsk_ gho_ ghp_ ghs_ ghu_ ghr_": "[A-Za-z0-9]{30,}",
+        "github_pat_": r"\w{40,}",
+        "glpat-": r"[\w-]{20,}",
+        "xox": r"[abprs]-\d[\w-]{20,}",
+        "AIza": r"[\w-]{35}",
+        "AKIA ASIA": r"[A-Z0-9]{16}\b",
+        "eyJ": r"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
+    }.items()
+    for start in starts.split()
+}
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[rn])*(?P<secret>[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s\\]*)-----END"
 )
@@ -62,6 +69,7 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search("_".join(words_of(name))) is not None
 
 
+@lru_cache(maxsize=1024)
 def is_secret_variable(name: str) -> bool:
     """In the environment, unlike in code, any `…_KEY` is taken for a credential."""
     return is_secret_name(name) or words_of(name)[-1:] in (["key"], ["pass"], ["pat"])
@@ -129,13 +137,14 @@ def secret_spans(text: str, known: Iterable[str] = ()) -> Iterator[tuple[int, in
     for secret in known:
         if secret in text:
             yield from (found.span() for found in re.finditer(re.escape(secret), text))
-    yield from (found.span() for found in _KEY_SHAPE.finditer(text) if not _STAND_IN.fullmatch(found[0]))
+    for start in filter(text.__contains__, _KEY_SHAPES):
+        yield from (found.span() for found in _KEY_SHAPES[start].finditer(text) if not _STAND_IN.fullmatch(found[0]))
     yield from (found.span("secret") for found in _PRIVATE_KEY.finditer(text))
     yield from (found.span("secret") for found in _url_passwords(text))
 
 
 def _url_passwords(text: str) -> Iterator[re.Match[str]]:
-    for found in URL_PASSWORD.finditer(text):
+    for found in URL_PASSWORD.finditer(text) if "://" in text else ():
         if not _STAND_IN.fullmatch(found["secret"]) and not _PLACEHOLDER.fullmatch(found["secret"]):
             yield found
 

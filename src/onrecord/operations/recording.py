@@ -76,7 +76,7 @@ def freeze(workflow: Workflow) -> FrozenWorkflow:
 class Recorder:
     def __init__(self, store: Store) -> None:
         self.store, self.connections = store, Connections()
-        self._prepared: dict[tuple[FrozenWorkflow, Path], tuple[Setup, list[Scorer]]] = {}
+        self._prepared: dict[tuple[FrozenWorkflow, str], tuple[Setup, list[Scorer]]] = {}
         self._secrets: tuple[object, list[str]] = None, []
 
     @cached_property
@@ -117,7 +117,7 @@ class Recorder:
         """Around sealing and scoring, which is `slowly` if that takes more than one commit."""
         return nullcontext()
 
-    def _prepare(self, frozen: FrozenWorkflow, folder: Path) -> tuple[Setup, list[Scorer]]:
+    def _prepare(self, frozen: FrozenWorkflow, folder: str) -> tuple[Setup, list[Scorer]]:
         workflow, source = frozen.workflow, frozen.source
         parts = Parts(self.store, Document(workflow.name, None, {}), frozen.folder, Listener())
         with self.explaining():
@@ -126,18 +126,18 @@ class Recorder:
         if source:
             code = put_asset(self.store, "code", workflow.name, source.code.model_dump())
             configuration = Configuration(adapter="workflow", code=code.pin, packages=versions_of(source.imports))
-            site = Site(root=str(source.root), folder=str(folder))
+            site = Site(root=str(source.root), folder=folder)
         return put_setup(self.store, configuration, [one.pin for one in evaluators], site), list(
             map(Scorer.of, evaluators)
         )
 
     def open(self, frozen: FrozenWorkflow, given: Snapshot) -> "Recording":
         """The execution is stored before the workflow's first line runs."""
-        if (key := (frozen, Path.cwd())) not in self._prepared:
+        if (key := (frozen, os.getcwd())) not in self._prepared:  # noqa: PTH109
             self._prepared[key] = self._prepare(*key)
         (setup, scorers), workflow, now = self._prepared[key], frozen.workflow, timestamp()
-        if (environment := dict(getattr(os.environ, "_data", os.environ))) != self._secrets[0]:
-            self._secrets = environment, secret_values(os.environ)
+        if (environment := getattr(os.environ, "_data", os.environ)) != self._secrets[0]:
+            self._secrets = dict(environment), secret_values(os.environ)
         execution = self.store.new(
             WorkflowExecution, origin="production", setup_id=setup.id, workflow=workflow.name, started_at=now
         )

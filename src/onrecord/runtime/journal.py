@@ -10,7 +10,7 @@ from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
 from onrecord.domain.secrets import redact, secrets_among
-from onrecord.domain.values import as_text, encode, encode_own, printable
+from onrecord.domain.values import as_text, canonical, encode, encode_own, printable
 from onrecord.runtime.budget import charge_for
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -33,6 +33,12 @@ class Summary:
         summary = cls(**value or {})
         summary.attempts = [Attempt(**one) for one in (value or {}).get("attempts", [])]
         return summary
+
+    def same_output(self, other: Self) -> bool:
+        return canonical([self.output, self.error]) == canonical([other.output, other.error])
+
+    def same_decision(self, other: Self) -> bool | None:
+        return None if self.decision is None else canonical(self.decision) == canonical(other.decision)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import os
 import threading
+from functools import lru_cache
+from pathlib import Path
 
 from onrecord.operations.outbox.link import Link
 from onrecord.operations.outbox.recorder import RemoteRecorder
@@ -15,9 +17,15 @@ _recorders: dict[tuple[object, ...], Recorder] = {}
 _lock = threading.Lock()
 
 
+@lru_cache(maxsize=64)
+def _home(folder: str, named: str | None) -> Path:
+    """Looked for once in each working folder."""
+    return find_home(named)
+
+
 def recorder() -> Recorder:
     """A forked worker gets its own, since connections and threads do not survive a fork."""
-    key = (os.getpid(), find_home(), *map(os.environ.get, _SETTINGS))
+    key = (os.getpid(), _home(os.getcwd(), os.environ.get("ONRECORD_HOME")), *map(os.environ.get, _SETTINGS))  # noqa: PTH109
     with _lock:
         if key not in _recorders:
             link = Link.from_environment()

@@ -26,7 +26,7 @@ class _Exchange:
         self.inside = Scope(scope.session, "onrecord")
         self.call = {
             "address": str(request.url),
-            "headers": dict(request.headers),
+            "headers": dict(request.headers.items()),
             "name": _model_in(request.content),
             "body": base64.b64encode(request.content).decode(),
             "within": scope.within,
@@ -73,8 +73,9 @@ class _Exchange:
             )
         else:
             status, headers, body = self.response.status_code, self.response.headers, b"".join(self.received)
-            with suppress(httpx2.DecodingError):
-                body = httpx2.Response(status, headers=headers, content=body).content  # undoes any compression
+            if "content-encoding" in headers:
+                with suppress(httpx2.DecodingError):
+                    body = httpx2.Response(status, headers=headers, content=body).content
             seen["response"] = status, headers, body
         self.session.ask("watched", **self.call, **seen)
 

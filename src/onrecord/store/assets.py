@@ -12,7 +12,6 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.values import decode, digest, encode, subjects_in
-from onrecord.store.database import execute
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
@@ -81,8 +80,7 @@ def make_current(store: Store, asset: Asset) -> None:
 
 def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
     """The version that was registered last, now or at an earlier time."""
-    with store.database.reading() as connection:
-        found = execute(connection, _CURRENT, (store.tenant, kind, name, as_of or "9")).fetchall()
+    found = store.database.glance(_CURRENT, (store.tenant, kind, name, as_of or "9"))
     return store.get(Asset, json.loads(found[0][0])["asset_id"]) if found else None
 
 

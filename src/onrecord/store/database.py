@@ -1,23 +1,20 @@
 """Opens SQLite or PostgreSQL, brings it up to date, and hands out transactions and locks."""
 
 import hashlib
-import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import Connection, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable, missing_extra
 from onrecord.domain.ids import short_id
 from onrecord.store import migrations
+from onrecord.store.sqlite import Writer, open_sqlite
 
-_BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
-_ROOM = ("cache_size = -16000", "wal_autocheckpoint = 4000")  # 16 MB each, so that indexes' pages are rewritten less
 WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
 
@@ -32,21 +29,21 @@ def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any
 class Database:
     def __init__(self, home: Path, url: str | None = None, *, for_worker: bool = False) -> None:
         self.home, self._for_worker = home, for_worker
-        self.engine = _postgres(url, for_worker) if url else _sqlite(home / "onrecord.db")
+        self.engine = _postgres(url, for_worker) if url else open_sqlite(home / "onrecord.db")
         self.is_sqlite = not url
-        # SQLite takes one writer. Threads queue here instead of polling its lock.
-        self._writer = threading.RLock() if self.is_sqlite else nullcontext()
+        self._writer = Writer(self.engine) if self.is_sqlite else None
         self._migrate()
 
     def close(self) -> None:
+        if self._writer:
+            self._writer.close()
         self.engine.dispose()
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def _explained(self) -> Iterator[None]:
         driver = self.engine.dialect.loaded_dbapi
         try:
-            with self.engine.connect() as connection:
-                yield connection
+            yield
         except (IntegrityError, driver.IntegrityError) as error:
             raise Conflict("Another process wrote the same record first.") from error
         except PoolTimeout as error:
@@ -57,30 +54,27 @@ class Database:
             raise StoreUnavailable(f"The store {place} cannot be used: {cause}") from error
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self._writer, self.reading() as connection, connection.begin():
-            if self.is_sqlite:
-                # A transaction that began as a reader could not wait for the write lock.
-                execute(connection, "BEGIN IMMEDIATE")
-            elif self._for_worker:
-                execute(connection, f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
+    def reading(self) -> Iterator[Connection]:
+        with self._explained(), self.engine.connect() as connection:
             yield connection
 
+    def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        """A few rows by an index, on a hot path. An idle writer has their pages, and spares a trip to the pool."""
+        with self._explained():
+            if self._writer and (rows := self._writer.read_if_idle(sql, values)) is not None:
+                return rows
+            with self.engine.connect() as connection:
+                return list(execute(connection, sql, values))
+
     @contextmanager
-    def writing_unflushed(self) -> Iterator[Connection]:
-        """The commit outlives a killed process at once, and a power cut when a later one has been flushed."""
-        with self._writer, self.reading() as connection:
-            execute(
-                connection, "PRAGMA synchronous = NORMAL" if self.is_sqlite else "SET LOCAL synchronous_commit = off"
-            )
-            try:
-                with connection.begin():
-                    if self.is_sqlite:
-                        execute(connection, "BEGIN IMMEDIATE")
-                    yield connection
-            finally:
-                if self.is_sqlite:
-                    execute(connection, "PRAGMA synchronous = FULL")
+    def writing(self, *, flushed: bool = True) -> Iterator[Connection]:
+        """Unless `flushed`, the commit outlives a killed process at once, and a power cut after a later one."""
+        with self._explained(), self._writer.begin(flushed) if self._writer else self.engine.begin() as connection:
+            if not (self.is_sqlite or flushed):
+                execute(connection, "SET LOCAL synchronous_commit = off")
+            if not self.is_sqlite and self._for_worker:
+                execute(connection, f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
+            yield connection
 
     @contextmanager
     def exclusive(self, record_id: str) -> Iterator[None]:
@@ -141,26 +135,6 @@ class Database:
             return False
         with self.reading() as connection:
             return connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal"
-
-
-def _sqlite(path: Path) -> Engine:
-    if not path.exists():
-        with suppress(OSError):  # connecting then says what is wrong
-            path.touch(0o600)
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: Any) -> None:
-        # Without recursive triggers, REPLACE would delete a sealed row unchallenged.
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "recursive_triggers = ON", *_ROOM):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
 
 
 def _postgres(url: str, for_worker: bool) -> Engine:

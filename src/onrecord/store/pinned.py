@@ -68,7 +68,7 @@ class _Scratch(Database):
         import sqlite3
 
         self.engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), hide_parameters=True)
-        self.is_sqlite = True
+        self.is_sqlite, self._writer = True, None
 
 
 @contextmanager

@@ -54,7 +54,7 @@ class Store:
             return write(connection, self.tenant, self.actor, writes)
 
     def commit_unflushed(self, writes: Sequence[Write]) -> list[Record]:
-        with self.database.writing_unflushed() as connection:
+        with self.database.writing(flushed=False) as connection:
             return write(connection, self.tenant, self.actor, writes)
 
     def save(self, event: str, record: R, pieces: Iterable[Content] = ()) -> R:
@@ -66,7 +66,8 @@ class Store:
 
     def stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
-            yield from connection.execute(query.execution_options(yield_per=2000))
+            for page in connection.execute(query.execution_options(yield_per=2000)).partitions():
+                yield from page
 
     def where(self, table: Table, /, **equal: Any) -> list[ColumnElement[bool]]:
         """Conditions on columns, the tenant's first. A list means any of its values."""

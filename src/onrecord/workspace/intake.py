@@ -12,14 +12,11 @@ from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.intake import ModelConnection
 from onrecord.jobs.embedded import run_here
 from onrecord.operations.intake.connections import add_connection
-from onrecord.operations.intake.sealing_traces import import_parcels
 from onrecord.operations.outbox.forwarding import Forwarding, outbox_view
 from onrecord.operations.outbox.link import Link, Undelivered
 from onrecord.operations.replays.retrying import retry_execution
 from onrecord.operations.views import View, view_of
 from onrecord.operations.views.plain import plain
-from onrecord.readers.traces import read_trace_file
-from onrecord.readers.traces.parcels import by_trace
 from onrecord.runtime.routing import connections_of
 from onrecord.runtime.workflows.unsettled import Assumption
 from onrecord.store.home import find_home
@@ -37,6 +34,10 @@ def open_outbox(link: Link, home: Path | None = None, tenant: str | None = None)
 class Intake(Replays):
     def import_traces(self, file: PathLike) -> View:
         """Makes an execution of each trace in a file of OTLP JSON. What is here already changes nothing."""
+        from onrecord.operations.intake.sealing_traces import import_parcels
+        from onrecord.readers.traces import read_trace_file
+        from onrecord.readers.traces.parcels import by_trace
+
         self._only_here("A file cannot be named here. Send its spans to /v1/traces.")
         spans, logs = read_trace_file(Path(file))
         outcomes = import_parcels(self.store, by_trace(spans, logs))

@@ -11,9 +11,9 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY, Metric
-from onrecord.domain.values import canonical
 from onrecord.operations.design import StoredParts
 from onrecord.operations.replays.execution import steps_in
+from onrecord.runtime.journal import Summary
 from onrecord.store.store import Store
 
 
@@ -71,8 +71,7 @@ def compare_executions(
     changes += [
         _change(Metric(name=name, direction="lower"), getattr(a, name), getattr(b, name)) for name in (LATENCY, COST)
     ]
-    summaries = [store.value(one.id, "summary") or {} for one in (a, b)]
-    outputs = [canonical([summary.get("output"), summary.get("error")]) for summary in summaries]
+    summary_a, summary_b = (Summary.read(store.value(one.id, "summary")) for one in (a, b))
     seen = [[piece.data for piece in store.seen(one.saw) if piece.slot != "start"] for one in (a, b)]
     return store.new(
         Comparison,
@@ -80,7 +79,7 @@ def compare_executions(
         b=b.id,
         configuration=list(field_changes(described[0], described[1])),
         metrics=changes,
-        output_changed=outputs[0] != outputs[1],
+        output_changed=not summary_a.same_output(summary_b),
         input_changed=seen[0] != seen[1],
         first_differing_step=first_difference(*(steps_in(store.pieces(one.id, "step")) for one in (a, b))),
     )

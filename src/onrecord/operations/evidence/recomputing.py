@@ -20,7 +20,6 @@ from onrecord.operations.comparisons.executions import results_of
 from onrecord.operations.experiments.leaderboards import basis_of, gather
 from onrecord.operations.experiments.lifecycle import runs_of
 from onrecord.operations.replays.execution import steps_in
-from onrecord.operations.replays.findings import same_decision, same_output
 from onrecord.operations.replays.observing import decisions_in, left_out, observe, observe_scores
 from onrecord.operations.replays.traces import comparable
 from onrecord.runtime.journal import Summary
@@ -127,8 +126,8 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
         raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
     changed = replay.output_changed, replay.decision_changed
     if (then := _compared(store, source)) and (now := store.value(produced.id, "summary")):
-        same = same_decision(then, Summary.read(now))
-        changed = not same_output(then, Summary.read(now)), None if same is None else not same
+        same = then.same_decision(Summary.read(now))
+        changed = not then.same_output(Summary.read(now)), None if same is None else not same
     elif _OUTPUTS_ABSENT not in gaps:
         gaps.append(_OUTPUTS_ABSENT)
     movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)

@@ -1,9 +1,9 @@
 """Gathers an experiment's evidence and ranks it."""
 
-import json
 import threading
 
 import numpy as np
+from pydantic_core import from_json
 from sqlalchemy import func, select
 
 from onrecord.analysis.evidence import Evidence, Scores, evidence_digest
@@ -13,7 +13,7 @@ from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, Ex
 from onrecord.domain.leaderboards import Leaderboard, Ranking
 from onrecord.domain.metrics import Metric
 from onrecord.operations.experiments.lifecycle import runs_of
-from onrecord.store.store import Store
+from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
 _executions, _evaluations = TABLES[WorkflowExecution], TABLES[EvaluationResult]
@@ -51,11 +51,12 @@ def gather(
     )
     of_run = store.where(_executions, run_id=run.id, status="SUCCEEDED")
     columns = _executions.c["case_number", "repeat", "latency_ms", "cost_usd", "cut_off", "reused", "served_models"]
-    for case, repeat, latency, cost, cut_off, reused, served in store.stream(select(*columns).where(*of_run)):
+    for page in batches(store.stream(select(*columns).where(*of_run))):
+        case, repeat, latency, cost, cut_off, reused, served = zip(*page, strict=True)
         evidence.failed[case, repeat] = False
-        evidence.latency[case, repeat], evidence.cost[case, repeat] = latency, cost
-        evidence.cut_off, evidence.reused = evidence.cut_off + cut_off, evidence.reused + reused
-        evidence.served.add(served)
+        evidence.latency[case, repeat], evidence.cost[case, repeat] = np.array([latency, cost], float)
+        evidence.cut_off, evidence.reused = evidence.cut_off + sum(cut_off), evidence.reused + sum(reused)
+        evidence.served.update(served)
     evidence.served.discard("")
 
     targets = {}
@@ -68,7 +69,7 @@ def gather(
         _executions, _evaluations, _evaluations.c.execution_id == _executions.c.id
     )
     for case, repeat, body in store.stream(scored.where(*of_run, _evaluations.c.check_for == "")):
-        result = json.loads(body)
+        result = from_json(body)
         for name, value in result["scores"].items():
             if (target := targets.get((result["evaluator_id"], name))) and target.applies[case]:
                 target.values[case, repeat] = value

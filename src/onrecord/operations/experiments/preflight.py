@@ -61,7 +61,7 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     for number, row in enumerate(dataset.rows(store), 1):
         try:
             if row:  # an erased case fails by itself
-                adapter.request(row)
+                prompt.render(**variables_of(row, adapter.roles))
         except BadInput as error:
             raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
 

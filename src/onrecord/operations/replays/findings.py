@@ -18,7 +18,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Drift, Movement, Replay, ReplayResult
-from onrecord.domain.values import as_text, canonical
+from onrecord.domain.values import as_text
 from onrecord.operations.comparisons.executions import compare_executions, results_of
 from onrecord.operations.replays.conditions import Conditions, Side
 from onrecord.operations.replays.traces import call_in, comparable
@@ -66,22 +66,14 @@ def _without_verdict(then: Side, now: Side, conditions: Conditions) -> tuple[Rep
         return "not_replayable", f"The provider no longer serves {gone.name}, and nothing took its place: {gone.error}"
     if cause == "incomplete":
         return "incomplete", error
-    if answered_differently(then.steps, now.steps) or same_output(then.summary, now.summary):
+    if answered_differently(then.steps, now.steps) or then.summary.same_output(now.summary):
         return None
     # Neither says anything of the system that made the decision.
     if cause == "exception" and not then.execution.cause:
         return "not_replayable", f"The code raised where it had not, so it lacks something here: {error}"
-    if conditions.redacted and not same_decision(then.summary, now.summary):
+    if conditions.redacted and not then.summary.same_decision(now.summary):
         return "not_replayable", "The code needs a secret that was left out of the record."
     return None
-
-
-def same_output(then: Summary, now: Summary) -> bool:
-    return canonical([then.output, then.error]) == canonical([now.output, now.error])
-
-
-def same_decision(then: Summary, now: Summary) -> bool | None:
-    return None if then.decision is None else canonical(then.decision) == canonical(now.decision)
 
 
 def conclude(
@@ -101,7 +93,7 @@ def conclude(
     if stopped := _without_verdict(then, now, conditions):
         return [completed(replay, *stopped, said | {"changed_effects": []}, **fields)]
 
-    output_changed, same = not same_output(then.summary, now.summary), same_decision(then.summary, now.summary)
+    output_changed, same = not then.summary.same_output(now.summary), then.summary.same_decision(now.summary)
     changes: dict[str, Any] = {"output_changed": output_changed, "decision_changed": None if same is None else not same}
     found = baselines_for(store, source, scorers)
     baselines = {scorer: one for scorer, one in found.items() if isinstance(one, EvaluationResult)}
@@ -169,7 +161,7 @@ def _explain(
         yield f"The replay failed: {now.error[:300]}"
     elif drift.decision_changed:
         yield f"The decision changed from {as_text(then.decision)[:200]} to {as_text(now.decision)[:200] or 'none'}."
-    elif same_output(then, now):
+    elif then.same_output(now):
         yield "The output is the same."
     else:
         yield (

@@ -5,7 +5,6 @@ from typing import Any
 
 from onrecord.domain.calls import Model
 from onrecord.domain.executions import Step
-from onrecord.readers.traces.attributes import parsed
 from onrecord.runtime.journal import Summary
 
 
@@ -20,6 +19,8 @@ def model_of(call: Step) -> Model:
 
 def shaped_like(output: Any, text_then: str | None, text_now: str | None) -> Any:
     """The new answer in the place that the old one had in the traced output."""
+    from onrecord.readers.traces.attributes import parsed
+
     if output == text_then:
         return text_now
     if output == parsed(text_then) or not isinstance(output, dict):

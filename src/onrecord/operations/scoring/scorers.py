@@ -149,7 +149,7 @@ class Scoring:
         done, total = 0, sum(totals.values())
         judged = any(scorer.evaluator.models for scorer, _, _ in applied)
         wanted = list({one.evaluator.id for one in criteria})
-        own = self.store.where(
+        _, *own = self.store.where(  # the execution settles the tenant, and without it an index has the answer
             _evaluations, execution_id=TABLES[WorkflowExecution].c.id, evaluator_id=wanted, check_for=""
         )
         lacking = select(func.count()).where(*own).scalar_subquery() < len(wanted)

@@ -100,6 +100,8 @@ def is_record(value: Any) -> bool:
 def _freeze(value: Any, depth: int, lost: list[str]) -> tuple[Any, Types]:
     if depth > MAX_NESTING // 3:  # the note of types is up to three times as deep
         raise RecursionError
+    if type(value) is dict:
+        return _freeze_mapping(value, depth, lost)
     if isinstance(value, Enum):
         plain, inner = _freeze(value.value, depth + 1, lost)
         return plain, {"kind": "enum", "class": _importable(value, lost), "of": inner}

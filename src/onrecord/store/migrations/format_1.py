@@ -25,7 +25,12 @@ def upgrade(schema: Schema) -> None:
 
 
 def _create_ledger(schema: Schema) -> None:
-    schema.table("ledger_heads", Column("tenant", Text, primary_key=True), Column("size", BigInteger, nullable=False))
+    schema.table(
+        "ledger_heads",
+        Column("tenant", Text, primary_key=True),
+        Column("size", BigInteger, nullable=False),
+        clustered=True,
+    )
     schema.protect("ledger_heads", refuse_update_when="NEW.size <= OLD.size OR NEW.tenant <> OLD.tenant")
     schema.table(
         "events",
@@ -33,6 +38,7 @@ def _create_ledger(schema: Schema) -> None:
         Column("sequence", BigInteger, primary_key=True, autoincrement=False),
         Column("record_id", Text, nullable=False),
         Column("body", LargeBinary, nullable=False),
+        clustered=True,
     )
     schema.index("events_record_id", "events", ["record_id", "tenant", "sequence"])
     schema.protect("events", refuse_update_when="TRUE")
@@ -57,6 +63,7 @@ def _create_content(schema: Schema) -> None:
         Column("key", LargeBinary, primary_key=True),
         Column("owner", Text, primary_key=True),
         Column("position", Integer, primary_key=True, autoincrement=False),
+        clustered=True,
     )
     schema.index("lookups_owner", "lookups", ["owner"])
 
@@ -73,12 +80,12 @@ def _create_experiments(schema: Schema) -> None:
     table("criteria", "experiment_id", experiment_id=Text)
     table(
         "executions",
-        "unique run_id case_number repeat",
+        "unique sparse run_id case_number repeat",
         # The columns after `id` let a filter or a count be answered without reading each record.
         "tenant id origin status workflow started_at setup_id served_models",
-        "experiment_id id tenant run_id status spent_usd",
-        "run_id status id",
-        "source_execution_id",
+        "sparse experiment_id id tenant run_id status spent_usd",
+        "sparse run_id status id tenant case_number repeat latency_ms cost_usd cut_off reused served_models",
+        "sparse source_execution_id",
         origin=Text,
         status=Text,
         setup_id=Text,
@@ -99,7 +106,7 @@ def _create_experiments(schema: Schema) -> None:
     table(
         "evaluations",
         "unique execution_id evaluator_id check_for",
-        "experiment_id tenant unscored id spent_usd",
+        "sparse experiment_id tenant unscored id spent_usd",
         execution_id=Text,
         evaluator_id=Text,
         check_for=Text,

@@ -14,12 +14,15 @@ class Schema:
     def execute(self, statement: str) -> None:
         self.connection.exec_driver_sql(statement)
 
-    def table(self, name: str, *columns: Column[Any]) -> None:
-        Table(name, MetaData(), *columns).create(self.connection)
+    def table(self, name: str, *columns: Column[Any], clustered: bool = False) -> None:
+        """SQLite keeps the rows of a `clustered` table in its primary key, which spares each commit a page."""
+        Table(name, MetaData(), *columns, sqlite_with_rowid=not clustered).create(self.connection)
 
-    def index(self, name: str, table: str, columns: list[str], *, unique: bool = False) -> None:
+    def index(self, name: str, table: str, columns: list[str], *, unique: bool = False, sparse: bool = False) -> None:
+        """A `sparse` one leaves out the rows whose first column is NULL."""
         quoted = ", ".join(f'"{column}"' for column in columns)
-        self.execute(f"CREATE {'UNIQUE ' * unique}INDEX {name} ON {table} ({quoted})")
+        condition = f' WHERE "{columns[0]}" IS NOT NULL' if sparse else ""
+        self.execute(f"CREATE {'UNIQUE ' * unique}INDEX {name} ON {table} ({quoted}){condition}")
 
     def record_table(self, name: str, /, *indexes: str, **columns: Any) -> None:
         self.table(
@@ -32,8 +35,8 @@ class Schema:
             Column("body", LargeBinary, nullable=False),
         )
         for index in indexes:
-            names = index.removeprefix("unique ").split()
-            self.index("_".join([name, *names[:3]]), name, names, unique="unique " in index)
+            names = index.removeprefix("unique ").removeprefix("sparse ").split()
+            self.index("_".join([name, *names[:3]]), name, names, unique="unique " in index, sparse="sparse " in index)
         self.protect(name, refuse_update_when="OLD.sealed")
 
     def refusal(self) -> None:

@@ -33,7 +33,7 @@ metadata = MetaData()
 
 
 def record_table(name: str, /, *indexes: str, **columns: Any) -> Table:
-    """Each index is its columns' names, after `unique` if it is."""
+    """Each index is its columns' names, after `unique` and `sparse` if it is; see `Schema.index`."""
     table = Table(
         name,
         metadata,
@@ -45,7 +45,7 @@ def record_table(name: str, /, *indexes: str, **columns: Any) -> Table:
         Column("body", LargeBinary, nullable=False),
     )
     for index in indexes:
-        names = index.removeprefix("unique ").split()
+        names = index.removeprefix("unique ").removeprefix("sparse ").split()
         Index("_".join([name, *names[:3]]), *(table.c[column] for column in names), unique="unique " in index)
     return table
 
@@ -65,12 +65,12 @@ TABLES: dict[type[Record], Table] = {
     Criterion: record_table("criteria", "experiment_id", experiment_id=Text),
     WorkflowExecution: record_table(
         "executions",
-        "unique run_id case_number repeat",
+        "unique sparse run_id case_number repeat",
         # The columns after `id` let a filter or a count be answered without reading each record.
         "tenant id origin status workflow started_at setup_id served_models",
-        "experiment_id id tenant run_id status spent_usd",
-        "run_id status id",
-        "source_execution_id",
+        "sparse experiment_id id tenant run_id status spent_usd",
+        "sparse run_id status id tenant case_number repeat latency_ms cost_usd cut_off reused served_models",
+        "sparse source_execution_id",
         origin=Text,
         status=Text,
         setup_id=Text,
@@ -91,7 +91,7 @@ TABLES: dict[type[Record], Table] = {
     EvaluationResult: record_table(
         "evaluations",
         "unique execution_id evaluator_id check_for",
-        "experiment_id tenant unscored id spent_usd",
+        "sparse experiment_id tenant unscored id spent_usd",
         execution_id=Text,
         evaluator_id=Text,
         check_for=Text,
