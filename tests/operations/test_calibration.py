@@ -1,10 +1,11 @@
 import csv
+import json
 from pathlib import Path
 
 import pytest
 
 from onrecord.domain.calibrations import Calibration
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.leaderboards import Leaderboard
 from tests.support.apps import register_model
 from tests.support.kit import all_bytes, cli, from_columns, saved
@@ -151,14 +152,75 @@ def test_a_judges_calls_and_cost_are_kept_and_its_non_answers_counted(workspace,
 
 
 @pytest.mark.parametrize("status", [429, 503, 401])
-def test_a_judge_that_goes_down_stores_no_calibration(workspace, server, judge, status):
-    server.script = lambda request: error(status, "No") if len(server.requests) > 6 else "1"
-    ran = cli(*judge)
-    assert (ran.code, "no calibration was stored" in ran.err) == (2, True)
-    assert not list(workspace.store.find(Calibration))
+def test_a_judge_that_goes_down_leaves_the_rest_for_retry(workspace, server, judge, status):
+    script, down = server.script, error(status, "No")
+    server.script = lambda request: down if len(server.requests) > 5 else script(request)
+    ran = cli(*judge, "--concurrency", 1)
+    stopped, asked = ran.json, len(server.requests)
+    assert (ran.code, stopped["status"], stopped["auroc"]) == (3, "RUNNING", None)
+    assert "could not finish" in stopped["unfinished"][0]
+    assert "saved: 5 rows" in cli("show", stopped["id"]).words
+    assert "no figures" in cli("report", stopped["id"], "-o", "report.html").err
+
+    Path("labels.csv").unlink()
+    server.script = script
+    view = cli("retry", stopped["id"], "--json").json
+    assert (view["id"], view["status"], view["auroc"]["value"]) == (stopped["id"], "COMPLETED", 1)
+    assert (len(server.requests) - asked, view["counts"]["scored"], view["cost_usd"]) == (3, 8, pytest.approx(0.08))
+    assert "nothing is left to retry" in cli("retry", view["id"]).err
+    assert cli("verify").code == 0
 
 
-def test_a_budget_stops_a_judge(workspace, server, judge):
+def test_a_budget_stops_a_judge_and_counts_what_was_spent_before(workspace, server, judge):
     ran = cli(*judge, "--budget-usd", 0.03)
-    assert (ran.code, len(server.requests), "$0.03 was spent" in ran.err) == (2, 3, True)
-    assert not list(workspace.store.find(Calibration))
+    assert (ran.code, len(server.requests), ran.json["known_spend_usd"]) == (3, 3, pytest.approx(0.03))
+    codes = [cli("retry", ran.json["id"], *more).code for more in ([], ["--budget-usd", 0.05], [])]
+    assert (codes, len(server.requests)) == ([3, 3, 3], 5)
+    assert (cli("retry", ran.json["id"], "--budget-usd", 1).code, len(server.requests)) == (0, 8)
+
+
+def test_an_unfinished_calibration_vouches_for_nothing(workspace, server, judge):
+    cli(*judge, "--budget-usd", 0.03)
+    evaluator = {"type": "judge", "model": "m@1", "rubric": "Is it right?"}
+    board = workspace.run(from_columns({"a": [1, 1]}, evaluators=[evaluator]))["leaderboard"]
+    assert (board["calibrations"], board["uncalibrated"]) == ([], ["judge"])
+    cli("retry", workspace.list("calibrations")[0]["id"], "--budget-usd", 1)
+    assert [one["retrospective"] for one in workspace.show(board["id"])["calibrations"]] == [True]
+
+
+def test_a_judge_that_scores_too_little_fails_and_its_calls_are_kept(workspace, server, judge):
+    server.script = lambda request: "I cannot say"
+    ran = cli(*judge[:-1])
+    assert (ran.code, "could score only 0 good" in ran.words, "I cannot say" in ran.words) == (1, True, True)
+    [failed] = workspace.list("calibrations")
+    assert (failed["status"], len(workspace.store.pieces(failed["id"]))) == ("FAILED", 8)
+
+
+def test_rows_are_reported_in_the_files_order_whenever_they_were_judged(workspace, server, judge):
+    script, replies = server.script, iter([error(503, "No")] * 5)
+    server.script = lambda request: next(replies, None) or script(request)
+    stopped = cli(*judge, "--concurrency", 1).json
+    workspace.report(workspace.retry(stopped["id"])["id"], "scores.jsonl")
+    assert [piece.value["row"] for piece in workspace.store.pieces(stopped["id"])] == [1, 2, 3, 4, 5, 6, 7, 0]
+    assert [json.loads(line)["row"] for line in Path("scores.jsonl").read_text().splitlines()] == [*range(1, 9)]
+
+
+def test_an_erasure_waits_for_a_judge_at_work_and_an_erased_row_is_not_judged(workspace, server, judge):
+    script, refusals = server.script, []
+
+    def erasing(request):
+        try:
+            workspace.erase(subject="S-7", reason="Asked.", confirm=True)
+        except Forbidden as refusal:
+            refusals.append(str(refusal))
+        return script(request)
+
+    server.script = erasing
+    stopped = cli(*judge, "--budget-usd", 0.01).json
+    assert ["being worked on" in one for one in refusals] == [True]
+    server.script = script
+    for subject in ("S-0", "S-7"):
+        workspace.erase(subject=subject, reason="Asked.", confirm=True)
+    view = workspace.retry(stopped["id"], budget_usd=1)
+    assert (view["counts"]["scored"], len(server.requests), cli("verify").code) == (6, 7, 0)
+    assert not any(subject in all_bytes(workspace.home) for subject in (b'"S-0"', b'"S-7"'))

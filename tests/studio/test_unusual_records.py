@@ -3,7 +3,7 @@
 import json
 
 from onrecord.studio.formats import url
-from tests.support.apps import write_app
+from tests.support.apps import register_model, write_app
 from tests.support.kit import from_columns
 from tests.support.otlp import imported, traced_call
 from tests.support.studio_world import connect
@@ -63,3 +63,17 @@ def test_a_judge_from_the_form_and_a_workflow_from_a_file(studio, workspace, ser
     pages = every_record(client, workspace)
     assert "Curt, but civil." in pages[workspace.list("executions", experiment=judged["id"])[0]["id"]]
     assert "candidates/new" in pages[judged["id"]] and "candidates/new" not in pages[coded["id"]]
+
+
+def test_a_calibration_shows_figures_only_once_it_is_completed(studio, workspace, server):
+    register_model(workspace, server, price={"input": 1000, "output": 0})
+    rows = [{"answer": answer, "ok": answer} for answer in ("yes", "no") * 3]
+    how = {"evaluator": {"type": "judge", "model": "m@1", "rubric": "Is it a yes?"}, "output": "answer", "label": "ok"}
+    server.script = lambda request: "I cannot say"
+    failed = workspace.calibrate(rows, **how)
+    server.script = lambda request: "1"
+    stopped, completed = workspace.calibrate(rows, budget_usd=0.01, **how), workspace.calibrate(rows, **how)
+    pages = every_record(studio.client(), workspace)
+    assert ["AUROC" in pages[one["id"]] for one in (failed, stopped, completed)] == [False, False, True]
+    assert "I cannot say" in pages[failed["id"]] and "onrecord retry" in pages[stopped["id"]]
+    assert [one["id"] in pages[one["evaluator"]["id"]] for one in (stopped, completed)] == [False, True]

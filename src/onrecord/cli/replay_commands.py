@@ -25,7 +25,7 @@ def retry(
 ) -> Answer:
     """Continue interrupted work under the same id.
 
-    That is an experiment, a production execution, a replay or a drift study.
+    That is an experiment, a production execution, a replay, a drift study or a calibration.
     """
     return outcome(
         session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)

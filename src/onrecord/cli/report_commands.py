@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from onrecord.cli.app import Answer, Session, command
-from onrecord.cli.experiment_commands import Budget, Concurrency, Id
+from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 from onrecord.domain.errors import BadInput
 
 Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
@@ -34,8 +34,6 @@ def calibrate(
     budget_usd: Budget = None,
 ) -> Answer:
     """Measure how well an evaluator agrees with your labels."""
-    from onrecord.cli.render.calibrations import render_calibration
-
     roles = {"question": question, "context": context, "expected": expected, "subject": subject, "id": case_id}
     try:
         view = session.workspace.calibrate(
@@ -54,7 +52,7 @@ def calibrate(
         )
     except BadInput as error:  # the reader names the setting of an experiment file, which is an option here
         raise BadInput(re.sub(r"`columns: \{(\w+): (.*?)\}`", r"`--\1 \2`", str(error))) from None
-    return Answer(view, render=render_calibration)
+    return outcome(view)
 
 
 @command("report")

@@ -1,6 +1,11 @@
 """How well one evaluator version agrees with people's labels."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from onrecord.domain.assets import Pin
+from onrecord.domain.experiments import RunOptions
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Interval
 from onrecord.domain.metrics import Metric
@@ -44,7 +49,7 @@ class LabelCounts(Frozen):
 
 
 class Calibration(Record):
-    """Its content is one `verdict` for each row given to the evaluator, with a judge's calls, in the file's order."""
+    """Its content is one `verdict` for each row given to the evaluator, with a judge's calls, as they came."""
 
     prefix = "cal"
 
@@ -56,11 +61,19 @@ class Calibration(Record):
     dataset: Pin
     output_column: str
     label_column: str
-    analysis_revision: int
-    counts: LabelCounts
-    agreement: Agreement
-    disagreements: int  # rows on the wrong side of the threshold
-    worst: list[int]  # the positions of their verdicts, the worst first
-    first_unscored: int | None
+    positive: str | None  # the label of a good answer, where the user named it
+    options: RunOptions
     cost_usd: float | None  # a judge's; unknown if that of any call is
-    known_spend_usd: float  # what counted toward the budget
+    known_spend_usd: float = 0.0  # what counted toward the budget
+    status: Literal["RUNNING", "COMPLETED", "FAILED"] = "RUNNING"  # it fails if too few rows could be scored
+    finished_at: str | None = None
+    analysis_revision: int | None = None
+    counts: LabelCounts | None = None
+    agreement: Agreement | None = None
+    disagreements: int = 0  # rows on the wrong side of the threshold
+    worst: list[int] = Field(default_factory=list)  # the positions of their verdicts, the worst first
+    first_unscored: int | None = None
+
+    @property
+    def sealed(self) -> bool:
+        return self.status != "RUNNING"

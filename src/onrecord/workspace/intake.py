@@ -85,10 +85,7 @@ class Intake(Replays):
             return outbox_view(outbox, link) | sent
 
     def retry(self, record: str, **options: Any) -> View:
-        """Continues an interrupted experiment, execution, replay or drift study under the same id.
-
-        It takes `budget_usd`, `concurrency`, `assume` and `reason`. An execution in the outbox is then delivered.
-        """
+        """An execution in the outbox is retried there, and then delivered."""
         if not self.remote and record.startswith("exe_") and (link := Link.from_environment()):
             with closing((outbox := open_outbox(link, self.home, self.store.tenant)).database):
                 found = None

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
 from onrecord.jobs.embedded import run_here
-from onrecord.operations.scoring.calibrating import Labelled, calibrate
+from onrecord.jobs.records import reserved
+from onrecord.operations.scoring.calibrating import Calibrating, begin_calibration
+from onrecord.operations.scoring.labelled import Labelled
 from onrecord.operations.views import View
-from onrecord.operations.views.calibrations import calibration_view
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.workspace.base import PathLike
 from onrecord.workspace.replays import Replays
@@ -32,6 +34,7 @@ class Reports(Replays):
         """How well an evaluator agrees with the labels in a file, a registered dataset or a list of rows.
 
         `positive` is the label of a good answer. A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
+        If it comes back RUNNING, `retry` continues it.
         """
         options, [part] = self._options(concurrency=concurrency, budget_usd=budget_usd), self._evaluators(evaluator)
         if isinstance(file, str | os.PathLike):
@@ -40,8 +43,24 @@ class Reports(Replays):
             name, dataset_options["rows"] = "labels", [dict(row) for row in file]
         dataset = self._parts({}).dataset(parse(DatasetEntry, dataset_options), None, name)
         labelled = Labelled.of(self.store, dataset, output, label, positive)
-        made = run_here(calibrate(self.store, labelled, part, metric, options, self.listener))
-        return calibration_view(self.store, made)
+        return self._calibrate(begin_calibration(self.store, labelled, part, metric, options).id, {})
+
+    def retry(self, record: str, **options: Any) -> View:
+        """Continues an interrupted experiment, execution, replay, drift study or calibration under the same id.
+
+        It takes `budget_usd`, `concurrency`, `assume` and `reason`.
+        """
+        if not record.startswith(f"{Calibration.prefix}_") or self.remote or options.get("assume"):
+            return super().retry(record, **options)
+        changes = {name: options.get(name) for name in ("budget_usd", "concurrency")}
+        return self._calibrate(self.store.get(Calibration, record).id, changes)
+
+    def _calibrate(self, calibration_id: str, changes: dict[str, Any]) -> View:
+        with reserved(self.store, calibration_id, take_over=False):
+            calibrating = Calibrating(self.store, calibration_id, changes, self.listener)
+            self.listener.started(calibration_id)
+            left = run_here(calibrating.run())
+        return self.show(calibration_id) | ({"unfinished": left} if left else {})
 
     def report(self, record: str, file: PathLike) -> View:
         """Writes .html, .md, .csv, .jsonl or .xml (JUnit). The file appears whole or not at all."""

@@ -51,8 +51,8 @@ _COLUMNS: dict[str, tuple[list[str], Callable[[View], list[Any]]]] = {
         lambda one: [one["size"], status(one["verdict"] or one["status"]), clipped(one["reason"], 40)],
     ),
     "calibrations": (
-        ["Evaluator~", "Metric~", "Labels~"],
-        lambda one: [_version(one["evaluator"]), one["metric"], _version(one["dataset"])],
+        ["Evaluator~", "Metric~", "Labels~", "Status"],
+        lambda one: [_version(one["evaluator"]), one["metric"], _version(one["dataset"]), status(one["status"])],
     ),
     "assets": (
         ["Kind", "Version~", "Registered"],

@@ -5,12 +5,11 @@ from itertools import islice
 from sqlalchemy import and_, func, select
 
 from onrecord.domain.assets import Asset, AssetKind
-from onrecord.domain.calibrations import Calibration
 from onrecord.domain.executions import Setup
 from onrecord.domain.experiments import Criterion, Experiment, ExperimentCandidate
 from onrecord.domain.values import printable
 from onrecord.evaluators import evaluator_version
-from onrecord.operations.views.calibrations import brief_calibration_view
+from onrecord.operations.views.calibrations import brief_calibration_view, completed_calibrations
 from onrecord.operations.views.plain import View, plain
 from onrecord.store.assets import current_asset
 from onrecord.store.store import Store, load
@@ -80,5 +79,5 @@ def calibrations_of(store: Store, asset_id: str) -> list[View]:
     asset = store.get(Asset, asset_id)
     if asset.kind != "evaluator" or asset.received:
         return []
-    found = store.find(Calibration, newest_first=True, evaluator_version=evaluator_version(asset.spec))
+    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
     return [brief_calibration_view(one) for one in islice(found, _MOST)]

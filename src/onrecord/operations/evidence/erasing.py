@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal, cast
 
 from onrecord.domain.assets import Asset
+from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden
 from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_content
@@ -121,8 +122,8 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         for record_id in _replaying(plan):
             with reserved(store, record_id, take_over=False):  # refuses while another process or a job is at it
                 pass
-        for experiment_id in _reusing(plan):
-            locks.enter_context(reserved(store, experiment_id, take_over=False))
+        for record_id in _reusing(plan) | _calibrating(plan):
+            locks.enter_context(reserved(store, record_id, take_over=False))
         # The reason outlives the erasure, and people write "C-1042 asked to be forgotten".
         reason = Content.of("reason", without(plan.subjects(own=True), request.reason))
         erasure = store.new(Erasure, by=request.by, counts=plan.counts)
@@ -159,6 +160,11 @@ def _replaying(plan: Plan) -> set[str]:
     pages = batches(key for key in plan.scope.records if kind_of(key) is Replay)
     replays = {one.study_id or one.id for page in pages for one in plan.store.find(Replay, id=page, sealed=False)}
     return replays | {key for key in plan.scope.studies() if not plan.store.get(DriftStudy, key).sealed}
+
+
+def _calibrating(plan: Plan) -> set[str]:
+    """The calibrations that may have read one of these rows, and not yet stored its verdict."""
+    return {one.id for one in plan.store.find(Calibration, sealed=False) if one.dataset.id in plan.scope.rows}
 
 
 def _reusing(plan: Plan) -> set[str]:

@@ -14,7 +14,7 @@ from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.values import as_text, encode, printable
 from onrecord.operations.views import View
-from onrecord.operations.views.calibrations import labelled_rows
+from onrecord.operations.views.calibrations import labelled_rows, verdicts_of
 from onrecord.operations.views.executions import execution_views
 from onrecord.store.store import Store
 
@@ -112,5 +112,5 @@ def of_backtest(store: Store, view: View) -> Rows:
 
 def of_calibration(store: Store, view: View) -> Rows:
     calibration = store.get(Calibration, view["id"])
-    items = labelled_rows(store, calibration, range(calibration.content_count))
+    items = labelled_rows(store, calibration, (one.position for one in verdicts_of(store, calibration)))
     return Rows(items, _plain("row case_id label good score reason question output"))

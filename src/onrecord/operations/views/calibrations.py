@@ -1,10 +1,12 @@
 """Calibrations as JSON: by themselves, and beside the scores that they vouch for."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from onrecord.analysis.calibration import FEWEST_OF_A_KIND
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.assets import Asset
-from onrecord.domain.calibrations import Calibration
+from onrecord.domain.calibrations import Agreement, Calibration
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.operations.views.executions import step_view
@@ -16,9 +18,33 @@ from onrecord.store.store import Store, batches
 _ESTIMATES = ("judge", "groundedness", "answer_relevance", "correctness")
 
 
+class Judged(NamedTuple):
+    row: int
+    position: int  # of its verdict
+    good: bool
+    score: float | None
+
+
+def verdicts_of(store: Store, calibration: Calibration) -> list[Judged]:
+    """In the file's order, less those that were erased."""
+    found = []
+    for page in batches(range(calibration.content_count), 128):
+        for (_, position), piece in store.at((calibration.id, position) for position in page).items():
+            if verdict := piece.value:
+                found.append(Judged(verdict["row"], position, verdict["good"], verdict["score"]))
+    return sorted(found)
+
+
+def completed_calibrations(
+    store: Store, evaluator_version: str, *, newest_first: bool = False
+) -> Iterator[Calibration]:
+    found = store.find(Calibration, newest_first=newest_first, evaluator_version=evaluator_version)
+    return (one for one in found if one.status == "COMPLETED")
+
+
 def brief_calibration_view(calibration: Calibration) -> View:
-    view = plain(calibration, "agreement", "worst", "first_unscored", "disagreements", "metric_number")
-    figures = plain(calibration)["agreement"]
+    view = plain(calibration, "agreement", "worst", "first_unscored", "disagreements", "metric_number", "options")
+    figures = plain(calibration)["agreement"] or dict.fromkeys(Agreement.model_fields)
     return view | {"metric": calibration.metric.name, "direction": calibration.metric.direction, **figures}
 
 
@@ -62,14 +88,15 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
     for criterion in criteria:
         newest = {
             (one.metric_number, one.dataset.name, one.label_column): one
-            for one in store.find(Calibration, evaluator_version=criterion.evaluator_version)
+            for one in completed_calibrations(store, criterion.evaluator_version)
         }
         if not newest and criterion.evaluator_type in _ESTIMATES:
             uncalibrated.append(criterion.metrics[0].name)
         for one in newest.values():
             metric = criterion.metrics[one.metric_number].name
             own = {"metric": metric, "summary": _summary(one, metric)}
-            found.append(brief_calibration_view(one) | own | {"retrospective": one.created_at > leaderboard.created_at})
+            later = (one.finished_at or "") > leaderboard.created_at
+            found.append(brief_calibration_view(one) | own | {"retrospective": later})
     notes = [one["summary"] + (" Measured after this ranking." if one["retrospective"] else "") for one in found]
     if uncalibrated:
         notes.append(f"Not calibrated against your labels: {listed(uncalibrated)}.")
@@ -77,7 +104,14 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
 
 
 def _summary(calibration: Calibration, metric: str) -> str:
-    auroc, counts = calibration.agreement.auroc, calibration.counts
+    if (counts := calibration.counts) is None:
+        return f"It has not ended. What was scored is saved: {counted(calibration.content_count, 'row')}."
+    if calibration.agreement is None:
+        return (
+            f"{calibration.evaluator.name} could score only {counts.good:,} good and {counts.bad:,} bad answers, "
+            f"and a calibration takes at least {FEWEST_OF_A_KIND} of each."
+        )
+    auroc = calibration.agreement.auroc
     low, high = auroc.interval
     unscored = f", with {counts.unscored:,} more unscored" if counts.unscored else ""
     doubt = " It runs against them." if high < 0.5 else " That may be chance." if low <= 0.5 else ""
@@ -89,6 +123,8 @@ def _summary(calibration: Calibration, metric: str) -> str:
 
 def _notes(calibration: Calibration) -> list[str]:
     found, name = calibration.agreement, calibration.metric.name
+    if found is None:
+        return []
     if found.threshold is None:
         return ["Every row got the same score, so no threshold tells good from bad."]
     side = "more" if calibration.metric.direction == "higher" else "less"
