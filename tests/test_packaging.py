@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import tarfile
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from onrecord.extras import missing_extra
 from tests.support.kit import finish, spawn
 
 ROOT = Path(__file__).parents[1]
@@ -33,4 +35,22 @@ def test_the_wheel_and_the_sdist_hold_every_file_of_the_package(tmp_path):
 )
 def test_a_missing_extra_gives_the_command_that_installs_it(missing, words, environment, extra):
     ran = finish(spawn(missing, *words, program=["-c", WITHOUT], **environment))
-    assert (ran.code, f'pip install ".[{extra}]"' in ran.err) == (2, True), ran.err
+    assert (ran.code, f"pip install --editable '{ROOT}[{extra}]'" in ran.err) == (2, True), ran.err
+
+
+@pytest.mark.parametrize(
+    ("origin", "requirement"),
+    [
+        ({"url": "file:///a%20b/x.whl", "archive_info": {}}, "onrecord[server] @ file:///a%20b/x.whl"),
+        ({"url": "file:///src", "dir_info": {}}, "onrecord[server] @ file:///src"),
+        (
+            {"url": "file:///src", "vcs_info": {"vcs": "git", "commit_id": "1a"}},
+            "onrecord[server] @ git+file:///src@1a",
+        ),
+    ],
+)
+def test_the_command_names_where_this_copy_came_from(monkeypatch, tmp_path, origin, requirement):
+    (installed := tmp_path / "onrecord-0.dist-info").mkdir()
+    (installed / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert str(missing_extra("server", "Serving")).endswith(f"pip install '{requirement}'")

@@ -67,7 +67,7 @@ def test_the_python_api_examples_run(workspace):
         for block in blocks(page, "python"):
             exec(block.replace("lb_1a2b3c4d", board), {"workspace": workspace})
     assert Path("choice.zip").exists()
-    assert "calibration.created" in {event["type"] for event in workspace.list("events")}
+    assert "calibration.completed" in {event["type"] for event in workspace.list("events")}
 
 
 def test_the_experiment_file_and_the_scorer_run(workspace, server):

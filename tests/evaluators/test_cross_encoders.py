@@ -7,7 +7,6 @@ import pytest
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.evaluators import cross_encoders, evaluator_version, freeze_evaluator, load_evaluator
-from onrecord.providers.weights import MISSING_EXTRA
 from tests.evaluators.kit import DEFAULT_MODELS, Files, case, freeze, local, verdicts
 
 GROUNDED = {"type": "groundedness", "method": "model"}
@@ -40,9 +39,9 @@ def test_a_hosted_model_is_refused():
 def test_a_missing_extra_is_named_on_freezing_and_on_loading(monkeypatch):
     monkeypatch.setattr(cross_encoders, "find_spec", lambda name: None)
     model = Model(provider="local", model="any", revision="0" * 40).model_dump()
-    spec = GROUNDED | {"name": "groundedness", "revision": 1, "model": model}
+    spec = GROUNDED | {"name": "groundedness", "revision": 2, "model": model}
     for attempt in (lambda: freeze(GROUNDED), lambda: load_evaluator(spec)):
-        with pytest.raises(BadInput, match=re.escape(MISSING_EXTRA)):
+        with pytest.raises(BadInput, match=r"Run: pip install .*\[local\]"):
             attempt()
 
 

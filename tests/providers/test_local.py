@@ -113,7 +113,7 @@ def test_weights_that_do_not_load_block(folder, ask):
 
 def test_the_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(BadInput, match=re.escape('pip install ".[local]"')):
+    with pytest.raises(BadInput, match=r"Run: pip install .*\[local\]"):
         check_ready(local(folder))
 
 

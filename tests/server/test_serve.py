@@ -66,4 +66,4 @@ def test_a_taken_port_is_refused():
 def test_a_missing_extra_gives_the_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     refused = cli("serve")
-    assert (refused.code, 'pip install ".[server]"' in refused.err) == (2, True)
+    assert (refused.code, "Run: pip install" in refused.err, "[server]" in refused.err) == (2, True, True)

@@ -110,10 +110,24 @@ def test_an_unflushed_commit_leaves_later_ones_flushed(workspace):
         with opened as connection:
             return connection.exec_driver_sql(query).scalar() == full
 
-    assert [is_flushed(database.writing(flushed=one)) for one in (False, True, False)] == [False, True, False]
-    with pytest.raises(ZeroDivisionError), database.writing(flushed=False):
+    assert [is_flushed(database.transaction(flushed=one)) for one in (False, True, False)] == [False, True, False]
+    with pytest.raises(ZeroDivisionError), database.transaction(flushed=False):
         raise ZeroDivisionError
     assert is_flushed(database.reading()) and is_flushed(database.writing())
+
+
+def test_a_transaction_that_was_abandoned_is_rolled_back_and_blocks_nobody(workspace):
+    store = workspace.store
+    abandoned = store.database.transaction()
+    connection = abandoned.__enter__()
+    if store.database.is_sqlite:  # PostgreSQL would hold the ledger's head until it is collected
+        write(connection, "default", "test", [Write("test", some_record(store))])
+    with ThreadPoolExecutor(1) as pool:
+        kept = [pool.submit(store.save, "test", some_record(store)).result(timeout=60)]
+    with store.database.writing() as connection:
+        del abandoned
+        kept += write(connection, "default", "test", [Write("test", some_record(store))])
+    assert list(store.find(Registration)) == kept
 
 
 def test_a_glance_sees_what_others_committed_and_nothing_uncommitted(workspace):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from onrecord.cli.app import Answer, Session, app, command
-from onrecord.domain.errors import missing_extra
 from onrecord.domain.ids import short_id
+from onrecord.extras import missing_extra
 
 if TYPE_CHECKING:
     from onrecord.cli.terminal import Page

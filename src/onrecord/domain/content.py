@@ -1,12 +1,12 @@
 """Content is all that may be personal. Records refer to it by salted commitment, so that it can be erased."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from onrecord.domain.frozen import Frozen
-from onrecord.domain.randomness import random_block
 from onrecord.domain.values import decode, encode
 
 
@@ -35,7 +35,7 @@ class Content:
 
     @classmethod
     def of_bytes(cls, slot: str, data: bytes, lookups: Iterable[tuple[str, str]] = ()) -> Self:
-        salt = random_block()
+        salt = os.urandom(32)
         return cls(slot, commit_to(salt, data), salt, data, tuple(dict.fromkeys(lookups)))
 
     @property

@@ -43,9 +43,5 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
 
 
-def missing_extra(extra: str, what: str) -> BadInput:
-    return BadInput(f'{what} needs the extra `{extra}`. In a checkout of onrecord, run: pip install ".[{extra}]"')
-
-
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,10 +1,9 @@
 """Prefixed ids that sort by time, their short forms, and timestamps."""
 
+import os
 import time
 from datetime import UTC, datetime
 from functools import lru_cache
-
-from onrecord.domain.randomness import random_block
 
 _TIME_DIGITS = 14  # microseconds, in hex
 _RANDOM_DIGITS = 14
@@ -12,7 +11,7 @@ SHORT_DIGITS = 8
 
 
 def new_id(prefix: str) -> str:
-    return f"{prefix}_{time.time_ns() // 1000:0{_TIME_DIGITS}x}{random_block().hex()[:_RANDOM_DIGITS]}"
+    return f"{prefix}_{time.time_ns() // 1000:0{_TIME_DIGITS}x}{os.urandom(_RANDOM_DIGITS // 2).hex()}"
 
 
 def short_id(record_id: str) -> str:

@@ -14,6 +14,7 @@ from onrecord.domain.cases import Case
 from onrecord.domain.errors import BadInput, describe
 from onrecord.domain.metrics import Verdict
 from onrecord.evaluators.base import Evaluator, Resolver
+from onrecord.extras import missing_extra
 from onrecord.providers import freeze_model, weights
 
 Pair = tuple[str, str]
@@ -114,7 +115,7 @@ class CrossEncoder:
 
 def _check_installed() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
-        raise BadInput(f"{weights.MISSING_EXTRA}. The method `lexical` needs neither.")
+        raise missing_extra("local", "The method `model`, unlike `lexical`,")
 
 
 @cache

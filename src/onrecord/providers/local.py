@@ -13,6 +13,7 @@ from typing import Any
 from onrecord.domain.calls import Message, Model, Reply
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.values import decode, encode
+from onrecord.extras import missing_extra
 from onrecord.providers import weights
 from onrecord.providers.apis import Api
 from onrecord.providers.generation import Interrupted, load
@@ -67,7 +68,7 @@ class Local:
 
     def check_ready(self, model: Model) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
-            raise BadInput(weights.MISSING_EXTRA)
+            raise missing_extra("local", "A local model")
         weights.fetch(model.model, _revision(model))
 
     async def send(self, model: Model, body: bytes, timeout_s: float, transport: Transport) -> Reply:

@@ -8,10 +8,9 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from onrecord.domain.errors import BadInput, missing_extra
+from onrecord.domain.errors import BadInput
 from onrecord.domain.values import digest, encode
-
-MISSING_EXTRA = str(missing_extra("local", "A local model"))
+from onrecord.extras import missing_extra
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja"]
 _WEIGHT_FORMATS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model*.bin"])  # best first
@@ -57,7 +56,7 @@ def _hub(name: str) -> Iterator[ModuleType]:
         import huggingface_hub.constants
         import huggingface_hub.errors
     except ImportError:
-        raise BadInput(MISSING_EXTRA) from None
+        raise missing_extra("local", "A local model") from None
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read only on import
     try:
         yield huggingface_hub

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from sqlalchemy import Connection, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable, missing_extra
+from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailable
 from onrecord.domain.ids import short_id
+from onrecord.extras import missing_extra
 from onrecord.store import migrations
 from onrecord.store.sqlite import Writer, open_sqlite
 
@@ -66,8 +67,18 @@ class Database:
             with self.engine.connect() as connection:
                 return list(execute(connection, sql, values))
 
+    @property
+    def turn(self) -> AbstractContextManager[object]:
+        """To be held around `transaction`. Unlike `writing`, a bare lock is let go wherever Ctrl-C falls."""
+        return self._writer.turn if self._writer else nullcontext()
+
     @contextmanager
-    def writing(self, *, flushed: bool = True) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Connection]:
+        with self.turn, self.transaction() as connection:
+            yield connection
+
+    @contextmanager
+    def transaction(self, *, flushed: bool = True) -> Iterator[Connection]:
         """Unless `flushed`, the commit outlives a killed process at once, and a power cut after a later one."""
         with self._explained(), self._writer.begin(flushed) if self._writer else self.engine.begin() as connection:
             if not (self.is_sqlite or flushed):

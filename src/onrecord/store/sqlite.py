@@ -4,10 +4,13 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+from onrecord.store.sqlite_forks import Tracked, close_before_forks
 
 _BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
 _ROOM = ("cache_size = -16000", "wal_autocheckpoint = 4000")  # 16 MB each, so that indexes' pages are rewritten less
@@ -19,7 +22,7 @@ def open_sqlite(path: Path) -> Engine:
             path.touch(0o600)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
+        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None, "factory": Tracked},
         max_overflow=-1,
         hide_parameters=True,
     )
@@ -33,45 +36,80 @@ def open_sqlite(path: Path) -> Engine:
     return engine
 
 
+@dataclass
+class _Open:
+    connection: Connection
+    driver: Any
+    flushed: bool = True
+
+
 class Writer:
-    """Threads queue here instead of polling SQLite's lock, and share one connection, whose cache stays warm."""
+    """Threads take turns here instead of polling SQLite's lock, and share one connection, whose cache stays warm."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._turn = engine, threading.Lock()
-        self._connection: Connection | None = None
-        self._flushed = True
+        self.turn, self._engine = threading.RLock(), engine
+        self._open: _Open | None = None
+        self._idle = True
+        close_before_forks(self)
 
     @contextmanager
     def begin(self, flushed: bool) -> Iterator[Connection]:
-        with self._turn:
-            if self._connection is None:
-                self._connection, self._flushed = self._engine.connect(), True
-                self._connection.detach()  # so that its setting never reaches the pool
-            try:
-                with self._connection.begin():
-                    cursor = self._connection.connection.cursor()
-                    if flushed != self._flushed:
-                        cursor.execute(f"PRAGMA synchronous = {'FULL' if flushed else 'NORMAL'}")
-                        self._flushed = flushed
-                    cursor.execute("BEGIN IMMEDIATE")  # one that began as a reader could not wait for the write lock
-                    yield self._connection
-            except BaseException:
-                self._disconnect()  # a commit that failed may have left the transaction open
-                raise
+        """For the thread whose turn it is."""
+        if not self._idle:  # Ctrl-C came between two lines, and left a transaction open
+            self._disconnect()
+        self._idle = False
+        try:
+            self._open = own = self._open or self._connect()
+            transaction = own.connection.begin()
+            if flushed != own.flushed:
+                own.driver.execute(f"PRAGMA synchronous = {'FULL' if flushed else 'NORMAL'}")
+                own.flushed = flushed
+            own.driver.execute("BEGIN IMMEDIATE")  # one that began as a reader could not wait for the write lock
+            yield own.connection
+            transaction.commit()
+        except GeneratorExit:  # it was abandoned, and the turn may be another thread's by now
+            raise
+        except BaseException:
+            self._disconnect()
+            raise
+        self._idle = True
 
     def read_if_idle(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
-        if not self._turn.acquire(blocking=False):
-            return None
-        try:
-            return list(self._connection.connection.cursor().execute(sql, values)) if self._connection else None
-        finally:
-            self._turn.release()
+        if self._idle:
+            with self.turn:
+                if self._idle and self._open:
+                    return list(self._open.driver.execute(sql, values))
+        return None
 
     def close(self) -> None:
-        with self._turn:
+        with self.turn:
             self._disconnect()
 
+    def close_idle(self) -> None:
+        self._engine.pool.dispose()
+        if self._open and self.turn.acquire(timeout=0.01):
+            try:
+                if self._idle:
+                    self._disconnect()
+            finally:
+                self.turn.release()
+
+    def forget_other_threads(self) -> None:
+        self.turn, self._open = threading.RLock(), None
+        self._engine.dispose(close=False)
+
+    def _connect(self) -> _Open:
+        connection = self._engine.connect()
+        opened = _Open(connection, connection.connection.driver_connection)
+        connection.detach()  # so that its setting never reaches the pool
+        return opened
+
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            connection.close()
+        """Through the driver, since SQLAlchemy leaves a detached connection open once Ctrl-C has met it."""
+        if own := self._open:
+            with suppress(sqlite3.Error):
+                own.driver.rollback()  # closing would put that off while a traceback holds a cursor
+            own.driver.close()
+            if not own.connection.invalidated:
+                own.connection.invalidate()
+        self._open, self._idle = None, True

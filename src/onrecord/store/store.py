@@ -48,13 +48,13 @@ class Store:
 
     def commit(self, writes: Sequence[Write]) -> list[Record]:
         """All of them or none. Raises Conflict if another writer was first."""
-        if not writes:
-            return []
-        with self.database.writing() as connection:
-            return write(connection, self.tenant, self.actor, writes)
+        return self._commit(writes, flushed=True) if writes else []
 
     def commit_unflushed(self, writes: Sequence[Write]) -> list[Record]:
-        with self.database.writing(flushed=False) as connection:
+        return self._commit(writes, flushed=False)
+
+    def _commit(self, writes: Sequence[Write], *, flushed: bool) -> list[Record]:
+        with self.database.turn, self.database.transaction(flushed=flushed) as connection:
             return write(connection, self.tenant, self.actor, writes)
 
     def save(self, event: str, record: R, pieces: Iterable[Content] = ()) -> R:

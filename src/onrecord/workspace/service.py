@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from onrecord.domain.errors import missing_extra
 from onrecord.domain.jobs import Job
+from onrecord.extras import missing_extra
 from onrecord.jobs.local import LocalRunner
 from onrecord.operations.serving.idempotency import KeyedDatabase
 from onrecord.operations.serving.performing import perform

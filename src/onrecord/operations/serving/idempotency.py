@@ -52,8 +52,8 @@ class KeyedDatabase(Database):
     """Marks the key of the request that is being answered, in each of its transactions."""
 
     @contextmanager
-    def writing(self, *, flushed: bool = True) -> Iterator[Connection]:
-        with super().writing(flushed=flushed) as connection:
+    def transaction(self, *, flushed: bool = True) -> Iterator[Connection]:
+        with super().transaction(flushed=flushed) as connection:
             yield connection
             held, marking = _current.get(), keys.update().values(status=_HAS_STORED)
             if held and not held.settled and not connection.execute(marking.where(held.row)).rowcount:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from onrecord.domain.errors import BadInput, missing_extra
+from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
+from onrecord.extras import missing_extra
 from onrecord.readers.traces.otlp import numbered_logs
 from onrecord.readers.traces.otlp_fields import bytes_value, double_value, is_too_long
 from onrecord.readers.traces.scrubbing import without_secrets
