@@ -4,6 +4,7 @@ python benchmarks/faults.py [KILLS]
 """
 
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from http.client import HTTPException
+from itertools import product
 
 import spans
 from harness import ONRECORD, PROMPTS, endpoint, measure, report, scratch, write_job
@@ -21,12 +23,19 @@ CASES = 300
 chance = random.Random(0)
 
 
-def judge(what, folder, expected, found):
-    """`found` counts each result that is stored."""
-    lost, doubled = len(set(expected) - found.keys()), sum(found.values()) - len(found)
+def judge(what, folder, expected, stored, vanished=0):
+    """`stored` has each result's key, and whether it is sound. `vanished` were seen once and are gone or changed."""
+    found, sound = Counter(key for key, _ in stored), {key for key, is_sound in stored if is_sound}
+    lost = vanished + len(set(expected) - sound)
+    doubled = found.total() - len(found.keys() & set(expected))  # a second copy, or a result that nobody asked for
     unverifiable = int(measure(ONRECORD, "verify", cwd=folder).code != 0)
     figure = f"{len(expected):,} results: {lost} lost, {doubled} doubled, {unverifiable} unverifiable"
     return report(what, figure, "0, 0, 0", bool(expected) and lost == doubled == unverifiable == 0)
+
+
+def ledger(workspace, limit=None):
+    """Each event holds the digest of what was stored, and `verify` holds the records to the events."""
+    return {(event["sequence"], event["record_digest"]) for event in workspace.stream("events", limit=limit)}
 
 
 def unfinished(workspace, kind):
@@ -40,54 +49,63 @@ def finish(workspace, kind):
 
 
 def kill_repeatedly(folder, workspace, kind, begin, kills):
-    """Counts only the kills that come after the command has said that it is at work."""
+    """Counts only the kills that come after the command has said that it is at work.
+
+    Gives the ids that it named, and how many events were seen just before a kill and are gone at the end.
+    A retry would fill such a gap, so the final count alone could not show it.
+    """
+    named, seen = set(), set()
     while kills:
         words = ["retry", *unfinished(workspace, kind)[:1]] if unfinished(workspace, kind) else begin
-        with subprocess.Popen(
-            [ONRECORD, *words], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        ) as process:
-            assert any(line.startswith(b"Working on") for line in process.stderr)
+        command = [ONRECORD, *words]
+        workspace.close()  # or its connections would spare the next process the recovery
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+            named.add(next(line for line in process.stderr if line.startswith(b"Working on")).split()[-1][:-1].decode())
             time.sleep(chance.uniform(0, 1))
+            with Workspace(folder / ".onrecord") as onlooker:
+                seen |= ledger(onlooker, 20)
             process.kill()
         kills -= process.returncode < 0
     finish(workspace, kind)
+    return [workspace.show(name)["id"] for name in named], len(seen - ledger(workspace))
 
 
-def judge_experiments(what, folder, workspace):
-    experiments = workspace.list("experiments")
-    expected = [
-        (one["id"], run["candidate"], str(case)) for one in experiments for run in one["runs"] for case in range(CASES)
+def judge_experiments(what, folder, workspace, experiments, vanished=0):
+    names = [f"p{number}/m" for number in range(len(PROMPTS))]
+    expected = [*product(experiments, names, map(str, range(CASES))), *experiments]
+    stored = [
+        ((one["experiment_id"], one["candidate"], one["case_id"]), one["scores"] == {"exact_match": 1})
+        for one in workspace.stream("executions")
     ]
-    assert len(expected) == len(experiments) * len(PROMPTS) * CASES
-    right = [one for one in workspace.stream("executions") if one["scores"] == {"exact_match": 1}]
-    found = Counter((one["experiment_id"], one["candidate"], one["case_id"]) for one in right)
-    expected += [one["id"] for one in experiments]
-    found += Counter(board["experiment_id"] for board in workspace.stream("leaderboards"))
-    return judge(what, folder, expected, found)
+    stored += [(board["experiment_id"], True) for board in workspace.stream("leaderboards")]
+    return judge(what, folder, expected, stored, vanished)
 
 
 def killed_runs(kills):
     with endpoint(0.02) as url, scratch() as folder, Workspace(folder / ".onrecord") as workspace:
         write_job(folder, url, CASES, concurrency=16)
-        kill_repeatedly(folder, workspace, "experiments", ["run", "experiment.yaml"], kills)
-        return judge_experiments(f"{kills} kills of runs", folder, workspace)
+        named, vanished = kill_repeatedly(folder, workspace, "experiments", ["run", "experiment.yaml"], kills)
+        return judge_experiments(f"{kills} kills of runs", folder, workspace, named, vanished)
 
 
 def killed_replays(kills):
     with endpoint(0.02) as url, scratch() as folder, Workspace(folder / ".onrecord") as workspace:
         write_job(folder, url, 20)
         workspace.run(folder / "experiment.yaml")
-        kill_repeatedly(folder, workspace, "studies", ["drift", "--reason", "Faults"], kills)
-        sources, studies = workspace.list("executions"), workspace.list("studies")
-        expected = [(study["id"], one["id"], repeat) for study in studies for one in sources for repeat in range(2)]
-        replays = {
-            one["produced_execution_id"]: one for one in workspace.stream("replays") if one["result"] == "reproduced"
-        }
-        found = Counter((one["study_id"], one["source_execution_id"], one["repeat"]) for one in replays.values())
-        found["executions of no replay"] = 1 + sum(
-            one["id"] not in replays for one in workspace.stream("executions", origin="replay")
-        )
-        return judge(f"{kills} kills of replays", folder, expected, found)
+        sources = [one["id"] for one in workspace.list("executions")]
+        studies, vanished = kill_repeatedly(folder, workspace, "studies", ["drift", "--reason", "Faults"], kills)
+        replays = workspace.list("replays")
+        stored = [
+            ((one["study_id"], one["source_execution_id"], one["repeat"]), one["result"] == "reproduced")
+            for one in replays
+        ]
+        produced = {one["produced_execution_id"] for one in replays}
+        stored += [
+            (key, False)
+            for one in workspace.stream("executions", origin="replay")
+            if (key := one["id"]) not in produced
+        ]
+        return judge(f"{kills} kills of replays", folder, [*product(studies, sources, range(2))], stored, vanished)
 
 
 def killed_intake(kills):
@@ -103,14 +121,18 @@ def killed_intake(kills):
                     if spans.send(url, b"".join(waiting), headers) == 200:  # joined protobuf messages merge
                         acknowledged, waiting = acknowledged + subjects, []
                     time.sleep(0.02)
-        with spans.serving(folder):
+        with spans.serving(folder) as (_, url):
+            if waiting:
+                assert spans.send(url, b"".join(waiting), headers) == 200
+                acknowledged += subjects
             deadline = time.monotonic() + 120
             while len(workspace.list("executions")) < len(acknowledged) and time.monotonic() < deadline:
                 time.sleep(2)
-        whole = [
-            one for one in workspace.stream("executions") if one["replayable"] and one["usage"]["input_tokens"] == 10
+        stored = [
+            (tuple(one["subjects"]), one["replayable"] and one["usage"]["input_tokens"] == 10)
+            for one in workspace.stream("executions")
         ]
-        return judge(f"{kills} kills of intake", folder, acknowledged, Counter(one["subjects"][0] for one in whole))
+        return judge(f"{kills} kills of intake", folder, [(one,) for one in acknowledged], stored)
 
 
 def full_disk():
@@ -124,16 +146,17 @@ def full_disk():
         if ran.code != 3 or "Traceback" in ran.err:
             return report("a full disk", f"exit code {ran.code}: {ran.err[-300:]}", "exit code 3", False)
         with Workspace(folder / ".onrecord") as workspace:
+            named = workspace.show(re.search(r"Working on (\w+)", ran.err)[1])["id"]
             finish(workspace, "experiments")
-            return judge_experiments("a full disk", folder, workspace)
+            return judge_experiments("a full disk", folder, workspace, [named])
 
 
 def bad_endpoint():
     with endpoint(faults=0.2) as url, scratch() as folder, Workspace(folder / ".onrecord") as workspace:
         write_job(folder, url, CASES, timeout_s=1)
-        workspace.run(folder / "experiment.yaml")
+        named = workspace.run(folder / "experiment.yaml")["id"]
         finish(workspace, "experiments")
-        return judge_experiments("one call in five slow, dropped or bad JSON", folder, workspace)
+        return judge_experiments("one call in five slow, dropped or bad JSON", folder, workspace, [named])
 
 
 total = int(sys.argv[1]) if sys.argv[1:] else 200

@@ -5,12 +5,14 @@ python benchmarks/speed.py [PART...]. The peers are installed into .peers/ on fi
 
 import json
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 
 import spans
 from harness import CONCURRENCY, HERE, ONRECORD, PROMPTS, endpoint, measure, peer, report, running, scratch, write_job
@@ -29,11 +31,11 @@ def run_experiment(url, cases):
     return ran
 
 
-def run_peer(url, python, script):
+def run_peer(url, python, script, cases=1000):
     with scratch() as folder:
-        write_job(folder, url, 1000)
+        write_job(folder, url, cases)
         ran = measure(python, HERE / "peers" / script, "job.json", cwd=folder)
-    assert ran.out.split()[-1:] == ["2000"], ran.err
+    assert ran.out.split()[-1:] == [str(cases * len(PROMPTS))], ran.err
     return ran
 
 
@@ -58,10 +60,15 @@ def experiment():
 
 
 def saturation():
+    """Bare aiohttp is timed too, since it shows how much of the excess is the machine's."""
+    ideal = 10_000 * 0.1 / CONCURRENCY
     with endpoint(0.1) as url:
-        seconds = run_experiment(url, 5000).seconds
-    ratio = seconds / (10_000 * 0.1 / CONCURRENCY)
-    yield report("10,000 executions at 100 ms", f"{seconds:.2f} s, {ratio:.3f} of the ideal", "1.15", ratio <= 1.15)
+        run_experiment(url, 1)
+        ratios = sorted(run_experiment(url, 5000).seconds / ideal for _ in range(ROUNDS))
+        bare = run_peer(url, sys.executable, "bare_aiohttp.py", 5000).seconds / ideal
+    ratio = statistics.median(ratios)
+    figure = f"{ratio:.3f} of the ideal ({ratios[0]:.3f} to {ratios[-1]:.3f}); bare aiohttp {bare:.3f}"
+    yield report("10,000 executions at 100 ms", figure, "1.15", ratio <= 1.15)
 
 
 def scale():
@@ -73,17 +80,28 @@ def scale():
     yield report("its memory", f"{large.peak_mb:.0f} MB", "under 400", large.peak_mb < 400)
 
 
-def spans_a_second(url, headers):
+def spans_a_second(url, headers, count_stored):
+    """Until the last is acknowledged. Another connection must then find them all."""
     assert spans.send(url, spans.batch(1), headers) == 200
     bodies = [spans.batch(250) for _ in range(10)]
     started = time.perf_counter()
     assert [spans.send(url, body, headers) for body in bodies] == [200] * 10
-    return 5000 / (time.perf_counter() - started)
+    rate = 5000 / (time.perf_counter() - started)
+    assert (stored := count_stored()) == 5002, stored
+    return rate
+
+
+def count_in(database, query):
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute(query).fetchone()[0]
 
 
 def intake():
     with scratch() as folder, spans.serving(folder) as (_, url):
-        ours = spans_a_second(url, spans.recorder_headers(folder))
+        # A trace of two spans is either waiting, or sealed as an execution.
+        query = "SELECT (SELECT total(span_count) FROM staged_spans) + 2 * (SELECT count(*) FROM executions)"
+        stored = partial(count_in, folder / ".onrecord/onrecord.db", query)
+        ours = spans_a_second(url, spans.recorder_headers(folder), stored)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -104,22 +122,28 @@ def intake():
             with suppress(OSError), urllib.request.urlopen(f"{url}/health"):
                 break
             time.sleep(0.5)
-        theirs = spans_a_second(url, {"x-mlflow-experiment-id": "0"})
+        stored = partial(count_in, folder / "mlflow.db", "SELECT count(*) FROM spans")
+        theirs = spans_a_second(url, {"x-mlflow-experiment-id": "0"}, stored)
     figure = f"{ours:,.0f} spans a second against {theirs:,.0f}, {ours / theirs:.1f} times"
     yield report("durable intake against MLflow", figure, "5", ours >= 5 * theirs)
 
 
 def recording():
-    with endpoint() as url, scratch() as folder:
-        ran = measure(sys.executable, HERE / "recorded_app.py", url, cwd=folder)
-    assert ran.code == 0, ran.err
-    yield report("recording adds", f"{float(ran.out):.2f} ms at the median", "under 5", float(ran.out) < 5)
+    added = []
+    for _ in range(ROUNDS):
+        with endpoint() as url, scratch() as folder:
+            ran = measure(sys.executable, HERE / "recorded_app.py", url, cwd=folder)
+        assert ran.code == 0, ran.err
+        added.append(float(ran.out))
+    figure = f"{statistics.median(added):.2f} ms at the median ({min(added):.2f} to {max(added):.2f})"
+    yield report("recording adds", figure, "under 5", statistics.median(added) < 5)
 
 
 def start_up():
     programs = ONRECORD, peer("inspect") / "inspect"
-    rounds = [[measure(program, "--help").seconds for program in programs] for _ in range(9)]
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [[measure(program, "--help") for program in programs] for _ in range(9)]
+    assert all(ran.code == 0 and "Usage" in ran.out for pair in rounds for ran in pair)
+    ours, theirs = (statistics.median(ran.seconds for ran in runs) for runs in zip(*rounds, strict=True))
     figure = f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f} of it"
     yield report("--help against Inspect AI's", figure, "0.25", ours <= theirs / 4)
 

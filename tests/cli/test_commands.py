@@ -23,7 +23,7 @@ def test_init_writes_an_experiment_that_runs(server):
     file = Path("mine/experiment.yaml")
     assert "OPENAI_API_KEY is not set" in cli("run", file).err
     file.write_text(file.read_text().replace("# base_url: http://127.0.0.1:8000/v1", f"base_url: {server.url}"))
-    assert "nothing was called" in cli("run", file, "--dry-run").out
+    assert "nothing was called" in cli("run", "mine", "--dry-run").out
     ran = cli("run", file)
     assert (ran.code, len(server.requests)) == (0, 16)
     assert "question = 'question'" in ran.err

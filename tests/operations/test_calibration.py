@@ -9,7 +9,7 @@ from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.leaderboards import Leaderboard
 from tests.support.apps import register_model
 from tests.support.kit import all_bytes, cli, from_columns, saved
-from tests.support.model_server import error
+from tests.support.model_server import Raw, error
 
 OPTIONS = ["--output", "answer", "--label", "ok"]
 
@@ -41,6 +41,7 @@ def test_the_command_counts_what_it_leaves_out_and_shows_the_disagreements(works
     assert view["counts"] == {
         "rows": 12,
         "blank_label": 1,
+        "erased": 0,
         "left_out": 1,
         "unscored": 0,
         "scored": 10,
@@ -151,9 +152,9 @@ def test_a_judges_calls_and_cost_are_kept_and_its_non_answers_counted(workspace,
     assert b"0123456789abcdef" not in all_bytes(workspace.home)
 
 
-@pytest.mark.parametrize("status", [429, 503, 401])
+@pytest.mark.parametrize("status", [429, 503, 401, 404])
 def test_a_judge_that_goes_down_leaves_the_rest_for_retry(workspace, server, judge, status):
-    script, down = server.script, error(status, "No")
+    script, down = server.script, error(status, "The model m does not exist")
     server.script = lambda request: down if len(server.requests) > 5 else script(request)
     ran = cli(*judge, "--concurrency", 1)
     stopped, asked = ran.json, len(server.requests)
@@ -172,9 +173,10 @@ def test_a_judge_that_goes_down_leaves_the_rest_for_retry(workspace, server, jud
 
 
 def test_a_budget_stops_a_judge_and_counts_what_was_spent_before(workspace, server, judge):
-    ran = cli(*judge, "--budget-usd", 0.03)
+    ran = cli(*judge, "--budget-usd", 0.035)
     assert (ran.code, len(server.requests), ran.json["known_spend_usd"]) == (3, 3, pytest.approx(0.03))
-    codes = [cli("retry", ran.json["id"], *more).code for more in ([], ["--budget-usd", 0.05], [])]
+    assert (cli("retry", ran.json["id"]).code, len(server.requests)) == (3, 3)
+    codes = [cli("retry", ran.json["id"], *more).code for more in ([], ["--budget-usd", 0.055], [])]
     assert (codes, len(server.requests)) == ([3, 3, 3], 5)
     assert (cli("retry", ran.json["id"], "--budget-usd", 1).code, len(server.requests)) == (0, 8)
 
@@ -193,7 +195,33 @@ def test_a_judge_that_scores_too_little_fails_and_its_calls_are_kept(workspace, 
     ran = cli(*judge[:-1])
     assert (ran.code, "could score only 0 good" in ran.words, "I cannot say" in ran.words) == (1, True, True)
     [failed] = workspace.list("calibrations")
-    assert (failed["status"], len(workspace.store.pieces(failed["id"]))) == ("FAILED", 8)
+    assert (failed["status"], cli("report", failed["id"], "-o", "scores.csv").code) == ("FAILED", 0)
+    assert Path("scores.csv").read_text().count("I cannot say") == 8
+
+
+def test_a_row_that_the_judge_never_answers_is_unscored_after_two_passes(workspace, server, judge):
+    rows = labelled()
+    rows[2]["answer"] = "poison"
+    written(rows)
+    script = server.script
+    server.script = lambda request: error(500, "No") if "poison" in request.prompt else script(request)
+    stopped = cli(*judge).json
+    assert (stopped["status"], "case 3" in stopped["unfinished"][0]) == ("RUNNING", True)
+    view = workspace.retry(stopped["id"])
+    assert (view["status"], view["counts"]["unscored"], view["sample_unscored"]["row"]) == ("COMPLETED", 1, 3)
+
+
+def test_erasing_every_good_row_ends_a_calibration_as_failed(workspace, server, judge):
+    written([row | {"subject": row["ok"]} for row in labelled(["fine"] * 4, ["poor"] * 4)])
+    stopped = cli(*judge, "--positive", "fine", "--budget-usd", 0.01).json
+    workspace.erase(subject="fine", reason="Asked.", confirm=True)
+    assert workspace.retry(stopped["id"], budget_usd=1)["status"] == "FAILED"
+
+
+def test_a_reply_that_was_cut_off_says_so(workspace, server, judge):
+    choice = {"message": {"content": "Let me think about"}, "finish_reason": "length"}
+    server.script = lambda request: Raw(200, json.dumps({"choices": [choice]}), {})
+    assert "hit its token limit" in cli(*judge).json["sample_unscored"]["reason"]
 
 
 def test_rows_are_reported_in_the_files_order_whenever_they_were_judged(workspace, server, judge):
@@ -222,5 +250,10 @@ def test_an_erasure_waits_for_a_judge_at_work_and_an_erased_row_is_not_judged(wo
     for subject in ("S-0", "S-7"):
         workspace.erase(subject=subject, reason="Asked.", confirm=True)
     view = workspace.retry(stopped["id"], budget_usd=1)
-    assert (view["counts"]["scored"], len(server.requests), cli("verify").code) == (6, 7, 0)
+    assert (view["counts"]["scored"], view["counts"]["erased"], len(server.requests), cli("verify").code) == (
+        6,
+        2,
+        7,
+        0,
+    )
     assert not any(subject in all_bytes(workspace.home) for subject in (b'"S-0"', b'"S-7"'))

@@ -96,7 +96,7 @@ def test_an_unknown_price_cannot_win_or_be_budgeted_and_zero_can(workspace, serv
 
 def test_a_budget_holds_under_concurrency_and_across_retries(workspace, server):
     dollar_a_call = {"m": model(server, price={"input": 100_000, "output": 0})}
-    stopped = workspace.run(definition(server, 40, models=dollar_a_call, budget_usd=5, concurrency=32))
+    stopped = workspace.run(definition(server, 40, models=dollar_a_call, budget_usd=5.5, concurrency=32))
     assert (stopped["status"], len(server.requests)) == ("RUNNING", 5)
     assert "budget" in stopped["reason"]
     assert (workspace.retry(stopped["id"])["status"], len(server.requests)) == ("RUNNING", 5)

@@ -20,7 +20,7 @@ Yes = Annotated[bool, Option("--yes", help="Do it. Without this, you get a previ
 def export(
     session: Session,
     output: Output,
-    record: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    record: Annotated[str | None, Argument(metavar="ID")] = None,
     subject: Annotated[str | None, Option(help="All the records about this claim or customer.")] = None,
 ) -> Answer:
     """Write a signed evidence bundle (zip).
@@ -66,7 +66,7 @@ def checkpoint(session: Session, output: Output) -> Answer:
 @command("verify")
 def verify(
     session: Session,
-    bundle: Annotated[Path | None, Argument(metavar="[BUNDLE]")] = None,
+    bundle: Annotated[Path | None, Argument(metavar="BUNDLE")] = None,
     key: Annotated[Path | None, Option(metavar="PEM", help="The public key that you trust.")] = None,
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="A checkpoint that was kept elsewhere.")] = None,
 ) -> Answer:

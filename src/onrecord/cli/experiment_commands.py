@@ -27,7 +27,7 @@ def outcome(record: dict[str, Any]) -> Answer:
 
 
 @command("init")
-def init(session: Session, folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> Answer:
+def init(session: Session, folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> Answer:
     """Write a small working experiment for your own endpoint."""
     from onrecord.cli.render.experiments import render_init
     from onrecord.workspace.starter import write_starter

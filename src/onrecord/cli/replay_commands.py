@@ -8,7 +8,7 @@ from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 
 Reason = Annotated[str, Option(help="Why. It stays on the record.")]
-Executions = Annotated[list[str] | None, Argument(metavar="[EXECUTION...]")]
+Executions = Annotated[list[str] | None, Argument(metavar="EXECUTION")]
 Newest = Annotated[int | None, Option(help="Only the newest N.")]
 Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
@@ -38,7 +38,7 @@ def replay(
     execution: Annotated[str, Argument(metavar="EXECUTION")],
     reason: Reason,
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
-    evaluator: Annotated[list[str] | None, Option(help=_EVALUATOR)] = None,
+    evaluator: Annotated[list[str] | None, Option(metavar="EVALUATOR", help=_EVALUATOR)] = None,
     allow: Allow = None,
     check: Annotated[bool, Option("--check", help="Exit 1 unless it held, on the same served model.")] = False,
 ) -> Answer:
@@ -94,7 +94,10 @@ def backtest(
 
 @command("evaluate")
 def evaluate(
-    session: Session, record: Id, evaluator: Annotated[list[str], Option(help=_EVALUATOR)], budget_usd: Budget = None
+    session: Session,
+    record: Id,
+    evaluator: Annotated[list[str], Option(metavar="EVALUATOR", help=_EVALUATOR)],
+    budget_usd: Budget = None,
 ) -> Answer:
     """Score stored answers, without calling their model."""
     from onrecord.cli.render.replays import render_evaluated

@@ -41,6 +41,7 @@ class Agreement(Frozen):
 class LabelCounts(Frozen):
     rows: int
     blank_label: int
+    erased: int  # before the calibration ended
     left_out: int  # labelled, but without something that the evaluator needs
     unscored: int
     scored: int
@@ -61,11 +62,12 @@ class Calibration(Record):
     dataset: Pin
     output_column: str
     label_column: str
-    positive: str | None  # the label of a good answer, where the user named it
+    label_meanings: dict[str, bool]  # whether each label marks a good answer
     options: RunOptions
     cost_usd: float | None  # a judge's; unknown if that of any call is
     known_spend_usd: float = 0.0  # what counted toward the budget
     status: Literal["RUNNING", "COMPLETED", "FAILED"] = "RUNNING"  # it fails if too few rows could be scored
+    exhausted: list[int] = Field(default_factory=list)  # rows that outlasted the back-off while others were judged
     finished_at: str | None = None
     analysis_revision: int | None = None
     counts: LabelCounts | None = None

@@ -13,7 +13,7 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.jobs.board import Board, Hold
 from onrecord.jobs.strands import StrandStore
 from onrecord.providers import Connections
-from onrecord.runtime.budget import Budget, BudgetSpent, fits, likely_cost
+from onrecord.runtime.budget import Budget, BudgetSpent, Spent, fits, likely_cost
 from onrecord.runtime.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint, name_of
 
 T = TypeVar("T")
@@ -30,9 +30,9 @@ async def _change(store: StrandStore, change: Callable[[Board], T]) -> T:
 
 
 class SharedBudget(Budget):
-    def __init__(self, store: StrandStore, limit: float | None, spent: float) -> None:
-        super().__init__(limit, spent)
-        self._store, self._on_record = store, spent
+    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent) -> None:
+        super().__init__(limit, earlier)
+        self._store = store
         self._charges: dict[object, float] = {}  # by the task that made the call
         self._in_line = asyncio.Lock()
 
@@ -48,10 +48,10 @@ class SharedBudget(Budget):
             return
 
         def reserve(board: Board) -> bool:
-            board.spent = max(board.spent, self._on_record)
+            board.spent = max(board.spent, self.earlier.usd)
             likely = likely_cost(board.history.get(name))
             held = [limit if hold.likely is None else hold.likely for hold in board.holds.values()]
-            if fits(limit, board.spent, sum(held), len(held), likely):
+            if fits(limit, board.spent, sum(held), len(held), likely, self.earlier):
                 board.holds[key] = Hold(strand=self._store.strand.number, likely=likely)
             elif not held:
                 raise BudgetSpent(limit, board.spent)
@@ -80,7 +80,7 @@ class SharedBudget(Budget):
 class SharedCaller(Caller):
     """Reads the board before each try, which also stops a worker that has been taken over."""
 
-    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: float) -> None:
+    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: Spent) -> None:
         super().__init__(connections, options, SharedBudget(store, options.budget_usd, spent))
         self._store, self._own = store, str(store.strand.number)
         self._heard: dict[str, dict[str, int]] = {}

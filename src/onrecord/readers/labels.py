@@ -21,8 +21,8 @@ def column_named(name: str, columns: list[str], option: str) -> str:
     return found[0]
 
 
-def read_labels(cells: Iterable[Any], column: str, positive: str | None) -> list[bool | None]:
-    """For each cell, whether it marks a good answer; None where it is blank."""
+def label_meanings(cells: Iterable[Any], column: str, positive: str | None) -> dict[str, bool]:
+    """Whether each label marks a good answer."""
     words = [None if is_blank(cell) else _word(cell) for cell in cells]
     seen = [word for word in dict.fromkeys(words) if word is not None]
     if not seen:
@@ -44,7 +44,11 @@ def read_labels(cells: Iterable[Any], column: str, positive: str | None) -> list
         )
     else:
         meaning = {word: word == good for word in seen}
-    return [None if word is None else meaning[word] for word in words]
+    return meaning
+
+
+def is_good(cell: Any, meanings: dict[str, bool]) -> bool | None:
+    return None if is_blank(cell) else meanings[_word(cell)]
 
 
 def _word(cell: Any) -> str:

@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Table, func, select
 
 from onrecord.analysis.wording import dollars
 from onrecord.domain.calls import Price, Usage
 from onrecord.domain.executions import Step
 from onrecord.providers import cost_of
+from onrecord.store.store import Store
 
 
 class BudgetSpent(Exception):
@@ -38,15 +42,37 @@ def likely_cost(history: tuple[int, float] | None) -> float | None:
     return history[1] / history[0] if history else None
 
 
-def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None) -> bool:
+@dataclass(frozen=True)
+class Spent:
+    """By earlier passes, and on how many executions and scores."""
+
+    usd: float = 0.0
+    results: int = 0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(self.usd + other.usd, self.results + other.results)
+
+    @classmethod
+    def on(cls, store: Store, table: Table, *conditions: ColumnElement[bool]) -> "Spent":
+        usd = table.c.spent_usd
+        [(total, paid)] = store.rows(select(func.sum(usd), func.count(func.nullif(usd, 0.0))).where(*conditions))
+        return cls(total or 0.0, paid)
+
+
+NOTHING = Spent()
+
+
+def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None, earlier: Spent) -> bool:
     if likely is None:  # the first call of its kind goes alone
-        return in_flight == 0 and spent < limit
+        if in_flight or spent >= limit:
+            return False
+        likely = earlier.usd / (earlier.results or 1)  # or a retry would make the call that was just refused
     return spent + held + likely <= limit * (1 + 1e-9)
 
 
 class Budget:
-    def __init__(self, limit: float | None = None, spent: float = 0.0) -> None:
-        self.limit, self.spent = limit, spent
+    def __init__(self, limit: float | None = None, earlier: Spent = NOTHING) -> None:
+        self.limit, self.earlier, self.spent = limit, earlier, earlier.usd
         self._held = 0.0
         self._in_flight = 0
         self._history: dict[Hashable, tuple[int, float]] = {}
@@ -58,7 +84,7 @@ class Budget:
         self.spent += amount
 
     def _fits(self, payee: Hashable, limit: float) -> bool:
-        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)))
+        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)), self.earlier)
 
     @asynccontextmanager
     async def hold(self, payee: Hashable, *, free: bool) -> AsyncIterator[None]:

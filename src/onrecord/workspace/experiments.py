@@ -1,5 +1,6 @@
 """The Python API for experiments."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ class Experiments(Records):
         budget_usd: float | None = None,
         reuse: str | None = None,
     ) -> View:
-        """Runs a file, a mapping of the same shape, or a draft. If it comes back RUNNING, `retry` continues it."""
+        """Runs a file, a folder's experiment.yaml, a mapping or a draft. If it is left RUNNING, `retry` goes on."""
         design, draft = self._design(experiment)
         changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
         design.options = actions.with_options(self.store, design.options, changes)
@@ -80,7 +81,8 @@ class Experiments(Records):
             return Parts(self.store, Document("The definition", dict(definition), {}), folder, self.listener)
         if self.remote:
             raise BadInput("A file cannot be named here. Give the definition itself, or the id of a draft.")
-        return Parts(self.store, read_yaml(Path(definition)), Path(definition).parent, self.listener)
+        file = Path(definition, "experiment.yaml") if os.path.isdir(definition) else Path(definition)  # noqa: PTH112
+        return Parts(self.store, read_yaml(file), file.parent, self.listener)
 
     def _design(self, experiment: Definition) -> tuple[Design, ExperimentState | None]:
         if isinstance(experiment, str) and experiment.startswith("exp_") and "." not in experiment:

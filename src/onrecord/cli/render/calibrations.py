@@ -8,7 +8,12 @@ from onrecord.domain.ids import short_id
 
 _SHOWN = 5
 _FIGURES = {"auroc": "AUROC", "balanced_accuracy": "Balanced accuracy", "kappa": "Kappa"}
-_NOT_COUNTED = {"blank_label": "with a blank label", "left_out": "that it cannot apply to", "unscored": "unscored"}
+_NOT_COUNTED = {
+    "blank_label": "with a blank label",
+    "left_out": "that it cannot apply to",
+    "unscored": "unscored",
+    "erased": "erased",
+}
 
 
 def render_calibration(page: Page, view: dict[str, Any]) -> None:
@@ -32,7 +37,7 @@ def render_calibration(page: Page, view: dict[str, Any]) -> None:
     if view["status"] != "COMPLETED":
         page.line("\n".join([*view.get("unfinished", []), view["summary"]]))
         _unscored(page, view)
-        page.next(["retry", name] if view["status"] == "RUNNING" else ["show", name, "--json"])
+        page.next(["retry", name] if view["status"] == "RUNNING" else ["report", name, "-o", "scores.csv"])
         return
     page.table(
         ["Agreement", ">Value", "95% interval"],

@@ -24,6 +24,7 @@ from onrecord.domain.ids import timestamp
 from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.operations.design import CandidateDesign, Design, candidates_of
 from onrecord.operations.experiments.planning import Matching, Plan, PlannedCriterion
+from onrecord.runtime.budget import Spent
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
@@ -164,13 +165,10 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
     return Tally(counts.get("SUCCEEDED", 0), counts.get("FAILED", 0))
 
 
-def spent_on(store: Store, experiment_id: str) -> tuple[float, float]:
+def spent_on(store: Store, experiment_id: str) -> list[Spent]:
     """By the candidates, and by the judges."""
-    candidates, judges = (
-        store.rows(select(func.sum(table.c.spent_usd)).where(*store.where(table, experiment_id=experiment_id)))[0][0]
-        for table in (_executions, TABLES[EvaluationResult])
-    )
-    return candidates or 0.0, judges or 0.0
+    tables = _executions, TABLES[EvaluationResult]
+    return [Spent.on(store, table, *store.where(table, experiment_id=experiment_id)) for table in tables]
 
 
 def close_run(store: Store, run: EvaluationRun, failure: str | None = None) -> Write:

@@ -17,7 +17,7 @@ from onrecord.operations.experiments.lifecycle import advance, close_run, runs_o
 from onrecord.operations.listener import Listener
 from onrecord.operations.scoring.scorers import Scoring
 from onrecord.providers import Connections
-from onrecord.runtime.budget import Budget
+from onrecord.runtime.budget import NOTHING, Budget, Spent
 from onrecord.runtime.calling import Caller
 from onrecord.runtime.workflows.host import Hosts
 from onrecord.store.group_commit import GroupCommit
@@ -29,7 +29,9 @@ _LOOK_FOR_CANCEL_EVERY_S = 0.5
 
 
 @asynccontextmanager
-async def working(store: Store, options: RunOptions, spent: float = 0.0) -> AsyncIterator[tuple[Caller, GroupCommit]]:
+async def working(
+    store: Store, options: RunOptions, spent: Spent = NOTHING
+) -> AsyncIterator[tuple[Caller, GroupCommit]]:
     async with GroupCommit(store) as commits, Connections() as connections:
         if isinstance(store, StrandStore):
             yield SharedCaller(store, connections, options, spent), commits
@@ -68,7 +70,7 @@ async def passing(
     store: Store, experiment: Experiment, state: ExperimentState, width: int, listener: Listener
 ) -> AsyncIterator[Pass]:
     async with (
-        working(store, state.options, sum(spent_on(store, experiment.id))) as (caller, commits),
+        working(store, state.options, sum(spent_on(store, experiment.id), NOTHING)) as (caller, commits),
         Hosts(width) as hosts,
     ):
         yield Pass(store, experiment, caller, commits, hosts, listener)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from onrecord.analysis.drift import judge_study
 from onrecord.domain.calls import Model
@@ -21,6 +21,7 @@ from onrecord.operations.listener import Listener, Progress
 from onrecord.operations.listing import Filters, execution_conditions
 from onrecord.operations.replays.observing import observe
 from onrecord.operations.replays.replaying import Replayer, new_replay, replaying
+from onrecord.runtime.budget import Spent
 from onrecord.runtime.calling import Blocked, Unfinished
 from onrecord.runtime.concurrency import work_through
 from onrecord.store.store import Store, batches
@@ -70,16 +71,11 @@ def request_study(
     return store.save("study.requested", study, pieces)
 
 
-def _spent_on(store: Store, study: DriftStudy) -> float:
+def _spent_on(store: Store, study: DriftStudy) -> Spent:
     own = store.where(_replays, study_id=study.id)
     produced, replays = select(_replays.c.produced_execution_id).where(*own), select(_replays.c.id).where(*own)
-    queries = [
-        select(func.sum(_executions.c.spent_usd)).where(_executions.c.id.in_(produced)),
-        select(func.sum(_evaluations.c.spent_usd)).where(
-            _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
-        ),
-    ]
-    return sum(store.rows(query)[0][0] or 0.0 for query in queries)
+    judged = _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
+    return Spent.on(store, _executions, _executions.c.id.in_(produced)) + Spent.on(store, _evaluations, judged)
 
 
 async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:

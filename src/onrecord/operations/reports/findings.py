@@ -1,6 +1,7 @@
 """The outline of a comparison, replay, drift study, backtest or calibration."""
 
 from onrecord.analysis.wording import counted, dollars, figure, p_text, signed
+from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
 from onrecord.operations.reports.outline import (
     Block,
@@ -208,6 +209,8 @@ def backtest(store: Store, view: View) -> Outline:
 
 
 def calibration(store: Store, view: View) -> Outline:
+    if view["status"] != "COMPLETED":
+        raise BadInput(f"{short_id(view['id'])} is {view['status']}, and has no figures. A .csv report lists its rows.")
     figures = {"AUROC": view["auroc"], "Balanced accuracy": view["balanced_accuracy"], "Kappa": view["kappa"]}
     table = Table(
         ["Agreement", ">Value", ">95% interval"],

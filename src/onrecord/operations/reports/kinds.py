@@ -41,9 +41,6 @@ def kind_of(record: Record) -> Kind:
             return Kind("replay", findings.replay, rows.of_replay, checks.replay_checks)
         case DriftStudy():
             return Kind("drift study", findings.study, rows.of_study, checks.study_checks)
-        case Calibration(status="RUNNING" | "FAILED"):
-            name = short_id(record.id)
-            raise BadInput(f"{name} is {record.status}, and has no figures to report. `onrecord show {name}` says why.")
         case Calibration():
             return Kind("calibration", findings.calibration, rows.of_calibration)
     raise BadInput(

@@ -1,6 +1,7 @@
 """Scores labelled answers with an evaluator, keeping each verdict as it comes, and says how well the two agree."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from onrecord.analysis.calibration import CALIBRATION_REVISION, FEWEST_OF_A_KIND, agreement, disagreements
+from onrecord.analysis.wording import counted
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration, LabelCounts
-from onrecord.domain.calls import Message, Model
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden, suggestion
 from onrecord.domain.executions import Step
@@ -18,25 +19,23 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.metrics import Verdict
 from onrecord.domain.secrets import redact, secret_values
-from onrecord.domain.values import decode, encode, subjects_in
-from onrecord.evaluators import Unscorable, evaluator_version, load_evaluator
+from onrecord.domain.values import decode, encode, is_blank, subjects_in
+from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.operations.design import Part
 from onrecord.operations.experiments.actions import with_options
 from onrecord.operations.experiments.preflight import check_models
 from onrecord.operations.experiments.running import working
 from onrecord.operations.listener import Listener, Progress
-from onrecord.operations.scoring.answers import Answer
-from onrecord.operations.scoring.labelled import Labelled
-from onrecord.operations.scoring.scorers import Scorer
+from onrecord.operations.scoring.labelled import Labelled, LabelledRow
+from onrecord.operations.scoring.scorers import Scorer, judged
 from onrecord.operations.views.calibrations import verdicts_of
-from onrecord.providers import build_request
-from onrecord.runtime.calling import Blocked, Caller, Unfinished
+from onrecord.runtime.budget import Spent
+from onrecord.runtime.calling import Blocked, Caller, Exhausted
 from onrecord.runtime.concurrency import work_through
 from onrecord.runtime.journal import total_cost
 from onrecord.store.store import Store, batches
 
 _WORST_KEPT = 20
-_Row = tuple[int, Answer]
 
 
 def begin_calibration(
@@ -47,7 +46,7 @@ def begin_calibration(
     names, needs = [one.name for one in loaded.metrics], loaded.needs
     if metric is not None and metric not in names:
         raise BadInput(f"The evaluator {evaluator.name} has no metric {metric!r}. {suggestion(metric, names)}")
-    if not (labels := [labelled.labels[row] for row, _ in labelled.answers(store, needs)]):
+    if not (labels := [row.good for row in labelled.answers(store, needs)]):
         role = next((role for role in sorted(needs) if role not in labelled.dataset.roles), min(needs))
         raise BadInput(
             f"The evaluator {evaluator.name} needs `{role}`, and no labelled row has it. Say which column it is with "
@@ -70,7 +69,7 @@ def begin_calibration(
         dataset=labelled.dataset.save(store).pin,
         output_column=labelled.output,
         label_column=labelled.label,
-        positive=labelled.positive,
+        label_meanings=labelled.meanings,
         options=options,
         cost_usd=0.0 if loaded.models else None,
     )
@@ -87,50 +86,69 @@ class Calibrating:
             raise Forbidden(f"{short_id(record.id)} has ended as {record.status}, so nothing is left to retry.")
         self.options = with_options(store, record.options, changes)
         self.scorer, dataset = Scorer.of(store.get(Asset, record.evaluator.id)), store.get(Asset, record.dataset.id)
-        self.labelled = Labelled.of(store, Part.of(dataset), record.output_column, record.label_column, record.positive)
+        self.labelled = Labelled(Part.of(dataset), record.output_column, record.label_column, record.label_meanings)
         check_models(list(self.scorer.evaluator.models), self.options.budget_usd)
         if self.options != record.options:
             self._save("calibration.retried", options=self.options)
         self._done, self._total = {one.row for one in verdicts_of(store, record)}, sum(1 for _ in self._rows())
-        self._stop: Unfinished | None = None
+        self._blocked: str | None = None
+        self._exhausted: list[tuple[LabelledRow, Exhausted]] = []
 
     async def run(self) -> list[str]:
         """Gives the reason why work is left, if any is."""
-        left = (row for row in self._rows() if row[0] not in self._done)
-        async with working(self.store, self.options, self.record.known_spend_usd) as (caller, _):
-            if self.scorer.evaluator.models:  # one case at a time, so that each keeps its own calls
-                unblocked = takewhile(lambda _: not isinstance(self._stop, Blocked), left)
-                await work_through(unblocked, lambda row: self._score([row], caller), self.options.concurrency)
+        left, record = (row for row in self._rows() if row.number not in self._done), self.record
+        async with working(self.store, self.options, Spent(record.known_spend_usd, record.content_count)) as (
+            caller,
+            _,
+        ):
+            if self.scorer.evaluator.models:
+                unblocked = takewhile(lambda _: not self._blocked, left)
+                await work_through(unblocked, lambda row: self._judge(row, caller), self.options.concurrency)
             else:
                 for page in batches(left):
-                    await self._score(page, caller)
-        if self._stop:
-            return [f"The judge could not finish. {self._stop}"]
+                    verdicts = await self.scorer.score_locally([self.scorer.case(row.answer) for row in page])
+                    self._keep(page, verdicts, [], caller)
+            if problem := self._blocked or self._settle_exhausted(caller):
+                return [f"The judge could not finish. {problem}"]
         self._conclude()
         return []
 
-    def _rows(self) -> Iterator[_Row]:
+    def _rows(self) -> Iterator[LabelledRow]:
         return self.labelled.answers(self.store, self.scorer.evaluator.needs)
 
     def _save(self, event: str, pieces: Sequence[Content] = (), **changes: Any) -> None:
         self.record = self.store.save(event, self.record.model_copy(update=changes), pieces)
 
-    async def _score(self, rows: list[_Row], caller: Caller) -> None:
-        steps: list[Step] = []
-
-        async def call_model(model: Model, messages: list[Message]) -> str:
-            steps.append(await caller.ask(model, encode(build_request(model, messages, model.params))))
-            if steps[-1].cause:
-                raise Unscorable(f"The judge gave no answer: {steps[-1].error}")
-            return steps[-1].text or ""
-
+    async def _judge(self, row: LabelledRow, caller: Caller) -> None:
+        case, suspect = self.scorer.case(row.answer), row.number in self.record.exhausted
         try:
-            verdicts = await self.scorer.evaluator.score([self.scorer.case(answer) for _, answer in rows], call_model)
-        except Unscorable as refusal:
-            verdicts = [self.scorer.unscored(str(refusal)) for _ in rows]
-        except Unfinished as stop:
-            self._stop = self._stop if isinstance(self._stop, Blocked) else stop
-            return
+            verdict, steps = await judged(self.store, caller, self.scorer, case, suspect=suspect)
+        except Exhausted as stop:
+            self._exhausted.append((row, stop))
+        except Blocked as stop:
+            self._blocked = str(stop)
+        else:
+            if steps and steps[-1].cause == "unknown_model":  # which says nothing of this row
+                self._blocked = verdict.reason
+            else:
+                self._keep([row], [verdict], steps, caller)
+
+    def _settle_exhausted(self, caller: Caller) -> str | None:
+        """A row that outlasts the back-off in two passes, while others are judged, is itself at fault."""
+        left, suspects = [], set(self.record.exhausted)
+        for row, stop in self._exhausted:
+            if self._done and stop.step.cause != "rate_limit":
+                if row.number in suspects:
+                    self._keep([row], [self.scorer.unscored(str(stop))], [stop.step], caller)
+                    continue
+                suspects.add(row.number)
+            left.append(f"The first is case {row.number + 1:,}: {stop}")
+        if not left:
+            return None
+        self._save("calibration.exhausted", exhausted=sorted(suspects))
+        return f"{counted(len(left), 'row')} outlasted the back-off. {left[0]}"
+
+    def _keep(self, rows: list[LabelledRow], verdicts: Sequence[Verdict], steps: list[Step], caller: Caller) -> None:
         so_far, cost = self.record.cost_usd, total_cost(steps) if steps else 0.0
         self._save(
             "calibration.scored",
@@ -138,26 +156,29 @@ class Calibrating:
             cost_usd=None if so_far is None or cost is None else so_far + cost,
             known_spend_usd=caller.budget.spent,
         )
-        self._done.update(number for number, _ in rows)
+        self._done.update(row.number for row in rows)
         self.listener.progress(Progress("Scoring", len(self._done), self._total, 0, caller.budget.spent or None))
 
-    def _piece(self, row: _Row, verdict: Verdict, steps: list[Step]) -> Content:
-        number, answer = row
-        subjects = subjects_in(answer.case.input.get(self.labelled.dataset.roles.get("subject", "")))
+    def _piece(self, row: LabelledRow, verdict: Verdict, steps: list[Step]) -> Content:
+        subjects = subjects_in(row.answer.case.input.get(self.labelled.dataset.roles.get("subject", "")))
         words = decode(redact(encode({"reason": verdict.reason, "details": verdict.details}).decode(), self._secrets))
-        good, score = self.labelled.labels[number], verdict.scores[self.record.metric.name]
-        value = {"row": number, "subjects": subjects, "good": good, "score": score, **words}
-        value["steps"] = [step.stored() for step in steps]
+        value = {"row": row.number, "subjects": subjects, "good": row.good}
+        value |= {"score": verdict.scores[self.record.metric.name], **words, "steps": [one.stored() for one in steps]}
         return Content.of("verdict", value, [("subject", one) for one in subjects])
 
     def _conclude(self) -> None:
-        verdicts, labels, metric = verdicts_of(self.store, self.record), self.labelled.labels, self.record.metric
+        verdicts, metric = verdicts_of(self.store, self.record), self.record.metric
+        rows = self.labelled.dataset.rows(self.store)
+        kinds = Counter(
+            "erased" if not row else "blank" if is_blank(row.get(self.labelled.label)) else "labelled" for row in rows
+        )
         scored = [one for one in verdicts if one.score is not None]
         scores, is_good = np.array([one.score for one in scored], float), np.array([one.good for one in scored], bool)
         counts = LabelCounts(
-            rows=len(labels),
-            blank_label=labels.count(None),
-            left_out=len(labels) - labels.count(None) - len(verdicts),
+            rows=kinds.total(),
+            blank_label=kinds["blank"],
+            erased=kinds["erased"],
+            left_out=kinds["labelled"] - len(verdicts),
             unscored=len(verdicts) - len(scored),
             scored=len(scored),
             good=int(is_good.sum()),

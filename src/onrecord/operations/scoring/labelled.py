@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from onrecord.domain.cases import Case, Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import is_blank
 from onrecord.operations.design import Part
 from onrecord.operations.scoring.answers import Answer
-from onrecord.readers.labels import column_named, read_labels
+from onrecord.readers.labels import column_named, is_good, label_meanings
 from onrecord.store.store import Store
+
+
+class LabelledRow(NamedTuple):
+    number: int
+    good: bool
+    answer: Answer
 
 
 @dataclass(frozen=True)
@@ -17,8 +24,7 @@ class Labelled:
     dataset: Part
     output: str
     label: str
-    positive: str | None
-    labels: list[bool | None]
+    meanings: dict[str, bool]
 
     @classmethod
     def of(cls, store: Store, dataset: Part, output: str, label: str, positive: str | None) -> "Labelled":
@@ -27,16 +33,16 @@ class Labelled:
         if output == label:
             raise BadInput(f"--output and --label both name {label!r}. The answers and the labels are two columns.")
         cells = (row.get(label) for row in dataset.rows(store))
-        return cls(dataset, output, label, positive, read_labels(cells, label, positive))
+        return cls(dataset, output, label, label_meanings(cells, label, positive))
 
-    def answers(self, store: Store, needs: frozenset[Role]) -> Iterator[tuple[int, Answer]]:
+    def answers(self, store: Store, needs: frozenset[Role]) -> Iterator[LabelledRow]:
         """By row, where there is a label and all that the evaluator needs. It never sees the label."""
         roles: list[Role] = ["expected", "question", "context"]
         for number, row in enumerate(self.dataset.rows(store)):
-            if self.labels[number] is not None:
+            if (good := is_good(row.get(self.label), self.meanings)) is not None:
                 del row[self.label]
                 output = "" if row.get(self.output) is None else row[self.output]
                 expected, question, context = (row.get(self.dataset.roles.get(role, "")) for role in roles)
                 case = Case(row, output, expected, question, context)
                 if not any(is_blank(getattr(case, role)) for role in needs):
-                    yield number, Answer(case, output, expected)
+                    yield LabelledRow(number, good, Answer(case, output, expected))

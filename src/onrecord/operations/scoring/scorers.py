@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import func, select
@@ -82,6 +82,9 @@ class Scorer:
     def unscored(self, reason: str) -> Verdict:
         return Verdict({metric.name: None for metric in self.evaluator.metrics}, reason)
 
+    async def score_locally(self, cases: Sequence[Case]) -> Sequence[Verdict]:
+        return await self.evaluator.score(cases, _no_model)
+
     def score_now(self, answer: Answer) -> Verdict:
         return self.lacks(answer) or next(self.evaluator.evaluate_batch([self.case(answer)]))
 
@@ -120,6 +123,30 @@ class _JudgeFailed(Exception):
     """The judge refused this case for good."""
 
 
+async def judged(
+    store: Store, caller: Caller, scorer: Scorer, case: Case, *, suspect: bool = False
+) -> tuple[Verdict, list[Step]]:
+    """With the judge's calls. Raises Unfinished if it is down, rate-limited or over the budget."""
+    steps: list[Step] = []
+
+    async def call_model(model: Model, messages: list[Message]) -> str:
+        params = model.params
+        if scorer.asset.received:
+            model = route(store, model, encode({**params, "model": model.model}))
+        steps.append(await caller.ask(model, encode(build_request(model, messages, params)), suspect=suspect))
+        if steps[-1].cause:
+            raise _JudgeFailed(steps[-1].error)
+        return steps[-1].text or ""
+
+    try:
+        [verdict] = await scorer.evaluator.score([case], call_model)
+    except _JudgeFailed as failure:
+        return scorer.unscored(f"The judge gave no answer: {failure}"), steps
+    if None in verdict.scores.values() and steps and steps[-1].cut_off:
+        verdict = replace(verdict, reason=f"The judge's reply hit its token limit, so raise that. {verdict.reason}")
+    return verdict, steps
+
+
 class Scoring:
     def __init__(self, store: Store, caller: Caller, commits: GroupCommit, **marks: Any) -> None:
         """`marks` are set on each result: `retrospective`, `check_for`."""
@@ -147,7 +174,7 @@ class Scoring:
             ]
 
         done, total = 0, sum(totals.values())
-        judged = any(scorer.evaluator.models for scorer, _, _ in applied)
+        has_judge = any(scorer.evaluator.models for scorer, _, _ in applied)
         wanted = list({one.evaluator.id for one in criteria})
         _, *own = self.store.where(  # the execution settles the tenant, and without it an index has the answer
             _evaluations, execution_id=TABLES[WorkflowExecution].c.id, evaluator_id=wanted, check_for=""
@@ -156,7 +183,7 @@ class Scoring:
         succeeded = self.store.find(
             WorkflowExecution, lacking, experiment_id=criteria[0].experiment_id, status="SUCCEEDED"
         )
-        size = max(64, 4 * self.caller.options.concurrency) if judged else 256
+        size = max(64, 4 * self.caller.options.concurrency) if has_judge else 256
         for page in batches((execution for execution in succeeded if execution.run_id in totals), size):
             listener.progress(Progress("Scoring", done, total, spent_usd=self.caller.budget.spent or None))
             await self.score(page, scorers_for)
@@ -187,28 +214,15 @@ class Scoring:
                 jobs.setdefault(scorer, []).append((one, scorer.case(answer)))
         for scorer in [scorer for scorer in jobs if not scorer.evaluator.models]:
             for batch in batches(jobs.pop(scorer), 64):
-                verdicts = await scorer.evaluator.score([case for _, case in batch], _no_model)
+                verdicts = await scorer.score_locally([case for _, case in batch])
                 writes += [self._write(one, scorer, said, []) for (one, _), said in zip(batch, verdicts, strict=True)]
         await self.commits.commit_all(writes)
-        if judged := [(one, scorer, case) for scorer, cases in jobs.items() for one, case in cases]:
-            await work_through(judged, lambda job: self._judge(*job), self.caller.options.concurrency)
+        if for_judges := [(one, scorer, case) for scorer, cases in jobs.items() for one, case in cases]:
+            await work_through(for_judges, lambda job: self._judge(*job), self.caller.options.concurrency)
 
     async def _judge(self, execution: WorkflowExecution, scorer: Scorer, case: Case) -> None:
-        steps: list[Step] = []
-
-        async def call_model(model: Model, messages: list[Message]) -> str:
-            params = model.params
-            if scorer.asset.received:
-                model = route(self.store, model, encode({**params, "model": model.model}))
-            steps.append(await self.caller.ask(model, encode(build_request(model, messages, params))))
-            if steps[-1].cause:
-                raise _JudgeFailed(steps[-1].error)
-            return steps[-1].text or ""
-
         try:
-            [verdict] = await scorer.evaluator.score([case], call_model)
-        except _JudgeFailed as failure:
-            verdict = scorer.unscored(f"The judge gave no answer: {failure}")
+            verdict, steps = await judged(self.store, self.caller, scorer, case)
         except Unfinished as stop:
             if len(self.unfinished) < 3:
                 self.unfinished[f"The judge of {scorer.asset.name} could not finish. {stop}"] = None

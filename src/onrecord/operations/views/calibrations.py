@@ -43,7 +43,9 @@ def completed_calibrations(
 
 
 def brief_calibration_view(calibration: Calibration) -> View:
-    view = plain(calibration, "agreement", "worst", "first_unscored", "disagreements", "metric_number", "options")
+    view = plain(
+        calibration, "agreement", "worst", "first_unscored", "disagreements", "metric_number", "options", "exhausted"
+    )
     figures = plain(calibration)["agreement"] or dict.fromkeys(Agreement.model_fields)
     return view | {"metric": calibration.metric.name, "direction": calibration.metric.direction, **figures}
 
