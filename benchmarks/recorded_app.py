@@ -1,5 +1,9 @@
-"""One model call and one tool with a side effect, with and without recording. Prints the difference in ms."""
+"""One model call and one tool, with and without recording. Prints the difference in ms.
 
+python benchmarks/recorded_app.py URL [read-only]
+"""
+
+import multiprocessing
 import statistics
 import sys
 import time
@@ -23,7 +27,7 @@ def decide_with(client, send, claim_id, question):
     return {"verdict": reply.choices[0].message.content}
 
 
-recorded_letter = onrecord.tool(send_letter)
+recorded_letter = onrecord.tool(read_only=sys.argv[2:] == ["read-only"])(send_letter)
 
 
 @onrecord.workflow(subject="claim_id", decision="verdict")
@@ -41,8 +45,20 @@ def milliseconds(decide, number):
     return (time.perf_counter() - started) * 1000
 
 
+def time_plainly(pipe):
+    while numbers := pipe.recv():
+        pipe.send([milliseconds(plain, number) for number in numbers])
+
+
 if __name__ == "__main__":
-    pairs = [(milliseconds(recorded, number), milliseconds(plain, number)) for number in range(1000)]
+    # The plain calls get a process of their own, which nothing of the recording slows. The two take turns.
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(target=time_plainly, args=[theirs]).start()
+    with_recording, without = [], []
+    for start in range(0, 1000, 50):
+        ours.send(numbers := range(start, start + 50))
+        without += ours.recv()
+        with_recording += [milliseconds(recorded, number) for number in numbers]
+    ours.send(None)
     assert len(onrecord.Workspace().list("executions", decision="deny")) == 1000
-    with_recording, without = map(statistics.median, zip(*pairs, strict=True))
-    print(with_recording - without)
+    print(statistics.median(with_recording) - statistics.median(without))

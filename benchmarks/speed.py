@@ -128,15 +128,18 @@ def intake():
     yield report("durable intake against MLflow", figure, "5", ours >= 5 * theirs)
 
 
+def added_by_recording(tool):
+    with endpoint() as url, scratch() as folder:
+        ran = measure(sys.executable, HERE / "recorded_app.py", url, tool, cwd=folder)
+    assert ran.code == 0, ran.err
+    return float(ran.out)
+
+
 def recording():
-    added = []
-    for _ in range(ROUNDS):
-        with endpoint() as url, scratch() as folder:
-            ran = measure(sys.executable, HERE / "recorded_app.py", url, cwd=folder)
-        assert ran.code == 0, ran.err
-        added.append(float(ran.out))
-    figure = f"{statistics.median(added):.2f} ms at the median ({min(added):.2f} to {max(added):.2f})"
-    yield report("recording adds", figure, "under 5", statistics.median(added) < 5)
+    for tool in ("read-only", "side-effect"):
+        added = [added_by_recording(tool) for _ in range(ROUNDS)]
+        figure = f"{statistics.median(added):.2f} ms at the median ({min(added):.2f} to {max(added):.2f})"
+        yield report(f"recording, with a {tool} tool, adds", figure, "under 5", statistics.median(added) < 5)
 
 
 def start_up():

@@ -31,6 +31,8 @@ with ModelServer(right) as server, Workspace() as workspace:
         load_app(CLAIMS).decide(claim)
     study = workspace.drift(workflow="decide", reason="A fixture")["id"]
     workspace.backtest(workflow="decide")
+    labels = [{"expected": "a", "answer": answer, "ok": answer == "a"} for answer in "aabb"]
+    workspace.calibrate(labels, evaluator="exact_match", output="answer", label="ok")
     workspace.export(study, output=folder / "study.zip")
     workspace.export(board, output=folder / "leaderboard.zip")
     workspace.erase(subject="C-2", reason="Asked to be forgotten.", confirm=True)

@@ -60,13 +60,13 @@ class Writer:
         self._idle = False
         try:
             self._open = own = self._open or self._connect()
-            transaction = own.connection.begin()
             if flushed != own.flushed:
                 own.driver.execute(f"PRAGMA synchronous = {'FULL' if flushed else 'NORMAL'}")
                 own.flushed = flushed
             own.driver.execute("BEGIN IMMEDIATE")  # one that began as a reader could not wait for the write lock
             yield own.connection
-            transaction.commit()
+            own.connection.commit()  # which does nothing if all went straight to the driver
+            own.driver.commit()
         except GeneratorExit:  # it was abandoned, and the turn may be another thread's by now
             raise
         except BaseException:

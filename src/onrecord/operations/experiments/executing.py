@@ -60,7 +60,7 @@ class Pass:
         self.exhausted: list[tuple[Lane, Journal, Exhausted]] = []
         self._priced = caller.budget.spent > 0
         self.cases = max((lane.run.cases for lane in self.lanes), default=0)
-        self._looked_at_runs = time.monotonic()
+        self._looked_at_runs, self._sealing = time.monotonic(), asyncio.Lock()
 
     async def execute(self, cases: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False) -> int | None:
         """Asks `enough` before each case, and gives the one that it stopped at."""
@@ -77,9 +77,9 @@ class Pass:
                 yield unit
 
         self._report()
-        # With many calls at once, a few spare workers fill the slots of those that wait for their commit.
+        # With many calls at once, spare workers fill the slots of those that wait for their commit.
         self._slots = asyncio.Semaphore(width)
-        await work_through(units(), self._take, width + (width // 2 if width >= _MANY else 0))
+        await work_through(units(), self._take, width * 2 if width >= _MANY else width)
         return rest
 
     @property
@@ -169,8 +169,14 @@ class Pass:
             raise Blocked(str(error)) from None
 
     async def _seal(self, lane: Lane, journal: Journal, result: Result, unit: Unit | None = None) -> None:
-        sealing = journal.seal(result)
-        await self.commits.commit(sealing, *(self._compared(unit, journal, sealing) if unit else ()))
+        try:
+            # One for each turn of the loop, so that a burst of these does not hold up other calls and their timing.
+            async with self._sealing:
+                await asyncio.sleep(0)
+        finally:  # the answer is paid for, even if the pass is being cancelled
+            sealing = journal.seal(result)
+            stored = self.commits.commit(sealing, *(self._compared(unit, journal, sealing) if unit else ()))
+        await stored
         lane.succeeded, lane.left = lane.succeeded + (not result.cause), lane.left - 1
         self.done, self.failed = self.done + 1, self.failed + bool(result.cause)
         self._priced = self._priced or any(step.price for step in journal.steps)
