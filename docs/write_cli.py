@@ -20,10 +20,15 @@ def commands(group, path=()):
             yield " ".join((*path, name)), command
 
 
+def spelled(argument):
+    name = (argument.metavar or argument.name.upper()) + "..." * (argument.nargs == -1)
+    return name if argument.required else f"[{name}]"
+
+
 def section(name, command):
     arguments = [one for one in command.params if not one.opts[0].startswith("-")]
     options = [one for one in command.params if one not in arguments and one.opts[0] not in SHARED]
-    usage = " ".join(["onrecord", name, *(one.metavar or one.name.upper() for one in arguments)])
+    usage = " ".join(["onrecord", name, *map(spelled, arguments)])
     lines = [f"## {name}", "", f"`{usage}`", "", command.help.strip()]
     if options:
         lines += ["", "| Option | Does |", "|---|---|"]

@@ -38,8 +38,20 @@ def test_a_judge_counts_toward_the_budget(server, judge):
     ran = cli("run", judged(server, judge, budget_usd=0.25), "--json")
     assert (ran.code, ran.json["leaderboard"], len(judge.requests)) == (3, None, 2)
     assert "budget" in ran.json["reason"]
+    assert (cli("retry", ran.json["id"], "--budget-usd", 0.33).code, len(judge.requests)) == (3, 2)
     finished = cli("retry", ran.json["id"], "--budget-usd", 0.5, "--json")
     assert (finished.code, len(server.requests), len(judge.requests)) == (0, 4, 4)
+
+
+def test_a_dear_candidate_does_not_hold_back_a_cheap_judge_on_retry(workspace, server, judge):
+    models = {
+        "m": model(server, price={"input": 100_000, "output": 0}),
+        "j": model(judge, price={"input": 1000, "output": 0}),
+    }
+    evaluators = [{"type": "judge", "model": "j", "rubric": "Is it polite?"}]
+    stopped = workspace.run(definition(server, models=models, evaluators=evaluators, budget_usd=4.015))
+    assert (stopped["status"], len(judge.requests)) == ("RUNNING", 1)
+    assert workspace.retry(stopped["id"], budget_usd=4.05)["status"] == "COMPLETED"
 
 
 @pytest.mark.parametrize("failure", [error(429, "Slow down"), error(503, "Down"), error(429, "", "insufficient_quota")])

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from onrecord.jobs.board import Board, Hold
 from onrecord.jobs.strands import StrandStore
 from onrecord.providers import Connections
 from onrecord.runtime.budget import Budget, BudgetSpent, Spent, fits, likely_cost
-from onrecord.runtime.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint, name_of
+from onrecord.runtime.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint
 
 T = TypeVar("T")
 _TELL_OF_ANSWERS_EVERY_S = 0.5
@@ -30,28 +30,29 @@ async def _change(store: StrandStore, change: Callable[[Board], T]) -> T:
 
 
 class SharedBudget(Budget):
-    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent) -> None:
+    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent | None) -> None:
         super().__init__(limit, earlier)
         self._store = store
         self._charges: dict[object, float] = {}  # by the task that made the call
         self._in_line = asyncio.Lock()
 
-    def charge(self, payee: Hashable, amount: float) -> None:
+    def charge(self, payee: str, amount: float) -> None:
         super().charge(payee, amount)
         self._charges[asyncio.current_task()] = amount
 
     @asynccontextmanager
-    async def hold(self, payee: Hashable, *, free: bool) -> AsyncIterator[None]:
-        limit, key, name = self.limit, uuid.uuid4().hex, name_of(payee)
+    async def hold(self, payee: str, *, free: bool) -> AsyncIterator[None]:
+        limit, key = self.limit, uuid.uuid4().hex
         if limit is None or free:
             yield
             return
 
         def reserve(board: Board) -> bool:
             board.spent = max(board.spent, self.earlier.usd)
-            likely = likely_cost(board.history.get(name))
+            board.history = self.earlier.history | board.history
+            likely = likely_cost(board.history.get(payee))
             held = [limit if hold.likely is None else hold.likely for hold in board.holds.values()]
-            if fits(limit, board.spent, sum(held), len(held), likely, self.earlier):
+            if fits(limit, board.spent, sum(held), len(held), likely):
                 board.holds[key] = Hold(strand=self._store.strand.number, likely=likely)
             elif not held:
                 raise BudgetSpent(limit, board.spent)
@@ -60,8 +61,8 @@ class SharedBudget(Budget):
         def settle(board: Board) -> None:
             del board.holds[key]
             if charged:
-                calls, total = board.history.get(name, (0, 0.0))
-                board.history[name], board.spent = (calls + 1, total + charged), board.spent + charged
+                calls, total = board.history.get(payee, (0, 0.0))
+                board.history[payee], board.spent = (calls + 1, total + charged), board.spent + charged
 
         async with self._in_line:
             while not await _change(self._store, reserve):
@@ -80,7 +81,7 @@ class SharedBudget(Budget):
 class SharedCaller(Caller):
     """Reads the board before each try, which also stops a worker that has been taken over."""
 
-    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: Spent) -> None:
+    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: Spent | None) -> None:
         super().__init__(connections, options, SharedBudget(store, options.budget_usd, spent))
         self._store, self._own = store, str(store.strand.number)
         self._heard: dict[str, dict[str, int]] = {}

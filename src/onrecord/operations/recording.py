@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any, cast
 
 from onrecord.domain.assets import Asset, AssetKind
-from onrecord.domain.calls import Message, Model
+from onrecord.domain.calls import Message, Model, Price, Usage
+from onrecord.domain.content import ContentRef
 from onrecord.domain.errors import BadInput, ModelError, OnrecordError
-from onrecord.domain.executions import Attempt, Configuration, Setup, Site, Step, WorkflowExecution
+from onrecord.domain.executions import Attempt, Configuration, EvaluationResult, Setup, Site, Step, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.jobs.background import Background
+from onrecord.operations import first_calls
 from onrecord.operations.design import Part
 from onrecord.operations.experiments.workflow_binding import evaluators_of
 from onrecord.operations.listener import Listener
@@ -78,6 +80,9 @@ class Recorder:
         self.store, self.connections = store, Connections()
         self._prepared: dict[tuple[FrozenWorkflow, str], tuple[Setup, list[Scorer]]] = {}
         self._secrets: tuple[object, list[str]] = None, []
+        with first_calls.lock:  # pydantic would build each on first use, under a lock that a fork would copy
+            for kind in (WorkflowExecution, EvaluationResult, ContentRef, Model, Relayed, Usage, Price):
+                kind.model_rebuild()
 
     @cached_property
     def background(self) -> Background:
@@ -134,7 +139,8 @@ class Recorder:
     def open(self, frozen: FrozenWorkflow, given: Snapshot) -> "Recording":
         """The execution is stored before the workflow's first line runs."""
         if (key := (frozen, os.getcwd())) not in self._prepared:  # noqa: PTH109
-            self._prepared[key] = self._prepare(*key)
+            with first_calls.lock:
+                self._prepared[key] = self._prepare(*key)
         (setup, scorers), workflow, now = self._prepared[key], frozen.workflow, timestamp()
         if (environment := getattr(os.environ, "_data", os.environ)) != self._secrets[0]:
             self._secrets = dict(environment), secret_values(os.environ)

@@ -1,15 +1,18 @@
 """Stops spending at a limit, counting the calls in flight at what such calls have cost."""
 
 import asyncio
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import Column, ColumnElement, func, select
 
 from onrecord.analysis.wording import dollars
 from onrecord.domain.calls import Price, Usage
 from onrecord.domain.executions import Step
+from onrecord.domain.values import digest
 from onrecord.providers import cost_of
 from onrecord.store.store import Store
 
@@ -42,52 +45,56 @@ def likely_cost(history: tuple[int, float] | None) -> float | None:
     return history[1] / history[0] if history else None
 
 
-@dataclass(frozen=True)
+@lru_cache(maxsize=1024)
+def payee_of(target: str | None, model: str) -> str:
+    """A digest, since it is stored and an address may hold a secret."""
+    return digest(ascii((target, model)).encode())
+
+
+@dataclass
 class Spent:
-    """By earlier passes, and on how many executions and scores."""
+    """What earlier passes spent. Without their history, a retry would make the very call that was just refused."""
 
     usd: float = 0.0
-    results: int = 0
+    history: dict[str, tuple[int, float]] = field(default_factory=dict)  # by payee: its calls, and their cost
 
-    def __add__(self, other: "Spent") -> "Spent":
-        return Spent(self.usd + other.usd, self.results + other.results)
+    def add(self, store: Store, alike: Column[Any], *conditions: ColumnElement[bool]) -> None:
+        """Records that are `alike` call the same models, so one of them shows how their cost is shared out."""
+        table = alike.table
+        sums = select(func.max(table.c.id), func.count(), func.sum(table.c.spent_usd))
+        for sample, count, total in store.rows(sums.where(*conditions, table.c.spent_usd > 0).group_by(alike)):
+            self.usd += total
+            steps = [Step(**piece.value) for piece in store.pieces(sample, "step") if not piece.erased]
+            charges = [(payee_of(step.target, step.name), charge) for step in steps if (charge := charge_for(step))]
+            for payee, charge in charges:
+                calls, cost = self.history.get(payee, (0, 0.0))
+                self.history[payee] = calls + count, cost + total * charge / sum(one for _, one in charges)
 
-    @classmethod
-    def on(cls, store: Store, table: Table, *conditions: ColumnElement[bool]) -> "Spent":
-        usd = table.c.spent_usd
-        [(total, paid)] = store.rows(select(func.sum(usd), func.count(func.nullif(usd, 0.0))).where(*conditions))
-        return cls(total or 0.0, paid)
 
-
-NOTHING = Spent()
-
-
-def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None, earlier: Spent) -> bool:
+def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None) -> bool:
     if likely is None:  # the first call of its kind goes alone
-        if in_flight or spent >= limit:
-            return False
-        likely = earlier.usd / (earlier.results or 1)  # or a retry would make the call that was just refused
+        return in_flight == 0 and spent < limit
     return spent + held + likely <= limit * (1 + 1e-9)
 
 
 class Budget:
-    def __init__(self, limit: float | None = None, earlier: Spent = NOTHING) -> None:
-        self.limit, self.earlier, self.spent = limit, earlier, earlier.usd
+    def __init__(self, limit: float | None = None, earlier: Spent | None = None) -> None:
+        self.limit, self.earlier = limit, earlier or Spent()
+        self.spent, self._history = self.earlier.usd, dict(self.earlier.history)
         self._held = 0.0
         self._in_flight = 0
-        self._history: dict[Hashable, tuple[int, float]] = {}
         self._changed = asyncio.Condition()
 
-    def charge(self, payee: Hashable, amount: float) -> None:
+    def charge(self, payee: str, amount: float) -> None:
         calls, total = self._history.get(payee, (0, 0.0))
         self._history[payee] = calls + 1, total + amount
         self.spent += amount
 
-    def _fits(self, payee: Hashable, limit: float) -> bool:
-        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)), self.earlier)
+    def _fits(self, payee: str, limit: float) -> bool:
+        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)))
 
     @asynccontextmanager
-    async def hold(self, payee: Hashable, *, free: bool) -> AsyncIterator[None]:
+    async def hold(self, payee: str, *, free: bool) -> AsyncIterator[None]:
         limit = self.limit
         if limit is None or free:
             yield

@@ -13,7 +13,7 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import digest, printable
 from onrecord.providers import Connections, concurrency_limit, cost_of, price_of, url_of
-from onrecord.runtime.budget import Budget, BudgetSpent, charge_for
+from onrecord.runtime.budget import Budget, BudgetSpent, charge_for, payee_of
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 LONGEST_RETRY_AFTER_S = 600
@@ -59,7 +59,7 @@ class Endpoint:
 
 
 def name_of(key: object) -> str:
-    """For an endpoint or payee where it is stored, since its address may hold a secret."""
+    """For an endpoint where it is stored, since its address may hold a secret."""
     return digest(ascii(key).encode())
 
 
@@ -139,7 +139,7 @@ class Caller:
         return endpoint.exhausted_in_silence
 
     async def _try(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:
-        payee = model.endpoint, model.model
+        payee = payee_of(target_of(model), model.model)
         free = self.budget.limit is None or cost_of(None, model.price) == 0 or url_of(model) is None
         if not free and price_of(model, None, None, datetime.now(UTC)) is None:
             raise endpoint.block(f"The budget cannot be enforced, because the price of {model.model} is unknown.")

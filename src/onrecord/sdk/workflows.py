@@ -5,12 +5,12 @@ import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import wraps
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from onrecord.runtime.workflows import guard
 from onrecord.runtime.workflows.declared import Names, Workflow, joined, listed
 from onrecord.runtime.workflows.loading import ScriptRuns
-from onrecord.runtime.workflows.scope import Process, Scope, Session, entered, follow_threads, required
+from onrecord.runtime.workflows.scope import Process, Scope, Session, entered, required
 from onrecord.runtime.workflows.snapshots import describe
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def workflow(
         if not Process.hosted:
             from onrecord.operations.recording import freeze
 
+            import_module("onrecord.sdk.connection")  # now, since a fork while another thread imports hangs the child
             frozen = freeze(declared)  # now, while the files are the ones that were imported
         wrapper = wraps(function)(_wrap(function, lambda args, kwargs: _Call(declared, frozen, args, kwargs)))
         vars(wrapper)["__onrecord__"] = declared
@@ -66,10 +67,9 @@ class _Call:
         if self.scope and self.scope.session is Process.importing:
             raise ScriptRuns
         if self.scope is None and frozen:
-            from onrecord.sdk.connection import recorder
+            from onrecord.sdk.connection import recorder, watch_process
 
-            follow_threads()
-            guard.install()
+            watch_process()
             self.recording = recorder().open(frozen, declared.given(args, kwargs))
             self.scope = Scope(Session(self.recording.answer, declared.allow))
         self.started = time.perf_counter()

@@ -1,10 +1,12 @@
 """Opens SQLite or PostgreSQL, brings it up to date, and hands out transactions and locks."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from sqlalchemy import Connection, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
@@ -14,10 +16,12 @@ from onrecord.domain.errors import BadInput, Conflict, Forbidden, StoreUnavailab
 from onrecord.domain.ids import short_id
 from onrecord.extras import missing_extra
 from onrecord.store import migrations
+from onrecord.store.file_locks import file_lock
 from onrecord.store.sqlite import Writer, open_sqlite
 
 WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
+_postgres_engines: WeakSet[Engine] = WeakSet()
 
 
 def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
@@ -101,18 +105,8 @@ class Database:
     @contextmanager
     def _lock(self, name: str, *, wait: bool) -> Iterator[bool]:
         if self.is_sqlite:
-            from filelock import FileLock, Timeout
-
-            lock = FileLock(self.home / "locks" / name, thread_local=False)
-            try:
-                lock.acquire(blocking=wait)
-            except Timeout:
-                yield False
-                return
-            try:
-                yield True
-            finally:
-                lock.release()
+            with file_lock(self.home / "locks" / name, wait=wait) as held:
+                yield held
             return
         key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
         with self.reading() as connection:
@@ -156,7 +150,7 @@ def _postgres(url: str, for_worker: bool) -> Engine:
     if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
         raise BadInput("ONRECORD_DATABASE_URL must look like postgresql://user:password@host/database.")
     try:
-        return create_engine(
+        engine = create_engine(
             parsed.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             pool_size=10,
@@ -166,3 +160,13 @@ def _postgres(url: str, for_worker: bool) -> Engine:
         )
     except ImportError:
         raise missing_extra("postgres", "PostgreSQL") from None
+    _postgres_engines.add(engine)
+    return engine
+
+
+def _leave_connections_to_parent() -> None:
+    for engine in list(_postgres_engines):
+        engine.dispose(close=False)
+
+
+os.register_at_fork(after_in_child=_leave_connections_to_parent)

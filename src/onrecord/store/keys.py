@@ -11,9 +11,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-from filelock import FileLock
 
 from onrecord.domain.errors import BadInput, StoreUnavailable
+from onrecord.store.file_locks import file_lock
 
 _PUBLIC_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
 
@@ -67,7 +67,7 @@ class Keys:
     def _locked(self) -> Iterator[None]:
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            with FileLock(self.folder / "lock"):
+            with file_lock(self.folder / "lock"):
                 yield
         except OSError as error:
             raise StoreUnavailable(f"The signing key in {self.folder} cannot be used: {error.strerror}") from None

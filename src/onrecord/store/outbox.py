@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.limits import MIB
 from onrecord.store.database import Database
+from onrecord.store.file_locks import file_lock
 from onrecord.store.home import prepare_home
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES, contents, events, lookups
@@ -54,22 +54,8 @@ class Outbox(Store):
             json.dump(value, file)
         Path(file.name).replace(path)
 
-    @contextmanager
-    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
-        """Between threads and processes alike. It dies with its holder."""
-        import fcntl
-
-        descriptor = os.open(self.folder / "locks" / name, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            try:
-                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-                held = True
-            except BlockingIOError:
-                held = False
-            yield held
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a fork has copied the descriptor
-            os.close(descriptor)
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[bool]:
+        return file_lock(self.folder / "locks" / name, shared=shared, wait=wait)
 
     def artifacts_lock(self, *, shared: bool) -> AbstractContextManager[bool]:
         return self.lock("artifacts", shared=shared, wait=shared)

@@ -64,5 +64,4 @@ def _in_child() -> None:
         owner.forget_other_threads()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_opening.release, after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=_opening.release, after_in_child=_in_child)

@@ -165,10 +165,20 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
     return Tally(counts.get("SUCCEEDED", 0), counts.get("FAILED", 0))
 
 
-def spent_on(store: Store, experiment_id: str) -> list[Spent]:
+def spent_on(store: Store, experiment_id: str) -> tuple[float, float]:
     """By the candidates, and by the judges."""
-    tables = _executions, TABLES[EvaluationResult]
-    return [Spent.on(store, table, *store.where(table, experiment_id=experiment_id)) for table in tables]
+    candidates, judges = (
+        store.rows(select(func.sum(table.c.spent_usd)).where(*store.where(table, experiment_id=experiment_id)))[0][0]
+        for table in (_executions, TABLES[EvaluationResult])
+    )
+    return candidates or 0.0, judges or 0.0
+
+
+def spent_so_far(store: Store, experiment_id: str) -> Spent:
+    spent = Spent()
+    for table, alike in ((_executions, "run_id"), (TABLES[EvaluationResult], "evaluator_id")):
+        spent.add(store, table.c[alike], *store.where(table, experiment_id=experiment_id))
+    return spent
 
 
 def close_run(store: Store, run: EvaluationRun, failure: str | None = None) -> Write:

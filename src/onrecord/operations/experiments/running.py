@@ -13,11 +13,11 @@ from onrecord.jobs.shared_calls import SharedCaller
 from onrecord.jobs.strands import StrandStore
 from onrecord.operations.experiments.executing import Pass
 from onrecord.operations.experiments.leaderboards import make_leaderboard
-from onrecord.operations.experiments.lifecycle import advance, close_run, runs_of, spent_on, state_of, tally
+from onrecord.operations.experiments.lifecycle import advance, close_run, runs_of, spent_so_far, state_of, tally
 from onrecord.operations.listener import Listener
 from onrecord.operations.scoring.scorers import Scoring
 from onrecord.providers import Connections
-from onrecord.runtime.budget import NOTHING, Budget, Spent
+from onrecord.runtime.budget import Budget, Spent
 from onrecord.runtime.calling import Caller
 from onrecord.runtime.workflows.host import Hosts
 from onrecord.store.group_commit import GroupCommit
@@ -30,7 +30,7 @@ _LOOK_FOR_CANCEL_EVERY_S = 0.5
 
 @asynccontextmanager
 async def working(
-    store: Store, options: RunOptions, spent: Spent = NOTHING
+    store: Store, options: RunOptions, spent: Spent | None = None
 ) -> AsyncIterator[tuple[Caller, GroupCommit]]:
     async with GroupCommit(store) as commits, Connections() as connections:
         if isinstance(store, StrandStore):
@@ -70,7 +70,7 @@ async def passing(
     store: Store, experiment: Experiment, state: ExperimentState, width: int, listener: Listener
 ) -> AsyncIterator[Pass]:
     async with (
-        working(store, state.options, sum(spent_on(store, experiment.id), NOTHING)) as (caller, commits),
+        working(store, state.options, spent_so_far(store, experiment.id)) as (caller, commits),
         Hosts(width) as hosts,
     ):
         yield Pass(store, experiment, caller, commits, hosts, listener)

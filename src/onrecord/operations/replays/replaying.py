@@ -22,7 +22,7 @@ from onrecord.operations.replays.execution import Reenactor, derived_journal, ev
 from onrecord.operations.replays.findings import baselines_for, completed, conclude
 from onrecord.operations.replays.traces import call_in, model_of
 from onrecord.operations.scoring.scorers import Scorer, Scoring
-from onrecord.runtime.budget import NOTHING, Spent
+from onrecord.runtime.budget import Spent
 from onrecord.runtime.calling import Caller, Unfinished
 from onrecord.runtime.confined_scoring import CannotScore
 from onrecord.runtime.confinement import PLACEHOLDER_KEYS, code_not_allowed
@@ -164,7 +164,7 @@ class Replayer:
 
 @asynccontextmanager
 async def replaying(
-    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, spent: Spent = NOTHING
+    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, spent: Spent | None = None
 ) -> AsyncIterator[Replayer]:
     # A client wants a key when it is made, though a playback calls nobody.
     environment = PLACEHOLDER_KEYS | dict(os.environ) if playback else None

@@ -75,7 +75,10 @@ def _spent_on(store: Store, study: DriftStudy) -> Spent:
     own = store.where(_replays, study_id=study.id)
     produced, replays = select(_replays.c.produced_execution_id).where(*own), select(_replays.c.id).where(*own)
     judged = _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
-    return Spent.on(store, _executions, _executions.c.id.in_(produced)) + Spent.on(store, _evaluations, judged)
+    spent = Spent()
+    spent.add(store, _executions.c.setup_id, _executions.c.id.in_(produced))
+    spent.add(store, _evaluations.c.evaluator_id, judged)
+    return spent
 
 
 async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:

@@ -29,8 +29,8 @@ from onrecord.operations.listener import Listener, Progress
 from onrecord.operations.scoring.labelled import Labelled, LabelledRow
 from onrecord.operations.scoring.scorers import Scorer, judged
 from onrecord.operations.views.calibrations import verdicts_of
-from onrecord.runtime.budget import Spent
-from onrecord.runtime.calling import Blocked, Caller, Exhausted
+from onrecord.runtime.budget import Spent, payee_of
+from onrecord.runtime.calling import Blocked, Caller, Exhausted, target_of
 from onrecord.runtime.concurrency import work_through
 from onrecord.runtime.journal import total_cost
 from onrecord.store.store import Store, batches
@@ -96,11 +96,10 @@ class Calibrating:
 
     async def run(self) -> list[str]:
         """Gives the reason why work is left, if any is."""
-        left, record = (row for row in self._rows() if row.number not in self._done), self.record
-        async with working(self.store, self.options, Spent(record.known_spend_usd, record.content_count)) as (
-            caller,
-            _,
-        ):
+        left, usd = (row for row in self._rows() if row.number not in self._done), self.record.known_spend_usd
+        payees = [payee_of(target_of(model), model.model) for model in self.scorer.evaluator.models if usd]
+        spent = Spent(usd, dict.fromkeys(payees, (self.record.content_count * len(payees), usd)))
+        async with working(self.store, self.options, spent) as (caller, _):
             if self.scorer.evaluator.models:
                 unblocked = takewhile(lambda _: not self._blocked, left)
                 await work_through(unblocked, lambda row: self._judge(row, caller), self.options.concurrency)

@@ -14,7 +14,6 @@ from onrecord.operations.experiments.running import working
 from onrecord.operations.listener import Listener
 from onrecord.operations.replays.execution import ERASED, evidence_of, lacking_in
 from onrecord.operations.scoring.scorers import Scorer, Scoring
-from onrecord.runtime.budget import NOTHING
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
@@ -64,7 +63,7 @@ async def _evaluate_experiment(
         matchings = {candidate.name: lifecycle.matching_of(store, run) for candidate, run in runs}
         planned = plan_criteria(store, design, evaluators, dict.fromkeys(run_ids, evaluators), matchings, listener)
     criteria = [lifecycle.criterion_of(store, experiment.id, one, run_ids) for one in planned]
-    async with working(store, options, sum(lifecycle.spent_on(store, experiment.id), NOTHING)) as (caller, commits):
+    async with working(store, options, lifecycle.spent_so_far(store, experiment.id)) as (caller, commits):
         scoring = Scoring(store, caller, commits, retrospective=True)
         await scoring.score_runs(criteria, {run.id: run.succeeded for _, run in runs}, listener)
     if not scoring.unfinished:

@@ -47,7 +47,7 @@ def experiment_view(store: Store, experiment: Experiment) -> View:
     latest = store.last(Leaderboard, experiment_id=experiment.id)
     dataset = store.get(Asset, experiment.dataset.id)
     criteria = [one for one in store.find(Criterion, experiment_id=experiment.id) if one.basis]
-    by_candidates, by_judges = (one.usd for one in spent_on(store, experiment.id))
+    by_candidates, by_judges = spent_on(store, experiment.id)
     return plain(experiment) | {
         "status": state.status,
         "reason": store.value(state.id, "reason"),
