@@ -69,13 +69,15 @@ class Store:
             for page in connection.execute(query.execution_options(yield_per=2000)).partitions():
                 yield from page
 
+    def _own(self, table: Table, *, among_others: bool) -> ColumnElement[bool]:
+        tenant: ColumnElement[bool] = table.c.tenant == self.tenant
+        # Without the hint, SQLite takes the tenant for the most telling condition.
+        return func.likely(tenant) if among_others and self.database.is_sqlite else tenant
+
     def where(self, table: Table, /, **equal: Any) -> list[ColumnElement[bool]]:
         """Conditions on columns, the tenant's first. A list means any of its values."""
-        tenant: ColumnElement[bool] = table.c.tenant == self.tenant
-        if equal and self.database.is_sqlite:
-            tenant = func.likely(tenant)  # or SQLite takes the tenant for the most telling condition
         return [
-            tenant,
+            self._own(table, among_others=bool(equal)),
             *(
                 table.c[name].in_(value) if isinstance(value, list) else table.c[name] == value
                 for name, value in equal.items()
@@ -164,7 +166,8 @@ class Store:
 
     def events(self, *conditions: ColumnElement[bool]) -> Iterator[Event]:
         """Newest first."""
-        query = select(events.c.body).where(*self.where(events), *conditions).order_by(events.c.sequence.desc())
+        own = self._own(events, among_others=bool(conditions))
+        query = select(events.c.body).where(own, *conditions).order_by(events.c.sequence.desc())
         return (Event.model_validate_json(row.body) for row in self.stream(query))
 
 
