@@ -52,6 +52,7 @@ class GroupCommit:
                 for _, done in group:
                     if not done.done():
                         done.set_exception(error)
+                        done.exception()  # or asyncio prints a traceback for a caller that was cancelled
                 continue
             for (_, done), record in zip(group, stored, strict=True):
                 if not done.done():
