@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import threading
 from collections import Counter
@@ -7,7 +8,8 @@ import pytest
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.jobs.embedded import run_here
-from onrecord.operations.experiments.running import continue_experiment
+from onrecord.operations.experiments.lifecycle import state_of
+from onrecord.operations.experiments.running import continue_experiment, passing
 from onrecord.operations.listener import Listener
 from tests.support.kit import definition, entries, finish, right, saved, spawn, wait_until
 from tests.support.model_server import DROP, error
@@ -78,6 +80,23 @@ def test_a_job_delivered_twice_gives_one_result(each_database, workspace, server
     deliver()
     events = Counter(event["type"] for event in workspace.list("events"))
     assert (events["execution.sealed"], events["evaluation.created"], events["leaderboard.published"]) == (20, 20, 1)
+
+
+def test_a_late_delivery_leaves_alone_what_another_has_finished(each_database, workspace, server):
+    server.script = lambda request: error(401, "No.")
+    store = workspace.store
+    experiment = store.get(Experiment, workspace.run(definition(server, 1))["id"])
+    server.script = right
+
+    async def deliver_late():
+        async with passing(store, experiment, state_of(store, experiment.id), 1, Listener()) as late:
+            await continue_experiment(store, experiment, Listener())
+            before = len(server.requests), len(workspace.list("events"))
+            await late.execute([0], 1)
+            assert (late.done, late.failed) == (1, 0)
+        assert (len(server.requests), len(workspace.list("events"))) == before
+
+    asyncio.run(deliver_late())
 
 
 def test_several_runs_share_one_new_sqlite_file(server):

@@ -111,6 +111,10 @@ class Pass:
             self._slots.release()
             return
         journal = self._opener.open(unit)
+        if journal.execution.sealed:  # by another delivery of the job, since this pass began
+            self._slots.release()
+            self._count(lane, journal.execution.cause)
+            return
         attempts_before = len(journal.summary.attempts)
         try:
             try:
@@ -177,9 +181,12 @@ class Pass:
             sealing = journal.seal(result)
             stored = self.commits.commit(sealing, *(self._compared(unit, journal, sealing) if unit else ()))
         await stored
-        lane.succeeded, lane.left = lane.succeeded + (not result.cause), lane.left - 1
-        self.done, self.failed = self.done + 1, self.failed + bool(result.cause)
         self._priced = self._priced or any(step.price for step in journal.steps)
+        self._count(lane, result.cause)
+
+    def _count(self, lane: Lane, cause: str | None) -> None:
+        lane.succeeded, lane.left = lane.succeeded + (not cause), lane.left - 1
+        self.done, self.failed = self.done + 1, self.failed + bool(cause)
         self._report()
 
     def _compared(self, unit: Unit, journal: Journal, sealing: Write) -> Iterator[Write]:
