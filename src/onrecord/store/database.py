@@ -22,6 +22,11 @@ from onrecord.store.sqlite import Writer, open_sqlite
 WORKER_NAME = "onrecord worker"
 WORKER_IDLE_LIMIT_S = 10  # so that a frozen worker cannot keep the ledger's head locked
 _postgres_engines: WeakSet[Engine] = WeakSet()
+_DEADLOCK_DETECTED = "40P01"
+
+
+class Deadlock(StoreUnavailable):
+    """PostgreSQL undid this transaction so that another could go on. Unlike a Conflict, nobody may have stored it."""
 
 
 def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
@@ -54,9 +59,10 @@ class Database:
         except PoolTimeout as error:
             raise StoreUnavailable("The store is too busy: every connection to it is in use.") from error
         except (DBAPIError, driver.Error) as error:
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            cause = getattr(error, "orig", error)
+            kind = Deadlock if getattr(cause, "sqlstate", None) == _DEADLOCK_DETECTED else StoreUnavailable
             place = f"in {self.home}" if self.is_sqlite else "at ONRECORD_DATABASE_URL"
-            raise StoreUnavailable(f"The store {place} cannot be used: {cause}") from error
+            raise kind(f"The store {place} cannot be used: {str(cause).strip().splitlines()[0]}") from error
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

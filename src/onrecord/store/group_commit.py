@@ -8,6 +8,7 @@ from typing import Self
 
 from onrecord.domain.errors import Conflict
 from onrecord.domain.record import Record
+from onrecord.store.database import Deadlock
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
@@ -61,6 +62,10 @@ class GroupCommit:
     def _write(self, units: list[Sequence[Write]]) -> list[Record | None]:
         try:
             stored = self._store.commit([write for unit in units for write in unit])
-        except Conflict:
-            return [None] if len(units) == 1 else [self._write([unit])[0] for unit in units]
+        except (Conflict, Deadlock) as error:  # two groups deadlock if they hold the same cases in another order
+            if len(units) > 1:
+                return [self._write([unit])[0] for unit in units]
+            if isinstance(error, Deadlock):
+                raise
+            return [None]
         return [stored[first] for first in accumulate(map(len, units[:-1]), initial=0)]
