@@ -1,8 +1,6 @@
 import asyncio
 import gc
 
-import pytest
-
 from onrecord import Workspace
 from onrecord.domain.assets import Registration
 from onrecord.domain.errors import StoreUnavailable
@@ -31,23 +29,22 @@ def test_a_failed_commit_that_nobody_awaits_prints_no_traceback(workspace, caplo
     assert caplog.text == ""
 
 
-@pytest.mark.parametrize(("deadlocks", "outcome"), [(1, Registration), (99, Deadlock)])
-def test_a_deadlocked_group_is_stored_one_by_one_or_fails_aloud(postgres, monkeypatch, deadlocks, outcome):
+def test_a_deadlocked_group_is_stored_one_by_one_and_only_a_loser_fails(postgres, monkeypatch):
     monkeypatch.setenv("ONRECORD_DATABASE_URL", postgres.new_database())
     with Workspace() as workspace:
         store = workspace.store
         with store.database.writing() as connection:
             connection.exec_driver_sql(
-                "CREATE SEQUENCE tries; CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-                f"IF nextval('tries') <= {deadlocks} THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$; "
+                "CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+                "IF NEW.name = 'b' THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$; "
                 "CREATE TRIGGER lose BEFORE INSERT ON registrations FOR EACH ROW EXECUTE FUNCTION lose()"
             )
 
-        async def commit_both():
-            records = [store.new(Registration, kind="policy", name=name, asset_id="asset_0") for name in "ab"]
+        async def commit_three():
+            records = [store.new(Registration, kind="policy", name=name, asset_id="asset_0") for name in "abc"]
             async with GroupCommit(store) as commits:
                 waiting = [commits.commit(Write("test", record)) for record in records]
                 return await asyncio.gather(*waiting, return_exceptions=True)
 
-        assert [type(one) for one in asyncio.run(commit_both())] == [outcome, outcome]
-        assert len(list(store.find(Registration))) == (2 if outcome is Registration else 0)
+        assert [type(one) for one in asyncio.run(commit_three())] == [Registration, Deadlock, Registration]
+        assert {one.name for one in store.find(Registration)} == {"a", "c"}

@@ -48,24 +48,23 @@ class GroupCommit:
         while self._waiting:
             group, self._waiting = self._waiting, []
             try:
-                stored = await loop.run_in_executor(self._thread, self._write, [writes for writes, _ in group])
+                outcomes = await loop.run_in_executor(self._thread, self._write, [writes for writes, _ in group])
             except Exception as error:
-                for _, done in group:
-                    if not done.done():
-                        done.set_exception(error)
-                        done.exception()  # or asyncio prints a traceback for a caller that was cancelled
-                continue
-            for (_, done), record in zip(group, stored, strict=True):
-                if not done.done():
-                    done.set_result(record)
+                outcomes = [error] * len(group)
+            for (_, done), outcome in zip(group, outcomes, strict=True):
+                if done.done():
+                    continue
+                if isinstance(outcome, Exception):
+                    done.set_exception(outcome)
+                    done.exception()  # or asyncio prints a traceback for a caller that was cancelled
+                else:
+                    done.set_result(outcome)
 
-    def _write(self, units: list[Sequence[Write]]) -> list[Record | None]:
+    def _write(self, units: list[Sequence[Write]]) -> list[Record | Exception | None]:
         try:
             stored = self._store.commit([write for unit in units for write in unit])
         except (Conflict, Deadlock) as error:  # two groups deadlock if they hold the same cases in another order
             if len(units) > 1:
                 return [self._write([unit])[0] for unit in units]
-            if isinstance(error, Deadlock):
-                raise
-            return [None]
+            return [error if isinstance(error, Deadlock) else None]
         return [stored[first] for first in accumulate(map(len, units[:-1]), initial=0)]
