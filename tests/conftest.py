@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from onrecord import Workspace
-from onrecord.runtime import calling
+from onrecord.providers import calling
 from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import right
 from tests.support.model_server import ModelServer

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from onrecord.domain.errors import ModelError as ModelError
     from onrecord.domain.errors import OnrecordError as OnrecordError
     from onrecord.domain.evidence import VerificationFailed as VerificationFailed
-    from onrecord.operations.listener import Listener as Listener
     from onrecord.sdk.assets import acomplete as acomplete
     from onrecord.sdk.assets import artifact as artifact
     from onrecord.sdk.assets import complete as complete
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from onrecord.sdk.http import http_client as http_client
     from onrecord.sdk.tools import tool as tool
     from onrecord.sdk.workflows import workflow as workflow
+    from onrecord.work.listener import Listener as Listener
     from onrecord.workspace import Workspace as Workspace
 
 # Imported on first use, so that `onrecord --help` loads none of it.
@@ -27,7 +27,7 @@ _HOMES = {
     "Case": "domain.cases",
     **dict.fromkeys(["BadInput", "ModelError", "OnrecordError"], "domain.errors"),
     "VerificationFailed": "domain.evidence",
-    "Listener": "operations.listener",
+    "Listener": "work.listener",
     **dict.fromkeys(["acomplete", "artifact", "complete", "policy", "prompt", "state"], "sdk.assets"),
     **dict.fromkeys(["async_http_client", "http_client"], "sdk.http"),
     "tool": "sdk.tools",

@@ -15,8 +15,8 @@ from types import SimpleNamespace
 
 from sqlalchemy import inspect, select, text
 
-from onrecord.operations.evidence import bundle
-from onrecord.operations.evidence.signing import STATEMENT, opened, sign
+from onrecord.evidence import bundle
+from onrecord.evidence.signing import STATEMENT, opened, sign
 from onrecord.store.keys import Keys
 from onrecord.store.tables import TABLES
 from tests.support.apps import CLAIMS, load_app, newest, register_model, set_world

@@ -17,10 +17,10 @@ from onrecord.analysis import ranking
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.leaderboards import Leaderboard, Package
-from onrecord.operations.evidence import bundle
-from onrecord.operations.evidence.exporting import write_bundle
-from onrecord.operations.evidence.selection import beneath
-from onrecord.operations.replays import findings, studies
+from onrecord.evidence import bundle
+from onrecord.evidence.exporting import write_bundle
+from onrecord.evidence.selection import beneath
+from onrecord.replays import findings, studies
 from onrecord.store.keys import Keys
 from onrecord.store.pinned import snapshot
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, disarm, files_of, signed_again, sql, zipped

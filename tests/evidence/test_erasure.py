@@ -21,8 +21,8 @@ from onrecord.cli.terminal import Page
 from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import encode
-from onrecord.operations.evidence import erasing, retention
-from onrecord.operations.evidence.scope import Scope
+from onrecord.evidence import erasing, retention
+from onrecord.evidence.scope import Scope
 from onrecord.store import erasure
 from tests.evidence.kit import (
     GONE,

@@ -13,7 +13,7 @@ from onrecord.cli.terminal import Page
 from onrecord.domain.errors import Forbidden
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.values import encode
-from onrecord.operations.replays import replaying
+from onrecord.replays import replaying
 from tests.evidence.kit import (
     GONE,
     NAME,

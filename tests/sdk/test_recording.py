@@ -8,7 +8,7 @@ import pytest
 
 import onrecord
 from onrecord.domain.errors import StoreUnavailable
-from onrecord.operations import recording
+from onrecord.intake import recording
 from tests.support.apps import letters, load_app, newest, register_model, replay_newest, write_app
 from tests.support.kit import all_bytes, definition, finish, spawn
 from tests.support.model_server import error

@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
+from onrecord.access import tokens as access
+from onrecord.access.tokens import principal_for, sign_in, sign_out
 from onrecord.domain import access as domain
-from onrecord.operations.serving import access
-from onrecord.operations.serving.access import principal_for, sign_in, sign_out
 from tests.server.world import API
 from tests.support.kit import all_bytes, cli
 from tests.support.serving import Serving

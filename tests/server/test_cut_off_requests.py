@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from onrecord import Workspace
+from onrecord.access import idempotency
 from onrecord.domain.errors import StoreUnavailable
-from onrecord.operations.serving import idempotency
 from tests.server.world import API, definition
 
 DRAFT = Workspace.draft

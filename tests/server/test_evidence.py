@@ -6,7 +6,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import timestamp
-from onrecord.operations.evidence import retention
+from onrecord.evidence import retention
 from onrecord.server import expiry
 from tests.evidence.kit import GONE, NAME, all_rows, disarm, sql
 from tests.support.apps import load_app, newest

@@ -12,8 +12,8 @@ from google.rpc.status_pb2 import Status
 from onrecord import Workspace
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.operations.intake import staged_spans, trace_records
-from onrecord.operations.intake.staged_spans import erase_staged, stage, staged_about
+from onrecord.intake import staged_spans, trace_records
+from onrecord.intake.staged_spans import erase_staged, stage, staged_about
 from onrecord.readers.traces import gaps, spans_from_protobuf
 from onrecord.readers.traces.parcels import by_trace
 from onrecord.server import otlp

@@ -9,8 +9,8 @@ import onrecord
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
-from onrecord.operations.outbox import recorder
-from onrecord.operations.outbox.link import Link, Undelivered
+from onrecord.intake.outbox import recorder
+from onrecord.intake.outbox.link import Link, Undelivered
 from onrecord.store.outbox import Outbox
 from tests.support.apps import CLAIMS, letters, load_app, newest, register, write_app
 from tests.support.kit import all_bytes, finish, wait_until

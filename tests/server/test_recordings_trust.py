@@ -9,7 +9,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Setup
-from onrecord.operations.intake.received_evaluators import load_received
+from onrecord.scoring.received_evaluators import load_received
 from onrecord.store.assets import put_asset
 from tests.support.apps import letters, load_app, newest, replay_newest, set_world, write_app
 from tests.support.model_server import ModelServer
@@ -84,7 +84,7 @@ def test_code_runs_without_credentials_and_its_own_client_goes_through_the_conne
 def test_the_parent_opens_no_path_that_such_code_names(allowing, application, tmp_path):
     Path("table.csv").write_text("rates")
     app = load_app(f"""
-        from onrecord.runtime.workflows.scope import Process, required
+        from onrecord.workflows.scope import Process, required
 
         @onrecord.workflow(decision="verdict")
         def decide():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from onrecord import Workspace
-from onrecord.operations.listing import ledger_size
+from onrecord.evidence.listing import ledger_size
 from tests.support.browsing import Visitor
 from tests.support.model_server import ModelServer
 from tests.support.serving import Serving

@@ -2,8 +2,8 @@
 
 import pytest
 
-from onrecord.operations.browsing.starting import SAMPLE, review_of
-from onrecord.operations.experiments import leaderboards
+from onrecord.experiments import leaderboards
+from onrecord.experiments.starting import SAMPLE, review_of
 from tests.support.kit import from_columns
 from tests.support.studio_world import connect
 

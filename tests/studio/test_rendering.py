@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onrecord.domain.values import decode
-from onrecord.operations.browsing.drift import _by_period
+from onrecord.replays.browsing import _by_period
 from onrecord.studio.differences import marked_claims, word_diff
 from onrecord.studio.formats import pretty
 from onrecord.studio.plots import axis

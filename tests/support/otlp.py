@@ -7,7 +7,7 @@ import time
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from onrecord.operations.intake.sealing_traces import seal_due
+from onrecord.intake.sealing_traces import seal_due
 from tests.readers.traces.kit import CALL
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}

@@ -14,8 +14,8 @@ from tests.support.kit import definition, right, wait_until
 
 _QUICK_WORKER = """
 from onrecord.cli import main
-from onrecord.jobs import worker
-from onrecord.operations.serving import sharing
+from onrecord.work import worker
+from onrecord.workspace import sharing
 worker.HEARTBEAT_S, sharing.TURN_S, sharing._TURN_PER_SET_UP = 0.5, 1.0, 0
 main()
 """

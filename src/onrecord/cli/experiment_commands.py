@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
 from onrecord.domain.errors import BadInput
-from onrecord.operations.checks import leaderboard_checks
+from onrecord.present.checks import leaderboard_checks
 
 Id = Annotated[str, Argument(metavar="ID")]
 Concurrency = Annotated[int | None, Option(help="Calls at once. The default is 8.")]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from onrecord.analysis.wording import dollars
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import printable
-from onrecord.operations.listener import Listener, Progress
+from onrecord.work.listener import Listener, Progress
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

@@ -35,9 +35,9 @@ def serve(
     if not all(map(find_spec, _EXTRA)):
         raise missing_extra("server", "Serving")
     from onrecord import studio
-    from onrecord.jobs.logs import configure_logging
     from onrecord.server.app import create_app
     from onrecord.server.listening import Listening
+    from onrecord.work.logs import configure_logging
     from onrecord.workspace.service import Service
 
     workspace = session.workspace

@@ -22,7 +22,7 @@ def worker(
 
     It needs ONRECORD_DATABASE_URL, serves every tenant, and logs JSON lines to stderr.
     """
-    from onrecord.jobs.logs import configure_logging
+    from onrecord.work.logs import configure_logging
     from onrecord.workspace.service import Service
 
     if not os.environ.get("ONRECORD_DATABASE_URL"):

@@ -66,3 +66,9 @@ def check_name(name: str, what: str) -> str:
             "with no space at either end."
         )
     return name
+
+
+def required_reason(reason: str | None, what: str) -> str:
+    if not reason or not reason.strip():
+        raise BadInput(f"{what} needs a reason, which stays on the record. Give one with --reason.")
+    return reason

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from onrecord.domain.errors import ModelError
 from onrecord.domain.values import decode, encode
-from onrecord.runtime.workflows.scope import Process, Scope, entered, required
-from onrecord.runtime.workflows.snapshots import outcome_of, replayed
+from onrecord.workflows.scope import Process, Scope, entered, required
+from onrecord.workflows.snapshots import outcome_of, replayed
 
 if TYPE_CHECKING:
     from onrecord.domain.prompts import Prompt

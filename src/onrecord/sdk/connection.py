@@ -4,13 +4,13 @@ import os
 from functools import cache, lru_cache
 from pathlib import Path
 
-from onrecord.operations import first_calls
-from onrecord.operations.outbox.link import Link
-from onrecord.operations.outbox.recorder import RemoteRecorder
-from onrecord.operations.recording import Recorder
-from onrecord.runtime.workflows import guard
-from onrecord.runtime.workflows.scope import follow_threads
+from onrecord.intake import first_calls
+from onrecord.intake.outbox.link import Link
+from onrecord.intake.outbox.recorder import RemoteRecorder
+from onrecord.intake.recording import Recorder
 from onrecord.store.home import find_home
+from onrecord.workflows import guard
+from onrecord.workflows.scope import follow_threads
 from onrecord.workspace import Workspace
 from onrecord.workspace.intake import open_outbox
 

@@ -14,8 +14,8 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.values import decode
 from onrecord.providers.apis import api_of
 from onrecord.providers.streams import is_stream
-from onrecord.runtime.workflows import guard
-from onrecord.runtime.workflows.scope import Process, Scope, entered, required
+from onrecord.workflows import guard
+from onrecord.workflows.scope import Process, Scope, entered, required
 
 
 class _Exchange:

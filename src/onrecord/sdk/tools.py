@@ -8,9 +8,9 @@ from functools import wraps
 from typing import Any, TypeVar, overload
 
 from onrecord.domain.errors import BadInput
-from onrecord.runtime.workflows.declared import NOT_GIVEN, Names, Tool, listed
-from onrecord.runtime.workflows.scope import Process, Scope, entered, required
-from onrecord.runtime.workflows.snapshots import outcome_of, replayed
+from onrecord.workflows.declared import NOT_GIVEN, Names, Tool, listed
+from onrecord.workflows.scope import Process, Scope, entered, required
+from onrecord.workflows.snapshots import outcome_of, replayed
 
 F = TypeVar("F", bound=Callable[..., Any])
 

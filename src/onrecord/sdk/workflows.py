@@ -8,13 +8,13 @@ from functools import wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from onrecord.runtime.workflows.declared import Names, Workflow, joined, listed
-from onrecord.runtime.workflows.loading import ScriptRuns
-from onrecord.runtime.workflows.scope import Process, Scope, Session, entered, required
-from onrecord.runtime.workflows.snapshots import describe
+from onrecord.workflows.declared import Names, Workflow, joined, listed
+from onrecord.workflows.loading import ScriptRuns
+from onrecord.workflows.scope import Process, Scope, Session, entered, required
+from onrecord.workflows.snapshots import describe
 
 if TYPE_CHECKING:
-    from onrecord.operations.recording import FrozenWorkflow
+    from onrecord.intake.recording import FrozenWorkflow
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,7 +46,7 @@ def workflow(
         declared.check()
         frozen = None
         if not Process.hosted:
-            from onrecord.operations.recording import freeze
+            from onrecord.intake.recording import freeze
 
             import_module("onrecord.sdk.connection")  # now, since a fork while another thread imports hangs the child
             frozen = freeze(declared)  # now, while the files are the ones that were imported

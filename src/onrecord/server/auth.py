@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPBearer
 
+from onrecord.access.tokens import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
 from onrecord.domain.access import Role
 from onrecord.domain.values import encode
-from onrecord.operations.serving.access import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
 from onrecord.workspace import Workspace
 from onrecord.workspace.service import Service
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from onrecord.operations.evidence.retention import tenants_with_a_period
+from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.workspace.service import Service
 
 FIRST_S, AGAIN_S, DAY_S = 60.0, 3600.0, 24 * 3600.0

@@ -9,9 +9,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onrecord.access.idempotency import Outcome, answering, claim, settle
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.values import encode
-from onrecord.operations.serving.idempotency import Outcome, answering, claim, settle
 from onrecord.server.auth import bearer_of, cookie_of, service_of
 from onrecord.server.gate import FOR_PROGRAMS
 from onrecord.server.problems import EXPECTED, problem_for

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
+from onrecord.access.tokens import DEFAULT_EXPIRY
 from onrecord.domain.access import Role
 from onrecord.domain.cases import Roles
 from onrecord.domain.errors import NotFound
 from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.limits import MAX_CASES, MAX_COHORT, MAX_REPEATS
-from onrecord.operations.listing import MAX_PAGE
-from onrecord.operations.serving.access import DEFAULT_EXPIRY
+from onrecord.evidence.listing import MAX_PAGE
 
 Id = Annotated[str, Path(description="The id, or its short form.")]
 AssetKind = Literal["prompt", "dataset", "policy", "evaluator"]

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Count
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from onrecord.operations.listing import active_jobs, ledger_size
+from onrecord.evidence.listing import active_jobs, ledger_size
 from onrecord.server.auth import Viewer
 from onrecord.server.problems import problem_for
 

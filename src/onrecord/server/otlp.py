@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import BadInput, StoreUnavailable
 from onrecord.domain.values import encode, printable
-from onrecord.operations.intake.sealing_traces import seal_due
-from onrecord.operations.intake.staged_spans import stage
+from onrecord.intake.sealing_traces import seal_due
+from onrecord.intake.staged_spans import stage
 from onrecord.readers.traces import logs_from_json, logs_from_protobuf, spans_from_json, spans_from_protobuf
 from onrecord.readers.traces.parcels import Parcel, by_trace
 from onrecord.server.auth import Caller, Recorder

@@ -7,7 +7,7 @@ from fastapi import Query, Request
 from pydantic import BaseModel
 
 from onrecord.domain.deliveries import Delivery, Receipt
-from onrecord.operations.intake.receiving import catalog, catalog_tag, receive
+from onrecord.intake.receiving import catalog, catalog_tag, receive
 from onrecord.server.auth import AssetReader, Recorder
 from onrecord.server.responses import Json, api_router
 from onrecord.store.artifacts import put_file

@@ -4,13 +4,14 @@ import builtins
 from collections.abc import Mapping
 from typing import Any
 
+from onrecord.access import tokens as access
+from onrecord.assets import uploads
 from onrecord.domain.access import Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.experiments import Experiment
-from onrecord.operations.experiments.actions import accepted_leaderboard
-from onrecord.operations.listing import Filters, events_after, page_of
-from onrecord.operations.serving import access, uploads
-from onrecord.operations.views import View, view_of
+from onrecord.evidence.listing import Filters, events_after, page_of
+from onrecord.evidence.views import View, view_of
+from onrecord.experiments.actions import accepted_leaderboard
 from onrecord.workspace.replays import Replays
 
 

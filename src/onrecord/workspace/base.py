@@ -10,19 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from onrecord.assets.parts import register
 from onrecord.domain.errors import BadInput
 from onrecord.domain.jobs import Job
-from onrecord.operations.listener import Listener
-from onrecord.operations.listing import Filters, list_records
-from onrecord.operations.parts import register
-from onrecord.operations.serving.performing import Silent
-from onrecord.operations.views import View, view_of
-from onrecord.operations.views.jobs import queued_job_view
-from onrecord.operations.views.replays import job_view
+from onrecord.evidence.listing import Filters, list_records
+from onrecord.evidence.views import View, view_of
+from onrecord.replays.views import job_view
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
+from onrecord.work.listener import Listener
+from onrecord.work.views import queued_job_view
+from onrecord.workspace.performing import Silent
 
 PathLike = str | os.PathLike[str]
 

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from onrecord.assets.views import plain, with_content
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold, Retention
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
+from onrecord.domain.record import required_reason
 from onrecord.domain.values import decode
-from onrecord.operations.evidence import erasing, holds, retention
-from onrecord.operations.evidence.scope import Scope
-from onrecord.operations.listener import Listener
-from onrecord.operations.replays.replaying import required_reason
-from onrecord.operations.views import View
-from onrecord.operations.views.plain import plain, with_content
+from onrecord.evidence import erasing, holds, retention
+from onrecord.evidence.scope import Scope
+from onrecord.evidence.views import View
 from onrecord.store.erasure import unwiped, wipe
+from onrecord.work.listener import Listener
 from onrecord.workspace.base import PathLike
 from onrecord.workspace.replays import Replays
 
@@ -34,7 +34,7 @@ Given = PathLike | bytes  # a file's path, or what it holds
 class Evidence(Replays):
     def verify(self, *, checkpoint: Given | None = None, key: Given | None = None) -> View:
         """Checks all of this tenant's evidence, and says what that does not prove. Raises VerificationFailed."""
-        from onrecord.operations.evidence.verifying import verify_workspace
+        from onrecord.evidence.verifying import verify_workspace
         from onrecord.store.keys import Keys, public_keys_in
 
         if key is not None and checkpoint is None:
@@ -49,7 +49,7 @@ class Evidence(Replays):
         bundle: PathLike | IO[bytes], *, key: Given, checkpoint: Given | None = None, listener: Listener | None = None
     ) -> View:
         """Needs no workspace: call it on the class. Raises VerificationFailed."""
-        from onrecord.operations.evidence.bundle_verifying import verify_bundle
+        from onrecord.evidence.bundle_verifying import verify_bundle
         from onrecord.store.keys import public_keys_in
 
         keys, kept = public_keys_in(_bytes_of(key)), None if checkpoint is None else _bytes_of(checkpoint)
@@ -58,7 +58,7 @@ class Evidence(Replays):
 
     def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
         """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""
-        from onrecord.operations.evidence.exporting import export
+        from onrecord.evidence.exporting import export
         from onrecord.store.keys import Keys
 
         if (record is None) == (subject is None):
@@ -70,7 +70,7 @@ class Evidence(Replays):
 
     def public_key(self, *, rotate: bool = False) -> View:
         """The key that signs for every tenant of this workspace, and those that did before."""
-        from onrecord.operations.evidence.ledger import has_other_tenants
+        from onrecord.evidence.ledger import has_other_tenants
         from onrecord.store.keys import Keys, key_id, public_pem
 
         keys = Keys(self.home)
@@ -87,7 +87,7 @@ class Evidence(Replays):
 
     def checkpoint(self, output: PathLike | None = None) -> View:
         """Signs the ledger's head. `signed` is what the file holds, and belongs out of the administrators' reach."""
-        from onrecord.operations.evidence.ledger import make_checkpoint
+        from onrecord.evidence.ledger import make_checkpoint
         from onrecord.store.keys import Keys
 
         self._no_paths_from_afar(output)

@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from onrecord.assets.design import Design
+from onrecord.assets.parts import Parts
 from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
-from onrecord.jobs.embedded import run_here
-from onrecord.jobs.records import end, new_job, reserved
-from onrecord.operations.comparisons.candidates import compare
-from onrecord.operations.design import Design
-from onrecord.operations.experiments import actions, lifecycle
-from onrecord.operations.experiments.binding import bind
-from onrecord.operations.parts import Parts
-from onrecord.operations.serving.performing import carry_out
-from onrecord.operations.views import View, view_of
+from onrecord.evidence.views import View, view_of
+from onrecord.experiments import actions, lifecycle
+from onrecord.experiments.binding import bind
+from onrecord.experiments.comparing import compare
 from onrecord.readers.yaml_values import Document, read_yaml
+from onrecord.work.embedded import run_here
+from onrecord.work.records import end, new_job, reserved
 from onrecord.workspace.base import PathLike, Records
+from onrecord.workspace.performing import carry_out
 
 Definition = PathLike | Mapping[str, Any]
 

@@ -7,20 +7,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, cast
 
+from onrecord.assets.connections import add_connection
+from onrecord.assets.views import plain
 from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.intake import ModelConnection
-from onrecord.jobs.embedded import run_here
-from onrecord.operations.intake.connections import add_connection
-from onrecord.operations.outbox.forwarding import Forwarding, outbox_view
-from onrecord.operations.outbox.link import Link, Undelivered
-from onrecord.operations.replays.retrying import retry_execution
-from onrecord.operations.views import View, view_of
-from onrecord.operations.views.plain import plain
-from onrecord.runtime.routing import connections_of
-from onrecord.runtime.workflows.unsettled import Assumption
+from onrecord.evidence.views import View, view_of
+from onrecord.intake.outbox.forwarding import Forwarding, outbox_view
+from onrecord.intake.outbox.link import Link, Undelivered
+from onrecord.providers.routing import connections_of
+from onrecord.replays.retrying import retry_execution
 from onrecord.store.home import find_home
 from onrecord.store.outbox import Outbox
+from onrecord.work.embedded import run_here
+from onrecord.workflows.unsettled import Assumption
 from onrecord.workspace.base import PathLike, local_actor
 from onrecord.workspace.replays import Replays
 
@@ -34,7 +34,7 @@ def open_outbox(link: Link, home: Path | None = None, tenant: str | None = None)
 class Intake(Replays):
     def import_traces(self, file: PathLike) -> View:
         """Makes an execution of each trace in a file of OTLP JSON. What is here already changes nothing."""
-        from onrecord.operations.intake.sealing_traces import import_parcels
+        from onrecord.intake.sealing_traces import import_parcels
         from onrecord.readers.traces import read_trace_file
         from onrecord.readers.traces.parcels import by_trace
 

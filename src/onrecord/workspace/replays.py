@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from onrecord.assets.design import Part
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.ids import short_id
-from onrecord.domain.record import Record
+from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.operations.design import Part
-from onrecord.operations.experiments import actions, lifecycle
-from onrecord.operations.experiments.backtests import begin_backtest
-from onrecord.operations.experiments.preflight import metrics_of
-from onrecord.operations.listing import Filters
-from onrecord.operations.replays.replaying import new_replay, required_reason
-from onrecord.operations.replays.studies import cohort_of, request_study
-from onrecord.operations.reviews import review
-from onrecord.operations.scoring.evaluating import check_evaluation
-from onrecord.operations.views import View
-from onrecord.runtime.workflows.declared import Names, listed
-from onrecord.runtime.workflows.unsettled import Assumption
+from onrecord.evidence.listing import Filters
+from onrecord.evidence.views import View
+from onrecord.experiments import actions, lifecycle
+from onrecord.experiments.backtests import begin_backtest
+from onrecord.experiments.preflight import metrics_of
+from onrecord.replays.replaying import new_replay
+from onrecord.replays.reviews import review
+from onrecord.replays.studies import cohort_of, request_study
+from onrecord.scoring.evaluating import check_evaluation
+from onrecord.workflows.declared import Names, listed
+from onrecord.workflows.unsettled import Assumption
 from onrecord.workspace.experiments import Experiments
 
 Evaluators = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]

@@ -7,12 +7,12 @@ from typing import Any
 
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
-from onrecord.jobs.embedded import run_here
-from onrecord.jobs.records import reserved
-from onrecord.operations.scoring.calibrating import Calibrating, begin_calibration
-from onrecord.operations.scoring.labelled import Labelled
-from onrecord.operations.views import View
+from onrecord.evidence.views import View
 from onrecord.readers.experiment_file import DatasetEntry, parse
+from onrecord.scoring.calibrating import Calibrating, begin_calibration
+from onrecord.scoring.labelled import Labelled
+from onrecord.work.embedded import run_here
+from onrecord.work.records import reserved
 from onrecord.workspace.base import PathLike
 from onrecord.workspace.replays import Replays
 
@@ -64,7 +64,7 @@ class Reports(Replays):
 
     def report(self, record: str, file: PathLike) -> View:
         """Writes .html, .md, .csv, .jsonl or .xml (JUnit). The file appears whole or not at all."""
-        from onrecord.operations.reports import write_report
+        from onrecord.present.reports import write_report
 
         found, path = self.store.resolve(record), Path(file)
         partial = path.parent / f".onrecord-{os.urandom(8).hex()}.partial"

@@ -6,21 +6,21 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from onrecord.access.idempotency import KeyedDatabase
 from onrecord.domain.jobs import Job
 from onrecord.extras import missing_extra
-from onrecord.jobs.local import LocalRunner
-from onrecord.operations.serving.idempotency import KeyedDatabase
-from onrecord.operations.serving.performing import perform
-from onrecord.operations.serving.sharing import take_turn
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
+from onrecord.work.local import LocalRunner
 from onrecord.workspace import Workspace
 from onrecord.workspace.base import PathLike
+from onrecord.workspace.performing import perform
+from onrecord.workspace.sharing import take_turn
 
 if TYPE_CHECKING:
-    from onrecord.jobs.queue import TeamQueue
+    from onrecord.work.queue import TeamQueue
 
 
 class Service:
@@ -57,7 +57,7 @@ class Service:
             self._runner = LocalRunner(self.database, partial(self._store_for, self.database), perform)
             self._working.callback(self._runner.close)
             return
-        from onrecord.jobs.worker import Worker
+        from onrecord.work.worker import Worker
 
         own = Database(self.home, self._url, for_worker=True)  # so that jobs never starve requests of connections
         self._working.callback(own.close)
@@ -91,7 +91,7 @@ class Service:
 
 def _team_queue(database: Database) -> "TeamQueue":
     try:
-        from onrecord.jobs.queue import TeamQueue
+        from onrecord.work.queue import TeamQueue
     except ImportError:
         raise missing_extra("postgres", "Team mode") from None
     return TeamQueue(database)

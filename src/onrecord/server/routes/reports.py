@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
-from onrecord.operations.reports import MEDIA_TYPES, report_chunks
+from onrecord.present.reports import MEDIA_TYPES, report_chunks
 from onrecord.server.auth import Viewer
 from onrecord.server.inputs import Id
 from onrecord.server.responses import api_router

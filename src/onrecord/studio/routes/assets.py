@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from onrecord.operations.browsing.assets import calibrations_of, catalog, uses_of, versions_of
+from onrecord.assets.browsing import calibrations_of, catalog, uses_of, versions_of
 from onrecord.server.auth import Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import page, page_router

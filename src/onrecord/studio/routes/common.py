@@ -6,9 +6,9 @@ from functools import cache
 from fastapi import HTTPException
 
 from onrecord.analysis.strategies import installed_names
+from onrecord.assets.browsing import nameable
 from onrecord.domain.errors import BadInput
-from onrecord.operations.browsing.assets import nameable
-from onrecord.operations.views import View
+from onrecord.evidence.views import View
 from onrecord.server.auth import Caller
 
 PAGE = 25

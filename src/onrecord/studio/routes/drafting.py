@@ -5,14 +5,14 @@ from typing import Any, get_args
 
 from fastapi import Request, Response
 
+from onrecord.assets.browsing import nameable
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.values import decode, printable
-from onrecord.operations.browsing.assets import nameable
-from onrecord.operations.browsing.experiments import experiment_row
-from onrecord.operations.browsing.starting import review_of
-from onrecord.operations.experiments.variants import entry_of, reworded, sequel_of
-from onrecord.operations.views import View
+from onrecord.evidence.views import View
+from onrecord.experiments.browsing import experiment_row
+from onrecord.experiments.starting import review_of
+from onrecord.experiments.variants import entry_of, reworded, sequel_of
 from onrecord.server.auth import Editor
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Fields, Typed

@@ -5,9 +5,9 @@ from dataclasses import fields
 from fastapi import Request, Response
 
 from onrecord.domain.experiments import EvaluationRun
-from onrecord.operations.browsing.executions import find_executions
-from onrecord.operations.browsing.experiments import experiment_row
-from onrecord.operations.listing import Filters
+from onrecord.evidence.listing import Filters
+from onrecord.executions.browsing import find_executions
+from onrecord.experiments.browsing import experiment_row
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from fastapi import Request, Response
 
-from onrecord.operations.browsing.assets import nameable
-from onrecord.operations.browsing.experiments import comparisons_of, experiment_row, inventory, snapshots_of
+from onrecord.assets.browsing import nameable
+from onrecord.experiments.browsing import comparisons_of, experiment_row, inventory, snapshots_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed

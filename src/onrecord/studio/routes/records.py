@@ -8,8 +8,8 @@ from fastapi import HTTPException, Request, Response
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import encode
-from onrecord.operations.reports import MEDIA_TYPES, report_chunks
-from onrecord.operations.views import View
+from onrecord.evidence.views import View
+from onrecord.present.reports import MEDIA_TYPES, report_chunks
 from onrecord.server.auth import Caller, Editor, Viewer
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from onrecord.operations.browsing.drift import replays_done, series_of
-from onrecord.operations.browsing.executions import find_replays, with_steps
-from onrecord.operations.listing import Filters
+from onrecord.evidence.listing import Filters
+from onrecord.executions.browsing import find_replays, with_steps
+from onrecord.replays.browsing import replays_done, series_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed

@@ -1,0 +1,1 @@
+"""Prompts, models, datasets, policies and evaluators, each in versions that never change."""

@@ -1,0 +1,83 @@
+"""Assets by name, their versions, and where a version is used."""
+
+from itertools import islice
+
+from sqlalchemy import and_, func, select
+
+from onrecord.assets.views import View, plain
+from onrecord.domain.assets import Asset, AssetKind
+from onrecord.domain.executions import Setup
+from onrecord.domain.experiments import Criterion, Experiment, ExperimentCandidate
+from onrecord.domain.values import printable
+from onrecord.evaluators import evaluator_version
+from onrecord.scoring.views import brief_calibration_view, completed_calibrations
+from onrecord.store.assets import current_asset
+from onrecord.store.store import Store, load
+from onrecord.store.tables import TABLES
+
+_assets = TABLES[Asset]
+_MOST = 200
+
+
+def catalog(store: Store, kind: str | None, search: str, start: int, limit: int) -> View:
+    """The newest version of each name, by kind and name."""
+    conditions = store.where(_assets) + ([_assets.c.kind == printable(kind)] if kind else [])
+    conditions += [_assets.c.name.icontains(printable(word), autoescape=True) for word in search.split()[:20]]
+    key = _assets.c["kind", "name"]
+    names = select(*key, func.max(_assets.c.version).label("version")).where(*conditions).group_by(*key)
+    newest = names.order_by(*key).offset(start).limit(limit + 1).subquery()
+    same = and_(*store.where(_assets), *(_assets.c[column.name] == column for column in newest.c))
+    rows = store.rows(select(_assets.c.body).join_from(newest, _assets, same).order_by(*key))
+    return {
+        "items": [plain(load(Asset, row.body)) for row in rows[:limit]],
+        "next": start + limit if rows[limit:] else None,
+    }
+
+
+def nameable(store: Store, kind: AssetKind) -> list[View]:
+    """The newest versions that an experiment may name, by name and then the newest first."""
+    own = (one for one in store.find(Asset, newest_first=True, kind=kind) if not one.received)
+    return [plain(one) for one in sorted(islice(own, _MOST), key=lambda one: one.name)]
+
+
+def versions_of(store: Store, asset_id: str) -> View:
+    """Newest first, with the one that applications get and the one before this."""
+    asset = store.get(Asset, asset_id)
+    named = {"kind": asset.kind, "name": asset.name}
+    current = current_asset(store, asset.kind, asset.name)
+    before = store.last(Asset, version=asset.version - 1, kind=asset.kind, name=asset.name)
+    return {
+        "items": [plain(one, "spec") for one in islice(store.find(Asset, newest_first=True, **named), _MOST)],
+        "registered": current and current.id,
+        "before": before and before.id,
+    }
+
+
+def uses_of(store: Store, asset_id: str) -> View:
+    """The newest experiments that pin a version, with the candidates that do, and whether any set-up does."""
+    setups = {
+        setup.id
+        for setup in store.find(Setup)
+        if any(pin.id == asset_id for pin in (*setup.configuration.pins, *setup.evaluators))
+    }
+    candidates: dict[str, list[str]] = {}
+    for one in store.find(ExperimentCandidate) if setups else []:
+        if one.setup_id in setups:
+            candidates.setdefault(one.experiment_id, []).append(one.name)
+    for criterion in store.find(Criterion) if store.get(Asset, asset_id).kind == "evaluator" else []:
+        if criterion.evaluator.id == asset_id:
+            candidates.setdefault(criterion.experiment_id, [])
+    using = (
+        {"id": one.id, "name": one.name, "created_at": one.created_at, "candidates": candidates.get(one.id, [])}
+        for one in store.find(Experiment, newest_first=True)
+        if one.id in candidates or asset_id in (pin.id for pin in (one.dataset, *one.evaluators))
+    )
+    return {"experiments": list(islice(using, _MOST)), "in_a_setup": bool(setups)}
+
+
+def calibrations_of(store: Store, asset_id: str) -> list[View]:
+    asset = store.get(Asset, asset_id)
+    if asset.kind != "evaluator" or asset.received:
+        return []
+    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
+    return [brief_calibration_view(one) for one in islice(found, _MOST)]

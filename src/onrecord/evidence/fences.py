@@ -1,0 +1,70 @@
+"""Ends the work in progress on what is being erased, so that nothing that was read before is written after."""
+
+from collections.abc import Iterator
+
+from onrecord.domain.assets import Asset
+from onrecord.domain.content import ContentRef
+from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
+from onrecord.domain.experiments import ExperimentCandidate
+from onrecord.domain.ids import timestamp
+from onrecord.domain.replays import Replay
+from onrecord.evidence.scope import Run, Scope
+from onrecord.experiments.lifecycle import matching_of
+from onrecord.store.assets import dataset_rows
+from onrecord.store.pinned import kind_of
+from onrecord.store.store import Store, batches
+from onrecord.store.writing import Write
+from onrecord.workflows.journal import Journal, Result, Summary
+
+
+def fences(store: Store, scope: Scope) -> Iterator[Write]:
+    """The process that was at work meets a conflict at its next write, and that write is dropped."""
+    ended = {"finished_at": timestamp()}
+    for page in batches(sorted(scope.executions)):
+        for execution in store.find(WorkflowExecution, id=page, sealed=False):
+            frozen = config_hash(store.get(Setup, execution.setup_id), execution.saw)
+            changes = ended | {"status": "FAILED", "cause": "erased", "config_hash": frozen}
+            yield Write("execution.sealed", execution.model_copy(update=changes))
+    for page in batches(sorted(key for key in scope.records if kind_of(key) is Replay)):
+        for replay in store.find(Replay, id=page, sealed=False):
+            changes = ended | {"status": "COMPLETED", "result": "not_replayable"}
+            yield Write("replay.completed", replay.model_copy(update=changes))
+    for one in scope.runs:
+        if one.run.status != "COMPLETED":  # calls may be in flight for a cancelled run too
+            yield from _forestall(store, one, scope)
+
+
+def _forestall(store: Store, one: Run, scope: Scope) -> Iterator[Write]:
+    """A prompt's execution is first stored when its answer comes. This takes its place before then."""
+    run, experiment = one.run, one.experiment
+    sources: dict[int, str] = {}
+    if experiment.origin == "backtest":
+        rows = dataset_rows(store, store.get(Asset, one.dataset_id))
+        sources = {case: row["id"] for case, row in enumerate(rows) if row.get("id") in scope.executions}
+    if not (cases := sorted({*sources, *scope.cases.get(run.id, ())})):
+        return
+    setup = store.get(Setup, store.get(ExperimentCandidate, run.candidate_id).setup_id)
+    matching, code = matching_of(store, run), setup.configuration.code
+    for case in cases:
+        begun = {execution.repeat for execution in store.find(WorkflowExecution, run_id=run.id, case_number=case)}
+        if sources:
+            saw = store.get(WorkflowExecution, sources[case]).saw[:2]
+        else:
+            place = one.dataset_id, matching.rows[case]
+            saw = [ContentRef(owner=place[0], position=place[1], commitment=store.at([place])[place].commitment.hex())]
+        for repeat in sorted(set(range(experiment.repeats)) - begun):
+            execution = store.new(
+                WorkflowExecution,
+                origin=experiment.origin,
+                setup_id=setup.id,
+                saw=saw,
+                workflow=code and code.name,
+                source_execution_id=sources.get(case),
+                experiment_id=experiment.id,
+                run_id=run.id,
+                case_number=case,
+                repeat=repeat,
+                started_at=timestamp(),
+            )
+            journal = Journal(execution, setup, Summary(of_workflow=code is not None))
+            yield journal.seal(Result(cause="erased", error="The case was erased."))

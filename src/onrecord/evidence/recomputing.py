@@ -1,0 +1,208 @@
+"""Computes a bundle's result again from its records, with the code that first computed it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onrecord.analysis import drift, ranking
+from onrecord.analysis.evidence import evidence_digest
+from onrecord.analysis.replays import movement, result_of
+from onrecord.analysis.strategies import load_strategy
+from onrecord.domain.errors import BadInput
+from onrecord.domain.evidence import NotRecomputed, VerificationFailed
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution, config_hash
+from onrecord.domain.experiments import Criterion, Experiment
+from onrecord.domain.frozen import Frozen
+from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
+from onrecord.domain.record import Record
+from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
+from onrecord.executions.comparing import results_of
+from onrecord.executions.recorded import steps_in
+from onrecord.experiments.leaderboards import basis_of, gather
+from onrecord.experiments.lifecycle import runs_of
+from onrecord.replays.observing import decisions_in, left_out, observe, observe_scores
+from onrecord.replays.traces import comparable
+from onrecord.store.pinned import kind_of
+from onrecord.store.store import Store
+from onrecord.workflows.journal import Summary
+
+_WORDING = ("reason", "why_not", "explanation")
+_OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed is taken from the replay's record."
+
+
+def is_read(target_id: str, record: Record, slot: str) -> bool:
+    """Whether `recompute` needs this content beside the records."""
+    if kind_of(target_id) not in (Replay, DriftStudy):
+        return False
+    if isinstance(record, WorkflowExecution):
+        return slot == "summary" or (slot == "step" and record.trace_id is not None)
+    return slot in ("cohort", "observations")
+
+
+def recompute(store: Store, target: Record, gaps: list[str]) -> str:
+    """The result in words. Adds to `gaps` what had to be taken as recorded."""
+    try:
+        match target:
+            case Leaderboard():
+                return _leaderboard(store, target, gaps)
+            case DriftStudy():
+                return _study(store, target, gaps)
+            case Replay():
+                return _replay(store, target, gaps)
+            case WorkflowExecution():
+                return _execution(store, target)
+    except (BadInput, IndexError, StopIteration) as error:
+        raise VerificationFailed(f"Its result cannot be computed from the bundle: {error}", target.id) from None
+    raise VerificationFailed("No bundle is of such a record.", target.id)
+
+
+def _same_revision(target: Record, recorded: int, ours: int) -> None:
+    if recorded != ours:
+        raise NotRecomputed(
+            f"The evidence is intact, but its result was not computed again: it comes from revision {recorded} of "
+            f"the analysis, and this onrecord has revision {ours}. Verify with a release that has that revision.",
+            target.id,
+        )
+
+
+def _figures(value: Any) -> Any:
+    if isinstance(value, dict):
+        prose = [key for key in _WORDING if isinstance(value.get(key), str | list)]
+        return {key: _figures(item) for key, item in value.items() if key not in prose}
+    return [_figures(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _same_result(target: Record, recorded: Frozen, ours: Frozen, what: str, gaps: list[str]) -> None:
+    if _figures(recorded.model_dump()) != _figures(ours.model_dump()):
+        raise VerificationFailed(f"Its {what} not follow from the scores in the bundle.", target.id)
+    if recorded != ours:
+        gaps.append("The figures agree, but the recorded explanation is worded otherwise. Rely on the one given here.")
+
+
+def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
+    _same_revision(board, board.standing.analysis_revision, ranking.ANALYSIS_REVISION)
+    experiment = store.get(Experiment, board.experiment_id)
+    criteria = [store.get(Criterion, key) for key in board.criterion_ids]
+    runs = {run.id: (candidate, run) for candidate, run in runs_of(store, experiment.id)}
+    if experiment.repeats > MAX_REPEATS or any(run.cases > MAX_CASES for _, run in runs.values()):
+        raise BadInput("it has more cases or repeats than an experiment can have.")
+    candidates = [gather(store, *runs[key], experiment.repeats, criteria) for key in board.run_ids]
+    if evidence_digest(candidates) != board.evidence_digest:
+        raise VerificationFailed("The scores in the bundle are not those that it ranked.", board.id)
+    if package := board.standing.strategy_package:
+        installed = load_strategy(board.ranking.strategy)
+        if installed is None or installed[1] != package:
+            raise NotRecomputed(
+                f"The evidence is intact, but the ranking was not computed again: its strategy comes from the package "
+                f"{package.name} {package.version}, which is not installed here. Install it if you trust it.",
+                board.id,
+            )
+    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate)
+    _same_result(board, board.standing, standing, "ranking does", gaps)
+    return standing.reason
+
+
+def _execution(store: Store, execution: WorkflowExecution) -> str:
+    if execution.origin == "replay":  # it inherits its source's hash
+        frozen = store.get(WorkflowExecution, execution.source_execution_id or "").config_hash
+    else:
+        setup = store.get(Setup, execution.setup_id)
+        frozen = config_hash(setup, execution.saw) if setup.configuration.hash() == setup.configuration_hash else None
+    if frozen == execution.config_hash:
+        return "Its config_hash follows from its configuration."
+    if execution.cause != "erased":
+        raise VerificationFailed("Its config_hash does not follow from its configuration.", execution.id)
+    return "Nothing: an erasure ended it before its configuration was complete."
+
+
+def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
+    if replay.drift_id is None:
+        if replay.result not in ("not_replayable", "incomplete", "no_compatible_baseline"):
+            raise VerificationFailed("It has a result without a comparison to rest on.", replay.id)
+        return f"The replay compared nothing, and says so: {replay.result}."
+    source = store.get(WorkflowExecution, replay.source_execution_id)
+    produced = store.get(WorkflowExecution, replay.produced_execution_id or "")
+    if produced.source_execution_id != source.id or {replay.config_hash, produced.config_hash} != {source.config_hash}:
+        raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
+    changed = replay.output_changed, replay.decision_changed
+    if (then := _compared(store, source)) and (now := store.value(produced.id, "summary")):
+        same = then.same_decision(Summary.read(now))
+        changed = not then.same_output(Summary.read(now)), None if same is None else not same
+    elif _OUTPUTS_ABSENT not in gaps:
+        gaps.append(_OUTPUTS_ABSENT)
+    movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
+    ours = result_of(movements, bool(changed[0]), changed[1]), *changed, movements
+    if ours != (replay.result, replay.output_changed, replay.decision_changed, recorded.movements):
+        raise VerificationFailed("Its result does not follow from the outputs and scores in the bundle.", replay.id)
+    return f"The replay's result is {replay.result}."
+
+
+def _compared(store: Store, source: WorkflowExecution) -> Summary | None:
+    """What a replay of it is held against. None if that is erased or withheld."""
+    summary, steps = store.value(source.id, "summary"), list(store.pieces(source.id, "step"))
+    if not summary or any(step.erased for step in steps):
+        return None
+    return comparable(Summary.read(summary), steps_in(steps)) if source.trace_id else Summary.read(summary)
+
+
+def _movements(store: Store, replay: Replay) -> Iterator[Movement]:
+    own = {pin.id for pin in replay.evaluators}
+    results = [one for one in results_of(store, replay.produced_execution_id or "") if one.evaluator_id in own]
+    rechecks = list(store.find(EvaluationResult, execution_id=replay.source_execution_id, check_for=replay.id))
+    for baseline in (store.get(EvaluationResult, key) for key in replay.baseline_evaluation_ids):
+        if baseline.execution_id != replay.source_execution_id:
+            raise VerificationFailed("Its baseline scored another execution than its source.", replay.id)
+        if baseline.evaluator_type == DECISION and replay.decision_changed is not None:
+            continue
+        yardstick = baseline.evaluator_type, baseline.evaluator_version
+        alike = [one for one in results if (one.evaluator_type, one.evaluator_version) == yardstick]
+        result = next((one for one in alike if one.scores.keys() & baseline.scores.keys()), None)
+        again = next((one.scores for one in rechecks if result and one.evaluator_id == result.evaluator_id), {})
+        for metric in (result or baseline).metrics:
+            if (old := baseline.scores.get(metric.name)) is not None:
+                new = result.scores.get(metric.name) if result else None
+                yield movement(metric, baseline.evaluator_version, old, new, again.get(metric.name))
+
+
+def _study(store: Store, study: DriftStudy, gaps: list[str]) -> str:
+    if study.findings is None:
+        raise VerificationFailed("It has no findings.", study.id)
+    _same_revision(study, study.findings.analysis_revision, drift.ANALYSIS_REVISION)
+    recorded = [Observation(**one) for one in store.value(study.id, "observations")]
+    groups = [_replays_of(store, study, key, gaps) for key in store.value(study.id, "cohort")]
+    if not len(groups) == len(recorded) == study.size:
+        raise VerificationFailed("It does not have one observation for each execution.", study.id)
+    observations, metrics = observe(store, groups)
+    if any(replays[0].drift_id and decisions_in(store, replays) is None for replays in groups):
+        scored = [observe_scores(store, replays, metrics) for replays in groups]
+        observations = [_with_erased_decisions(study, *one) for one in zip(scored, recorded, groups, strict=True)]
+    if observations != recorded:
+        raise VerificationFailed("Its observations do not follow from its replays.", study.id)
+    findings = drift.judge_study(observations, metrics, study.selection)
+    _same_result(study, study.findings, findings, "findings do", gaps)
+    return f"The verdict is {findings.verdict}. {findings.explanation}"
+
+
+def _replays_of(store: Store, study: DriftStudy, source_id: str, gaps: list[str]) -> list[Replay]:
+    found = {one.repeat: one for one in store.find(Replay, study_id=study.id, source_execution_id=source_id)}
+    if found.keys() != set(range(study.repeats)):
+        raise VerificationFailed(f"The bundle lacks some of its replays of {source_id}.", study.id)
+    for replay in found.values():
+        _replay(store, replay, gaps)
+    return [found[repeat] for repeat in range(study.repeats)]
+
+
+def _with_erased_decisions(
+    study: DriftStudy, ours: Observation, recorded: Observation, replays: list[Replay]
+) -> Observation:
+    """Their numbers depend on the whole cohort, so with any erased they can only be held against each replay."""
+    if ours.missing or replays[0].decision_changed is None:
+        return ours
+    if recorded.missing == "not_replayable":
+        return left_out(ours)
+    first, *others = recorded.decisions or [0]
+    if [number != first for number in others] != [one.decision_changed for one in replays]:
+        raise VerificationFailed(
+            f"It counts the decisions on {ours.execution_id} otherwise than its replays.", study.id
+        )
+    return ours.model_copy(update={"decisions": recorded.decisions})

@@ -1,0 +1,107 @@
+"""Erases by age. It is off until a tenant sets a period, and it passes over what is on hold."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from sqlalchemy import exists, select
+
+from onrecord.assets.design import candidates_of
+from onrecord.domain.assets import Asset
+from onrecord.domain.errors import BadInput
+from onrecord.domain.evidence import Export, Hold, Places, Retention
+from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.experiments import Experiment
+from onrecord.domain.ids import timestamp
+from onrecord.domain.replays import DriftStudy
+from onrecord.evidence.erasing import Plan, Request, erase
+from onrecord.evidence.holds import holds_in_force
+from onrecord.evidence.relations import pieces_left
+from onrecord.evidence.scope import Scope
+from onrecord.experiments.lifecycle import state_of
+from onrecord.store.database import Database
+from onrecord.store.pinned import kind_of, snapshot
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES, contents
+
+MAX_DAYS = 36_500
+_EXECUTIONS_AT_ONCE, _ROWS_AT_ONCE = 1000, 50_000
+_executions = TABLES[WorkflowExecution]
+
+
+def check_days(days: int) -> int:
+    if not 1 <= days <= MAX_DAYS:
+        raise BadInput(f"A retention period is from 1 to {MAX_DAYS:,} days.")
+    return days
+
+
+def cutoff(days: int) -> str:
+    return timestamp(datetime.now(UTC) - timedelta(days=days))
+
+
+def tenants_with_a_period(database: Database) -> list[str]:
+    """Those that ever set one."""
+    with database.reading() as connection:
+        return sorted(connection.scalars(select(TABLES[Retention].c.tenant).distinct()))
+
+
+def expire(store: Store, days: int, *, confirm: bool) -> dict[str, int]:
+    """What went, or without `confirm` what would. Each batch is one erasure, so that writers never wait long."""
+    counts: Counter[str] = Counter()
+    for seed in _expired(store, cutoff(days), counts):
+        request = Request("retention", f"Older than the retention period of {days:,} days.", seed)
+        if not confirm:
+            with snapshot(store) as now:
+                counts.update(Plan(now, request).counts)
+        elif erasure := erase(store, request):
+            counts.update(erasure.counts)
+    return {"executions": 0, "dataset_rows": 0, "pieces": 0, "held": 0} | counts
+
+
+def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callable[[Scope], None]]:
+    held, (busy, in_use) = _held(store), _in_use(store, before)
+    whole = exists().where(contents.c.owner == _executions.c.id, contents.c.position == 0, contents.c.salt.is_not(None))
+    old = store.find(WorkflowExecution, _executions.c.started_at < before, whole, source_execution_id=None)
+    for page in batches((one.id for one in old if one.experiment_id not in busy), _EXECUTIONS_AT_ONCE):
+        free = [key for key in page if key not in held]
+        counts["held"] += len(page) - len(free)
+        yield partial(Scope.add_executions, ids=free)
+    for dataset in store.find(Asset, kind="dataset"):
+        if dataset.created_at < before and dataset.id not in in_use:
+            rows = pieces_left(store, [dataset.id], "row").get(dataset.id, set()) - held.get(dataset.id, set())
+            for some in batches(sorted(rows), _ROWS_AT_ONCE):
+                yield partial(Scope.add_rows, dataset_id=dataset.id, positions=some)
+    # These may name a subject whose executions are long gone.
+    ended = (one for kind in (DriftStudy, Export, Hold) for one in store.find(kind, sealed=True))
+    aged = [one.id for one in ended if (getattr(one, "released_at", None) or one.created_at) < before]
+    if left := pieces_left(store, aged).keys() - held.keys():
+        yield lambda scope: scope.records.update(left)
+
+
+def _held(store: Store) -> Places:
+    """What a hold covers, and the executions that it stems from, since erasing those would take it along."""
+    scope = Scope(store)
+    for hold in holds_in_force(store):
+        scope.add_subject(store.value(hold.id, "subject"))
+    held = scope.settle()
+    above = {key for key in held if kind_of(key) is WorkflowExecution}
+    while above:
+        found = (one for page in batches(above) for one in store.find(WorkflowExecution, id=page))
+        above = {one.source_execution_id for one in found if one.source_execution_id} - held.keys()
+        held |= {key: set() for key in above}
+    return held
+
+
+def _in_use(store: Store, before: str) -> tuple[set[str], set[str]]:
+    """The experiments that are still at work, and the datasets of all that were active within the period."""
+    busy, datasets = set(), set()
+    for experiment in store.find(Experiment):
+        state = state_of(store, experiment.id)
+        if state.created_at >= before:
+            busy |= {experiment.id} if state.status == "RUNNING" else set()
+            setups = (store.get(Setup, one.setup_id) for one in candidates_of(store, experiment.id))
+            datasets |= {pin.id for pin in (experiment.dataset, *(one.configuration.dataset for one in setups)) if pin}
+        # A backtest's rows are ids, which its views and retries need.
+        datasets |= {experiment.dataset.id} if experiment.origin == "backtest" else set()
+    return busy, datasets

@@ -1,0 +1,211 @@
+"""Verifies a workspace: content against records, records against the ledger, the ledger against a checkpoint."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from sqlalchemy import Column, LargeBinary, Row, Table, cast, exists, func, select, type_coerce
+from sqlalchemy.types import NullType
+
+from onrecord.domain.content import Content
+from onrecord.domain.evidence import Places, VerificationFailed, add_places
+from onrecord.domain.merkle import Tree
+from onrecord.domain.record import Event, Record
+from onrecord.domain.secrets import REDACTED
+from onrecord.domain.values import digest
+from onrecord.evidence.ledger import read_ledger
+from onrecord.evidence.lookups import expected_keys, is_derived
+from onrecord.evidence.pieces import Groups, checked, named, stored_pieces
+from onrecord.evidence.signing import opened_checkpoint
+from onrecord.store.erasure import tombstones_of, unwiped
+from onrecord.store.pinned import Pinned, by_kind, snapshot
+from onrecord.store.store import PAGE, Store, load
+from onrecord.store.tables import TABLES, contents, events, lookups
+from onrecord.store.writing import columns_of
+from onrecord.work.listener import Listener, Progress
+
+AnyRow = Row[*tuple[Any, ...]]
+
+
+def verify_workspace(
+    store: Store, checkpoint: bytes | None, keys: Sequence[Ed25519PublicKey], listener: Listener, *, own_keys: bool
+) -> dict[str, Any]:
+    """Raises VerificationFailed. `own_keys` says that the keys came from the workspace itself."""
+    kept = None if checkpoint is None else opened_checkpoint(checkpoint, keys, store.tenant)
+    tree = Tree()
+    with snapshot(store) as now:
+        audit, total = _Audit(now), now.ledger_size()
+        for page in _pages(read_ledger(now, tree, kept), store.tenant):
+            audit.check(page)
+            listener.progress(Progress("Verifying", tree.size, total))
+        audit.check_nothing_else()
+
+    gaps = ["Rankings and drift results were not computed again. Verifying an export does that."]
+    if unchecked := audit.counts["unchecked"]:
+        gaps.append(f"{unchecked:,} search entries point at intact content, but were not derived from it again.")
+    if unwiped(store.database):
+        gaps.append("Erased content may still stand in the SQLite files. Repeat the `erase` to finish it.")
+    if kept is None:
+        gaps.insert(0, _NO_CHECKPOINT if tree.size else f"Tenant {store.tenant!r} has no records in this workspace.")
+    else:
+        if own_keys:
+            gaps.insert(0, "The checkpoint was checked with this workspace's own keys. Give --key to use your copy.")
+        # The event that records a checkpoint always comes after it.
+        if (later := tree.size - kept.size) > 1:
+            gaps.insert(0, f"{later:,} events came after the checkpoint, and could have been rewritten unnoticed.")
+    return {
+        "verified": True,
+        "tenant": store.tenant,
+        "events": tree.size,
+        "root": tree.root.hex(),
+        **{name: audit.counts[name] for name in ("records", "pieces", "erased")},
+        "checkpoint": kept and kept.model_dump(),
+        "not_proved": gaps,
+    }
+
+
+_NO_CHECKPOINT = (
+    "No checkpoint was given, so this shows only that the store agrees with itself. "
+    "Someone who can write the database could have rewritten or shortened its history."
+)
+
+
+def _pages(rows: Iterator[AnyRow], tenant: str) -> Iterator[list[Event]]:
+    """What comes before a fault in the ledger is handed on first, since it may hold an earlier one."""
+    page: list[Event] = []
+    try:
+        for row in rows:
+            page.append(_event(row, tenant))
+            if len(page) == PAGE:
+                yield page
+                page = []
+    except VerificationFailed:
+        yield page
+        raise
+    yield page
+
+
+def _event(row: AnyRow, tenant: str) -> Event:
+    with suppress(ValueError):
+        event = Event.model_validate_json(row.body)
+        if (event.tenant, event.sequence, event.record_id) == (tenant, row.sequence, row.record_id):
+            return event
+    raise VerificationFailed(f"Its event, number {row.sequence}, was changed or moved.", str(row.record_id))
+
+
+def _raw(column: Column[Any]) -> Any:
+    """As stored: SQLite would let a 2 pass for true, which no query finds."""
+    return type_coerce(column, NullType()).label(column.name)
+
+
+class _Audit:
+    def __init__(self, store: Pinned) -> None:
+        self.store = store
+        self.counts: Counter[str] = Counter()
+
+    def check(self, page: list[Event]) -> None:
+        """Checks each record at its last event, which is the one that commits to it as it stands."""
+        store, newest = self.store, {event.record_id: event for event in page}
+        query = select(events.c.record_id, func.max(events.c.sequence), func.count()).group_by(events.c.record_id)
+        history = store.rows(query.where(*store.where(events, record_id=list(newest))))
+        written = {key: count for key, last, count in history if last == newest[key].sequence}
+        ids = sorted(written)
+        rows = {row.id: row for kind, some in by_kind(ids) for row in self._rows(TABLES[kind], some)}
+        kinds = {key: kind for kind, some in by_kind(ids) for key in some}
+        pieces, keys, erased = stored_pieces(store, ids), self._keys(ids), self._erased(ids)
+        faults = {}
+        for key in ids:
+            try:
+                if key not in rows:
+                    raise VerificationFailed(f"Event {newest[key].sequence} records it, and it is missing.", key)
+                record = _record(kinds[key], rows[key], newest[key], written[key])
+                self._check_content(record, pieces.of(key), keys.of(key), erased.get(key, set()))
+            except VerificationFailed as fault:
+                faults[newest[key].sequence] = fault
+        if faults:
+            raise faults[min(faults)]
+        self.counts["records"] += len(ids)
+
+    def _rows(self, table: Table, ids: list[str]) -> Iterator[AnyRow]:
+        columns = [*map(_raw, list(table.c)[:-1]), cast(table.c.body, LargeBinary).label("body")]
+        return self.store.stream(select(*columns).where(*self.store.where(table, id=ids)), at_once=PAGE + 1)
+
+    def _keys(self, ids: list[str]) -> Groups[AnyRow]:
+        query = select(lookups.c.owner, lookups.c.position, _raw(lookups.c.key))
+        query = query.where(*self.store.where(lookups, owner=ids))
+        ordered = query.order_by(self.store.bytewise(lookups.c.owner), lookups.c.position)
+        return Groups(self.store.stream(ordered), lambda row: row.owner)
+
+    def _erased(self, ids: list[str]) -> Places:
+        """What the tombstones say. They are checked themselves at their own events."""
+        places: Places = {}
+        wanted = set(ids)
+        for owner, positions in tombstones_of(self.store, ids).items():
+            query = select(cast(contents.c.data, LargeBinary))
+            at = self.store.where(contents, owner=owner, position=list(positions), slot="places")
+            for (data,) in self.store.stream(query.where(*at), at_once=32):
+                try:
+                    value = Content("places", b"", None, data).value
+                    add_places(places, {key: value[key] for key in wanted.intersection(value)})
+                except (ValueError, TypeError):
+                    raise VerificationFailed("Its list of what it erased was changed.", owner) from None
+        return places
+
+    def _check_content(self, record: Record, rows: Iterator[AnyRow], keys: Iterator[AnyRow], erased: set[int]) -> None:
+        entry, fault = next(keys, None), None
+        for position, piece in checked(record, ((row[1], Content(*row[2:])) for row in rows)):
+            found = set()
+            while entry and entry.position == position:
+                found.add(entry.key)
+                entry = next(keys, None)
+            if problem := self._problem(record, piece, found, position in erased):
+                # Raised at the end, since content that was replaced would show here first, under the wrong name.
+                fault = fault or f"{named(position, piece)} {problem}."
+        if fault or entry:
+            raise VerificationFailed(fault or "A search entry was added that points at none of its content.", record.id)
+
+    def _problem(self, record: Record, piece: Content, keys: set[bytes], erased: bool) -> str | None:
+        self.counts["erased" if piece.erased else "pieces"] += 1
+        if piece.erased != erased:
+            return "is empty, and no erasure accounts for that" if piece.erased else "was erased, and is there again"
+        if piece.erased:
+            return "was erased, and can still be found by a search" if keys else None
+        try:
+            expected = expected_keys(record, piece)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return "is not what such a piece holds"
+        if keys == expected:
+            return None
+        # A search entry is made before secrets are left out of the content, so the two may rightly differ.
+        redacted = REDACTED.encode() in (piece.data or b"") and len(keys) >= len(expected)
+        if not redacted and (expected - keys or any(is_derived(record, key) for key in keys - expected)):
+            return "has other search entries than it was stored with, so lists, holds and erasure would go wrong"
+        self.counts["unchecked"] += len(keys - expected)
+        return None
+
+    def check_nothing_else(self) -> None:
+        """No row of the tenant's stands outside the ledger."""
+        owners = [(table, table.c.id, kind.prefix) for kind, table in TABLES.items()]
+        for table, column, prefix in [*owners, (contents, contents.c.owner, ""), (lookups, lookups.c.owner, "")]:
+            recorded = exists().where(*self.store.where(events, record_id=column))
+            strays = [~recorded, *([~column.startswith(f"{prefix}_", autoescape=True)] if prefix else [])]
+            for stray in strays:
+                for (key,) in self.store.rows(select(column).where(*self.store.where(table), stray).limit(1)):
+                    raise VerificationFailed(f"It has a row in `{table.name}` that no event records.", str(key))
+
+
+def _record(kind: type[Record], row: AnyRow, event: Event, written: int) -> Record:
+    if digest(row.body) != event.record_digest:
+        raise VerificationFailed(f"It differs from what event {event.sequence} recorded.", row.id)
+    try:
+        record = load(kind, row.body)
+    except ValueError:
+        raise VerificationFailed("It is not a record of its kind.", row.id) from None
+    if record.revision != written:
+        raise VerificationFailed(f"It was written {record.revision} times, and has {written} events.", row.id)
+    for stored, (name, value) in zip(row, columns_of(record, row.body).items(), strict=True):
+        if stored != value:
+            raise VerificationFailed(f"Its column `{name}` differs from the record, so queries misread it.", row.id)
+    return record

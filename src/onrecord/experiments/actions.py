@@ -1,0 +1,174 @@
+"""What a user does with an experiment."""
+
+import random
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from onrecord.assets.design import CandidateDesign, Design, StoredParts
+from onrecord.assets.parts import Parts
+from onrecord.domain.calls import Usage
+from onrecord.domain.cases import Row
+from onrecord.domain.errors import Forbidden, NotFound
+from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
+from onrecord.domain.ids import short_id
+from onrecord.domain.leaderboards import Leaderboard, Ranking
+from onrecord.domain.replays import Review
+from onrecord.experiments import lifecycle
+from onrecord.experiments.binding import bind_candidate, check_candidate_count
+from onrecord.experiments.leaderboards import make_leaderboard
+from onrecord.experiments.planning import Matching, make_plan, match_cases
+from onrecord.experiments.preflight import check_criteria, check_models, judges_of, models_of
+from onrecord.experiments.reuse import point_out_reuse
+from onrecord.experiments.workflow_binding import check_variation
+from onrecord.providers import cost_of, price_of
+from onrecord.providers.budget import tokens_in
+from onrecord.providers.calling import target_of
+from onrecord.readers.experiment_file import CandidateEntry, parse
+from onrecord.store.assets import dataset_rows
+from onrecord.store.store import Store
+from onrecord.work.listener import Listener
+from onrecord.workflows.adapters import PromptAdapter
+
+_ASSUMED_OUTPUT_TOKENS = 256
+
+
+def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if "reuse" in changes:
+        changes["reuse"] = store.get(Experiment, changes["reuse"]).id
+    return parse(RunOptions, options.model_dump() | changes)
+
+
+def stored_draft(store: Store, experiment: Experiment) -> tuple[Design, ExperimentState]:
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "start")
+    return StoredParts(store).of_experiment(experiment, state.options), state
+
+
+def begin(store: Store, design: Design, draft: ExperimentState | None, listener: Listener) -> Experiment:
+    """Stores nothing until all that can be checked has passed."""
+    plan = make_plan(store, design, listener)
+    check_models(models_of(design), design.options.budget_usd)
+    point_out_reuse(store, design, listener)
+    draft = draft or lifecycle.state_of(store, lifecycle.draft(store, design).id)
+    lifecycle.start(store, draft, design.options, plan)
+    return store.get(Experiment, draft.experiment_id)
+
+
+def resume(store: Store, experiment: Experiment, changes: dict[str, Any]) -> None:
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "retry")
+    design = StoredParts(store).of_experiment(experiment, with_options(store, state.options, changes))
+    unfinished = {candidate.name for candidate, run in lifecycle.runs_of(store, experiment.id) if not run.sealed}
+    design.candidates = [candidate for candidate in design.candidates if candidate.name in unfinished]
+    check_models(models_of(design), design.options.budget_usd)
+    lifecycle.advance(store, state, "retry", options=design.options)
+
+
+def add_candidate(parts: Parts, experiment: Experiment) -> None:
+    store = parts.store
+    state = lifecycle.state_of(store, experiment.id)
+    lifecycle.require(state, "add_candidate")
+    design = parts.stored.of_experiment(experiment, state.options)
+    check_candidate_count(len(design.candidates) + 1)
+    candidate = bind_candidate(parts, design, parse(CandidateEntry, parts.document.value, parts.document), ())
+    check_variation([*design.candidates, candidate])
+    write = lifecycle.candidate_write(store, experiment, candidate, len(design.candidates))
+    lifecycle.advance(store, state, "add_candidate", [write])
+
+
+def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], publish: bool) -> Leaderboard:
+    """The latest snapshot; with changes to the experiment's ranking a preview; or a new snapshot."""
+    state = lifecycle.state_of(store, experiment.id)
+    if publish or state.status != "ARCHIVED":
+        state.require("COMPLETED", "given a leaderboard")
+    if experiment.origin == "backtest":
+        raise Forbidden(f"A backtest recommends nothing. See it with `onrecord show {short_id(experiment.id)}`.")
+    if not changes and not publish:
+        if latest := store.last(Leaderboard, experiment_id=experiment.id):
+            return latest
+        raise NotFound(f"{short_id(experiment.id)} has no leaderboard.")
+    ranking = parse(Ranking, experiment.ranking.model_dump() | changes)
+    made = make_leaderboard(store, experiment, ranking, preview=not publish)
+    return store.save("leaderboard.published", made) if publish else made
+
+
+def accepted_leaderboard(store: Store, experiment: Experiment) -> Leaderboard:
+    """The latest snapshot whose last review accepts it."""
+    for snapshot in store.find(Leaderboard, newest_first=True, experiment_id=experiment.id):
+        if (review := store.last(Review, target_id=snapshot.id)) and review.decision == "accept":
+            return snapshot
+    raise NotFound(f"{short_id(experiment.id)} has no accepted leaderboard.")
+
+
+def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:
+    plan = make_plan(store, design, listener)
+    check_models(models_of(design), design.options.budget_usd, keys=False)
+    point_out_reuse(store, design, listener)
+    return _summary(design, [_estimate(store, design, one, plan.matchings[one.name]) for one in design.candidates])
+
+
+def sampled_dry_run(store: Store, design: Design, sample: int) -> dict[str, Any]:
+    """Of a stored draft. It estimates from some of the cases, and leaves the checks of every case to `begin`."""
+    check_criteria(design)
+    check_models(models_of(design), design.options.budget_usd, keys=False)
+    matched = ((one, match_cases(store, design, one.dataset)) for one in design.candidates)
+    return _summary(design, [_estimate(store, design, one, matching, sample) for one, matching in matched])
+
+
+def _summary(design: Design, candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    costs = [one["likely_cost_usd"] for one in candidates]
+    return {
+        "dry_run": True,
+        "name": design.name,
+        "roles": design.dataset.roles,
+        "candidates": candidates,
+        "executions": sum(one["executions"] for one in candidates),
+        "first_request": next((one["first_request"] for one in candidates if one["first_request"]), None),
+        "likely_cost_usd": None if None in costs else sum(costs),
+        "budget_usd": design.options.budget_usd,
+        "judges": sorted({model.model for model in judges_of(design)}),
+    }
+
+
+def _some_of(rows: Sequence[int], count: int) -> list[int]:
+    """At random, since a file is often sorted or cycles through its topics, and the same ones each time."""
+    return random.Random(0).sample(rows, min(count, len(rows)))
+
+
+def _estimate(
+    store: Store, design: Design, candidate: CandidateDesign, matching: Matching, sample: int | None = None
+) -> dict[str, Any]:
+    executions = len(matching.rows) * design.repeats
+    estimate = {"name": candidate.name, "executions": executions, "target": None, "first_request": None}
+    adapter = candidate.build()
+    if not isinstance(adapter, PromptAdapter) or not candidate.dataset:
+        return estimate | {"likely_cost_usd": 0.0 if candidate.adapter == "column" else None}
+    wanted = set(_some_of(matching.rows, sample) if sample else matching.rows)
+    if sample:
+        positions = sorted({matching.rows[0], *wanted})
+        rows: Iterable[tuple[int, Row]] = zip(
+            positions, dataset_rows(store, candidate.dataset.save(store), positions), strict=True
+        )
+    else:
+        rows = enumerate(candidate.dataset.rows(store))
+    first, characters = None, 0
+    for position, row in rows:
+        if row and position == matching.rows[0]:
+            first = adapter.request(row)
+        if row and position in wanted:  # an erased case sends nothing
+            request = adapter.request(row)
+            characters += len(str(request.get("system", ""))) + sum(len(one["content"]) for one in request["messages"])
+    characters = characters * len(matching.rows) // len(wanted)
+    limits = [adapter.model.params.get(name) for name in ("max_tokens", "max_completion_tokens")]
+    output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
+    usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)
+    price = price_of(adapter.model, None, None, datetime.now(UTC))
+    return estimate | {
+        "target": target_of(adapter.model),
+        "first_request": first,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "likely_cost_usd": cost_of(usage, price),
+    }

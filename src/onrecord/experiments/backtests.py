@@ -1,0 +1,84 @@
+"""Today's code, prompts and policies on the facts of past executions."""
+
+from pathlib import Path
+
+from sqlalchemy import select
+
+from onrecord.assets.design import CandidateDesign, Design
+from onrecord.assets.parts import Parts
+from onrecord.domain.assets import split_reference
+from onrecord.domain.errors import BadInput
+from onrecord.domain.executions import ELSEWHERE, Setup, Site, WorkflowExecution
+from onrecord.domain.experiments import Experiment, RunOptions
+from onrecord.domain.leaderboards import Ranking
+from onrecord.experiments import lifecycle
+from onrecord.experiments.planning import Plan, PlannedCriterion, match_cases
+from onrecord.experiments.preflight import check_models, models_of
+from onrecord.experiments.workflow_binding import bind_workflow, describe_workflow, evaluators_of
+from onrecord.readers.experiment_file import CandidateEntry, DatasetEntry
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+from onrecord.workflows.director import FIELDS
+
+_executions = TABLES[WorkflowExecution]
+
+
+def _setups_of(store: Store, cohort: list[str]) -> tuple[str, list[Setup]]:
+    """The one workflow's name, and its set-ups, oldest first."""
+    query = select(_executions.c.workflow, _executions.c.setup_id).distinct()
+    rows = {
+        tuple(row) for page in batches(cohort) for row in store.rows(query.where(*store.where(_executions, id=page)))
+    }
+    names = {name for name, _ in rows}
+    if len(names) > 1 or None in names:
+        known = ", ".join(sorted(filter(None, names))) or "none"
+        raise BadInput(
+            f"A backtest takes the executions of one workflow. Pick it with --workflow. These have: {known}."
+        )
+    return names.pop(), [store.get(Setup, key) for key in sorted(key for _, key in rows)]
+
+
+def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | None) -> tuple[str, Path]:
+    """Where it is, and the folder to run it in."""
+    if reference:
+        return reference, Path.cwd()
+    # Code reads live what the record lacks, so only the operator may set it on inputs that came from elsewhere.
+    received = any(setup.site == ELSEWHERE for setup in setups)
+    for setup in () if received else reversed(setups):
+        if setup.site and setup.configuration.code:
+            code = parts.stored[setup.configuration.code.id].spec
+            stem = code["module"].replace(".", "/")
+            file = Path(setup.site.root, f"{stem}.py" if f"{stem}.py" in code["files"] else f"{stem}/__init__.py")
+            if file.is_file():
+                return f"{file}:{code['function']}", Path(setup.site.folder)
+    place = "ran on another machine" if received else "is not where it was recorded"
+    raise BadInput(f"The code of {name} {place}. Say where it is today with --code app.py:{name}.")
+
+
+def begin_backtest(parts: Parts, cohort: list[str], code: str | None, options: RunOptions) -> Experiment:
+    store = parts.store
+    name, setups = _setups_of(store, cohort)
+    reference, folder = _todays_code(parts, name, setups, code)
+    source = parts.source(reference)
+    site = Site(root=str(source.root), folder=str(folder))
+    described = describe_workflow(parts, source, site)
+    parts.folder = parts.path(reference.rpartition(":")[0]).parent
+    evaluators = evaluators_of(parts, described["evaluators"], described["decision"])
+    # The rows are ids alone, so that nothing personal is copied.
+    dataset = parts.dataset(DatasetEntry(rows=[{"id": key} for key in cohort]), None, f"backtest of {name}"[:200])
+    today = CandidateDesign("today", "workflow", dataset, evaluators)
+    bind_workflow(parts, today, source, site, CandidateEntry())
+    for kind, field in FIELDS.items():
+        pinned = getattr(today, field)
+        for used in {key for setup in setups for key in getattr(setup.configuration, field)} - pinned.keys():
+            if used and split_reference(used)[0] in parts.registered_names(kind):
+                pinned[used] = parts.registered(kind, used)
+    design = Design(
+        f"backtest of {name}"[:200], None, dataset, evaluators, [today], 1, Ranking(), None, options, "backtest"
+    )
+    check_models(models_of(design), options.budget_usd)
+    criteria = [PlannedCriterion(part, True, [], [today.name]) for part in evaluators]
+    experiment = lifecycle.draft(store, design)
+    plan = Plan({today.name: match_cases(store, design, None)}, criteria)
+    lifecycle.start(store, lifecycle.state_of(store, experiment.id), options, plan)
+    return experiment

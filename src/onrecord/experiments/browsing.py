@@ -1,0 +1,104 @@
+"""Experiments as light rows, whose cost does not grow with their executions, and what was made of each."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import get_args
+
+from sqlalchemy import Text, cast, func, or_, select
+
+from onrecord.assets.views import View, plain
+from onrecord.domain.comparisons import CaseList, Comparison
+from onrecord.domain.experiments import Experiment, ExperimentCandidate, ExperimentState, Status
+from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.replays import Review
+from onrecord.domain.values import printable
+from onrecord.evidence.listing import one_of
+from onrecord.experiments.comparison_views import comparison_view
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+
+_MOST_RELATED = 50
+
+
+def inventory(store: Store, search: str, status: str | None, cursor: str | None, limit: int) -> View:
+    """Newest first. Each word of `search` must stand in the name or the problem, in any letter case."""
+    wanted, words = status and one_of(status, get_args(Status), "a status"), search.casefold().split()
+    older = [TABLES[Experiment].c.id < printable(cursor)] if cursor else []
+    named = (
+        one
+        for one in store.find(Experiment, *older, newest_first=True)
+        if all(word in f"{one.name} {one.problem or ''} {one.id}".casefold() for word in words)
+    )
+    staged = (row for page in batches(named, 256 if wanted else limit + 1) for row in _with_status(store, page))
+    rows = list(islice((row for row in staged if wanted in (None, row["status"])), limit + 1))
+    return {"items": _with_outcome(store, rows[:limit]), "next": rows[limit - 1]["id"] if rows[limit:] else None}
+
+
+def experiment_row(store: Store, experiment_id: str) -> View:
+    return next(_with_status(store, [store.get(Experiment, experiment_id)]))
+
+
+def _with_status(store: Store, experiments: list[Experiment]) -> Iterator[View]:
+    states = store.find(ExperimentState, experiment_id=[one.id for one in experiments])
+    latest = {state.experiment_id: state for state in sorted(states, key=lambda state: state.number)}
+    return (
+        plain(one) | {"status": latest[one.id].status, "paused": latest[one.id].action == "pause"}
+        for one in experiments
+    )
+
+
+def _with_outcome(store: Store, rows: list[View]) -> list[View]:
+    if not rows:
+        return []
+    table = TABLES[Leaderboard]
+    newest = select(func.max(table.c.id)).where(*store.where(table, experiment_id=[row["id"] for row in rows]))
+    ids = [found[0] for found in store.rows(newest.group_by(table.c.experiment_id))]
+    latest = {one["experiment_id"]: one for one in _snapshot_rows(store, list(store.find(Leaderboard, id=ids)))}
+    return [row | {"leaderboard": latest.get(row["id"])} for row in rows]
+
+
+def snapshots_of(store: Store, experiment_id: str) -> list[View]:
+    """Newest first."""
+    found = store.find(Leaderboard, newest_first=True, experiment_id=experiment_id)
+    return _snapshot_rows(store, list(islice(found, _MOST_RELATED)))
+
+
+def _snapshot_rows(store: Store, boards: list[Leaderboard]) -> list[View]:
+    decisions = {one.target_id: one.decision for one in store.find(Review, target_id=[one.id for one in boards])}
+    return [
+        board.model_dump(include={"id", "experiment_id", "created_at", "created_by"})
+        | {
+            "strategy": board.ranking.strategy,
+            "recommendation": board.standing.recommendation and board.standing.recommendation.model_dump(),
+            "decision": decisions.get(board.id),
+        }
+        for board in boards
+    ]
+
+
+def comparison_in_part(store: Store, comparison_id: str, starts: dict[str, int], size: int) -> View:
+    """Its view with only some of each list of cases. `start` is where they begin among the `kept`."""
+    whole = store.get(Comparison, comparison_id)
+    lists: dict[str, CaseList] = {key: getattr(whole, key) for key in starts}
+    starts = {key: start if start < len(lists[key].shown) else 0 for key, start in starts.items()}
+    parts = {key: CaseList(count=one.count, shown=one.shown[starts[key] :][:size]) for key, one in lists.items()}
+    view = comparison_view(store, whole.model_copy(update=parts))
+    return view | {key: view[key] | {"start": starts[key], "kept": len(one.shown)} for key, one in lists.items()}
+
+
+def comparisons_of(store: Store, candidate_ids: list[str]) -> list[View]:
+    """Newest first. A comparison has no column for its sides, but its body is ASCII that names them."""
+    if not candidate_ids:
+        return []
+    table = TABLES[Comparison]
+    body = cast(table.c.body, Text) if store.database.is_sqlite else func.encode(table.c.body, "escape")
+    named = or_(*(body.contains(key, autoescape=True) for key in candidate_ids))
+    later = table.c.id > "cmp_" + min(candidate_ids).removeprefix("cand_")
+    found = store.find(Comparison, later, named, newest_first=True)
+    made = list(islice((one for one in found if one.a in candidate_ids or one.b in candidate_ids), _MOST_RELATED))
+    sides = store.find(ExperimentCandidate, id=[side for one in made for side in (one.a, one.b)]) if made else []
+    names = {side.id: side.name for side in sides}
+    return [
+        one.model_dump(include={"id", "created_at", "created_by", "sliced_by"}) | {"a": names[one.a], "b": names[one.b]}
+        for one in made
+    ]

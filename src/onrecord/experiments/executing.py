@@ -1,0 +1,234 @@
+"""One pass over an experiment's unfinished executions, the candidates taking turns case by case."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import cast
+
+from onrecord.assets.design import StoredParts
+from onrecord.domain.calls import Model
+from onrecord.domain.cases import Case
+from onrecord.domain.content import Content
+from onrecord.domain.executions import Step, WorkflowExecution
+from onrecord.domain.experiments import EvaluationRun, Experiment
+from onrecord.executions.recorded import evidence_of, lacking_in
+from onrecord.experiments.lanes import Lane, Opener, Unit, units_of
+from onrecord.experiments.lifecycle import close_run, runs_of
+from onrecord.experiments.reuse import EarlierAnswers
+from onrecord.providers.calling import Blocked, Caller, Exhausted, Unfinished
+from onrecord.scoring.answers import Answer
+from onrecord.scoring.scorers import evaluation_write
+from onrecord.store.assets import roles_of
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store
+from onrecord.store.writing import Write
+from onrecord.work.concurrency import work_through
+from onrecord.work.listener import Listener, Progress
+from onrecord.workflows.adapters import PromptAdapter, WorkflowAdapter, result_of, start_of
+from onrecord.workflows.director import Director, tape_of
+from onrecord.workflows.host import CannotLoad, Hosts
+from onrecord.workflows.journal import Journal, Result
+
+_MANY = 32
+_SHORT_ANSWER = 500
+_TOO_LONG = re.compile(r"context.(length|window|limit)|too long", re.IGNORECASE)
+_REJECTIONS = ("bad_request", "unknown_model")
+_LOOK_AT_RUNS_EVERY_S = 0.5
+
+
+class Pass:
+    def __init__(
+        self,
+        store: Store,
+        experiment: Experiment,
+        caller: Caller,
+        commits: GroupCommit,
+        hosts: Hosts,
+        listener: Listener,
+    ) -> None:
+        self.store, self.experiment, self.caller = store, experiment, caller
+        self.commits, self.hosts, self.listener = commits, hosts, listener
+        self.parts = StoredParts(store)
+        self.earlier = EarlierAnswers(store, caller.options.reuse)
+        self.unfinished: dict[str, None] = {}  # why work is left, each reason once
+        runs = [(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
+        self.lanes, self._opener = [Lane(self.parts, experiment, *one) for one in runs], Opener(store)
+        self.total = sum(len(lane.done) for lane in self.lanes)
+        self.done = self.total - sum(lane.left for lane in self.lanes)
+        self.failed = self.done - sum(lane.succeeded for lane in self.lanes)
+        self.exhausted: list[tuple[Lane, Journal, Exhausted]] = []
+        self._priced = caller.budget.spent > 0
+        self.cases = max((lane.run.cases for lane in self.lanes), default=0)
+        self._looked_at_runs, self._sealing = time.monotonic(), asyncio.Lock()
+
+    async def execute(self, cases: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False) -> int | None:
+        """Asks `enough` before each case, and gives the one that it stopped at."""
+        rest = None
+
+        def units() -> Iterator[Unit]:
+            nonlocal rest
+            case = None
+            for unit in units_of(self.store, self.lanes, cases):
+                if unit.case != case and enough():
+                    rest = unit.case
+                    return
+                case = unit.case
+                yield unit
+
+        self._report()
+        # With many calls at once, spare workers fill the slots of those that wait for their commit.
+        self._slots = asyncio.Semaphore(width)
+        await work_through(units(), self._take, width * 2 if width >= _MANY else width)
+        return rest
+
+    @property
+    def tried(self) -> bool:
+        """Whether it is known of every run if its set-up works."""
+        return all(lane.proven or lane.stopped or lane.succeeded or not lane.left for lane in self.lanes)
+
+    def notice_failed_runs(self) -> None:
+        """Another worker may have failed one."""
+        if time.monotonic() > self._looked_at_runs + _LOOK_AT_RUNS_EVERY_S:
+            self._looked_at_runs = time.monotonic()
+            ended = {run.id for run in self.store.find(EvaluationRun, experiment_id=self.experiment.id, sealed=True)}
+            for lane in self.lanes:
+                lane.stopped = lane.stopped or lane.run.id in ended
+
+    async def _take(self, unit: Unit) -> None:
+        lane = unit.lane
+        if not lane.proven:
+            async with lane.first:
+                if not lane.proven:
+                    await self._execute(unit)
+                    return
+        await self._execute(unit)
+
+    async def _execute(self, unit: Unit) -> None:
+        lane = unit.lane
+        await self._slots.acquire()
+        if lane.stopped:
+            self._slots.release()
+            return
+        journal = self._opener.open(unit)
+        if journal.execution.sealed:  # by another delivery of the job, since this pass began
+            self._slots.release()
+            self._count(lane, journal.execution.cause)
+            return
+        attempts_before = len(journal.summary.attempts)
+        try:
+            try:
+                result = await self._result(unit, journal)
+            finally:
+                self._slots.release()
+        except (Unfinished, asyncio.CancelledError) as stop:
+            lane.stopped, lane.proven = lane.stopped or isinstance(stop, Blocked), True
+            if len(journal.summary.attempts) > attempts_before:
+                saved = await self.commits.commit(journal.write("execution.interrupted"))
+                if saved and isinstance(stop, Exhausted):
+                    journal.execution = cast(WorkflowExecution, saved)
+                    self.exhausted.append((lane, journal, stop))
+            if isinstance(stop, asyncio.CancelledError):
+                raise
+            if isinstance(stop, Blocked):
+                self.unfinished[str(stop)] = None
+            return
+        await self._seal(lane, journal, result, unit)
+        if result.cause == "not_allowed":
+            await self._fail_run(lane, result.error or "")
+        elif result.cause not in _REJECTIONS or lane.succeeded:
+            lane.proven = True
+        elif not lane.proven:
+            await self._count_rejection(lane, result)
+
+    async def _result(self, unit: Unit, journal: Journal) -> Result:
+        adapter, execution = unit.lane.adapter, journal.execution
+
+        async def ask(model: Model, body: bytes) -> Step:
+            if earlier := self.earlier.find(model, body, unit.repeat, unit.lane.candidate.name, unit.case):
+                return earlier
+            if isinstance(adapter, WorkflowAdapter):
+                return await self.caller.ask(model, body, suspect=execution.exhausted_passes > 0)
+            return await self.caller.call(model, body, journal.summary.attempts, suspect=execution.exhausted_passes > 0)
+
+        if unit.row is None:
+            return Result(cause="erased", error="The case was erased.")
+        if not isinstance(adapter, WorkflowAdapter):
+            return await adapter.execute(journal, unit.row, ask)
+        if execution.source_execution_id:
+            source = self.store.get(WorkflowExecution, execution.source_execution_id)
+            saw = evidence_of(self.store, source)
+            if lacking := lacking_in(source, saw):
+                return Result(cause="not_replayable", error=" ".join(lacking))
+        elif execution.revision:
+            saw = self.store.seen(execution.saw[:2])
+        else:
+            saw = [Content.of("row", unit.row), Content.of("start", start_of())]
+            journal.see("start", saw[1].value)
+        try:
+            return await adapter.run(
+                self.hosts, Director(self.store, journal, self.experiment.origin, ask, tape_of(saw)), saw
+            )
+        except CannotLoad as error:
+            raise Blocked(str(error)) from None
+
+    async def _seal(self, lane: Lane, journal: Journal, result: Result, unit: Unit | None = None) -> None:
+        try:
+            # One for each turn of the loop, so that a burst of these does not hold up other calls and their timing.
+            async with self._sealing:
+                await asyncio.sleep(0)
+        finally:  # the answer is paid for, even if the pass is being cancelled
+            sealing = journal.seal(result)
+            stored = self.commits.commit(sealing, *(self._compared(unit, journal, sealing) if unit else ()))
+        await stored
+        self._priced = self._priced or any(step.price for step in journal.steps)
+        self._count(lane, result.cause)
+
+    def _count(self, lane: Lane, cause: str | None) -> None:
+        lane.succeeded, lane.left = lane.succeeded + (not cause), lane.left - 1
+        self.done, self.failed = self.done + 1, self.failed + bool(cause)
+        self._report()
+
+    def _compared(self, unit: Unit, journal: Journal, sealing: Write) -> Iterator[Write]:
+        output, roles = journal.summary.output, roles_of(unit.lane.dataset)
+        if unit.row and not unit.judged_by and isinstance(output, str) and len(output) <= _SHORT_ANSWER:
+            answer = Answer(Case(unit.row, output, unit.row.get(roles.get("expected", ""))))
+            for scorer, left_out in unit.lane.comparisons:
+                if unit.case not in left_out and self.experiment.origin == "experiment":
+                    execution = cast(WorkflowExecution, sealing.record)
+                    yield evaluation_write(self.store, execution, scorer, scorer.score_now(answer), [], ())
+
+    async def _count_rejection(self, lane: Lane, result: Result) -> None:
+        """A run fails early once it is plain that the set-up is at fault, not a few long cases."""
+        lane.rejected += 1
+        declared = lane.adapter.model.params if isinstance(lane.adapter, PromptAdapter) else {}
+        error = "" if _TOO_LONG.search(result.error or "") else result.error or ""
+        names_setting = result.cause == "unknown_model" or any(
+            re.search(rf"\b{re.escape(name)}\b", error) for name in declared
+        )
+        enough = 3 if names_setting else min(20, max(3, int(self.experiment.ranking.max_missing * len(lane.done)) + 1))
+        if lane.rejected >= enough:
+            await self._fail_run(lane, f"Its first {lane.rejected} requests were all refused: {result.error}")
+
+    async def _fail_run(self, lane: Lane, reason: str) -> None:
+        if not lane.stopped:
+            lane.stopped, self.total = True, self.total - lane.left
+            await self.commits.commit(close_run(self.store, lane.run, reason))
+
+    async def judge_exhausted(self) -> None:
+        """A case that outlasts the back-off in two passes, while others succeed, is itself at fault."""
+        left = []
+        for lane, journal, stop in self.exhausted:
+            if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
+                journal.changes["exhausted_passes"] = passes = journal.execution.exhausted_passes + 1
+                if passes == 2:
+                    await self._seal(lane, journal, result_of(journal.step(stop.step)))
+                    continue
+                await self.commits.commit(journal.write("execution.exhausted"))
+            left.append(stop)
+        if left and not self.unfinished:
+            self.unfinished[f"{len(left):,} of {self.total:,} executions outlasted the back-off. {left[0]}"] = None
+
+    def _report(self) -> None:
+        spent = self.caller.budget.spent if self._priced else None
+        self.listener.progress(Progress("Running", self.done, self.total, self.failed, spent))

@@ -1,0 +1,110 @@
+"""Gathers an experiment's evidence and ranks it."""
+
+import threading
+
+import numpy as np
+from pydantic_core import from_json
+from sqlalchemy import func, select
+
+from onrecord.analysis.evidence import Evidence, Scores, evidence_digest
+from onrecord.analysis.ranking import Basis, rank
+from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
+from onrecord.domain.leaderboards import Leaderboard, Ranking
+from onrecord.domain.metrics import Metric
+from onrecord.experiments.lifecycle import runs_of
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+
+_executions, _evaluations = TABLES[WorkflowExecution], TABLES[EvaluationResult]
+_REMEMBERED_FIGURES = 8_000_000  # about 64 MB
+_remembered: dict[tuple[object, ...], tuple[list[Evidence], str]] = {}  # oldest first; numbers, and no content
+_remembering = threading.Lock()
+
+
+def _latest(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
+    """By metric. An evaluator that was added later takes over the name."""
+    return {metric.name: (metric, criterion) for criterion in criteria for metric in criterion.metrics}
+
+
+def _version(criterion: Criterion) -> str:
+    return f"{criterion.evaluator_type} {criterion.evaluator_version}"
+
+
+def basis_of(criteria: list[Criterion]) -> Basis:
+    latest = _latest([criterion for criterion in criteria if criterion.basis])
+    return Basis([metric for metric, _ in latest.values()], {name: _version(one) for name, (_, one) in latest.items()})
+
+
+def gather(
+    store: Store, candidate: ExperimentCandidate, run: EvaluationRun, repeats: int, criteria: list[Criterion]
+) -> Evidence:
+    shape = run.cases, repeats
+    evidence = Evidence(
+        candidate.name,
+        candidate.id,
+        failed=np.ones(shape, bool),
+        latency=np.full(shape, np.nan),
+        cost=np.full(shape, np.nan),
+        on_basis=run.on_basis,
+        run_failed=run.status == "FAILED",
+    )
+    of_run = store.where(_executions, run_id=run.id, status="SUCCEEDED")
+    columns = _executions.c["case_number", "repeat", "latency_ms", "cost_usd", "cut_off", "reused", "served_models"]
+    for page in batches(store.stream(select(*columns).where(*of_run))):
+        case, repeat, latency, cost, cut_off, reused, served = zip(*page, strict=True)
+        evidence.failed[case, repeat] = False
+        evidence.latency[case, repeat], evidence.cost[case, repeat] = np.array([latency, cost], float)
+        evidence.cut_off, evidence.reused = evidence.cut_off + sum(cut_off), evidence.reused + sum(reused)
+        evidence.served.update(served)
+    evidence.served.discard("")
+
+    targets = {}
+    for name, (metric, criterion) in _latest([one for one in criteria if run.id in one.run_ids]).items():
+        applies = np.ones(run.cases, bool)
+        applies[criterion.left_out] = False
+        evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies)
+        targets[criterion.evaluator.id, name] = evidence.scores[name]
+    scored = select(_executions.c.case_number, _executions.c.repeat, _evaluations.c.body).join_from(
+        _executions, _evaluations, _evaluations.c.execution_id == _executions.c.id
+    )
+    for case, repeat, body in store.stream(scored.where(*of_run, _evaluations.c.check_for == "")):
+        result = from_json(body)
+        for name, value in result["scores"].items():
+            if (target := targets.get((result["evaluator_id"], name))) and target.applies[case]:
+                target.values[case, repeat] = value
+    return evidence
+
+
+def _remember(key: tuple[object, ...], candidates: list[Evidence], digest: str) -> None:
+    def figures(some: list[Evidence]) -> int:
+        return sum(1000 + one.failed.size * (3 + len(one.scores)) for one in some)
+
+    with _remembering:
+        _remembered[key] = candidates, digest
+        held = sum(figures(some) for some, _ in _remembered.values())
+        while held > _REMEMBERED_FIGURES:
+            held -= figures(_remembered.pop(next(iter(_remembered)))[0])
+
+
+def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
+    """Not stored: that is publishing. Only a preview may rank the scores that this process gathered earlier."""
+    criteria = list(store.find(Criterion, experiment_id=experiment.id))
+    runs = runs_of(store, experiment.id)
+    # The runs have ended and no score is ever changed, so the evidence can differ only by something that was added.
+    scored = store.rows(select(func.count()).where(*store.where(_evaluations, experiment_id=experiment.id)))[0][0]
+    key = store.tenant, experiment.id, scored, *(criterion.id for criterion in criteria)
+    if preview and (known := _remembered.get(key)):
+        candidates, digest = known
+    else:
+        candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
+        _remember(key, candidates, digest := evidence_digest(candidates))
+    return store.new(
+        Leaderboard,
+        experiment_id=experiment.id,
+        ranking=ranking,
+        standing=rank(basis_of(criteria), candidates, ranking, experiment.gate),
+        run_ids=[run.id for _, run in runs],
+        criterion_ids=[criterion.id for criterion in criteria],
+        evidence_digest=digest,
+    )

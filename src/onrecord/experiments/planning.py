@@ -1,0 +1,165 @@
+"""Which cases each candidate runs, and which each evaluator leaves out."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+
+from onrecord.analysis.wording import counted
+from onrecord.assets.design import CandidateDesign, Design, Part
+from onrecord.domain.cases import Role
+from onrecord.domain.errors import BadInput
+from onrecord.domain.identity import case_ids
+from onrecord.domain.values import as_text, encode, is_blank
+from onrecord.evaluators import load_evaluator
+from onrecord.experiments.preflight import check_criteria
+from onrecord.store.store import Store
+from onrecord.work.listener import Listener
+
+
+@dataclass(frozen=True)
+class Matching:
+    """For each case of a run: its row in the candidate's dataset, and in the experiment's if it has one."""
+
+    rows: list[int] | range
+    basis_rows: list[int | None] | range
+    on_basis: bool = True
+
+
+def basis_size(design: Design) -> int:
+    count: int = design.dataset.spec["count"]
+    return min(count, design.options.limit or count)
+
+
+def match_cases(store: Store, design: Design, own: Part | None) -> Matching:
+    size = basis_size(design)
+    if own is None or own is design.dataset:
+        return Matching(range(size), range(size))
+    basis = {case: row for row, case in enumerate(case_ids(design.dataset.rows(store), design.dataset.roles))}
+    mine = {case: row for row, case in enumerate(case_ids(own.rows(store), own.roles))}
+    wanted = list(islice(basis, size))
+    if all(case in mine for case in wanted):
+        return Matching([mine[case] for case in wanted], range(size))
+    cases = list(islice(mine, design.options.limit))
+    return Matching([mine[case] for case in cases], [basis.get(case) for case in cases], on_basis=False)
+
+
+def left_out(store: Store, design: Design, evaluator: Part, own: Part, matching: Matching) -> list[int]:
+    """The cases that an evaluator cannot apply to, because they lack a label, question or context."""
+    needs = set(load_evaluator(evaluator.spec).needs)
+    if any(_brings_context(design, candidate) for candidate in design.candidates):
+        needs.discard("context")  # an empty retrieval is then the candidate's own doing
+    if not needs:
+        return []
+    blank = {part: _blank_rows(store, part, needs) for part in {design.dataset, own}}
+    pairs = enumerate(zip(matching.rows, matching.basis_rows, strict=True))
+    cases = [
+        case for case, (row, basis) in pairs if (row in blank[own] if basis is None else basis in blank[design.dataset])
+    ]
+    if len(cases) == len(matching.rows) and matching.on_basis:
+        role = next((role for role in sorted(needs) if role not in design.dataset.roles), min(needs))
+        raise BadInput(
+            f"The evaluator {evaluator.name} needs `{role}`, and no case has it. Fill that column in, or say "
+            f"which it is with `columns: {{{role}: NAME}}`. "
+            f"The columns are {', '.join(design.dataset.spec['columns'][:20])}."
+        )
+    return cases
+
+
+def _brings_context(design: Design, candidate: CandidateDesign) -> bool:
+    own = candidate.dataset
+    if candidate.adapter == "workflow":
+        return True
+    return own is not None and own is not design.dataset and "context" in own.roles
+
+
+def _blank_rows(store: Store, dataset: Part, needs: set[Role]) -> set[int]:
+    columns = [dataset.roles.get(role) for role in needs]
+    rows = enumerate(dataset.rows(store))
+    return {number for number, row in rows if any(name is None or is_blank(row.get(name)) for name in columns)}
+
+
+@dataclass
+class PlannedCriterion:
+    evaluator: Part
+    basis: bool
+    left_out: list[int]
+    candidates: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Plan:
+    matchings: dict[str, Matching]  # by candidate
+    criteria: list[PlannedCriterion]
+
+
+def make_plan(store: Store, design: Design, listener: Listener) -> Plan:
+    if not design.candidates:
+        raise BadInput("The experiment has no candidates. Give it `prompts` and `models`, or `candidates`.")
+    check_criteria(design)
+    roles = ", ".join(f"{role} = {column!r}" for role, column in design.dataset.roles.items())
+    listener.notice(f"{design.dataset.name}: {counted(basis_size(design), 'case')}. Roles: {roles or 'none found'}.")
+    matchings = {one.name: match_cases(store, design, one.dataset) for one in design.candidates}
+    for name, matching in matchings.items():
+        if not matching.on_basis:
+            listener.warning(
+                f"The dataset of {name} lacks some of the experiment's cases, so it will not be comparable."
+            )
+    _warn_of_repeated_rows(store, design, listener)
+    for candidate in design.candidates:
+        if count := _other_questions(store, design, candidate.dataset, matchings[candidate.name]):
+            listener.warning(
+                f"The dataset of {candidate.name} asks another question under the same id in {counted(count, 'case')}. "
+                "Those are still judged by the experiment's labels, so check that the ids line up."
+            )
+    wanted = {candidate.name: candidate.evaluators for candidate in design.candidates}
+    return Plan(matchings, plan_criteria(store, design, design.evaluators, wanted, matchings, listener))
+
+
+def _warn_of_repeated_rows(store: Store, design: Design, listener: Listener) -> None:
+    if "id" not in design.dataset.roles and "question" in design.dataset.roles:
+        rows = islice(design.dataset.rows(store), size := basis_size(design))
+        if copies := size - len({hash(encode(row)) for row in rows}):
+            listener.warning(
+                f"{counted(copies, 'row')} of {design.dataset.name} repeat an earlier one exactly. Each counts as a "
+                "case, which makes a lead look surer than it is. Remove them, and use `repeats` instead."
+            )
+
+
+def _other_questions(store: Store, design: Design, own: Part | None, matching: Matching) -> int:
+    if own is None or own is design.dataset or not all("question" in part.roles for part in (own, design.dataset)):
+        return 0
+    mine, basis = (
+        [hash(as_text(row.get(part.roles["question"]))) for row in part.rows(store)] for part in (own, design.dataset)
+    )
+    pairs = zip(matching.rows, matching.basis_rows, strict=True)
+    return sum(other is not None and mine[row] != basis[other] for row, other in pairs)
+
+
+def plan_criteria(
+    store: Store,
+    design: Design,
+    basis: list[Part],
+    wanted: dict[str, list[Part]],
+    matchings: dict[str, Matching],
+    listener: Listener,
+) -> list[PlannedCriterion]:
+    """Runs on the experiment's cases share each criterion; a run on other cases has its own."""
+    everyone = match_cases(store, design, None)
+    criteria: dict[tuple[bytes, str], PlannedCriterion] = {}
+    for part in basis:
+        cases = left_out(store, design, part, design.dataset, everyone)
+        criteria[encode(part.spec), ""] = PlannedCriterion(part, True, cases)
+        if cases:
+            listener.warning(
+                f"{part.name} cannot apply to {counted(len(cases), 'case')} with a blank "
+                f"{' or '.join(sorted(load_evaluator(part.spec).needs))}, left out of it for everyone: "
+                f"case {', '.join(str(case + 1) for case in cases[:5])}{', …' if len(cases) > 5 else ''}."
+            )
+    for candidate in design.candidates:
+        matching = matchings[candidate.name]
+        for part in wanted[candidate.name]:
+            key = encode(part.spec), "" if matching.on_basis else candidate.name
+            if key not in criteria:
+                cases = left_out(store, design, part, candidate.dataset or design.dataset, matching)
+                criteria[key] = PlannedCriterion(part, False, cases)
+            criteria[key].candidates.append(candidate.name)
+    return list(criteria.values())

@@ -1,0 +1,104 @@
+"""Everything that can be found wrong before the first call."""
+
+import os
+import re
+from datetime import UTC, datetime
+
+from onrecord.analysis.measures import RESERVED_NAMES
+from onrecord.analysis.ranking import check_ranking
+from onrecord.assets import remote
+from onrecord.assets.design import CandidateDesign, Design, Part
+from onrecord.domain.calls import Model
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.metrics import Metric
+from onrecord.domain.prompts import Prompt, variables_of
+from onrecord.domain.secrets import secret_values
+from onrecord.domain.values import encode
+from onrecord.evaluators import load_evaluator
+from onrecord.providers import build_request, check_ready, price_of, url_of
+from onrecord.store.store import Store
+from onrecord.work.listener import Listener
+from onrecord.workflows.adapters import ColumnAdapter, PromptAdapter
+
+_RAW = re.compile(r"\{%-? *raw.*?endraw *-?%\}", re.DOTALL)
+
+
+def metrics_of(evaluators: list[Part]) -> list[Metric]:
+    metrics: dict[str, Metric] = {}
+    for part in evaluators:
+        for metric in load_evaluator(part.spec).metrics:
+            if metric.name in metrics or metric.name in RESERVED_NAMES:
+                raise BadInput(f"The metric name {metric.name!r} is taken. Give this evaluator another `name`.")
+            metrics[metric.name] = metric
+    return list(metrics.values())
+
+
+def check_criteria(design: Design) -> None:
+    names = [candidate.name for candidate in design.candidates]
+    check_ranking(metrics_of(design.evaluators), names, design.ranking, design.gate)
+
+
+def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener, *, is_remote: bool = False) -> None:
+    """Renders every case, so that the last row cannot spoil what the others cost."""
+    adapter, dataset = candidate.build(), candidate.dataset
+    assert dataset
+    settings = encode([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
+    # A remote sender's text is never compared with a secret: a refusal would confirm a guess.
+    if not is_remote and any(encode(secret)[1:-1] in settings for secret in secret_values(os.environ)):
+        raise BadInput("Its prompt, params or metadata hold a secret from the environment. Remove it.")
+    columns = dataset.spec["columns"]
+    if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
+        raise BadInput(f"The dataset has no column {adapter.column!r}. {suggestion(adapter.column, columns)}")
+    if not isinstance(adapter, PromptAdapter):
+        return
+    prompt = adapter.prompt
+    check_prompt(prompt, dataset, candidate.name, listener)
+    if is_remote:
+        build_request(adapter.model, prompt.messages, adapter.model.params)
+        remote.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
+    else:
+        adapter.check_params()
+    for number, row in enumerate(dataset.rows(store), 1):
+        try:
+            if row:  # an erased case fails by itself
+                prompt.render(**variables_of(row, adapter.roles))
+        except BadInput as error:
+            raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
+
+
+def check_prompt(prompt: Prompt, dataset: Part, candidate: str, listener: Listener) -> None:
+    text = "\n".join(message["content"] for message in prompt.messages)
+    for name in re.findall(r"(?<!\{)\{ *(\w+) *\}(?!\})", _RAW.sub("", text)):
+        if name in dataset.spec["columns"] or name in dataset.roles:
+            how = f"Write {{{{ {name} }}}}, or put text that is meant as it is inside {{% raw %}}…{{% endraw %}}."
+            raise BadInput(f"Single braces fill in nothing. {how}")
+    if not prompt.variables:
+        if re.fullmatch(r"\S+\.(md|txt|j2|jinja2?|prompt)", text):
+            raise BadInput(f"The prompt is the text {text!r}. To read that file, write {{file: {text}}}.")
+        listener.warning(f"The prompt of {candidate} uses no column, so each case gets the same request.")
+    if label := dataset.roles.get("expected"):
+        by_row = rf"\brow(\.{re.escape(label)}\b|\[.{re.escape(label)}.\]|\s*(\||\}}\}}))"
+        if prompt.variables & {"expected", label} or ("row" in prompt.variables and re.search(by_row, text)):
+            listener.warning(f"The prompt of {candidate} shows the model the expected answer.")
+
+
+def judges_of(design: Design) -> list[Model]:
+    evaluators = dict.fromkeys(part for candidate in design.candidates for part in candidate.evaluators)
+    return [model for part in evaluators for model in load_evaluator(part.spec).models]
+
+
+def models_of(design: Design) -> list[Model]:
+    """Those that a run will call."""
+    own = [candidate.model(key) for candidate in design.candidates for key in candidate.models]
+    return list({model.model_dump_json(): model for model in own + judges_of(design)}.values())
+
+
+def check_models(models: list[Model], budget_usd: float | None, *, keys: bool = True) -> None:
+    for model in models:
+        if budget_usd is not None and url_of(model) and price_of(model, None, None, datetime.now(UTC)) is None:
+            raise BadInput(
+                f"The budget cannot be enforced, because the price of {model.model} is unknown. Give the model "
+                "`price: {input: 2, output: 8}` (USD per million tokens; 0 is valid), or leave the budget out."
+            )
+        if keys:
+            check_ready(model)

@@ -1,0 +1,100 @@
+"""Takes a RUNNING experiment as far as it will go. Calling it again finds what is left."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from onrecord.analysis.wording import counted
+from onrecord.domain.errors import Conflict
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentState
+from onrecord.experiments.executing import Pass
+from onrecord.experiments.leaderboards import make_leaderboard
+from onrecord.experiments.lifecycle import advance, close_run, runs_of, spent_so_far, state_of, tally
+from onrecord.scoring.scorers import Scoring
+from onrecord.store.store import Store
+from onrecord.store.writing import Write
+from onrecord.work.calls import working
+from onrecord.work.listener import Listener
+from onrecord.workflows.host import Hosts
+
+T = TypeVar("T")
+_LOOK_FOR_CANCEL_EVERY_S = 0.5
+
+
+async def continue_experiment(store: Store, experiment: Experiment, listener: Listener) -> None:
+    state = state_of(store, experiment.id)
+
+    async def work() -> None:
+        async with passing(store, experiment, state, state.options.concurrency, listener) as executing:
+            await executing.execute(range(executing.cases), state.options.concurrency)
+            await finish(executing, state)
+
+    await while_current(store, state, work)
+
+
+async def while_current(store: Store, state: ExperimentState, work: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+    """Gives None if the experiment is not RUNNING, or if someone else cancels or retries it meanwhile."""
+    if state.status != "RUNNING":
+        return None
+    task, result = asyncio.create_task(work()), None
+    try:
+        while not task.done() and state_of(store, state.experiment_id).number == state.number:
+            await asyncio.wait([task], timeout=_LOOK_FOR_CANCEL_EVERY_S)
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError, Conflict):  # a conflict is a `cancel` that came first
+            result = await task
+    return result
+
+
+@asynccontextmanager
+async def passing(
+    store: Store, experiment: Experiment, state: ExperimentState, width: int, listener: Listener
+) -> AsyncIterator[Pass]:
+    async with (
+        working(store, state.options, spent_so_far(store, experiment.id)) as (caller, commits),
+        Hosts(width) as hosts,
+    ):
+        yield Pass(store, experiment, caller, commits, hosts, listener)
+
+
+async def finish(executing: Pass, state: ExperimentState) -> None:
+    """What follows the calls."""
+    store, experiment = executing.store, executing.experiment
+    await executing.judge_exhausted()
+    scoring = Scoring(store, executing.caller, executing.commits)
+    totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
+    await scoring.score_runs(list(store.find(Criterion, experiment_id=experiment.id)), totals, executing.listener)
+    closing = [
+        close_run(store, run, None if so_far.succeeded else _first_error(store, run))
+        for _, run in runs_of(store, experiment.id)
+        if not run.sealed and run.id not in scoring.left
+        if (so_far := tally(store, run)).succeeded + so_far.failed == run.cases * experiment.repeats
+    ]
+    store.commit(closing)
+    _conclude(store, experiment, state, [*executing.unfinished, *scoring.unfinished])
+
+
+def _first_error(store: Store, run: EvaluationRun) -> str:
+    failed = next(store.find(WorkflowExecution, run_id=run.id))
+    return f"No case succeeded: {(store.value(failed.id, 'summary') or {}).get('error')}"
+
+
+def _conclude(store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str]) -> None:
+    runs = [run for _, run in runs_of(store, experiment.id)]
+    if waiting := sum(not run.sealed for run in runs):
+        advance(
+            store,
+            state,
+            "pause",
+            reason="\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish.",
+        )
+    elif all(run.status == "FAILED" for run in runs):
+        advance(store, state, "fail", reason="No run completed.")
+    elif experiment.origin == "backtest":
+        advance(store, state, "complete")
+    else:
+        leaderboard = make_leaderboard(store, experiment, experiment.ranking)
+        advance(store, state, "complete", [Write("leaderboard.published", leaderboard)])

@@ -1,0 +1,31 @@
+"""What to know about a draft before it is started."""
+
+from onrecord.domain.experiments import Experiment
+from onrecord.evidence.views import View
+from onrecord.experiments.actions import dry_run, sampled_dry_run, stored_draft
+from onrecord.experiments.preflight import check_prompt
+from onrecord.store.store import Store
+from onrecord.work.listener import Listener
+from onrecord.workflows.adapters import PromptAdapter
+
+SAMPLE = 200
+
+
+class _Warnings(Listener):
+    def __init__(self) -> None:
+        self.all: list[str] = []
+
+    def warning(self, text: str) -> None:
+        self.all.append(text)
+
+
+def review_of(store: Store, draft_id: str, *, every_case: bool) -> View:
+    """The dry run with its warnings. `sample` is how many cases it read, if that was not all of them."""
+    design, _ = stored_draft(store, store.get(Experiment, draft_id))
+    warnings = _Warnings()
+    for candidate in design.candidates:
+        if isinstance(adapter := candidate.build(), PromptAdapter) and candidate.dataset:
+            check_prompt(adapter.prompt, candidate.dataset, candidate.name, warnings)
+    whole = every_case or design.dataset.spec["count"] <= SAMPLE or not design.candidates
+    plan = dry_run(store, design, warnings) if whole else sampled_dry_run(store, design, SAMPLE)
+    return plan | {"sample": None if whole else SAMPLE, "warnings": warnings.all}

@@ -1,0 +1,118 @@
+"""Makes a candidate of the user's own function: its code, and every asset that it may ask for, pinned."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from onrecord.assets.design import CandidateDesign, Part
+from onrecord.assets.parts import Parts
+from onrecord.domain.assets import AssetKind, split_reference
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.executions import Site
+from onrecord.domain.replays import DECISION
+from onrecord.experiments.preflight import metrics_of
+from onrecord.readers.code import Source
+from onrecord.readers.experiment_file import CandidateEntry
+from onrecord.work.embedded import run_here
+from onrecord.workflows.director import FIELDS
+from onrecord.workflows.host import Hosts
+from onrecord.workflows.packages import versions_of
+
+_CALLS: dict[AssetKind, tuple[str, ...]] = {
+    "prompt": ("prompt",),
+    "model": ("complete", "acomplete"),
+    "policy": ("policy",),
+}
+
+
+def evaluators_of(parts: Parts, declared: Iterable[Any], decision: str | None) -> list[Part]:
+    """Those that a workflow names, after the built-in one for its decision."""
+    evaluators = [parts.evaluator(entry) for entry in declared]
+    if decision and all(part.spec["type"] != DECISION for part in evaluators):
+        evaluators.insert(0, parts.evaluator(DECISION))
+    metrics_of(evaluators)
+    return evaluators
+
+
+def describe_workflow(parts: Parts, source: Source, site: Site) -> dict[str, Any]:
+    """Imports it in a subprocess, so that what cannot run is refused before anything is stored."""
+
+    async def load() -> dict[str, Any]:
+        async with Hosts() as hosts:
+            return (await hosts.of(source.code.model_dump(), site)).described
+
+    if (key := source.code.model_dump_json()) not in parts.described:
+        parts.described[key] = run_here(load())
+    return parts.described[key]
+
+
+def _nodes(files: dict[str, str]) -> Iterator[ast.AST]:
+    return (node for text in files.values() for node in ast.walk(ast.parse(text)))
+
+
+def _calls_for(kind: AssetKind, nodes: Iterable[ast.AST]) -> list[ast.Call]:
+    return [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func).rpartition(".")[2] in _CALLS[kind]]
+
+
+def _mentioned(parts: Parts, kind: AssetKind, nodes: list[ast.AST]) -> set[str]:
+    """The known names that stand in the source as text, or that fit an f-string given to the call."""
+    known = parts.registered_names(kind) | set(parts.defined(kind))
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    names = {text for text in texts if split_reference(text)[0] in known}
+    for call in _calls_for(kind, nodes):
+        if call.args and isinstance(call.args[0], ast.JoinedStr):
+            pieces = (
+                re.escape(str(one.value)) if isinstance(one, ast.Constant) else ".*" for one in call.args[0].values
+            )
+            names |= set(filter(re.compile("".join(pieces)).fullmatch, known))
+    return names
+
+
+def bind_workflow(parts: Parts, candidate: CandidateDesign, source: Source, site: Site, entry: CandidateEntry) -> None:
+    candidate.adapter, candidate.site, candidate.params = "workflow", site, entry.params
+    candidate.code = Part("code", source.code.function, source.code.model_dump())
+    candidate.packages = versions_of(source.imports)
+    candidate.policies = {name: parts.policy(name, value) for name, value in entry.policies.items()}
+    chosen = {"prompt": (entry.prompt, entry.prompts), "model": (entry.model, entry.models)}
+    nodes = list(_nodes(source.code.files))
+    for kind in _CALLS:
+        pinned: dict[str, Part] = getattr(candidate, FIELDS[kind])
+        for_any, named = chosen.get(kind, (None, {}))
+        pinned |= {name: parts.named(kind, value) for name, value in named.items()}
+        if for_any is not None:
+            pinned[""] = parts.named(kind, for_any)
+        else:
+            pinned |= {name: parts.named(kind, name) for name in sorted(_mentioned(parts, kind, nodes) - pinned.keys())}
+
+
+def check_arguments(required: list[str], dataset: Part) -> None:
+    columns = dataset.spec["columns"]
+    for name in required:
+        if name not in columns:
+            raise BadInput(
+                f"The workflow takes {name!r}, and the dataset has no such column. {suggestion(name, columns)}"
+            )
+
+
+def check_variation(candidates: list[CandidateDesign]) -> None:
+    """Candidates that differ only in what their code never asks for would be ranked on noise."""
+    by_code: dict[str, list[CandidateDesign]] = {}
+    for candidate in candidates:
+        if candidate.code:
+            by_code.setdefault(repr(candidate.code.spec), []).append(candidate)
+    for group in by_code.values():
+        assert group[0].code
+        nodes = list(_nodes(group[0].code.spec["files"]))
+        for kind, calls in _CALLS.items():
+            given = {
+                repr([(name, part.spec) for name, part in getattr(one, FIELDS[kind]).items()])
+                + (repr(one.params) if kind == "model" else "")
+                for one in group
+            }
+            if len(given) > 1 and not _calls_for(kind, nodes):
+                what = "models or params" if kind == "model" else FIELDS[kind]
+                raise BadInput(
+                    f"The candidates have different {what}, but {group[0].code.name} never calls "
+                    f"onrecord.{calls[0]}, so they would all do the same. Call it there."
+                )

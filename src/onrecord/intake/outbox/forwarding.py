@@ -1,0 +1,160 @@
+"""Sends the executions that have ended, and removes each from the outbox once the server has committed it."""
+
+import base64
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import select
+
+from onrecord.domain.assets import Asset
+from onrecord.domain.content import Content
+from onrecord.domain.deliveries import MOST_AT_ONCE
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.ids import short_id
+from onrecord.domain.limits import MIB
+from onrecord.domain.values import encode
+from onrecord.intake.outbox.link import Link, Rejected, Undelivered
+from onrecord.intake.outbox.mirror import OWN, refresh
+from onrecord.store.artifacts import artifact_chunk
+from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
+from onrecord.store.tables import TABLES
+
+_log = logging.getLogger("onrecord")
+_executions = TABLES[WorkflowExecution]
+_BATCH_BYTES = 4 * MIB
+_TIMEOUT_S = 60.0
+Json = dict[str, Any]
+
+
+class Forwarding:
+    """One pass. The server knows an execution by its id, so sending it again after a crash does no harm."""
+
+    def __init__(
+        self, outbox: Outbox, link: Link, *, rejected_too: bool = False, deadline: float | None = None
+    ) -> None:
+        self.outbox, self.link, self.rejected_too, self.deadline = outbox, link, rejected_too, deadline
+        self.delivered = 0
+        self._files: dict[str, str] = {}  # each artifact's id, by its digest
+
+    def run(self) -> None:
+        """Raises Undelivered, with the rest left waiting."""
+        ended = select(*_executions.c["id", "setup_id", "workflow"]).where(_executions.c.sealed)
+        by_setup: dict[tuple[str, str], list[str]] = {}
+        for key, setup_id, workflow in self.outbox.rows(ended.order_by(_executions.c.id)):
+            if (self.rejected_too or not self.outbox.note(key)) and not self.outbox.is_held(key):
+                by_setup.setdefault((setup_id, workflow), []).append(key)
+        if by_setup:
+            refresh(self.outbox, self.link, self._timeout())  # which also checks whose token this is
+        for (setup_id, workflow), keys in by_setup.items():
+            setup = self.outbox.get(Setup, setup_id)
+            for batch in self._batches(setup, keys):
+                self._deliver(self._pack_setup(setup, workflow), batch)
+
+    def _timeout(self) -> float:
+        left = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
+        if left <= 0:
+            raise Undelivered("There was no time left to send it all.")
+        return left
+
+    def _batches(self, setup: Setup, keys: list[str]) -> Iterator[list[Json]]:
+        batch: list[Json] = []
+        size = 0
+        for key in keys:
+            packed = self._pack(setup, self.outbox.get(WorkflowExecution, key))
+            own = len(encode(packed))
+            if batch and (size + own > _BATCH_BYTES or len(batch) == MOST_AT_ONCE):
+                yield batch
+                batch, size = [], 0
+            batch, size = [*batch, packed], size + own
+        yield batch
+
+    def _deliver(self, setup: Json, batch: list[Json], *, may_upload: bool = True) -> None:
+        body = encode({"setup": setup, "executions": batch})
+        try:
+            if len(body) > MAX_SENT_BYTES:
+                raise Rejected(f"It is over the server's limit of {MAX_SENT_BYTES // MIB} MiB.")
+            receipts = {one["id"]: one for one in self.link.call("", self._timeout(), body)["receipts"]}
+            results = {one["id"]: receipts[one["id"]]["result"] for one in batch}
+        except Rejected as error:
+            for one in batch:  # singly, so that one's fault does not hold the others back
+                if batch[1:]:
+                    self._deliver(setup, [one], may_upload=may_upload)
+                else:
+                    self._keep(one["id"], str(error))
+            return
+        except (LookupError, TypeError):
+            raise Undelivered(f"{self.link.url} did not answer as an onrecord server does.") from None
+        stored = [key for key, result in results.items() if result == "stored"]
+        self.outbox.remove(stored)
+        self.delivered += len(stored)
+        again = [one for one in batch if may_upload and results[one["id"]] == "needs_artifacts"]
+        for key in results.keys() - {*stored, *(one["id"] for one in again)}:
+            self._keep(key, receipts[key].get("detail") or "The server lacks one of its artifacts.")
+        if again:
+            for digest in {digest for one in again for digest in receipts[one["id"]]["artifacts"]} & self._files.keys():
+                self._upload(self._files[digest])
+            self._deliver(setup, again, may_upload=False)
+
+    def _upload(self, asset_id: str) -> None:
+        chunks = itertools.takewhile(bool, (artifact_chunk(self.outbox, asset_id, at) for at in itertools.count()))
+        data = b"".join(base64.b64decode(chunk or "") for chunk in chunks)
+        try:
+            self.link.call("/artifacts", self._timeout(), data, "application/octet-stream")
+        except Rejected as error:  # its executions are then kept, as lacking it
+            _log.warning("The server did not take an artifact. %s", error)
+
+    def _keep(self, execution_id: str, reason: str) -> None:
+        self.outbox.set_note(execution_id, reason)
+        _log.warning("%s was rejected, and stays in the outbox (`onrecord outbox`). %s", short_id(execution_id), reason)
+
+    def _pack_setup(self, setup: Setup, workflow: str) -> Json:
+        frozen, evaluators = setup.configuration, [self.outbox.get(Asset, pin.id) for pin in setup.evaluators]
+        return frozen.model_dump(include={"packages", "prompts", "models", "policies"}) | {
+            "workflow": workflow,
+            "code": frozen.code and self.outbox.get(Asset, frozen.code.id).spec,
+            "evaluators": [{"name": one.name.removeprefix(OWN), "spec": one.spec} for one in evaluators],
+        }
+
+    def _pack(self, setup: Setup, execution: WorkflowExecution) -> Json:
+        pieces, positions = self.outbox.pieces(execution.id), [pin.id for pin in setup.evaluators]
+        return execution.model_dump(
+            include={"id", "started_at", "finished_at", "cause", "latency_ms", "lacking", "strays"}
+        ) | {
+            "saw": [self._pack_seen(pieces[seen.position]) for seen in execution.saw],
+            "steps": _texts(pieces, "step"),
+            "assumptions": _texts(pieces, "assumption"),
+            "summary": _texts(pieces, "summary")[-1],
+            "scores": [
+                result.model_dump(include={"metrics", "scores"})
+                | {
+                    "evaluator": positions.index(result.evaluator_id),
+                    "verdict": next(iter(_texts(said := self.outbox.pieces(result.id), "verdict")), None),
+                    "steps": _texts(said, "step"),
+                }
+                for result in self.outbox.find(EvaluationResult, execution_id=execution.id)
+            ],
+        }
+
+    def _pack_seen(self, piece: Content) -> tuple[str, str]:
+        if piece.slot != "artifact" or "asset" not in (seen := piece.value):
+            return piece.slot, (piece.data or b"").decode()
+        digest = self.outbox.value(seen["asset"], "digest")["digest"]
+        self._files[digest] = seen["asset"]
+        return piece.slot, encode({"name": seen["name"], "live": seen["live"], "digest": digest}).decode()
+
+
+def _texts(pieces: list[Content], slot: str) -> list[str]:
+    return [piece.data.decode() for piece in pieces if piece.slot == slot and piece.data]
+
+
+def outbox_view(outbox: Outbox, link: Link) -> Json:
+    def state_of(execution: WorkflowExecution) -> Json:
+        rejection = outbox.note(execution.id)
+        state = "rejected" if rejection else "waiting" if execution.sealed else "running"
+        return execution.model_dump(include={"id", "workflow", "started_at"}) | {"state": state, "detail": rejection}
+
+    executions = [state_of(execution) for execution in outbox.find(WorkflowExecution)]
+    return {"url": link.url, "folder": str(outbox.folder), "executions": executions}

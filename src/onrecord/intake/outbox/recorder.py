@@ -1,0 +1,127 @@
+"""Records into the outbox. The application waits for the server only to refresh its assets, and not for long."""
+
+import atexit
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from onrecord.assets.design import Part
+from onrecord.domain.assets import Asset
+from onrecord.domain.errors import BadInput, NotFound, OnrecordError
+from onrecord.intake.outbox.forwarding import Forwarding
+from onrecord.intake.outbox.link import Link, Undelivered
+from onrecord.intake.outbox.mirror import OWN, refresh
+from onrecord.intake.recording import FrozenWorkflow, Recorder, Recording
+from onrecord.store.outbox import Outbox
+from onrecord.workflows.snapshots import Snapshot
+
+_log = logging.getLogger("onrecord")
+FRESH_S = 5.0  # how long fetched assets are used without asking again
+_REFRESH_WAIT_S, _FIRST_REFRESH_WAIT_S = 1.0, 10.0
+_GATHER_S, _IDLE_S, _LONGEST_PAUSE_S, _AT_EXIT_S = 0.1, 2.0, 15.0, 10.0
+
+
+class RemoteRecorder(Recorder):
+    def __init__(self, outbox: Outbox, link: Link) -> None:
+        super().__init__(outbox)
+        self.outbox, self.link = outbox, link
+        self._refreshing, self._fresh_until = threading.Lock(), 0.0
+        self._trouble: str | None = None  # while there is any, only the forwarder's thread tries the server
+        self._wake, self._ending = threading.Event(), threading.Event()
+        self._untidy = True
+        self._thread = threading.Thread(target=self._forward, name="onrecord-outbox", daemon=True)
+        contextvars.Context().run(self._thread.start)
+        atexit.register(self.close)
+
+    def open(self, frozen: FrozenWorkflow, given: Snapshot) -> Recording:
+        self._refresh()
+        return super().open(frozen, given)
+
+    def unrecorded(self, kind: str, name: str) -> dict[str, Any]:
+        self._refresh()
+        with self.explaining():
+            return super().unrecorded(kind, name)
+
+    def keep_evaluator(self, part: Part) -> Asset:
+        part.name = part.name if part.stored else OWN + part.name
+        return super().keep_evaluator(part)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except NotFound as error:
+            if self._trouble is None:
+                raise
+            raise NotFound(f"{error} Only what was last fetched is known here, because {self._trouble}") from None
+
+    @contextmanager
+    def ending(self, execution_id: str, *, slowly: bool) -> Iterator[None]:
+        with self.outbox.database.exclusive(execution_id) if slowly else nullcontext():
+            yield
+        self._wake.set()
+
+    def _refresh(self) -> None:
+        with self._refreshing:
+            if self._trouble is None and time.monotonic() >= self._fresh_until:
+                try:
+                    wait_s = _REFRESH_WAIT_S if self.outbox.note("server") else _FIRST_REFRESH_WAIT_S
+                    refresh(self.outbox, self.link, wait_s)
+                    self._fresh_until = time.monotonic() + FRESH_S
+                except Undelivered as error:
+                    self._report(str(error))
+
+    def _report(self, trouble: str) -> None:
+        if self._trouble is None:
+            _log.warning("%s Evidence waits in the outbox, and the assets that were last fetched are used.", trouble)
+        self._trouble = trouble
+
+    def _forward(self) -> None:
+        pause_s = _GATHER_S
+        while not self._ending.wait(pause_s):
+            self._wake.clear()
+            try:
+                if self._trouble:
+                    refresh(self.outbox, self.link, _FIRST_REFRESH_WAIT_S)
+                    self._trouble = None
+                self._send()
+                pause_s = _GATHER_S
+                self._wake.wait(_IDLE_S)  # another process may have died with something left to send
+            except Exception as error:  # this thread must outlive whatever goes wrong once
+                if not isinstance(error, BadInput):  # that one is raised to the application instead
+                    self._report(str(error) if isinstance(error, OnrecordError) else f"Sending failed: {error!r}.")
+                else:
+                    self._trouble = None
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    def _send(self, deadline: float | None = None) -> bool:
+        """False if another thread or process is at it."""
+        with self.outbox.lock("sending", wait=False) as held:
+            if held:
+                forwarding = Forwarding(self.outbox, self.link, deadline=deadline)
+                try:
+                    forwarding.run()
+                finally:
+                    if forwarding.delivered or self._untidy:
+                        self._untidy = not self.outbox.tidy()
+        return held
+
+    def close(self) -> None:
+        """A last try. What is left goes when any process next uses this outbox."""
+        atexit.unregister(self.close)
+        if self._ending.is_set() or not self._thread.is_alive():  # after a fork, this is the parent's
+            return
+        self._ending.set()
+        self._wake.set()
+        deadline = time.monotonic() + (_REFRESH_WAIT_S if self._trouble else _AT_EXIT_S)
+        try:
+            while not self._send(deadline):
+                if time.monotonic() > deadline:
+                    raise Undelivered("Sending has not finished.")
+                time.sleep(0.02)
+        except OnrecordError as error:
+            _log.warning("%s Evidence waits in %s. `onrecord outbox --send` sends it.", error, self.outbox.folder)

@@ -1,0 +1,196 @@
+"""The server's end of recording. Each execution is rebuilt here, so its hashes, totals and stamps are the server's."""
+
+import math
+from typing import Any, cast
+
+from sqlalchemy import func, select
+
+from onrecord.domain.assets import Asset, AssetKind, Pin, Registration
+from onrecord.domain.content import Content
+from onrecord.domain.deliveries import Delivery, Receipt, SentEvaluator, SentExecution, SentScore, SentSetup
+from onrecord.domain.errors import BadInput, Conflict
+from onrecord.domain.executions import ELSEWHERE, Configuration, EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.record import check_name
+from onrecord.domain.values import digest, encode, printable
+from onrecord.evaluators import evaluator_version
+from onrecord.intake.received_content import (
+    Artifact,
+    Assumption,
+    Said,
+    Start,
+    State,
+    check_times,
+    checked,
+    step_from,
+    summary_from,
+)
+from onrecord.providers.budget import charge_for
+from onrecord.store.artifacts import find_artifact
+from onrecord.store.assets import put_asset, put_setup
+from onrecord.store.store import Store
+from onrecord.store.tables import TABLES
+from onrecord.store.writing import Write
+from onrecord.workflows.director import FIELDS
+from onrecord.workflows.journal import Journal, Result, total_cost
+
+_assets, _registrations = TABLES[Asset], TABLES[Registration]
+_FETCHED = ["prompt", "model", "policy", "evaluator"]
+_SHAPES = {"input": dict[Any, Any], "start": Start, "state": State, "artifact": Artifact}
+
+
+def catalog_tag(store: Store) -> str:
+    """Changes whenever the catalog may have, since rows are only ever added."""
+    counts = (select(func.count()).where(*store.where(table, kind=_FETCHED)) for table in (_assets, _registrations))
+    newest = store.last(Registration)
+    return digest(encode([store.tenant, newest and newest.id, *(store.rows(count)[0][0] for count in counts)]))
+
+
+def catalog(store: Store) -> dict[str, Any]:
+    """What an application may ask for: every version of each registered name, and which of them is current."""
+    current = {(one.kind, one.name): one.asset_id for one in store.find(Registration, kind=_FETCHED)}
+    names = select(_registrations.c.name).where(*store.where(_registrations))
+    versions = [
+        asset.model_dump(include={"id", "kind", "name", "version", "digest", "spec"})
+        for asset in store.find(Asset, _assets.c.name.in_(names), kind=_FETCHED)
+        if (asset.kind, asset.name) in current and not asset.received
+    ]
+    return {"tenant": store.tenant, "versions": versions, "current": list(current.values())}
+
+
+def receive(store: Store, delivery: Delivery) -> list[Receipt]:
+    """Raises BadInput if the set-up cannot be taken. Each execution is stored with its scores, or not at all."""
+    setup, evaluators = _setup_from(store, delivery.setup)
+    receipts, writes = {}, {}
+    for sent in {one.id: one for one in delivery.executions}.values():
+        receipts[sent.id] = Receipt(id=sent.id, result="stored")
+        try:
+            if not _is_stored(store, sent):
+                writes[sent.id] = _writes(store, setup, evaluators, delivery.setup.workflow, sent)
+        except _NeedsArtifacts as needs:
+            receipts[sent.id] = Receipt(id=sent.id, result="needs_artifacts", artifacts=list(needs.args))
+        except BadInput as error:
+            receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail=printable(str(error)))
+    try:
+        store.commit([write for some in writes.values() for write in some])
+    except Conflict:  # an earlier try of the same delivery was still at work, or an id is taken
+        for sent in (one for one in delivery.executions if one.id in writes):
+            try:
+                store.commit(writes.pop(sent.id))
+            except Conflict:
+                if not _is_stored(store, sent):
+                    receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail="Its id cannot be used.")
+    return list(receipts.values())
+
+
+class _NeedsArtifacts(Exception):
+    pass
+
+
+def _is_stored(store: Store, sent: SentExecution) -> bool:
+    found = store.last(WorkflowExecution, id=sent.id)
+    same = found and (found.origin, found.started_at, found.finished_at)
+    return bool(found and found.received) and same == ("production", sent.started_at, sent.finished_at)
+
+
+def _setup_from(store: Store, sent: SentSetup) -> tuple[Setup, list[Asset]]:
+    check_name(sent.workflow, "a workflow")
+    pins: dict[str, Any] = {
+        field: {key: _own_version(store, kind, pin) for key, pin in getattr(sent, field).items()}
+        for kind, field in FIELDS.items()
+    }
+    for evaluator in sent.evaluators:
+        _check_evaluator(evaluator)
+    evaluators = [put_asset(store, "evaluator", one.name, one.spec, received=True) for one in sent.evaluators]
+    code = put_asset(store, "code", sent.workflow, sent.code.model_dump(), received=True).pin if sent.code else None
+    configuration = Configuration(adapter="workflow", code=code, packages=sent.packages, **pins)
+    return put_setup(store, configuration, [one.pin for one in evaluators], ELSEWHERE), evaluators
+
+
+def _own_version(store: Store, kind: AssetKind, pin: Pin) -> Pin:
+    found = store.last(Asset, kind=kind, name=printable(pin.name), digest=printable(pin.digest))
+    if found is None:
+        raise BadInput(
+            f"This tenant has no such version of the {kind} {pin.name[:200]!r}. Register it, and send again."
+        )
+    return found.pin
+
+
+def _check_evaluator(sent: SentEvaluator) -> None:
+    """Without loading it, which could run code or read weights."""
+    for key in ("name", "type"):
+        check_name(sent.spec[key] if isinstance(sent.spec.get(key), str) else "", f"an evaluator's `{key}`")
+
+
+def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, sent: SentExecution) -> list[Write]:
+    check_times("Its start or end", sent.started_at, sent.finished_at)
+    execution = store.new(
+        WorkflowExecution,
+        id=sent.id,
+        origin="production",
+        received=True,
+        setup_id=setup.id,
+        workflow=workflow,
+        started_at=sent.started_at,
+        lacking=[*map(printable, sent.lacking)] or ([] if setup.configuration.code else ["Its code was not sent."]),
+        strays=[*map(printable, sent.strays)],
+    )
+    journal = Journal(execution, setup, summary := summary_from(sent.summary))
+    _see(store, journal, sent)
+    for text in sent.steps:
+        journal.step(step_from(text))
+    for text in sent.assumptions:
+        journal.add("assumption", checked(text, Assumption, "An assumption"))
+    journal.changes["finished_at"] = sent.finished_at
+    sealing = journal.seal(Result(summary.output, sent.cause, summary.error, sent.latency_ms, summary.decision))
+    scored = [_score_write(store, sent.id, evaluators, score) for score in sent.scores]
+    if len({cast(EvaluationResult, one.record).evaluator_id for one in scored}) < len(scored):
+        raise BadInput("One evaluator scores it twice.")
+    return [sealing, *scored]
+
+
+def _see(store: Store, journal: Journal, sent: SentExecution) -> None:
+    slots, missing = [slot for slot, _ in sent.saw], []
+    if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact"}:
+        raise BadInput("What it saw must be its input, its start, and then state and artifacts.")
+    for slot, text in sent.saw:
+        value, lookups = checked(text, _SHAPES[slot], f"Its {slot}"), []
+        if slot in ("state", "artifact") and not isinstance(value["name"], str):
+            raise BadInput(f"Its {slot} must be named by text.")
+        if slot == "state" and "error" not in value:
+            value.setdefault("value", None)
+        if slot == "artifact" and (file := value.pop("digest", None)):
+            if asset := find_artifact(store, file):
+                value |= {"asset": asset.id, "commitment": asset.pin.digest}
+                lookups = [("artifact", asset.id)]
+            else:
+                missing.append(file)
+        journal.see(slot, value, lookups)
+    if missing:
+        raise _NeedsArtifacts(*dict.fromkeys(missing))
+
+
+def _score_write(store: Store, execution_id: str, evaluators: list[Asset], sent: SentScore) -> Write:
+    if sent.evaluator >= len(evaluators):
+        raise BadInput("A score names an evaluator that the set-up does not have.")
+    asset, metrics = evaluators[sent.evaluator], {metric.name: metric for metric in sent.metrics}
+    if metrics.keys() != sent.scores.keys() or any(metric.low >= metric.high for metric in sent.metrics):
+        raise BadInput(f"The scores of {asset.name} do not match its metrics.")
+    for name, score in sent.scores.items():
+        if score is not None and not metrics[name].low <= score <= metrics[name].high:
+            raise BadInput(f"A score of {asset.name} is outside its metric's range.")
+    steps = [step_from(text) for text in sent.steps]
+    result = store.new(
+        EvaluationResult,
+        execution_id=execution_id,
+        evaluator_id=asset.id,
+        evaluator_name=asset.spec["name"],
+        evaluator_type=asset.spec["type"],
+        evaluator_version=evaluator_version(asset.spec),
+        metrics=sent.metrics,
+        scores=sent.scores,
+        cost_usd=total_cost(steps),
+        spent_usd=math.fsum(map(charge_for, steps)),
+    )
+    pieces = [Content.of("step", step.stored()) for step in steps]
+    pieces += [Content.of("verdict", checked(sent.verdict, Said, "A verdict"))] if sent.verdict else []
+    return Write("evaluation.created", result, pieces)

@@ -1,0 +1,130 @@
+"""Turns staged spans into executions and amendments. Any number of processes may do so at once."""
+
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from onrecord.domain.errors import Conflict
+from onrecord.domain.executions import ELSEWHERE, Configuration
+from onrecord.domain.intake import Amendment
+from onrecord.intake.staged_spans import due_traces, stage
+from onrecord.intake.trace_records import amendment_write, execution_write
+from onrecord.readers.traces.parcels import Parcel, subjects_among
+from onrecord.store.assets import put_setup
+from onrecord.store.database import Database
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import contents
+from onrecord.store.tables.intake import staged_spans, traces
+from onrecord.store.writing import Write, write
+
+Outcome = Literal["created", "amended", "unchanged", "erased", "waiting"]
+_AT_ONCE = 64  # traces to a commit, so that intake never waits long for the store
+
+
+def seal_due(database: Database, now: float | None = None, stopping: Callable[[], bool] = bool) -> Counter[Outcome]:
+    counts: Counter[Outcome] = Counter()
+    due = due_traces(database, time.time() if now is None else now)
+    pages = deque((tenant, page) for tenant, trace_ids in due.items() for page in batches(trace_ids, _AT_ONCE))
+    faults: list[Exception] = []
+    while pages and len(faults) < _AT_ONCE and not stopping():
+        tenant, page = pages.popleft()
+        try:
+            counts.update(outcome for outcome, _ in _Sealing(Store(database, tenant, "otlp"), page).run({}).values())
+        except Conflict:
+            continue  # another server is at it, and what that leaves is still due
+        except Exception as error:  # one trace that the store will not take must not hold up the others
+            faults.append(error)
+            pages.extend((tenant, [key]) for key in page if len(page) > 1)
+    if faults:
+        raise faults[0]
+    return counts
+
+
+def import_parcels(store: Store, parcels: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:
+    """Seals them now, with whatever is staged of the same traces. Gives each trace's outcome and execution."""
+    outcomes: dict[str, tuple[Outcome, str | None]] = {}
+    in_order = sorted(parcels, key=lambda key: (min((span.start_ns for span in parcels[key].spans), default=0), key))
+    for page in batches(in_order, _AT_ONCE):
+        while page[0] not in outcomes:
+            with suppress(Conflict):
+                outcomes |= _Sealing(store, page).run({key: parcels[key] for key in page})
+    stage(store, {key: parcels[key] for key, (outcome, _) in outcomes.items() if outcome == "waiting"})
+    return outcomes
+
+
+class _Sealing:
+    """One commit. It raises Conflict unless it alone takes the staged rows that it read."""
+
+    def __init__(self, store: Store, trace_ids: list[str]) -> None:
+        self.store = store
+        self.staged: dict[str, list[Any]] = defaultdict(list)
+        query = select(staged_spans).where(*store.where(staged_spans, trace_id=trace_ids))
+        for row in store.rows(query.order_by(staged_spans.c.id)):
+            self.staged[row.trace_id].append(row)
+        query = select(traces.c.trace_id, traces.c.execution_id).where(*store.where(traces, trace_id=trace_ids))
+        self.sealed: dict[str, str | None] = {row.trace_id: row.execution_id for row in store.rows(query)}
+        self.setup = put_setup(store, Configuration(adapter="trace"), [], ELSEWHERE)
+        self.writes: dict[str, list[Write]] = defaultdict(list)  # by who sent the spans
+        self.created: list[dict[str, str]] = []
+        self.amended: list[str] = []
+
+    def run(self, given: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:
+        outcomes, taken = {}, []
+        for trace_id in dict.fromkeys([*given, *sorted(self.staged, key=lambda key: self.staged[key][0].id)]):
+            rows, parcel = self.staged[trace_id], Parcel()
+            for one in (given.get(trace_id, Parcel()), *(Parcel.from_bytes(row.body) for row in rows)):
+                parcel += one
+            sender = self.store if given else Store(self.store.database, self.store.tenant, rows[0].actor)
+            outcomes[trace_id] = self._take(sender, trace_id, parcel)
+            if outcomes[trace_id][0] != "waiting" or not given:  # log events alone come due only to be given up
+                taken += [row.id for row in rows]
+        self._commit(taken)
+        return outcomes
+
+    def _take(self, sender: Store, trace_id: str, parcel: Parcel) -> tuple[Outcome, str | None]:
+        if trace_id in self.sealed:
+            execution_id = self.sealed[trace_id]
+            return self._amend(sender, execution_id, parcel) if execution_id else "erased", execution_id
+        if not parcel.spans:
+            return "waiting", None
+        sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()))
+        self.writes[sender.actor].append(sealing)
+        self.created.append({"tenant": sender.tenant, "trace_id": trace_id, "execution_id": sealing.record.id})
+        return "created", sealing.record.id
+
+    def _amend(self, sender: Store, execution_id: str, parcel: Parcel) -> Outcome:
+        owners = [execution_id, *(one.id for one in sender.find(Amendment, execution_id=execution_id))]
+        pieces = [piece for some in sender.contents(owners, ["summary", "spans"]).values() for piece in some]
+        if any(piece.erased for piece in pieces):
+            return "erased"
+        known = Parcel()
+        for piece in pieces:
+            if piece.slot == "spans" and piece.data:
+                known += Parcel.from_bytes(piece.data)
+        if not (late := parcel.beyond(known)):
+            return "unchanged"
+        subjects = sorted({*pieces[0].value["subjects"], *subjects_among(known.named | late.named)})
+        self.writes[sender.actor].append(amendment_write(sender, execution_id, subjects, late))
+        self.amended.append(execution_id)
+        return "amended"
+
+    def _commit(self, taken: Iterable[str]) -> None:
+        with self.store.database.writing() as connection:
+            for page in batches(sorted(taken)):
+                if connection.execute(staged_spans.delete().where(staged_spans.c.id.in_(page))).rowcount != len(page):
+                    raise Conflict("Another process took these spans first.")
+            if self.created:
+                connection.execute(traces.insert(), self.created)
+            if self.amended:
+                self._check_not_erased(connection)
+            for actor, writes in self.writes.items():
+                write(connection, self.store.tenant, actor, writes)
+
+    def _check_not_erased(self, connection: Connection) -> None:
+        these = self.store.where(contents, owner=self.amended, slot="summary")
+        if None in connection.scalars(select(contents.c.salt).where(*these).with_for_update(read=True)).all():
+            raise Conflict("An execution was erased meanwhile.")

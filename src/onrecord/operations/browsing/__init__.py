@@ -1,1 +1,0 @@
-"""Queries for people who browse: light rows, search, and what is related to a record."""

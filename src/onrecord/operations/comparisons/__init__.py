@@ -1,1 +1,0 @@
-"""Two candidates or two executions, side by side."""

@@ -1,0 +1,1 @@
+"""One outline of each result, rendered for the terminal, Markdown and HTML."""

@@ -1,0 +1,51 @@
+"""A record as a file for people or programs. Every figure is taken from the record's view."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from onrecord.analysis.wording import listed
+from onrecord.domain.errors import BadInput
+from onrecord.domain.ids import short_id
+from onrecord.domain.record import Record
+from onrecord.evidence.views import view_of
+from onrecord.present.html import html
+from onrecord.present.junit import junit
+from onrecord.present.kinds import kind_of
+from onrecord.present.markdown import markdown
+from onrecord.present.rows import csv_lines, json_lines
+from onrecord.store.store import Store
+
+MEDIA_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".md": "text/markdown; charset=utf-8",
+    ".csv": "text/csv; charset=utf-8",
+    ".jsonl": "application/jsonl",
+    ".xml": "application/xml",
+}
+
+
+def write_report(store: Store, record: Record, suffix: str, out: IO[bytes]) -> None:
+    """Whatever is refused is refused before the first byte."""
+    for chunk in report_chunks(store, record, suffix):
+        out.write(chunk)
+
+
+def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
+    """Refuses when it is called, and reads the rows as it is consumed."""
+    suffix = suffix.lower()
+    if suffix not in MEDIA_TYPES:
+        raise BadInput(f"A report's name must end in one of {', '.join(MEDIA_TYPES)}.")
+    kind = kind_of(record)
+    if suffix == ".xml" and kind.checks is None:
+        others = listed([one for one in MEDIA_TYPES if one != suffix]).replace(" and ", " or ")
+        raise BadInput(f"A {kind.name} neither passes nor fails, so it has no JUnit report. Use {others}.")
+    view = view_of(store, record)
+    if kind.checks and suffix == ".xml":
+        if (status := view.get("status")) in ("DRAFT", "RUNNING"):
+            verb, name = "run" if status == "DRAFT" else "retry", short_id(record.id)
+            raise BadInput(f"{name} is {status}, so it has not passed or failed. `onrecord {verb} {name}` finishes it.")
+        return iter([junit(view.get("name") or kind.name, view, kind.checks(view))])
+    if suffix in (".csv", ".jsonl"):
+        return (csv_lines if suffix == ".csv" else json_lines)(kind.rows(store, view))
+    page = kind.outline(store, view)
+    return iter([(html(page) if suffix == ".html" else markdown(page)).encode()])

@@ -1,0 +1,116 @@
+"""A record's rows, streamed as CSV or JSON Lines."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from onrecord.domain.assets import Asset
+from onrecord.domain.calibrations import Calibration
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import Criterion
+from onrecord.domain.values import as_text, encode, printable
+from onrecord.evidence.views import View
+from onrecord.executions.views import execution_views
+from onrecord.scoring.views import labelled_rows, verdicts_of
+from onrecord.store.store import Store
+
+Columns = dict[str, tuple[str | int, ...]]  # each header, and the path to its value in an item
+_FORMULA = re.compile(r"\t|\s*[=+\-@＝＋－＠]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """JSON Lines gives the items as they are. CSV gives the columns."""
+
+    items: Iterable[View]
+    columns: Columns
+
+
+def json_lines(rows: Rows) -> Iterator[bytes]:
+    return (encode(item) + b"\n" for item in rows.items)
+
+
+def csv_lines(rows: Rows) -> Iterator[bytes]:
+    yield "\ufeff".encode()  # or Excel reads it in the local code page
+    values = ([_at(item, path) for path in rows.columns.values()] for item in rows.items)
+    for row in chain([list(rows.columns)], values):
+        line = io.StringIO()
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_cell, row))
+        yield line.getvalue().encode()
+
+
+def _at(value: Any, path: tuple[str | int, ...]) -> Any:
+    for key in path:
+        value = None if not value else value.get(key) if isinstance(value, dict) else value[key]
+    return value
+
+
+def _cell(value: Any) -> str:
+    """A spreadsheet takes what follows an apostrophe for text."""
+    text = "\r\n".join(map(printable, as_text(value).split("\r\n")))
+    return "'" + text if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def _plain(names: str) -> Columns:
+    return {name: (name,) for name in names.split()}
+
+
+def _with(columns: Columns, key: str, names: Iterable[str]) -> Columns:
+    """The values under `key` go by their own names, where those are free."""
+    return columns | {f"{key}.{name}" if name in columns else name: (key, name) for name in dict.fromkeys(names)}
+
+
+_INTERVAL: Columns = {"interval_low": ("interval", 0), "interval_high": ("interval", 1)}
+_CHANGE = _plain("metric direction a b difference") | _INTERVAL | _plain("p_value cases better note")
+
+
+def of_experiment(store: Store, view: View) -> Rows:
+    datasets = [one["id"] for candidate in view["candidates"] if (one := candidate["configuration"]["dataset"])]
+    inputs = (name for key in dict.fromkeys(datasets) for name in store.get(Asset, key).spec["columns"])
+    metrics = (metric.name for one in store.find(Criterion, experiment_id=view["id"]) for metric in one.metrics)
+    columns = _plain("id candidate case_id repeat status output error latency_ms cost_usd cut_off reused")
+    columns = _with(columns, "scores", metrics) | {f"input.{name}": ("input", name) for name in inputs}
+    return Rows(execution_views(store, store.find(WorkflowExecution, experiment_id=view["id"])), columns)
+
+
+def of_leaderboard(store: Store, view: View) -> Rows:
+    chosen = view["recommendation"] or {"candidate": None}
+    entries = [
+        entry | {"recommended": chosen["confidence"] if entry["candidate"] == chosen["candidate"] else None}
+        for entry in view["entries"]
+    ]
+    columns = _plain("rank candidate score") | _INTERVAL | _plain("eligible recommended why_not")
+    columns = _with(columns, "counts", entries[0]["counts"])
+    return Rows(entries, _with(columns, "metrics", (name for entry in entries for name in entry["metrics"])))
+
+
+def of_comparison(store: Store, view: View) -> Rows:
+    slices = [one | {"sliced_by": view["sliced_by"]} for one in view["slices"]]
+    return Rows([*view["metrics"], *slices], _CHANGE | (_plain("sliced_by value size") if slices else {}))
+
+
+def of_replay(store: Store, view: View) -> Rows:
+    columns = _plain("id source_execution_id subjects mode result causes changed_conditions explanation")
+    outcomes = {f"{side}.{key}": (side, key) for side in ("then", "now") for key in ("decision", "output", "error")}
+    return Rows([view], {**columns, **outcomes})
+
+
+def of_study(store: Store, view: View) -> Rows:
+    columns = _plain("execution_id subjects case_id diverged result causes replay_id explanation")
+    return Rows([*view["affected"], *view["not_compared"]], columns)
+
+
+def of_backtest(store: Store, view: View) -> Rows:
+    columns = _plain("source_execution_id execution_id subjects then now changed error live_reads")
+    return Rows(view["backtest"]["cases"], columns)
+
+
+def of_calibration(store: Store, view: View) -> Rows:
+    calibration = store.get(Calibration, view["id"])
+    items = labelled_rows(store, calibration, (one.position for one in verdicts_of(store, calibration)))
+    return Rows(items, _plain("row case_id label good score reason question output"))

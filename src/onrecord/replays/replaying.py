@@ -1,0 +1,182 @@
+"""Asks for a replay, and takes one as far as it will go. Calling it again finds what is left."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import cast
+
+from onrecord.assets.design import StoredParts
+from onrecord.domain.assets import Asset, Pin
+from onrecord.domain.content import Content
+from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.executions import ELSEWHERE, EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.experiments import RunOptions
+from onrecord.domain.ids import new_id, short_id
+from onrecord.domain.replays import Replay
+from onrecord.evaluators import settings_of
+from onrecord.executions.comparing import results_of
+from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
+from onrecord.providers.budget import Spent
+from onrecord.providers.calling import Caller, Unfinished
+from onrecord.providers.routing import route
+from onrecord.replays.execution import Reenactor
+from onrecord.replays.findings import baselines_for, completed, conclude
+from onrecord.replays.traces import call_in, model_of
+from onrecord.scoring.confined_scoring import CannotScore
+from onrecord.scoring.received_evaluators import operators_twin
+from onrecord.scoring.scorers import Scorer, Scoring
+from onrecord.store.assets import put_asset
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store
+from onrecord.store.writing import Write
+from onrecord.work.calls import working
+from onrecord.workflows.confinement import PLACEHOLDER_KEYS, code_not_allowed
+from onrecord.workflows.host import Hosts
+from onrecord.workflows.journal import Journal
+
+
+def _usual_evaluators(store: Store, source: WorkflowExecution) -> list[Pin]:
+    """Those that the source was run with or scored by since, as this installation computes them."""
+    assets = [pin.id for pin in store.get(Setup, source.setup_id).evaluators]
+    assets += [result.evaluator_id for result in results_of(store, source.id)]
+    latest = {asset.name: asset for asset in (store.get(Asset, key) for key in assets)}
+    return [_as_computed_here(store, asset).pin for asset in latest.values()]
+
+
+def _as_computed_here(store: Store, asset: Asset) -> Asset:
+    if asset.received:
+        return operators_twin(store, asset) or asset
+    current = settings_of(asset.spec)
+    return asset if current == asset.spec else put_asset(store, "evaluator", asset.name, current)
+
+
+def new_replay(
+    store: Store,
+    source: WorkflowExecution,
+    reason: str,
+    *,
+    playback: bool = False,
+    evaluators: Sequence[Pin] = (),
+    allow: Sequence[str] = (),
+    study_id: str | None = None,
+    repeat: int | None = None,
+) -> Write:
+    if not source.sealed:
+        name = short_id(source.experiment_id or source.id)
+        raise Forbidden(
+            f"{short_id(source.id)} has not ended, so it cannot be replayed. `onrecord retry {name}` continues it."
+        )
+    replay = store.new(
+        Replay,
+        mode="playback" if playback else "live",
+        source_execution_id=source.id,
+        config_hash=source.config_hash,
+        evaluators=list(evaluators) or _usual_evaluators(store, source),
+        evaluators_chosen=bool(evaluators),
+        study_id=study_id,
+        repeat=repeat,
+        execution_job_id=new_id("job"),
+        evaluation_job_id=new_id("job"),
+    )
+    return Write("replay.requested", replay, [Content.of("request", {"reason": reason, "allow": list(allow)})])
+
+
+class Replayer:
+    def __init__(self, store: Store, caller: Caller, commits: GroupCommit, hosts: Hosts) -> None:
+        self.store, self.caller, self.commits = store, caller, commits
+        self.reenactor = Reenactor(StoredParts(store), caller, hosts)
+        self._scorers: dict[str, Scorer] = {}
+
+    async def carry_on(self, replay: Replay) -> Replay:
+        """Raises Unfinished, with the replay left for `retry`."""
+        source = self.store.get(WorkflowExecution, replay.source_execution_id)
+        evidence = evidence_of(self.store, source)
+        if lacking := lacking_in(source, evidence):
+            return await self._commit(completed(replay, "not_replayable", " ".join(lacking)))
+        if source.received and (refusal := self._refusal(replay, source, evidence)):
+            return await self._commit(completed(replay, "not_replayable", refusal))
+        scorers = [self._scorer(pin) for pin in replay.evaluators]
+        if replay.produced_execution_id is None:
+            journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
+            linked = replay.model_copy(update={"produced_execution_id": journal.execution.id})
+            replay = await self._commit(journal.write("execution.started"), Write("replay.started", linked))
+        produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
+        if not produced.sealed:
+            produced = await self._execute(replay, Journal.reopen(self.store, produced), evidence)
+        if not produced.cause:
+            try:
+                await self._score(produced, scorers)
+            except CannotScore as error:
+                return await self._commit(completed(replay, "not_replayable", str(error)))
+            found = baselines_for(self.store, source, [scorer for scorer in scorers if scorer.evaluator.models])
+            judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
+            await self._score(source, judges, check_for=replay.id)
+        return await self._commit(*conclude(self.store, replay, source, produced, scorers))
+
+    def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
+        """What the operator has yet to allow, as far as that shows before anything is run."""
+        setup = self.store.get(Setup, source.setup_id)
+        if setup.configuration.code and setup.site == ELSEWHERE and not self.store.allow_code:
+            return code_not_allowed("The workflow", self.store.tenant)
+        try:
+            if setup.configuration.adapter == "trace" and replay.mode == "live":
+                call = call_in(steps_in(evidence))
+                route(self.store, model_of(call), call.request.encode(errors="surrogateescape"))
+            for pin in replay.evaluators:
+                self._scorer(pin)
+        except BadInput as error:
+            return str(error)
+        return None
+
+    def _scorer(self, pin: Pin) -> Scorer:
+        if pin.id not in self._scorers:
+            asset = self.store.get(Asset, pin.id)
+            self._scorers[pin.id] = Scorer.of_received(self.store, asset) if asset.received else Scorer.of(asset)
+        return self._scorers[pin.id]
+
+    async def _commit(self, *writes: Write) -> Replay:
+        """All or none, giving the last."""
+        return cast(Replay, (await asyncio.to_thread(self.store.commit, writes))[-1])
+
+    async def _execute(self, replay: Replay, journal: Journal, evidence: list[Content]) -> WorkflowExecution:
+        try:
+            result = await self.reenactor.execute(replay, journal, evidence)
+        except (Unfinished, asyncio.CancelledError):
+            await self.commits.commit(journal.write("execution.interrupted"))
+            raise
+        journal.changes["config_hash"] = replay.config_hash
+        await self.commits.commit(journal.seal(result))
+        return self.store.get(WorkflowExecution, journal.execution.id)
+
+    async def _score(self, execution: WorkflowExecution, scorers: list[Scorer], **marks: str) -> None:
+        if scorers:
+            scoring = Scoring(self.store, self.caller, self.commits, **marks)
+            await scoring.score([execution], lambda _: scorers)
+            if scoring.unfinished:
+                raise Unfinished(next(iter(scoring.unfinished)))
+
+
+@asynccontextmanager
+async def replaying(
+    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, spent: Spent | None = None
+) -> AsyncIterator[Replayer]:
+    # A client wants a key when it is made, though a playback calls nobody.
+    environment = PLACEHOLDER_KEYS | dict(os.environ) if playback else None
+    async with (
+        working(store, options, spent) as (caller, commits),
+        Hosts(options.concurrency, allow=allow, environment=environment, allow_code=store.allow_code) as hosts,
+    ):
+        yield Replayer(store, caller, commits, hosts)
+
+
+async def continue_replay(store: Store, replay_id: str) -> None:
+    replay = store.get(Replay, replay_id)
+    if replay.sealed:
+        return
+    allow = (store.value(replay.id, "request") or {}).get("allow", [])
+    async with replaying(store, RunOptions(concurrency=1), allow, playback=replay.mode == "playback") as replayer:
+        try:
+            await replayer.carry_on(replay)
+        except Unfinished as stop:
+            store.save("replay.interrupted", store.get(Replay, replay.id), [Content.of("interruption", str(stop))])

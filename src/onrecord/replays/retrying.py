@@ -1,0 +1,73 @@
+"""Finishes a production execution whose process died: same id, one more attempt, no step done twice."""
+
+import asyncio
+from typing import get_args
+
+from onrecord.assets.design import StoredParts
+from onrecord.domain.assets import Asset
+from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.executions import Attempt, WorkflowExecution
+from onrecord.domain.experiments import RunOptions
+from onrecord.domain.ids import short_id, timestamp
+from onrecord.domain.record import required_reason
+from onrecord.executions.recorded import evidence_of, holds_redactions, lacking_in
+from onrecord.providers.calling import Unfinished
+from onrecord.scoring.scorers import Scorer, Scoring
+from onrecord.store.store import Store
+from onrecord.work.calls import working
+from onrecord.workflows.adapters import WorkflowAdapter
+from onrecord.workflows.director import CUT_SHORT, Director
+from onrecord.workflows.host import Hosts
+from onrecord.workflows.journal import Journal
+from onrecord.workflows.unsettled import Assumption
+
+_LEFT_RUNNING = ("unknown_outcome", "not_allowed")
+_RAISED = "The retry raised {}. Mend its environment and retry. If the same comes again, the execution ends as FAILED."
+
+
+async def retry_execution(store: Store, execution_id: str, assume: Assumption | None, reason: str | None) -> None:
+    execution = store.get(WorkflowExecution, execution_id)
+    name, evidence = short_id(execution.id), evidence_of(store, execution)
+    if execution.sealed:
+        raise Forbidden(
+            f"{name} has ended as {execution.status}, so nothing is left to retry. `onrecord replay` runs it anew."
+        )
+    if lacking := [line for line in lacking_in(execution, evidence) if line != CUT_SHORT]:
+        raise Forbidden(f"{name} cannot be retried. {' '.join(lacking)}")
+    if holds_redactions(evidence):
+        raise Forbidden(f"{name} cannot be retried: it was given a secret, which was left out of the record.")
+    if execution.strays and assume != "not-done":
+        raise Forbidden(
+            f"{execution.strays[0]} A retry would do that again. If it may, add --assume not-done and --reason."
+        )
+    if assume not in (None, *get_args(Assumption)):
+        raise BadInput("--assume takes done or not-done.")
+    journal = Journal.reopen(store, execution)
+    if assume:
+        journal.add(
+            "assumption", {"assume": assume, "reason": required_reason(reason, "An assumption"), "by": store.actor}
+        )
+    adapter = StoredParts(store).of_setup(journal.setup).build()
+    assert isinstance(adapter, WorkflowAdapter)
+    async with working(store, RunOptions()) as (caller, commits), Hosts(guarded=False) as hosts:
+        await hosts.of(adapter.code, adapter.site)
+        director = Director(store, journal, "retry", caller.ask, assume=assume)
+        journal.summary.attempts.append(Attempt(timestamp(), "started"))
+        director.save("execution.retried")  # from here on, the first process can write nothing more
+        try:
+            result = await adapter.run(hosts, director, evidence)
+            if result.cause in _LEFT_RUNNING:
+                raise Unfinished(result.error)
+            # The fault may be this shell's, such as a missing variable, and a sealed execution stays failed.
+            if result.cause == "exception" and (first_time := _RAISED.format(result.error)) != journal.summary.error:
+                raise Unfinished(first_time)
+        except (Unfinished, asyncio.CancelledError) as stop:
+            journal.summary.error = str(stop) or None
+            director.save("execution.interrupted")
+            if isinstance(stop, Unfinished):
+                return
+            raise
+        [sealed] = store.commit([journal.seal(result)])
+        assert isinstance(sealed, WorkflowExecution)
+        scorers = [] if result.cause else [Scorer.of(store.get(Asset, pin.id)) for pin in journal.setup.evaluators]
+        await Scoring(store, caller, commits).score([sealed], lambda _: scorers)

@@ -1,0 +1,179 @@
+"""A drift study: a cohort replayed several times each, and judged against its own noise."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import select
+
+from onrecord.analysis.drift import judge_study
+from onrecord.assets.design import StoredParts
+from onrecord.domain.calls import Model
+from onrecord.domain.content import Content
+from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.experiments import RunOptions
+from onrecord.domain.ids import timestamp
+from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
+from onrecord.domain.replays import DriftStudy, Replay, Selection
+from onrecord.evidence.listing import Filters, execution_conditions
+from onrecord.providers.budget import Spent
+from onrecord.providers.calling import Blocked, Unfinished
+from onrecord.replays.observing import observe
+from onrecord.replays.replaying import Replayer, new_replay, replaying
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+from onrecord.work.concurrency import work_through
+from onrecord.work.listener import Listener, Progress
+
+_executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecution, EvaluationResult, Replay))
+
+
+def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int | None, listener: Listener) -> list[str]:
+    """The ids of the executions that have ended, oldest first."""
+    if limit is not None and limit < 1:
+        raise BadInput("The limit must be at least 1.")
+    picked = [store.get(WorkflowExecution, one).id for one in named]
+    conditions = execution_conditions(store, filters) if filters.given or not named else []
+    query = select(_executions.c.id, _executions.c.sealed).where(*store.where(_executions), *conditions)
+    query = query.where(_executions.c.id.in_(picked)) if named else query
+    rows = list(
+        islice(store.stream(query.order_by(_executions.c.id.desc())), min(limit or MAX_COHORT + 1, MAX_COHORT + 1))
+    )
+    if len(rows) > MAX_COHORT:
+        raise BadInput(
+            f"More than {MAX_COHORT:,} executions match, which is the limit. Narrow the filters or give --limit."
+        )
+    if running := sum(not row.sealed for row in rows):
+        listener.warning(f"{running:,} of the executions have not ended, and are left out. `onrecord retry` ends one.")
+    if len(rows) == running:
+        raise NotFound("No execution that has ended matches. `onrecord list executions` shows what there is.")
+    return [row.id for row in reversed(rows) if row.sealed]
+
+
+def request_study(
+    store: Store,
+    cohort: list[str],
+    named: bool,
+    filters: Filters,
+    request: dict[str, Any],
+    repeats: int,
+    budget_usd: float | None,
+) -> DriftStudy:
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
+    selection: Selection = "hand" if named or filters.subject else "cohort"
+    selection = "outcome" if filters.decision or filters.status else selection
+    study = store.new(DriftStudy, size=len(cohort), repeats=repeats, selection=selection, budget_usd=budget_usd)
+    about = [("subject", filters.subject.strip())] if filters.subject else []
+    pieces = [Content.of("request", request | {"filters": filters.given}, about), Content.of("cohort", cohort)]
+    return store.save("study.requested", study, pieces)
+
+
+def _spent_on(store: Store, study: DriftStudy) -> Spent:
+    own = store.where(_replays, study_id=study.id)
+    produced, replays = select(_replays.c.produced_execution_id).where(*own), select(_replays.c.id).where(*own)
+    judged = _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
+    spent = Spent()
+    spent.add(store, _executions.c.setup_id, _executions.c.id.in_(produced))
+    spent.add(store, _evaluations.c.evaluator_id, judged)
+    return spent
+
+
+async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:
+    study = store.get(DriftStudy, study_id)
+    if not study.sealed:
+        whole = StudyPass(store, study, listener)
+        await whole.replay(range(whole.total), concurrency)
+        whole.conclude([str(stop) for stop in whole.stops])
+
+
+class StudyPass:
+    """The replays are numbered round by round, so that two of one source do not share a moment's luck."""
+
+    def __init__(self, store: Store, study: DriftStudy, listener: Listener) -> None:
+        self.store, self.study, self.listener = store, study, listener
+        self.request = store.value(study.id, "request") or {"reason": "Erased.", "allow": []}
+        self.cohort: list[str] = store.value(study.id, "cohort")
+        self.replays = {(one.source_execution_id, one.repeat): one for one in store.find(Replay, study_id=study.id)}
+        self.stops: list[Unfinished] = []
+        self.done, self.total = sum(one.sealed for one in self.replays.values()), study.size * study.repeats
+
+    def models(self) -> list[Model]:
+        """Those that the cohort's set-ups name."""
+        store, query = self.store, select(_executions.c.setup_id).distinct()
+        pages = (store.rows(query.where(*store.where(_executions, id=page))) for page in batches(self.cohort))
+        setups = (store.get(Setup, key) for key in {row.setup_id for page in pages for row in page})
+        parts = StoredParts(store)
+        return [Model(**parts[pin.id].spec) for setup in setups for pin in setup.configuration.models.values()]
+
+    async def replay(
+        self, numbers: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False
+    ) -> int | None:
+        """Asks `enough` before each replay, and gives the one that it stopped at."""
+        rest = None
+
+        def work() -> Iterator[tuple[str, int]]:
+            nonlocal rest
+            for number in numbers:
+                if any(isinstance(stop, Blocked) for stop in self.stops[-1:]):
+                    return
+                if enough():
+                    rest = number
+                    return
+                yield self.cohort[number % self.study.size], number // self.study.size
+
+        options = RunOptions(concurrency=width, budget_usd=self.study.budget_usd)
+        spent = _spent_on(self.store, self.study)
+        async with replaying(self.store, options, self.request["allow"], spent=spent) as replayer:
+            await work_through(work(), lambda unit: self._replay_once(replayer, *unit), width)
+        return rest
+
+    async def _replay_once(self, replayer: Replayer, source_id: str, repeat: int) -> None:
+        store, replay = self.store, self.replays.get((source_id, repeat))
+        if replay and replay.sealed:
+            return
+        if replay is None:
+            source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
+            write = new_replay(
+                store, source, reason, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
+            )
+            await replayer.commits.commit(write)
+            replay = store.get(Replay, write.record.id)
+        try:
+            self.replays[source_id, repeat] = await replayer.carry_on(replay)
+        except Unfinished as stop:
+            self.stops.append(stop)
+            return
+        self.done += 1
+        spent = replayer.caller.budget.spent or None
+        self.listener.progress(Progress("Replaying", self.done, self.total, spent_usd=spent))
+
+    def conclude(self, unfinished: Sequence[str]) -> None:
+        store, study = self.store, self.study
+        if self.done < self.total:
+            store.save("study.interrupted", study, [Content.of("interruption", unfinished[-1])])
+            return
+        groups = [[self.replays[key, repeat] for repeat in range(study.repeats)] for key in self.cohort]
+        observations, metrics = observe(store, groups)
+        findings = judge_study(observations, metrics, study.selection)
+        pieces = [
+            Content.of("observations", [one.model_dump() for one in observations]),
+            Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),
+            Content.of("conditions", self._conditions()),
+        ]
+        completed = study.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "findings": findings})
+        store.save("study.completed", completed, pieces)
+
+    def _conditions(self) -> list[str]:
+        """What several replays could not hold. One replay's own, such as a claim's file, stays erasable with it."""
+        sources: dict[str, set[str]] = {}
+        for page in batches(self.replays.values()):
+            findings = self.store.contents((one.id for one in page), ["findings"])
+            for replay in page:
+                said = findings[replay.id] and findings[replay.id][-1].value  # an erasure leaves none
+                for line in said["changed_conditions"] if said else []:
+                    sources.setdefault(line, set()).add(replay.source_execution_id)
+        common = Counter({line: len(having) for line, having in sources.items() if len(having) > 1})
+        return [f"{line} ({count:,} executions)" for line, count in common.most_common(20)]

@@ -1,1 +1,0 @@
-"""Executes one frozen configuration."""

@@ -1,0 +1,238 @@
+"""Scores sealed executions. It starts once the calls are over, so that no evaluator slows a timed call."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import func, select
+
+from onrecord.assets.design import StoredParts
+from onrecord.domain.assets import Asset
+from onrecord.domain.calls import Message, Model
+from onrecord.domain.cases import Case
+from onrecord.domain.content import Content
+from onrecord.domain.errors import Forbidden
+from onrecord.domain.executions import EvaluationResult, Step, WorkflowExecution
+from onrecord.domain.experiments import Criterion
+from onrecord.domain.metrics import Verdict
+from onrecord.domain.replays import DECISION
+from onrecord.domain.secrets import redact, secret_values
+from onrecord.domain.values import encode, is_blank
+from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
+from onrecord.providers import build_request
+from onrecord.providers.budget import charge_for
+from onrecord.providers.calling import Caller, Unfinished
+from onrecord.providers.routing import route
+from onrecord.scoring.answers import Answer, answers_of
+from onrecord.scoring.received_evaluators import load_received
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+from onrecord.store.writing import Write
+from onrecord.work.concurrency import work_through
+from onrecord.work.listener import Listener, Progress
+from onrecord.workflows.journal import total_cost
+
+_evaluations = TABLES[EvaluationResult]
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    asset: Asset
+    evaluator: Evaluator
+    version: str
+
+    @classmethod
+    def of(cls, asset: Asset) -> "Scorer":
+        if asset.received:
+            raise Forbidden(f"The evaluator {asset.pin} came with a recording, and serves only replays of those.")
+        return cls(asset, load_evaluator(asset.spec), evaluator_version(asset.spec))
+
+    @classmethod
+    def of_received(cls, store: Store, asset: Asset) -> "Scorer":
+        return cls(asset, load_received(store, asset), evaluator_version(asset.spec))
+
+    @property
+    def type(self) -> str:
+        return str(self.asset.spec["type"])
+
+    @property
+    def instant(self) -> bool:
+        """It needs no model and none of the user's code."""
+        return type(self.evaluator).score is Evaluator.score and self.asset.spec.get("method") != "model"
+
+    def applies_to(self, answer: Answer) -> bool:
+        return self.type != DECISION or answer.decision_expected is not None
+
+    def case(self, answer: Answer) -> Case:
+        return (
+            Case(answer.case.input, answer.decision, answer.decision_expected) if self.type == DECISION else answer.case
+        )
+
+    def lacks(self, answer: Answer) -> Verdict | None:
+        """Outside an experiment nothing is left out beforehand, so a blank role shows here."""
+        if blank := sorted(role for role in self.evaluator.needs if is_blank(getattr(answer.case, role))):
+            return self.unscored(
+                f"The execution has no `{blank[0]}`, as an argument, a column or a field of its output."
+            )
+        return None
+
+    def unscored(self, reason: str) -> Verdict:
+        return Verdict({metric.name: None for metric in self.evaluator.metrics}, reason)
+
+    async def score_locally(self, cases: Sequence[Case]) -> Sequence[Verdict]:
+        return await self.evaluator.score(cases, _no_model)
+
+    def score_now(self, answer: Answer) -> Verdict:
+        return self.lacks(answer) or next(self.evaluator.evaluate_batch([self.case(answer)]))
+
+
+def evaluation_write(
+    store: Store,
+    execution: WorkflowExecution,
+    scorer: Scorer,
+    verdict: Verdict,
+    steps: list[Step],
+    secrets: Sequence[str],
+    **marks: Any,
+) -> Write:
+    result = store.new(
+        EvaluationResult,
+        execution_id=execution.id,
+        experiment_id=execution.experiment_id,
+        evaluator_id=scorer.asset.id,
+        evaluator_name=scorer.evaluator.name,
+        evaluator_type=scorer.type,
+        evaluator_version=scorer.version,
+        metrics=list(scorer.evaluator.metrics),
+        scores=verdict.scores,
+        cost_usd=total_cost(steps),
+        spent_usd=math.fsum(map(charge_for, steps)),
+        **marks,
+    )
+    pieces = [Content.of("step", step.stored()) for step in steps]
+    if verdict.reason or verdict.details:
+        said = encode({"reason": verdict.reason, "details": verdict.details}).decode()
+        pieces.append(Content.of_bytes("verdict", redact(said, secrets).encode()))
+    return Write("evaluation.created", result, pieces)
+
+
+class _JudgeFailed(Exception):
+    """The judge refused this case for good."""
+
+
+async def judged(
+    store: Store, caller: Caller, scorer: Scorer, case: Case, *, suspect: bool = False
+) -> tuple[Verdict, list[Step]]:
+    """With the judge's calls. Raises Unfinished if it is down, rate-limited or over the budget."""
+    steps: list[Step] = []
+
+    async def call_model(model: Model, messages: list[Message]) -> str:
+        params = model.params
+        if scorer.asset.received:
+            model = route(store, model, encode({**params, "model": model.model}))
+        steps.append(await caller.ask(model, encode(build_request(model, messages, params)), suspect=suspect))
+        if steps[-1].cause:
+            raise _JudgeFailed(steps[-1].error)
+        return steps[-1].text or ""
+
+    try:
+        [verdict] = await scorer.evaluator.score([case], call_model)
+    except _JudgeFailed as failure:
+        return scorer.unscored(f"The judge gave no answer: {failure}"), steps
+    if None in verdict.scores.values() and steps and steps[-1].cut_off:
+        verdict = replace(verdict, reason=f"The judge's reply hit its token limit, so raise that. {verdict.reason}")
+    return verdict, steps
+
+
+class Scoring:
+    def __init__(self, store: Store, caller: Caller, commits: GroupCommit, **marks: Any) -> None:
+        """`marks` are set on each result: `retrospective`, `check_for`."""
+        self.store, self.caller, self.commits, self.marks = store, caller, commits, marks
+        self.parts, self.secrets = StoredParts(store), secret_values(os.environ)
+        self.unfinished: dict[str, None] = {}  # why work is left, each reason once
+        self.left: set[str | None] = set()  # the runs that it belongs to
+        self.planned = False  # criteria have already said which cases are left out
+
+    async def score_runs(self, criteria: Sequence[Criterion], totals: dict[str, int], listener: Listener) -> None:
+        """`totals` has the runs to score, with how many executions succeeded in each."""
+        if not totals or not criteria:
+            return
+        self.planned = True
+        applied = [
+            (Scorer.of(self.parts[one.evaluator.id].save(self.store)), set(one.run_ids), set(one.left_out))
+            for one in criteria
+        ]
+
+        def scorers_for(execution: WorkflowExecution) -> list[Scorer]:
+            return [
+                scorer
+                for scorer, runs, left_out in applied
+                if execution.run_id in runs and execution.case_number not in left_out
+            ]
+
+        done, total = 0, sum(totals.values())
+        has_judge = any(scorer.evaluator.models for scorer, _, _ in applied)
+        wanted = list({one.evaluator.id for one in criteria})
+        _, *own = self.store.where(  # the execution settles the tenant, and without it an index has the answer
+            _evaluations, execution_id=TABLES[WorkflowExecution].c.id, evaluator_id=wanted, check_for=""
+        )
+        lacking = select(func.count()).where(*own).scalar_subquery() < len(wanted)
+        succeeded = self.store.find(
+            WorkflowExecution, lacking, experiment_id=criteria[0].experiment_id, status="SUCCEEDED"
+        )
+        size = max(64, 4 * self.caller.options.concurrency) if has_judge else 256
+        for page in batches((execution for execution in succeeded if execution.run_id in totals), size):
+            listener.progress(Progress("Scoring", done, total, spent_usd=self.caller.budget.spent or None))
+            await self.score(page, scorers_for)
+            done += len(page)
+        listener.progress(Progress("Scoring", total, total, spent_usd=self.caller.budget.spent or None))
+
+    async def score(
+        self, executions: Sequence[WorkflowExecution], scorers_for: Callable[[WorkflowExecution], list[Scorer]]
+    ) -> None:
+        """Skips what is scored already."""
+        these = self.store.where(
+            _evaluations, execution_id=[one.id for one in executions], check_for=self.marks.get("check_for", "")
+        )
+        rows = self.store.rows(select(*_evaluations.c["execution_id", "evaluator_id"]).where(*these))
+        have = {tuple(row) for row in rows}
+        todo = [(one, its) for one in executions for its in scorers_for(one) if (one.id, its.asset.id) not in have]
+        answers = answers_of(self.parts, list({one.id: one for one, _ in todo}.values()))
+
+        writes: list[Write] = []
+        jobs: dict[Scorer, list[tuple[WorkflowExecution, Case]]] = {}
+        for one, scorer in todo:
+            answer, planned = answers.get(one.id), self.planned and one.origin == "experiment"
+            if answer is None or not (planned or scorer.applies_to(answer)):
+                continue
+            if not planned and (verdict := scorer.lacks(answer)):
+                writes.append(self._write(one, scorer, verdict, []))
+            else:
+                jobs.setdefault(scorer, []).append((one, scorer.case(answer)))
+        for scorer in [scorer for scorer in jobs if not scorer.evaluator.models]:
+            for batch in batches(jobs.pop(scorer), 64):
+                verdicts = await scorer.score_locally([case for _, case in batch])
+                writes += [self._write(one, scorer, said, []) for (one, _), said in zip(batch, verdicts, strict=True)]
+        await self.commits.commit_all(writes)
+        if for_judges := [(one, scorer, case) for scorer, cases in jobs.items() for one, case in cases]:
+            await work_through(for_judges, lambda job: self._judge(*job), self.caller.options.concurrency)
+
+    async def _judge(self, execution: WorkflowExecution, scorer: Scorer, case: Case) -> None:
+        try:
+            verdict, steps = await judged(self.store, self.caller, scorer, case)
+        except Unfinished as stop:
+            if len(self.unfinished) < 3:
+                self.unfinished[f"The judge of {scorer.asset.name} could not finish. {stop}"] = None
+            self.left.add(execution.run_id)
+            return
+        await self.commits.commit(self._write(execution, scorer, verdict, steps))
+
+    def _write(self, execution: WorkflowExecution, scorer: Scorer, verdict: Verdict, steps: list[Step]) -> Write:
+        return evaluation_write(self.store, execution, scorer, verdict, steps, self.secrets, **self.marks)
+
+
+async def _no_model(model: Model, messages: list[Message]) -> str:
+    raise TypeError("An evaluator that calls a model must list it in `models`.")

@@ -1,0 +1,24 @@
+"""Opens the model connections and the commit group that one piece of work shares."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from onrecord.domain.experiments import RunOptions
+from onrecord.providers import Connections
+from onrecord.providers.budget import Budget, Spent
+from onrecord.providers.calling import Caller
+from onrecord.store.group_commit import GroupCommit
+from onrecord.store.store import Store
+from onrecord.work.shared_calls import SharedCaller
+from onrecord.work.strands import StrandStore
+
+
+@asynccontextmanager
+async def working(
+    store: Store, options: RunOptions, spent: Spent | None = None
+) -> AsyncIterator[tuple[Caller, GroupCommit]]:
+    async with GroupCommit(store) as commits, Connections() as connections:
+        if isinstance(store, StrandStore):
+            yield SharedCaller(store, connections, options, spent), commits
+        else:
+            yield Caller(connections, options, Budget(options.budget_usd, spent)), commits

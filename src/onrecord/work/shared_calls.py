@@ -1,0 +1,155 @@
+"""Blocks, Retry-After and the budget, held across all the workers on a job."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from onrecord.domain.calls import Model, Reply
+from onrecord.domain.executions import Attempt, Step
+from onrecord.domain.experiments import RunOptions
+from onrecord.providers import Connections
+from onrecord.providers.budget import Budget, BudgetSpent, Spent, fits, likely_cost
+from onrecord.providers.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint
+from onrecord.work.board import Board, Hold
+from onrecord.work.strands import StrandStore
+
+T = TypeVar("T")
+_TELL_OF_ANSWERS_EVERY_S = 0.5
+_LOOK_FOR_ROOM_EVERY_S = 0.05
+
+
+async def _change(store: StrandStore, change: Callable[[Board], T]) -> T:
+    def apply() -> T:
+        with store.changing() as (_, board):
+            return change(board)
+
+    return await asyncio.to_thread(apply)
+
+
+class SharedBudget(Budget):
+    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent | None) -> None:
+        super().__init__(limit, earlier)
+        self._store = store
+        self._charges: dict[object, float] = {}  # by the task that made the call
+        self._in_line = asyncio.Lock()
+
+    def charge(self, payee: str, amount: float) -> None:
+        super().charge(payee, amount)
+        self._charges[asyncio.current_task()] = amount
+
+    @asynccontextmanager
+    async def hold(self, payee: str, *, free: bool) -> AsyncIterator[None]:
+        limit, key = self.limit, uuid.uuid4().hex
+        if limit is None or free:
+            yield
+            return
+
+        def reserve(board: Board) -> bool:
+            board.spent = max(board.spent, self.earlier.usd)
+            board.history = self.earlier.history | board.history
+            likely = likely_cost(board.history.get(payee))
+            held = [limit if hold.likely is None else hold.likely for hold in board.holds.values()]
+            if fits(limit, board.spent, sum(held), len(held), likely):
+                board.holds[key] = Hold(strand=self._store.strand.number, likely=likely)
+            elif not held:
+                raise BudgetSpent(limit, board.spent)
+            return key in board.holds
+
+        def settle(board: Board) -> None:
+            del board.holds[key]
+            if charged:
+                calls, total = board.history.get(payee, (0, 0.0))
+                board.history[payee], board.spent = (calls + 1, total + charged), board.spent + charged
+
+        async with self._in_line:
+            while not await _change(self._store, reserve):
+                await asyncio.sleep(_LOOK_FOR_ROOM_EVERY_S)
+        self._charges.pop(asyncio.current_task(), None)
+        try:
+            yield
+        except Blocked:  # before the call; any other way out leaves the hold to be written off
+            charged = 0.0
+            await _change(self._store, settle)
+            raise
+        charged = self._charges.pop(asyncio.current_task(), 0.0)
+        await _change(self._store, settle)
+
+
+class SharedCaller(Caller):
+    """Reads the board before each try, which also stops a worker that has been taken over."""
+
+    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: Spent | None) -> None:
+        super().__init__(connections, options, SharedBudget(store, options.budget_usd, spent))
+        self._store, self._own = store, str(store.strand.number)
+        self._heard: dict[str, dict[str, int]] = {}
+        self._told_at: dict[str, float] = {}
+
+    async def call(self, model: Model, body: bytes, attempts: list[Attempt], *, suspect: bool = False) -> Step:
+        endpoint = self.endpoint(model)
+        if endpoint.blocked:
+            raise Blocked(endpoint.blocked)
+
+        def block(board: Board) -> None:
+            news = board.endpoint(endpoint.name)
+            news.blocked = news.blocked or endpoint.blocked
+
+        try:
+            return await super().call(model, body, attempts, suspect=suspect)
+        except Blocked:
+            await _change(self._store, block)
+            raise
+
+    async def _try(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:
+        while (wait := await self._hear(endpoint)) > 0:
+            await endpoint.wait(time.monotonic() + wait)
+        reply, step = await super()._try(model, body, endpoint)
+        if reply.outcome in ("answered", "failed"):
+            await self._tell_of_answer(endpoint)
+        elif reply.retry_after_s and reply.retry_after_s <= LONGEST_RETRY_AFTER_S:
+            await self._tell_to_wait(endpoint, reply.retry_after_s)
+        return reply, step
+
+    async def _hear(self, endpoint: Endpoint) -> float:
+        """Gives the seconds that are still to be waited."""
+        board, now = await asyncio.to_thread(self._store.board)
+        news = board.endpoint(endpoint.name)
+        if reason := news.blocked or endpoint.blocked:
+            raise endpoint.block(reason)
+        others = {strand: count for strand, count in news.answers.items() if strand != self._own}
+        if self._heard.setdefault(endpoint.name, others) != others:
+            self._heard[endpoint.name] = others
+            endpoint.answered()
+        endpoint.exhausted_in_silence = news.exhausted_in_silence
+        return news.resume_at - now
+
+    async def _count_silence(self, endpoint: Endpoint, more: int) -> int:
+        def count(board: Board) -> int:
+            board.endpoint(endpoint.name).exhausted_in_silence += more
+            return board.endpoint(endpoint.name).exhausted_in_silence
+
+        return await _change(self._store, count)
+
+    async def _tell_of_answer(self, endpoint: Endpoint) -> None:
+        """So that a strand with a run of bad cases does not take the endpoint to be down."""
+
+        def count(board: Board) -> None:
+            news = board.endpoint(endpoint.name)
+            news.answers[self._own], news.exhausted_in_silence = news.answers.get(self._own, 0) + 1, 0
+
+        due = time.monotonic() >= self._told_at.get(endpoint.name, 0.0) + _TELL_OF_ANSWERS_EVERY_S
+        if due or endpoint.exhausted_in_silence:
+            self._told_at[endpoint.name] = time.monotonic()
+            await _change(self._store, count)
+
+    async def _tell_to_wait(self, endpoint: Endpoint, seconds: float) -> None:
+        endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + seconds)
+        _, now = await asyncio.to_thread(self._store.board)
+
+        def put_off(board: Board) -> None:
+            news = board.endpoint(endpoint.name)
+            news.resume_at = max(news.resume_at, now + seconds)
+
+        await _change(self._store, put_off)

@@ -1,0 +1,141 @@
+"""Takes tickets from Procrastinate, outlives a database that goes away, and reaps the workers that did."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from procrastinate import App, JobContext, PsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Status
+
+from onrecord.domain.errors import Conflict, StoreUnavailable
+from onrecord.domain.jobs import Job
+from onrecord.store.database import WORKER_IDLE_LIMIT_S, WORKER_NAME
+from onrecord.store.store import Store
+from onrecord.work.queue import QUEUE, TASK, TeamQueue
+from onrecord.work.records import about, explain, log, mark_running
+from onrecord.work.strands import Outcome, StrandStore, Superseded
+from onrecord.work.threads import on_own_thread
+
+Handler = Callable[[StrandStore, Job], Awaitable[Outcome | None]]
+
+HEARTBEAT_S = 2.0
+_STALLED_AFTER_BEATS = 7
+_AT_ONCE = 12
+_MOST_TAKEOVERS = 10
+
+# A process that freezes amid a pipeline of statements is not idle, so the idle limit does not end its session.
+_END_FROZEN_SESSIONS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND application_name = %(name)s
+      AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
+      AND state_change < now() - make_interval(secs => %(seconds)s)
+"""
+
+
+def _report_unless_lost_ticket(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Procrastinate cannot end a ticket that was reaped, or while the database is away. Both are logged already."""
+    if not isinstance(context.get("exception"), ConnectorException):
+        loop.default_exception_handler(context)
+
+
+class Worker:
+    def __init__(self, queue: TeamQueue, store_for: Callable[[Job], Store], handler: Handler) -> None:
+        self._queue, self._store_for, self._handler = queue, store_for, handler
+        self._stalled_s = HEARTBEAT_S * _STALLED_AFTER_BEATS
+        self._stop = threading.Event()
+        self._finished = on_own_thread(self._work, self._stop)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._finished.result()
+
+    async def _work(self) -> None:
+        log.info("worker started")
+        asyncio.get_running_loop().set_exception_handler(_report_unless_lost_ticket)
+        while not self._stop.is_set():
+            try:
+                await self._work_while_connected()
+            except Exception as error:
+                log.warning("the database cannot be used", extra={"exception": type(error).__name__})
+            await asyncio.sleep(0 if self._stop.is_set() else HEARTBEAT_S / 2)
+
+    async def _work_while_connected(self) -> None:
+        engine = self._queue.database.engine
+        _, settings = engine.dialect.create_connect_args(engine.url)
+        options = f"{settings.get('options', '')} -c idle_in_transaction_session_timeout={WORKER_IDLE_LIMIT_S}s"
+        settings = {**settings, "options": options, "application_name": WORKER_NAME}
+        settings.pop("context", None)  # SQLAlchemy's own type adapters
+        app = App(connector=PsycopgConnector(kwargs=settings, min_size=1, max_size=3, timeout=HEARTBEAT_S * 2))
+        app.task(name=TASK, queue=QUEUE, pass_context=True)(self._turn)
+        await asyncio.to_thread(self._queue.reissue_lost)  # it also fails at once while the database is away
+        async with app.open_async():
+            reaping = asyncio.create_task(self._reap(app))
+            try:
+                await app.run_worker_async(
+                    queues=[QUEUE],
+                    concurrency=_AT_ONCE,
+                    update_heartbeat_interval=HEARTBEAT_S,
+                    stalled_worker_timeout=self._stalled_s,
+                    fetch_job_polling_interval=HEARTBEAT_S,
+                    shutdown_graceful_timeout=0,  # it stops beating when it stops, so its work must stop too
+                    delete_jobs="always",
+                    install_signal_handlers=False,
+                )
+            finally:
+                reaping.cancel()
+
+    async def _reap(self, app: App) -> None:
+        """A stalled ticket is replaced and not retried, since its worker may wake and end the one that it holds."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_S)
+            with suppress(ConnectorException, StoreUnavailable):  # another worker was first, or the database is away
+                await app.connector.execute_query_async(
+                    _END_FROZEN_SESSIONS, name=WORKER_NAME, seconds=WORKER_IDLE_LIMIT_S
+                )
+                for ticket in await app.job_manager.get_stalled_jobs(
+                    queue=QUEUE, seconds_since_heartbeat=self._stalled_s
+                ):
+                    await app.job_manager.finish_job(ticket, Status.FAILED, delete_job=True)
+                await asyncio.to_thread(self._queue.reissue_lost)
+
+    async def _turn(self, context: JobContext, job_id: str) -> None:
+        """On another thread, so that no scoring or slow query can hold up the heartbeat."""
+        stop = threading.Event()
+        finished = asyncio.wrap_future(on_own_thread(lambda: self._take(job_id, context.job.id or 0), stop))
+        try:
+            await asyncio.shield(finished)
+        finally:
+            stop.set()
+            await finished
+
+    async def _take(self, job_id: str, ticket: int) -> None:
+        try:
+            if found := self._queue.find(job_id, ticket):
+                await self._perform(StrandStore(self._store_for(found[0]), found[1]), found[0])
+        except Superseded:
+            log.warning("strand was taken over", extra={"job": job_id})
+        except (StoreUnavailable, Conflict):
+            log.warning("strand was dropped, since the database cannot be used", extra={"job": job_id})
+
+    async def _perform(self, store: StrandStore, job: Job) -> None:
+        strand = store.strand
+        job = mark_running(store, job)
+        place = {"strand": strand.number, "stage": strand.stage, "ticket": strand.ticket, "takeovers": strand.takeovers}
+        log.info("turn started", extra=about(job) | place)
+        if strand.takeovers > _MOST_TAKEOVERS:
+            self._queue.end(store, f"Its worker was lost {strand.takeovers} times in a row. What was done is kept.")
+            return
+        try:
+            outcome = await self._handler(store, job)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            self._queue.end(store, explain(job, error))
+            return
+        if outcome:
+            self._queue.hand_on(store, outcome)
+        else:
+            self._queue.end(store, None)

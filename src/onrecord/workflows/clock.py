@@ -1,0 +1,58 @@
+"""In frozen code, each execution's clock starts where its source's did. Inside a tool it is the real one."""
+
+import ctypes
+import gc
+import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import Any
+
+from onrecord.workflows.scope import current
+
+real_time = time.time
+
+
+def _now() -> float:
+    scope = current()
+    return real_time() + (scope.session.clock_shift_s if scope and scope.within is None else 0)
+
+
+def _offset() -> int | None:
+    scope = current()
+    return scope.session.utc_offset_s if scope and scope.within is None else None
+
+
+def _datetime_now(cls: type[datetime], tz: tzinfo | None = None) -> datetime:
+    if tz is None and (offset := _offset()) is not None:
+        return cls.fromtimestamp(_now(), timezone(timedelta(seconds=offset))).replace(tzinfo=None)
+    return cls.fromtimestamp(_now(), tz)
+
+
+def _today(cls: type[date]) -> date:
+    return _datetime_now(cls) if issubclass(cls, datetime) else cls.fromordinal(_datetime_now(datetime).toordinal())
+
+
+def _replace(builtin: type, name: str, method: Callable[..., Any]) -> None:
+    """In place, since a stand-in class would fail each library's `isinstance` and `is`."""
+    gc.get_referents(vars(builtin))[0][name] = classmethod(method)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(builtin))
+
+
+def install() -> None:
+    localtime, gmtime, strftime = time.localtime, time.gmtime, time.strftime
+
+    def local(seconds: float | None = None) -> time.struct_time:
+        if seconds is None and (offset := _offset()) is not None:
+            return gmtime(_now() + offset)
+        return localtime(_now() if seconds is None else seconds)
+
+    vars(time).update(
+        time=_now,
+        time_ns=lambda: int(_now() * 1e9),
+        localtime=local,
+        gmtime=lambda seconds=None: gmtime(_now() if seconds is None else seconds),
+        strftime=lambda pattern, moment=None: strftime(pattern, moment or local()),
+    )
+    _replace(datetime, "now", _datetime_now)
+    _replace(datetime, "utcnow", lambda cls: _datetime_now(cls, UTC).replace(tzinfo=None))
+    _replace(date, "today", _today)

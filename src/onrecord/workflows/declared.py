@@ -1,0 +1,131 @@
+"""What a user says about a workflow or a tool, and how a call to it is read."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.values import subjects_in
+from onrecord.workflows.snapshots import Snapshot, is_record, snapshot
+
+Names = str | Iterable[str] | None
+NOT_GIVEN: Any = object()
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def pick(value: Any, path: str) -> Any:
+    """The field at a path such as `claim.id`, from each item where it meets a list."""
+    for name in path.split("."):
+        if isinstance(value, list):
+            value = [pick(item, name) for item in value]
+        else:
+            value = value.get(name) if isinstance(value, Mapping) else None
+    return value
+
+
+@dataclass(eq=False)
+class Declared:
+    function: Callable[..., Any]
+    subject: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.function.__qualname__.rpartition("<locals>.")[2]
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+    def subjects(self, *sources: Any) -> list[str]:
+        return [one for path in self.subject for source in sources for one in subjects_in(pick(source, path))]
+
+
+@dataclass(eq=False)
+class Workflow(Declared):
+    decision: str | None = None
+    evaluators: list[Any] = field(default_factory=list)
+    allow: list[str] = field(default_factory=list)
+
+    def check(self) -> None:
+        known = self.signature.parameters
+        for name in (path.partition(".")[0] for path in self.subject):
+            if name not in known:
+                raise BadInput(f"The subject {name!r} is no argument of {self.name}. {suggestion(name, known)}")
+
+    def given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Snapshot:
+        """A default that cannot be recorded, such as a client, is left to the frozen code to supply."""
+        arguments, defaults = self.arguments(args, kwargs), self.signature.parameters
+        return snapshot(
+            {
+                name: value
+                for name, value in arguments.items()
+                if value is not defaults[name].default or not snapshot(value)["lost"]
+            }
+        )
+
+    def outcome(self, returned: Any) -> dict[str, Any]:
+        output = snapshot(returned)
+        decision = pick(output["value"], self.decision) if self.decision else None
+        return {"output": output["value"], "lost": output["lost"], "decision": decision}
+
+
+@dataclass(eq=False)
+class Tool(Declared):
+    read_only: bool = False
+    dry_run: Any = NOT_GIVEN
+
+    def __post_init__(self) -> None:
+        """Tools that one factory or decorator made share a name, and differ in what they close over."""
+        self.closure: dict[str, Any] = {}
+        code = getattr(self.function, "__code__", None)
+        if code and not hasattr(self.function, "__wrapped__"):
+            for name, cell in zip(code.co_freevars, self.function.__closure__ or (), strict=True):
+                with suppress(ValueError):  # it is not yet bound
+                    held = cell.cell_contents
+                    if isinstance(held, str | int) or inspect.isfunction(held):
+                        self.closure[name] = getattr(held, "__qualname__", held)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        arguments = self.arguments(args, kwargs)
+        arguments.pop("cls", None)
+        if "self" in arguments:
+            arguments["self"] = _identity_of(arguments["self"])
+        request = snapshot(arguments | ({"<closure>": self.closure} if self.closure else {}))["value"]
+        returns = self.signature.return_annotation not in (inspect.Signature.empty, None, "None", type(None))
+        return {
+            "name": self.name,
+            "request": request,
+            "read_only": self.read_only,
+            "subjects": self.subjects(request),
+            "stand_in": None if self.dry_run is NOT_GIVEN else snapshot(self.dry_run),
+            "returns": returns,
+        }
+
+
+def _identity_of(instance: Any) -> dict[str, Any]:
+    """What a method's object was made with, which tells one customer from another. Caches and clients do not."""
+    made_with = inspect.signature(type(instance).__init__).parameters.keys() | getattr(
+        type(instance), "__annotations__", {}
+    )
+    found = {name: getattr(instance, name, getattr(instance, f"_{name}", None)) for name in sorted(made_with)}
+    return {
+        name: value for name, value in found.items() if isinstance(value, str | int | UUID | Enum) or is_record(value)
+    }
+
+
+def joined(pieces: list[Any]) -> Any:
+    """The output of a workflow that yields."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces

@@ -1,0 +1,60 @@
+"""On a retry: whether a side effect that is asked for now may already have happened."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from onrecord.domain.executions import Step
+from onrecord.domain.values import encode
+from onrecord.workflows.journal import Journal
+from onrecord.workflows.tape import Tape, idempotency_key, key_of
+
+Assumption = Literal["done", "not-done"]
+
+
+class InDoubt(Exception):
+    """Only a person can say."""
+
+
+def brief(request: Any) -> str:
+    return encode(request).decode()[:300]
+
+
+class Unsettled:
+    def __init__(self, journal: Journal, earlier: Tape, assume: Assumption | None) -> None:
+        self.journal, self.earlier, self.assume = journal, earlier, assume
+        ended = {step.started_at for step in journal.steps if step.kind == "tool"}
+        intents = (Step(**piece.value) for piece in journal.stored if piece.slot == "intent")
+        self.unknown = [step for step in intents if step.started_at not in ended]
+
+    def settle(self, call: Step, without_result: Step) -> Step | None:
+        """The step that stands for the call, which no finished one matches. None if it is to be run."""
+        same = [step for step in self.unknown if key_of(step) == key_of(call)]
+        if same and idempotency_key(call):
+            return self._run_again(same[0])
+        # The code may have worded an earlier call anew, so any that is left over could be this one.
+        doubtful = same or [step for step in (*self.unknown, *self.earlier.effects_left()) if step.name != call.within]
+        if not doubtful:
+            return None
+        earlier = next((step for step in doubtful if step.name == call.name), doubtful[0])
+        if self.assume is None:
+            what = "was started, and its outcome is unknown" if earlier in self.unknown else "has run"
+            now = "" if same else f", and the workflow now calls {call.name} with {brief(call.request)}"
+            raise InDoubt(
+                f"{earlier.name} with {brief(earlier.request)} {what}{now}. Find out whether that has been done, "
+                "then retry with --assume done or --assume not-done, and --reason."
+            )
+        if earlier not in self.unknown:
+            self.earlier.take(key_of(earlier))
+        elif self.assume == "not-done":
+            return self._run_again(earlier)
+        else:
+            self.unknown.remove(earlier)
+            result = without_result if earlier.name == call.name else earlier
+            assumed = replace(earlier, source="assumed", response=result.response, types=result.types)
+            earlier = self.journal.step(assumed)
+        return earlier if self.assume == "done" and earlier.name == call.name else None
+
+    def _run_again(self, earlier: Step) -> Step | None:
+        self.unknown.remove(earlier)
+        self.journal.step(replace(earlier, cause="interrupted", error="It was interrupted, and is run again."))
+        return None
