@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from onrecord.cli.progress import TerminalListener
     from onrecord.cli.terminal import Page
     from onrecord.workspace import Workspace
+    from onrecord.workspace.opening import IfMissing
 
 DONE, NO, BAD_INPUT, INTERRUPTED = range(4)
 
@@ -60,6 +61,7 @@ class Session:
     tenant: str | None
     as_json: bool
     out: TextIO
+    if_missing: "IfMissing"
     cleanup: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
@@ -72,7 +74,8 @@ class Session:
     def workspace(self) -> "Workspace":
         from onrecord.workspace import Workspace
 
-        return self.cleanup.enter_context(Workspace(tenant=self.tenant, listener=self.listener))
+        workspace = Workspace(tenant=self.tenant, listener=self.listener, if_missing=self.if_missing)
+        return self.cleanup.enter_context(workspace)
 
     def print(self, answer: Answer) -> None:
         self.listener.finish()
@@ -162,12 +165,15 @@ _FILTERS = {
 Command = Callable[..., Answer | None]
 
 
-def command(name: str, group: typer.Typer = app) -> Callable[[Command], Command]:
-    """The function takes a Session first. With `**filters`, it gets the filters as options."""
+def command(name: str, group: typer.Typer = app, *, if_missing: "IfMissing" = "refuse") -> Callable[[Command], Command]:
+    """Adds a command, whose function takes a Session first. With `**filters`, it gets the filters as options.
+
+    Only a command that can store the first record of a workspace sets `if_missing`.
+    """
 
     def add(function: Command) -> Command:
         def invoke(*, as_json: bool, tenant: str | None, **arguments: Any) -> None:
-            session = Session(tenant, as_json, sys.stdout)
+            session = Session(tenant, as_json, sys.stdout, if_missing)
             with session.cleanup:
                 raise typer.Exit(_execute(session, lambda: function(session, **arguments)))
 

@@ -35,7 +35,7 @@ def init(session: Session, folder: Annotated[Path, Argument(metavar="DIR")] = Pa
     return Answer({"files": [str(path) for path in write_starter(folder)]}, render=render_init)
 
 
-@command("run")
+@command("run", if_missing="defer")
 def run(
     session: Session,
     experiment: Annotated[str, Argument(metavar="FILE_OR_DRAFT")],
@@ -58,7 +58,7 @@ def run(
     )
 
 
-@command("draft")
+@command("draft", if_missing="defer")
 def draft(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
     """Freeze an experiment without running it."""
     return Answer(session.workspace.draft(file))

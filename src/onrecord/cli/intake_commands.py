@@ -13,7 +13,7 @@ connection = Typer(help="The models that a tenant's remote work may call.", no_a
 app.add_typer(connection, name="connection")
 
 
-@command("import")
+@command("import", if_missing="defer")
 def import_traces(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
     """Make an execution of each trace in a file of OTLP JSON."""
     from onrecord.cli.render.intake import render_import
@@ -21,7 +21,7 @@ def import_traces(session: Session, file: Annotated[Path, Argument(metavar="FILE
     return Answer(session.workspace.import_traces(file), render=render_import)
 
 
-@command("add", connection)
+@command("add", connection, if_missing="defer")
 def add_connection(
     session: Session,
     name: Annotated[str, Argument(metavar="NAME")],
@@ -55,7 +55,7 @@ def list_connections(session: Session) -> Answer:
     return Answer(session.workspace.connections(), render=render_connections)
 
 
-@command("outbox")
+@command("outbox", if_missing="defer")
 def outbox(
     session: Session, send: Annotated[bool, Option("--send", help="Send it now; exit 1 if any is left.")] = False
 ) -> Answer:

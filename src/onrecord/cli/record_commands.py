@@ -35,7 +35,7 @@ def list_records(
     return Answer(records, render=partial(render_list, kind=kind.lower(), most=most))
 
 
-@command("register")
+@command("register", if_missing="defer")
 def register(
     session: Session,
     kind: Annotated[str, Argument(metavar="KIND")],

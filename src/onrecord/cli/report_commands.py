@@ -13,7 +13,7 @@ from onrecord.domain.errors import BadInput
 Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
 
 
-@command("calibrate")
+@command("calibrate", if_missing="defer")
 def calibrate(
     session: Session,
     file: Annotated[str, Argument(metavar="FILE")],

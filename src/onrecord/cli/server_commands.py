@@ -18,7 +18,7 @@ tokens = Typer(help="Create, list and revoke the server's tokens.", no_args_is_h
 app.add_typer(tokens, name="token")
 
 
-@command("serve")
+@command("serve", if_missing="create")
 def serve(
     session: Session,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8321,
@@ -61,7 +61,7 @@ def _render_start(page: "Page", started: dict[str, str]) -> None:
     page.next(["token", "create", "--role", "editor", "--name", "NAME"])
 
 
-@command("create", tokens)
+@command("create", tokens, if_missing="defer")
 def create_token(
     session: Session,
     role: Annotated[str, Option(help="viewer, recorder, editor or admin.")],

@@ -9,11 +9,15 @@ FOLDER = ".onrecord"
 
 
 def find_home(given: str | os.PathLike[str] | None = None) -> Path:
-    """The given folder, else ONRECORD_HOME, else the nearest `.onrecord` at or above here, else a new one here."""
+    """Returns the given folder, else ONRECORD_HOME, else the nearest `.onrecord` at or above here, else one here."""
     if named := given or os.environ.get("ONRECORD_HOME"):
         return Path(named).expanduser().absolute()
     here = Path.cwd()
     return next((folder / FOLDER for folder in (here, *here.parents) if (folder / FOLDER).is_dir()), here / FOLDER)
+
+
+def has_database(home: Path) -> bool:
+    return os.path.exists(home / "onrecord.db")  # noqa: PTH110 - it is False, not an error, in an unreadable folder
 
 
 def prepare_home(home: Path) -> None:

@@ -1,11 +1,9 @@
 """Opens a workspace, and reads any record in it."""
 
 import builtins
-import getpass
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -16,12 +14,12 @@ from onrecord.domain.jobs import Job
 from onrecord.evidence.listing import Filters, list_records
 from onrecord.evidence.views import View, view_of
 from onrecord.replays.views import job_view
-from onrecord.store.database import Database
-from onrecord.store.home import find_home, prepare_home
+from onrecord.store.home import find_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.listener import Listener
 from onrecord.work.views import queued_job_view
+from onrecord.workspace.opening import IfMissing, local_actor, local_tenant, open_database
 from onrecord.workspace.performing import Silent
 
 PathLike = str | os.PathLike[str]
@@ -46,12 +44,13 @@ class Records:
         database_url: str | None = None,
         listener: Listener | None = None,
         allow_code: bool = False,
+        if_missing: IfMissing = "create",
     ) -> None:
-        self.home = find_home(home)
-        prepare_home(self.home)
-        self.listener = listener or Listener()
-        database = Database(self.home, database_url or os.environ.get("ONRECORD_DATABASE_URL"))
-        self.store = Store(database, tenant or os.environ.get("ONRECORD_TENANT") or "default", local_actor())
+        self.home, self.listener = find_home(home), listener or Listener()
+        url = database_url or os.environ.get("ONRECORD_DATABASE_URL")
+        self.store = Store(
+            open_database(self.home, url, if_missing, self.listener), local_tenant(tenant), local_actor()
+        )
         self.store.allow_code = allow_code
 
     @classmethod
@@ -101,9 +100,3 @@ class Records:
         if self.remote:
             raise BadInput("A file cannot be named here. Upload it as an asset.")
         return view_of(self.store, register(self.store, kind, name, Path(file), self.listener, **dataset_options))
-
-
-def local_actor() -> str:
-    with suppress(OSError, KeyError):  # a container's user may have no name
-        return os.environ.get("ONRECORD_ACTOR") or getpass.getuser()
-    return "unknown"

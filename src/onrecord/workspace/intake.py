@@ -21,7 +21,8 @@ from onrecord.store.home import find_home
 from onrecord.store.outbox import Outbox
 from onrecord.work.embedded import run_here
 from onrecord.workflows.unsettled import Assumption
-from onrecord.workspace.base import PathLike, local_actor
+from onrecord.workspace.base import PathLike
+from onrecord.workspace.opening import local_actor
 from onrecord.workspace.replays import Replays
 
 
