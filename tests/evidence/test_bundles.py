@@ -20,6 +20,7 @@ from onrecord.domain.leaderboards import Leaderboard, Package
 from onrecord.evidence import bundle
 from onrecord.evidence.exporting import write_bundle
 from onrecord.evidence.selection import beneath
+from onrecord.present.bundles import bundle_page
 from onrecord.replays import findings, studies
 from onrecord.store.keys import Keys
 from onrecord.store.pinned import snapshot
@@ -38,7 +39,9 @@ def verify(workspace, path):
 def signed_unchecked(workspace, record_id):
     """`export` verifies what it signs. The key's holder need not."""
     with snapshot(workspace.store) as now, Path("forged.zip").open("w+b") as file:
-        write_bundle(now, beneath(now, now.resolve(record_id)), Keys(workspace.home).signing(), file, Listener())
+        write_bundle(
+            now, beneath(now, now.resolve(record_id)), Keys(workspace.home).signing(), file, bundle_page, Listener()
+        )
     return "forged.zip"
 
 
@@ -180,7 +183,7 @@ def test_a_leaderboard_without_one_of_its_scores_fails(workspace):
     with snapshot(workspace.store) as now, Path("short.zip").open("w+b") as file:
         chosen = beneath(now, now.resolve(board))
         chosen.records.remove(max(key for key in chosen.records if key.startswith("eval_")))
-        write_bundle(now, chosen, Keys(workspace.home).signing(), file, Listener())
+        write_bundle(now, chosen, Keys(workspace.home).signing(), file, bundle_page, Listener())
     assert "not those that it ranked" in verify(workspace, "short.zip").json["problem"]
 
 

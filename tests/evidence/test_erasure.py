@@ -16,13 +16,13 @@ import pytest
 from sqlalchemy import text
 
 from onrecord import Listener, OnrecordError, Workspace
-from onrecord.cli.render import render
-from onrecord.cli.terminal import Page
 from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import encode
 from onrecord.evidence import erasing, retention
 from onrecord.evidence.scope import Scope
+from onrecord.present import terminal
+from onrecord.present.outlines import outline_of
 from onrecord.store import erasure
 from tests.evidence.kit import (
     GONE,
@@ -82,7 +82,7 @@ def test_a_subject_is_gone_from_every_byte_and_all_else_still_works(each_databas
         workspace.export(record, output=(file := io.BytesIO()))
         assert Workspace.verify_bundle(file, key=key)["erased"]
     for record in ids_in(workspace) if each_database == "sqlite" else ():
-        render(Page(io.StringIO()), json.loads(encode(workspace.show(record))))
+        terminal.show(outline_of(json.loads(encode(workspace.show(record)))), io.StringIO())
     for kind in ("experiments", "executions", "leaderboards", "replays", "studies", "assets"):
         assert cli("list", kind).code == cli("list", kind, "--json").code == 0
     assert "nothing left to compare" in cli("compare", made.execution, made.other).err

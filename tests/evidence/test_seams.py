@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from onrecord.cli.render import render
-from onrecord.cli.terminal import Page
 from onrecord.domain.errors import Forbidden
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.values import encode
+from onrecord.present import terminal
+from onrecord.present.outlines import outline_of
 from onrecord.replays import replaying
 from tests.evidence.kit import (
     GONE,
@@ -163,7 +163,7 @@ def assert_all_works(workspace):
     assert workspace.verify()["verified"]
     for record in ids_in(workspace):
         view = workspace.show(record)
-        render(Page(io.StringIO()), json.loads(encode(view)))
+        terminal.show(outline_of(json.loads(encode(view))), io.StringIO())
         if record.startswith(("lb_", "rpl_", "study_", "exe_")) and view.get("status") != "RUNNING":
             workspace.export(record, output=io.BytesIO())
         if record.startswith("exp_") and view["status"] == "COMPLETED" and view.get("leaderboard"):

@@ -1,8 +1,10 @@
 import csv
+import html
 import io
 import json
 import re
 import shutil
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -158,7 +160,7 @@ PIECES = [
 def test_no_text_makes_markup_a_mention_or_a_link(text):
     def parsed(text):
         sections = [Section("S", [Table(["A", "B"], [[text, "x"]]), text])]
-        page = markdown(Outline("Experiment", text, {"id": "exp_1"}, [Finding("F", text, None, text)], sections))
+        page = markdown(Outline(text, [Finding("F", None, text, text), *sections], record={"id": "exp_1"}))
         return MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(page)
 
     def marks(tokens):
@@ -177,6 +179,20 @@ def test_markdown_fits_in_a_comment(workspace):
     columns = {f"@{number} " + "| " * 90 + "x": [1, None] for number in range(40)}
     text = report(workspace, workspace.run(from_columns(columns)), ".md")
     assert (len(text) < 65_536, "And 20 more." in text) == (True, True)
+
+
+def test_the_terminal_the_report_and_the_bundle_tell_one_story(workspace, server, claims):
+    claims.decide("C-1")
+    server.script = lambda request: "approve"
+    replay = workspace.replay(newest(workspace)["id"], reason="Complaint 2291")
+    workspace.review(replay["id"], accept=False, reason="Not as in March")
+    workspace.export(replay["id"], output="bundle.zip")
+    with zipfile.ZipFile("bundle.zip") as bundle:
+        pages = [report(workspace, replay, ".html"), bundle.read("report.html").decode()]
+    for text in (cli("show", replay["id"]).words, *map(html.unescape, pages)):
+        for fact in ("It came out differently.", replay["explanation"], "Complaint 2291", "C-1", "Not as in March"):
+            assert fact in text
+    assert ["How to check this" in page for page in pages] == [False, True]
 
 
 def test_the_page_in_a_browser(workspace, awkward):

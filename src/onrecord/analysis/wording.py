@@ -1,5 +1,6 @@
 """Figures in plain words, the same in every reason and table."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onrecord.domain.metrics import COST, LATENCY
@@ -17,8 +18,12 @@ def signed(name: str, value: float | None) -> str:
     return "" if value is None else ("+" if value > 0 else "") + figure(name, value)
 
 
-def entry_notes(entry: dict[str, Any]) -> list[str]:
-    """What a leaderboard's reader should know of one entry, beyond its figures."""
+def span(name: str, interval: Sequence[float] | None, spell: Callable[[str, float], str] = figure) -> str:
+    return " to ".join(spell(name, end) for end in interval or [])
+
+
+def entry_notes(entry: Mapping[str, Any]) -> list[str]:
+    """Returns what a leaderboard's reader should know of one entry, beyond its figures."""
     counts = entry["counts"]
     odd = [
         f"{counts[key]:,} {key.replace('_', ' ')}"

@@ -19,7 +19,7 @@ from onrecord.domain.values import encode, printable
 
 if TYPE_CHECKING:
     from onrecord.cli.progress import TerminalListener
-    from onrecord.cli.terminal import Page
+    from onrecord.present.outline import Outline
     from onrecord.workspace import Workspace
     from onrecord.workspace.opening import IfMissing
 
@@ -47,11 +47,11 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 @dataclass
 class Answer:
-    """A JSON value, or an iterator for an array. `render` is for values that are not records."""
+    """A JSON value, or an iterator for an array. `outline` is for values that are not records."""
 
     value: Any
     code: int = DONE
-    render: Callable[["Page", Any], None] | None = None
+    outline: Callable[[Any], "Outline | None"] | None = None
 
 
 @dataclass
@@ -80,10 +80,11 @@ class Session:
     def print(self, answer: Answer) -> None:
         self.listener.finish()
         if not self.as_json:
-            from onrecord.cli.render import render
-            from onrecord.cli.terminal import Page
+            from onrecord.present.outlines import outline_of
+            from onrecord.present.terminal import show
 
-            (answer.render or render)(Page(self.out, self.tenant), answer.value)
+            if outline := (answer.outline or outline_of)(answer.value):
+                show(outline, self.out, self.tenant)
         elif isinstance(answer.value, Iterator):
             first = next(answer.value, None)
             self.out.write("[" + ("" if first is None else encode(first).decode()))
@@ -99,7 +100,7 @@ class Session:
         self.listener.finish()
         if (record_id := self.listener.record_id) is None:
             _complain(problem)
-            return Answer({"id": None, "interrupted": True}, INTERRUPTED, lambda page, value: None)
+            return Answer({"id": None, "interrupted": True}, INTERRUPTED, lambda value: None)
         tenant = f" --tenant {self.tenant}" if self.tenant else ""
         _complain(
             f"{problem} What was finished is saved. Continue with:\n  onrecord retry {short_id(record_id)}{tenant}"
@@ -107,7 +108,7 @@ class Session:
         try:
             return Answer(self.workspace.show(record_id), INTERRUPTED)
         except StoreUnavailable:
-            return Answer({"id": record_id, "interrupted": True}, INTERRUPTED, lambda page, value: None)
+            return Answer({"id": record_id, "interrupted": True}, INTERRUPTED, lambda value: None)
 
 
 def _complain(text: str) -> None:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
 from onrecord.domain.errors import BadInput
+from onrecord.present.outline import Verbatim, message
 
 Output = Annotated[Path, Option("-o", "--output", metavar="FILE", help="Where to write it.")]
 Subject = Annotated[str | None, Option(help="The claim or customer key.")]
@@ -27,14 +28,14 @@ def export(
 
     ID is a leaderboard, replay, drift study or execution.
     """
-    from onrecord.cli.render.evidence import render_export, render_verification
     from onrecord.domain.evidence import VerificationFailed
+    from onrecord.present.outlines import evidence
 
     try:
         made = session.workspace.export(record, output=output, subject=subject)
     except VerificationFailed as failure:
-        return Answer(failure.view(), NO, render_verification)
-    return Answer(made | {"file": str(output)}, render=render_export)
+        return Answer(failure.view(), NO, evidence.verification)
+    return Answer(made | {"file": str(output)}, outline=evidence.export)
 
 
 @command("key")
@@ -48,19 +49,19 @@ def key(
     if rotate:
         session.listener.notice("Give verifiers this new key. What was signed before verifies with the earlier one.")
     pems = "".join(one["pem"] for one in (view, *(view["retired"] if every else ())))
-    return Answer(view, render=lambda page, _: page.console.out(pems, end=""))
+    return Answer(view, outline=lambda _: message(Verbatim(pems.rstrip())))
 
 
 @command("checkpoint")
 def checkpoint(session: Session, output: Output) -> Answer:
     """Sign the ledger's head, to be kept elsewhere."""
-    from onrecord.cli.render.evidence import render_checkpoint, render_verification
     from onrecord.domain.evidence import VerificationFailed
+    from onrecord.present.outlines import evidence
 
     try:
-        return Answer(session.workspace.checkpoint(output) | {"file": str(output)}, render=render_checkpoint)
+        return Answer(session.workspace.checkpoint(output) | {"file": str(output)}, outline=evidence.checkpoint)
     except VerificationFailed as failure:
-        return Answer(failure.view(), NO, render_verification)
+        return Answer(failure.view(), NO, evidence.verification)
 
 
 @command("verify")
@@ -71,8 +72,8 @@ def verify(
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="A checkpoint that was kept elsewhere.")] = None,
 ) -> Answer:
     """Check a bundle, or else the workspace."""
-    from onrecord.cli.render.evidence import render_verification
     from onrecord.domain.evidence import VerificationFailed
+    from onrecord.present.outlines import evidence
     from onrecord.workspace import Workspace
 
     try:
@@ -86,8 +87,8 @@ def verify(
         else:
             view = Workspace.verify_bundle(bundle, key=key, checkpoint=checkpoint, listener=session.listener)
     except VerificationFailed as failure:
-        return Answer(failure.view(), NO, render_verification)
-    return Answer(view, render=render_verification)
+        return Answer(failure.view(), NO, evidence.verification)
+    return Answer(view, outline=evidence.verification)
 
 
 def _asked(session: Session, preview: Answer, question: str) -> bool:
@@ -97,7 +98,7 @@ def _asked(session: Session, preview: Answer, question: str) -> bool:
     session.print(preview)
     print(f"\n{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() != "yes":
-        preview.render = lambda page, _: page.line("Nothing was changed.")
+        preview.outline = lambda _: message("Nothing was changed.")
         return False
     return True
 
@@ -111,15 +112,15 @@ def erase(
     yes: Yes = False,
 ) -> Answer:
     """Erase a subject's or an execution's content for good."""
-    from onrecord.cli.render.evidence import render_erasure
+    from onrecord.present.outlines import evidence
 
     run = partial(session.workspace.erase, subject=subject, execution=execution, reason=reason)
     if not yes:
-        preview = Answer(run(), render=render_erasure)
+        preview = Answer(run(), outline=evidence.erasure)
         if preview.value["holds"] or not _asked(session, preview, "This cannot be undone."):
             return preview
     view = run(confirm=True)
-    return Answer(view, DONE if view["wiped"] else INTERRUPTED, render_erasure)
+    return Answer(view, DONE if view["wiped"] else INTERRUPTED, evidence.erasure)
 
 
 @command("hold")
@@ -131,12 +132,12 @@ def hold(
     hold_id: Annotated[str | None, Option("--id", metavar="ID", help="Which one, if the subject has several.")] = None,
 ) -> Answer:
     """Keep a subject's records from erasure, or list the holds."""
-    from onrecord.cli.render.evidence import render_hold, render_holds
+    from onrecord.present.outlines import evidence
 
     if subject is None and not (reason or release or hold_id):
-        return Answer(session.workspace.holds(), render=render_holds)
+        return Answer(session.workspace.holds(), outline=evidence.holds)
     view = session.workspace.hold(subject=subject or "", reason=reason, release=release, hold_id=hold_id)
-    return Answer(view, render=render_hold)
+    return Answer(view, outline=evidence.hold)
 
 
 @command("retention")
@@ -149,17 +150,17 @@ def retention(
     yes: Yes = False,
 ) -> Answer:
     """Show, set or apply the retention period."""
-    from onrecord.cli.render.evidence import render_retention
+    from onrecord.present.outlines import evidence
 
     if (days is not None) + off + apply > 1:
         raise BadInput("Give one of --days, --off and --apply.")
     if apply:
         view = session.workspace.apply_retention()
-        return Answer(view, DONE if view["wiped"] else INTERRUPTED, render_retention)
+        return Answer(view, DONE if view["wiped"] else INTERRUPTED, evidence.retention)
     if days is None and not off:
-        return Answer(session.workspace.retention(), render=render_retention)
+        return Answer(session.workspace.retention(), outline=evidence.retention)
     if not (yes or off):
-        preview = Answer(session.workspace.set_retention(days, reason=reason), render=render_retention)
+        preview = Answer(session.workspace.set_retention(days, reason=reason), outline=evidence.retention)
         if not _asked(session, preview, "What is erased cannot be brought back."):
             return preview
-    return Answer(session.workspace.set_retention(days, reason=reason, confirm=True), render=render_retention)
+    return Answer(session.workspace.set_retention(days, reason=reason, confirm=True), outline=evidence.retention)

@@ -29,10 +29,10 @@ def outcome(record: dict[str, Any]) -> Answer:
 @command("init")
 def init(session: Session, folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> Answer:
     """Write a small working experiment for your own endpoint."""
-    from onrecord.cli.render.experiments import render_init
+    from onrecord.present.outlines.experiments import starter
     from onrecord.workspace.starter import write_starter
 
-    return Answer({"files": [str(path) for path in write_starter(folder)]}, render=render_init)
+    return Answer({"files": [str(path) for path in write_starter(folder)]}, outline=starter)
 
 
 @command("run", if_missing="defer")

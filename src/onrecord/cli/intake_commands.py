@@ -16,9 +16,9 @@ app.add_typer(connection, name="connection")
 @command("import", if_missing="defer")
 def import_traces(session: Session, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
     """Make an execution of each trace in a file of OTLP JSON."""
-    from onrecord.cli.render.intake import render_import
+    from onrecord.present.outlines import intake
 
-    return Answer(session.workspace.import_traces(file), render=render_import)
+    return Answer(session.workspace.import_traces(file), outline=intake.imported)
 
 
 @command("add", connection, if_missing="defer")
@@ -33,7 +33,7 @@ def add_connection(
     param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="For experiments. Repeatable.")] = None,
 ) -> Answer:
     """Let a tenant call a model, and register it under that name."""
-    from onrecord.cli.render.intake import render_connections
+    from onrecord.present.outlines import assets
 
     view = session.workspace.add_connection(
         name,
@@ -44,15 +44,15 @@ def add_connection(
         price=_pairs(price.split(","), "--price input=2,cached_input=0.5,output=8") if price else None,
         params=_pairs(param or [], "--param max_tokens=1024"),
     )
-    return Answer(view, render=lambda page, one: render_connections(page, [one]))
+    return Answer(view, outline=lambda one: assets.connections([one]))
 
 
 @command("list", connection)
 def list_connections(session: Session) -> Answer:
     """List a tenant's connections."""
-    from onrecord.cli.render.intake import render_connections
+    from onrecord.present.outlines import assets
 
-    return Answer(session.workspace.connections(), render=render_connections)
+    return Answer(session.workspace.connections(), outline=assets.connections)
 
 
 @command("outbox", if_missing="defer")
@@ -60,11 +60,11 @@ def outbox(
     session: Session, send: Annotated[bool, Option("--send", help="Send it now; exit 1 if any is left.")] = False
 ) -> Answer:
     """Show the evidence that waits for the server at ONRECORD_URL."""
-    from onrecord.cli.render.intake import render_outbox
+    from onrecord.present.outlines import intake
 
     view = session.workspace.outbox(send=send)
     left = any(one["state"] != "running" for one in view["executions"])
-    return Answer(view, NO if send and left else DONE, render_outbox)
+    return Answer(view, NO if send and left else DONE, intake.outbox)
 
 
 def _pairs(entries: list[str], example: str) -> dict[str, Any]:

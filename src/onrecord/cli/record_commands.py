@@ -1,5 +1,6 @@
 """Commands that find, show and register records."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -28,11 +29,13 @@ def list_records(
 
     KIND is experiments, executions, leaderboards, replays, studies, calibrations, assets or events.
     """
-    from onrecord.cli.render.lists import render_list
+    from onrecord.present.outlines import lists
 
+    if kind.lower() == "executions" and os.environ.get("ONRECORD_URL"):
+        session.listener.notice("This is the workspace here. What was recorded to ONRECORD_URL is on that server.")
     most = _ROWS_FOR_PEOPLE if limit is None else limit
     records = session.workspace.stream(kind, limit=limit, **filters)
-    return Answer(records, render=partial(render_list, kind=kind.lower(), most=most))
+    return Answer(records, outline=partial(lists.records, kind=kind.lower(), most=most))
 
 
 @command("register", if_missing="defer")

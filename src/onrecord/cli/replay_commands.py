@@ -100,10 +100,10 @@ def evaluate(
     budget_usd: Budget = None,
 ) -> Answer:
     """Score stored answers, without calling their model."""
-    from onrecord.cli.render.replays import render_evaluated
+    from onrecord.present.outlines.executions import evaluated
 
     view = session.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
-    return Answer(view, INTERRUPTED if view["unfinished"] else DONE, render_evaluated)
+    return Answer(view, INTERRUPTED if view["unfinished"] else DONE, evaluated)
 
 
 @command("review")

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from onrecord.cli.app import Answer, Session, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 from onrecord.domain.errors import BadInput
+from onrecord.present.outline import message
 
 Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
 
@@ -63,4 +64,4 @@ def report(
 ) -> Answer:
     """Write a report of an experiment, leaderboard, comparison, replay, study or calibration."""
     written = session.workspace.report(record, file)
-    return Answer(written, render=lambda page, view: page.line(f"Wrote {view['file']} ({view['bytes']:,} bytes)."))
+    return Answer(written, outline=lambda view: message(f"Wrote {view['file']} ({view['bytes']:,} bytes)."))

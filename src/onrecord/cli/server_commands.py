@@ -1,16 +1,12 @@
 """Commands that serve a workspace and manage its tokens."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from onrecord.cli.app import Answer, Session, app, command
-from onrecord.domain.ids import short_id
 from onrecord.extras import missing_extra
-
-if TYPE_CHECKING:
-    from onrecord.cli.terminal import Page
 
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "opentelemetry")
 
@@ -35,6 +31,7 @@ def serve(
     if not all(map(find_spec, _EXTRA)):
         raise missing_extra("server", "Serving")
     from onrecord import studio
+    from onrecord.present.outlines import access
     from onrecord.server.app import create_app
     from onrecord.server.listening import Listening
     from onrecord.work.logs import configure_logging
@@ -50,15 +47,10 @@ def serve(
     link = f"{server.url}/sign-in?code={workspace.sign_in_code()}"
     with suppress(KeyboardInterrupt):
         service.start(work_here=not no_worker)
-        session.print(Answer({"url": server.url, "link": link, "tenant": workspace.store.tenant}, render=_render_start))
+        session.print(
+            Answer({"url": server.url, "link": link, "tenant": workspace.store.tenant}, outline=access.serving)
+        )
         server.listen()
-
-
-def _render_start(page: "Page", started: dict[str, str]) -> None:
-    page.title("Serving", started["url"], "Ctrl-C stops it.")
-    page.line(f"This link signs you in as an admin of {started['tenant']}. It works once, within 15 minutes:")
-    page.console.print(f"  {started['link']}", soft_wrap=True)
-    page.next(["token", "create", "--role", "editor", "--name", "NAME"])
 
 
 @command("create", tokens, if_missing="defer")
@@ -69,40 +61,22 @@ def create_token(
     expires: Annotated[str, Option(help="12h, 90d, a date, or never.")] = "90d",
 ) -> Answer:
     """Create a token. Its secret is shown only now."""
-    return Answer(session.workspace.create_token(role, name=name, expires=expires), render=_render_token)
+    from onrecord.present.outlines import access
+
+    return Answer(session.workspace.create_token(role, name=name, expires=expires), outline=access.token)
 
 
 @command("list", tokens)
 def list_tokens(session: Session) -> Answer:
     """List the tenant's tokens, newest first."""
-    return Answer(session.workspace.tokens(), render=_render_tokens)
+    from onrecord.present.outlines import access
+
+    return Answer(session.workspace.tokens(), outline=access.tokens)
 
 
 @command("revoke", tokens)
 def revoke_token(session: Session, token: Annotated[str, Argument(metavar="ID")]) -> Answer:
     """End a token at once, with its browser sign-ins and open streams."""
-    return Answer(session.workspace.revoke_token(token), render=_render_token)
+    from onrecord.present.outlines import access
 
-
-def _render_token(page: "Page", token: dict[str, Any]) -> None:
-    page.title(token["name"], short_id(token["id"]), token["status"])
-    page.fields([("role", token["role"]), ("tenant", token["tenant"]), ("expires", _expiry(token))])
-    if "token" in token:
-        page.heading("Copy the token now. It cannot be shown again.")
-        page.console.print(f"  {token['token']}", soft_wrap=True)
-    page.next(["token", "list"], ["token", "revoke", short_id(token["id"])] if "token" in token else None)
-
-
-def _render_tokens(page: "Page", found: list[dict[str, Any]]) -> None:
-    rows = [[short_id(one["id"]), one["name"], one["role"], one["status"], _expiry(one)] for one in found]
-    if rows:
-        page.table(["Id", "Name~", "Role", "Status", "Expires (UTC)"], rows)
-    else:
-        page.line("No tokens found.")
-    page.next(["token", "create", "--role", "viewer", "--name", "NAME"])
-
-
-def _expiry(token: dict[str, Any]) -> str:
-    from onrecord.cli.terminal import when
-
-    return when(token["expires_at"]) or "never"
+    return Answer(session.workspace.revoke_token(token), outline=access.token)

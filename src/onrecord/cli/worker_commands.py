@@ -37,4 +37,4 @@ def worker(
         service.start(work_here=True)
         while True:
             time.sleep(0.2)  # a signal that lands on another thread does not end a sleep
-    return Answer({"stopped": True}, render=lambda page, value: None)
+    return Answer({"stopped": True}, outline=lambda value: None)

@@ -6,7 +6,8 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any, cast
 
@@ -15,13 +16,12 @@ from sqlalchemy import LargeBinary, func, select
 
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Conflict
-from onrecord.domain.evidence import Erasure, Export, NotRecomputed, Places, overlap, places_as_content
+from onrecord.domain.evidence import Erasure, Export, NotRecomputed, Places, TreeHead, overlap, places_as_content
 from onrecord.domain.merkle import Span, Tree, consistency_spans, inclusion_spans, subtrees
 from onrecord.evidence import bundle
 from onrecord.evidence.bundle_verifying import verify_bundle
 from onrecord.evidence.ledger import head_of, recorded_roots
 from onrecord.evidence.pieces import stored_pieces
-from onrecord.evidence.report import report
 from onrecord.evidence.selection import Selection, beneath, of_subject
 from onrecord.evidence.signing import CHECKPOINT, STATEMENT, sign
 from onrecord.store.keys import key_id
@@ -34,14 +34,34 @@ from onrecord.work.listener import Listener, Progress
 _CHECKPOINTS_PROVED = 1000
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What a bundle holds, for the page that tells people so."""
+
+    chosen: Selection
+    head: TreeHead
+    key_id: str
+    withheld: int
+    erased: int
+
+
+PageWriter = Callable[[Pinned, Contents], bytes]
+
+
 def export(
-    store: Store, key: Ed25519PrivateKey, file: IO[bytes], record: str | None, subject: str | None, listener: Listener
+    store: Store,
+    key: Ed25519PrivateKey,
+    file: IO[bytes],
+    record: str | None,
+    subject: str | None,
+    page: PageWriter,
+    listener: Listener,
 ) -> Export:
     """The file is empty, and open for reading too. Hand it on only if this returns."""
     with snapshot(store) as now:
         chosen = of_subject(now, subject) if subject else beneath(now, now.resolve(record or ""))
         erasures = {one.id for one in now.find(Erasure)}
-        disclosed = write_bundle(now, chosen, key, file, listener)
+        disclosed = write_bundle(now, chosen, key, file, page, listener)
     try:
         verify_bundle(file, [key.public_key()], None, listener)  # nothing is vouched for that would not pass
     except NotRecomputed as gap:
@@ -70,7 +90,7 @@ def export(
 
 
 def write_bundle(
-    store: Pinned, chosen: Selection, key: Ed25519PrivateKey, file: IO[bytes], listener: Listener
+    store: Pinned, chosen: Selection, key: Ed25519PrivateKey, file: IO[bytes], page: PageWriter, listener: Listener
 ) -> Places:
     """Gives the places whose content it disclosed."""
     size, last = store.ledger_size(), _last_events(store, chosen.records)
@@ -96,8 +116,8 @@ def write_bundle(
             _add(archive, bundle.RECORDS, records.lines()),
             _add(archive, bundle.PROOFS, [proofs.model_dump_json().encode()]),
         ]
-        page = report(store, chosen, head, key_id(key.public_key()), sum(records.withheld.values()), records.erased)
-        files.append(_add(archive, bundle.REPORT, page))
+        contents = Contents(chosen, head, key_id(key.public_key()), sum(records.withheld.values()), records.erased)
+        files.append(_add(archive, bundle.REPORT, [page(store, contents)]))
         predicate = bundle.Predicate(
             head=head,
             target=chosen.target.id if chosen.target else None,

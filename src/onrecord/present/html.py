@@ -1,4 +1,4 @@
-"""An outline as one page that runs no script and asks no host for anything."""
+"""Renders an outline as one page that runs no script and asks no host for anything."""
 
 from functools import cache
 
@@ -7,23 +7,29 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from onrecord.analysis.wording import dollars
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import printable
-from onrecord.present.outline import Outline, made
+from onrecord.present.outline import Outline, clip, made
 
 
 def html(outline: Outline) -> str:
-    return printable(_template().render(outline=outline, made=made(outline.view)))
+    return printable(_template().render(outline=outline))
 
 
 @cache
 def _template() -> Template:
     loader = PackageLoader("onrecord.present", ".")
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters |= {"across": _across, "tick": _tick, "kind": lambda block: type(block).__name__}
+    jinja.filters |= {
+        "across": _across,
+        "tick": _tick,
+        "clip": clip,
+        "made": made,
+        "kind": lambda block: type(block).__name__,
+    }
     return jinja.get_template("report.html")
 
 
 def _across(value: float, ticks: list[float]) -> str:
-    """In per cent, so that a plot stretches with its column and its text does not."""
+    """Returns the position in per cent, so that a plot stretches with its column and its text does not."""
     return f"{100 * (value - ticks[0]) / (ticks[-1] - ticks[0]):.2f}%"
 
 

@@ -1,4 +1,4 @@
-"""What each kind of record puts in a report."""
+"""The rows and the checks that each kind of record puts in a report."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,36 +12,34 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.evidence.views import View
-from onrecord.present import checks, findings, rankings, rows
+from onrecord.present import checks, rows
 from onrecord.present.checks import Check
-from onrecord.present.outline import Outline
 from onrecord.store.store import Store
 
 
 @dataclass(frozen=True)
-class Kind:
+class Reported:
     name: str
-    outline: Callable[[Store, View], Outline]
     rows: Callable[[Store, View], rows.Rows]
     checks: Callable[[View], list[Check]] | None = None
 
 
-def kind_of(record: Record) -> Kind:
+def reported(record: Record) -> Reported:
     match record:
         case Experiment(origin="backtest"):
-            return Kind("backtest", findings.backtest, rows.of_backtest)
+            return Reported("backtest", rows.of_backtest)
         case Experiment():
-            return Kind("experiment", rankings.experiment, rows.of_experiment, checks.experiment_checks)
+            return Reported("experiment", rows.of_experiment, checks.experiment_checks)
         case Leaderboard():
-            return Kind("leaderboard", rankings.leaderboard, rows.of_leaderboard, checks.leaderboard_checks)
+            return Reported("leaderboard", rows.of_leaderboard, checks.leaderboard_checks)
         case Comparison():
-            return Kind("comparison", findings.comparison, rows.of_comparison)
+            return Reported("comparison", rows.of_comparison)
         case Replay():
-            return Kind("replay", findings.replay, rows.of_replay, checks.replay_checks)
+            return Reported("replay", rows.of_replay, checks.replay_checks)
         case DriftStudy():
-            return Kind("drift study", findings.study, rows.of_study, checks.study_checks)
+            return Reported("drift study", rows.of_study, checks.study_checks)
         case Calibration():
-            return Kind("calibration", findings.calibration, rows.of_calibration)
+            return Reported("calibration", rows.of_calibration)
     raise BadInput(
         "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest or calibration. "
         f"`onrecord show {short_id(record.id)} --json` prints this record."

@@ -1,10 +1,10 @@
-"""An outline as a pull-request comment."""
+"""Renders an outline as a pull-request comment."""
 
 import re
 from collections.abc import Iterator
 
 from onrecord.domain.values import printable
-from onrecord.present.outline import Block, Facts, Note, Outline, Table, clip
+from onrecord.present.outline import Block, Depth, Facts, Note, Outline, Table, clip
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters
 _ROWS, _NOTES = 20, 10
@@ -14,7 +14,7 @@ _HARMLESS = re.compile(rf"\(?(?:{_WORD}|\d\d:\d\d|[+-]?\$?\d[\d,.]*%?)[).,;:…]
 
 
 def markdown(outline: Outline) -> str:
-    closing = f"<sub>{outline.kind} `{outline.view['id']}`. The HTML report has the details.</sub>\n"
+    closing = f"<sub>{outline.kind} `{outline.record['id']}`. The HTML report has the details.</sub>\n"
     kept, size = [], 0
     for paragraph in _paragraphs(outline):
         if (size := size + len(paragraph.encode()) + 2) > _MOST_BYTES:
@@ -31,24 +31,21 @@ def _paragraphs(outline: Outline) -> Iterator[str]:
     for one in outline.findings:
         word = f" ({one.word.replace('_', ' ')})" if one.word else ""
         yield f"**{one.label}:** {_text(one.headline)}{word}"
-        yield _text(one.reason, 2000)
-    for section in outline.sections:
-        if section.filled and not section.detail:
+        yield _text(one.reason or "", 2000)
+    for section in outline.sections(Depth.SUMMARY):
+        if section.title:
             yield f"### {_text(section.title)}"
-            remarks = [block for block in section.filled if isinstance(block, str)]
-            surplus = set(remarks[_NOTES:])
-            for block in section.filled:
-                if not (isinstance(block, str) and block in surplus):
-                    yield _block(block)
-            if surplus:
-                yield f"Notes left out: {len(surplus):,}."
+        surplus = [block for block in section.filled if isinstance(block, str)][_NOTES:]
+        yield from (_block(block) for block in section.filled if block not in surplus)
+        if surplus:
+            yield f"Notes left out: {len(surplus):,}."
 
 
 def _block(block: Block) -> str:
     match block:
         case Table():
-            rule = ["--:" if header.startswith(">") else ":--" for header in block.headers]
-            headers = [_cell(header.removeprefix(">")) for header in block.headers]
+            rule = ["--:" if column.figures else ":--" for column in block.columns]
+            headers = [_cell(column.title) for column in block.columns]
             rows = [headers, rule, *(map(_cell, row) for row in block.rows[:_ROWS])]
             more = max(block.total, len(block.rows)) - min(_ROWS, len(block.rows))
             return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (f"\n\nAnd {more:,} more." if more else "")
@@ -58,7 +55,7 @@ def _block(block: Block) -> str:
             return f"<sub>{_text(block.text, 1000)}</sub>"
         case str():
             return _text(block, 1000)
-    raise TypeError("A diff belongs in a section of detail.")
+    raise TypeError("A listing belongs in a section of detail.")
 
 
 def _cell(text: str) -> str:
@@ -66,9 +63,9 @@ def _cell(text: str) -> str:
 
 
 def _text(text: str, most: int = 300) -> str:
-    """On one line, with each word that could mean something to Markdown or to a forge in a code span."""
+    """Returns one line, with each word that could mean something to Markdown or to a forge in a code span."""
     line = " ".join(map(_inert, printable(clip(text, most)).split()))
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)  # or it would start a list
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)  # "1." would start a list
 
 
 def _inert(word: str) -> str:

@@ -1,34 +1,35 @@
-"""A report's contents before they become HTML or Markdown. Every string in here is plain text."""
+"""What a result shows, before a medium gives it a shape. Every string in here is plain text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, Literal
 
 from onrecord.domain.values import as_text
-from onrecord.evidence.views import View
 
+View = Mapping[str, Any]
+Command = Sequence[str]  # the words after `onrecord`
 Tone = Literal["good", "bad", "unsure", "plain"]
-_GOOD = ("clear", "passed", "reproduced", "within_tolerance", "stable", "accept", "COMPLETED")
-_BAD = ("FAILED", "none", "regressed", "diverged", "drifted", "reject")
+
+_GOOD = ("COMPLETED", "SUCCEEDED", "Verified", "clear", "passed", "reproduced", "within_tolerance", "stable", "accept")
+_BAD = ("FAILED", "NOT VERIFIED", "no", "regressed", "diverged", "drifted", "reject")
 
 
-def tone_of(word: str) -> Tone:
-    return "good" if word in _GOOD else "bad" if word in _BAD else "unsure"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What the reader came for."""
-
-    label: str
-    headline: str
-    word: str | None
-    reason: str
+class Word(str):
+    """A status or verdict, which a medium may colour."""
 
     @property
     def tone(self) -> Tone:
-        return tone_of(self.word) if self.word else "plain"
+        return "good" if self in _GOOD else "bad" if self in _BAD else "unsure"
+
+
+class Depth(IntEnum):
+    """How far a medium goes into an outline."""
+
+    SUMMARY = 0  # Markdown stops here, since it is written to be posted
+    DETAIL = 1  # long, or about people; the terminal stops here
+    APPENDIX = 2  # HTML has it all
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Plot:
     zero: bool = False  # of differences, so zero is drawn
 
     def ticks(self) -> list[float]:
-        """Round numbers that enclose every mark."""
+        """Returns round numbers that enclose every mark."""
         ends = [end for mark in self.marks if mark for end in (mark.value, *mark.interval)] + [0.0] * self.zero
         low, high = min(ends, default=0), max(ends, default=1)
         rough = ((high - low) or abs(high) or 1) / 4
@@ -59,29 +60,68 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Table:
-    """A header that starts with > is set right."""
+class Column:
+    title: str
+    figures: bool = False  # set right
+    wraps: bool = False  # gives way when room is short
+    prose: bool = False  # too long for a terminal's column, so it gets a line under its row
 
-    headers: list[str]
-    rows: list[list[str]]
+
+def figures(*titles: str) -> list[Column]:
+    return [Column(title, figures=True) for title in titles]
+
+
+def wrapping(title: str) -> Column:
+    return Column(title, wraps=True)
+
+
+def prose(title: str) -> Column:
+    return Column(title, prose=True)
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[Column | str]
+    rows: Sequence[Sequence[str]]
     plot: Plot | None = None
     total: int = 0  # where there are more rows than these
+    brief: Container[int] | None = None  # the rows that a terminal shows, if not all
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [Column(header) if isinstance(header, str) else header for header in self.headers]
 
 
-@dataclass(frozen=True)
 class Facts:
-    pairs: list[tuple[str, str]]
+    """Named values, without those that are None or empty."""
 
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[str, Any]]) -> "Facts":
-        return cls([(name, clip(value, 2000)) for name, value in pairs if value not in (None, "", [], {})])
+    def __init__(self, pairs: Iterable[tuple[str, Any]]) -> None:
+        self.pairs = [(name, value) for name, value in pairs if value not in (None, "", [], {})]
+
+    def __bool__(self) -> bool:
+        return bool(self.pairs)
 
 
 @dataclass(frozen=True)
-class Diff:
-    title: str
-    lines: list[str]
-    marked: bool = True  # a line's first character says whether it came or went
+class Listing:
+    """Lines that keep their breaks, as of a prompt or a diff."""
+
+    lines: Sequence[str]
+    title: str = ""
+    diff: bool = False  # a line's first character says whether it came or went
+
+    def __bool__(self) -> bool:
+        return bool(self.lines)
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text to be copied, which is never wrapped."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -89,29 +129,56 @@ class Note:
     text: str
 
 
-Block = Table | Facts | Diff | Note | str
+Block = Table | Facts | Listing | Verbatim | Note | str
 
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under a title. One whose blocks are all empty is not shown."""
+
     title: str
     blocks: Sequence[Block | None]
-    # Too long for a comment, or about people: left out of Markdown, which is written to be posted.
-    detail: bool = False
+    depth: Depth = Depth.SUMMARY
 
     @property
     def filled(self) -> list[Block]:
-        return [block for block in self.blocks if block and not (isinstance(block, Table) and not block.rows)]
+        return [block for block in self.blocks if block]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The answer that the reader came for. A page lifts it to the top, and a terminal leaves it in its place."""
+
+    label: str
+    word: Word | None
+    headline: str
+    reason: str | None
 
 
 @dataclass(frozen=True)
 class Outline:
-    kind: str
     title: str
-    view: View
-    findings: list[Finding]
-    sections: list[Section] = field(default_factory=list)
+    parts: Sequence[Finding | Section] = ()
+    next: Sequence[Command | None] = ()
+    kind: str = ""
+    record: View = field(default_factory=dict)  # gives the id, and who made it and when
+    tags: Sequence[str] = ()  # stand beside the title
     lede: str | None = None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [part for part in self.parts if isinstance(part, Finding)]
+
+    def down_to(self, depth: Depth) -> list[Finding | Section]:
+        return [part for part in self.parts if isinstance(part, Finding) or (part.filled and part.depth <= depth)]
+
+    def sections(self, depth: Depth = Depth.APPENDIX) -> list[Section]:
+        return [part for part in self.down_to(depth) if isinstance(part, Section)]
+
+
+def message(*blocks: Block | None, next: Sequence[Command | None] = ()) -> Outline:
+    """Returns an outline without a title."""
+    return Outline("", [Section("", blocks)], next)
 
 
 def clip(value: Any, most: int = 400) -> str:
@@ -119,14 +186,25 @@ def clip(value: Any, most: int = 400) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def one_line(value: Any, most: int = 60) -> str:
+    return clip(" ".join(as_text(value)[: 4 * most].split()), most)
+
+
+def when(moment: str | None) -> str:
+    return moment[:16].replace("T", " ") if moment else ""
+
+
 def made(view: View) -> str:
-    return f"{view['created_at'][:16].replace('T', ' ')} UTC by {view['created_by']}"
+    return f"{when(view['created_at'])} UTC by {view['created_by']}"
 
 
 def pin(asset: View) -> str:
     return f"{asset['name']}@{asset['version']}"
 
 
-def reviews(view: View) -> list[Section]:
-    rows = [[one["decision"], made(one), clip(one["reason"], 2000)] for one in view["reviews"]]
-    return [Section("Reviews", [Table(["Decision", "When", "Reason"], rows)])]
+def pins(assets: Iterable[View | None]) -> str:
+    return ", ".join(pin(asset) for asset in assets if asset)
+
+
+def tally(counts: View | None) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in (counts or {}).items() if count)

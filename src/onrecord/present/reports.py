@@ -1,6 +1,7 @@
 """A record as a file for people or programs. Every figure is taken from the record's view."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 from onrecord.analysis.wording import listed
@@ -10,8 +11,10 @@ from onrecord.domain.record import Record
 from onrecord.evidence.views import view_of
 from onrecord.present.html import html
 from onrecord.present.junit import junit
-from onrecord.present.kinds import kind_of
+from onrecord.present.kinds import reported
 from onrecord.present.markdown import markdown
+from onrecord.present.outline import Depth, Note, Section
+from onrecord.present.pages import page_of
 from onrecord.present.rows import csv_lines, json_lines
 from onrecord.store.store import Store
 
@@ -22,20 +25,21 @@ MEDIA_TYPES = {
     ".jsonl": "application/jsonl",
     ".xml": "application/xml",
 }
+_UNSIGNED = Section("", [Note("This page is a copy; onrecord export gives the signed evidence.")], Depth.APPENDIX)
 
 
 def write_report(store: Store, record: Record, suffix: str, out: IO[bytes]) -> None:
-    """Whatever is refused is refused before the first byte."""
+    """Writes the report, or refuses before the first byte."""
     for chunk in report_chunks(store, record, suffix):
         out.write(chunk)
 
 
 def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
-    """Refuses when it is called, and reads the rows as it is consumed."""
+    """Returns the report in chunks. It refuses when it is called, and reads the rows as it is consumed."""
     suffix = suffix.lower()
     if suffix not in MEDIA_TYPES:
         raise BadInput(f"A report's name must end in one of {', '.join(MEDIA_TYPES)}.")
-    kind = kind_of(record)
+    kind = reported(record)
     if suffix == ".xml" and kind.checks is None:
         others = listed([one for one in MEDIA_TYPES if one != suffix]).replace(" and ", " or ")
         raise BadInput(f"A {kind.name} neither passes nor fails, so it has no JUnit report. Use {others}.")
@@ -47,5 +51,8 @@ def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
         return iter([junit(view.get("name") or kind.name, view, kind.checks(view))])
     if suffix in (".csv", ".jsonl"):
         return (csv_lines if suffix == ".csv" else json_lines)(kind.rows(store, view))
-    page = kind.outline(store, view)
+    if kind.name == "calibration" and view["status"] != "COMPLETED":
+        raise BadInput(f"{short_id(view['id'])} is {view['status']}, and has no figures. A .csv report lists its rows.")
+    page = page_of(store, view)
+    page = replace(page, parts=[*page.parts, _UNSIGNED])
     return iter([(html(page) if suffix == ".html" else markdown(page)).encode()])

@@ -59,6 +59,7 @@ class Evidence(Replays):
     def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
         """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""
         from onrecord.evidence.exporting import export
+        from onrecord.present.bundles import bundle_page
         from onrecord.store.keys import Keys
 
         if (record is None) == (subject is None):
@@ -66,7 +67,9 @@ class Evidence(Replays):
         self._no_paths_from_afar(output)
         subject = None if subject is None else holds.subject_named(subject)
         with _replacing(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
-            return plain(export(self.store, Keys(self.home).signing(), file, record, subject, self.listener))
+            return plain(
+                export(self.store, Keys(self.home).signing(), file, record, subject, bundle_page, self.listener)
+            )
 
     def public_key(self, *, rotate: bool = False) -> View:
         """The key that signs for every tenant of this workspace, and those that did before."""

@@ -1,0 +1,36 @@
+"""The outline of each result, made from its view alone. No figure is computed here."""
+
+from collections.abc import Callable
+
+from onrecord.present.outline import Facts, Outline, View, message
+from onrecord.present.outlines import (
+    assets,
+    calibrations,
+    comparisons,
+    executions,
+    experiments,
+    leaderboards,
+    replays,
+    reviews,
+)
+
+_BY_PREFIX: dict[str, Callable[[View], Outline]] = {
+    "asset": assets.asset,
+    "cal": calibrations.calibration,
+    "cand": experiments.candidate,
+    "cmp": comparisons.comparison,
+    "exe": executions.execution,
+    "exp": experiments.experiment,
+    "lb": leaderboards.leaderboard,
+    "rev": reviews.review,
+    "rpl": replays.replay,
+    "study": replays.study,
+}
+
+
+def outline_of(view: View) -> Outline:
+    """Returns the outline of any record, of a dry run, or of a leaderboard's preview."""
+    if view.get("dry_run"):
+        return experiments.dry_run(view)
+    prefix = (view["id"] or "lb").partition("_")[0]  # only a leaderboard's preview has no id
+    return _BY_PREFIX[prefix](view) if prefix in _BY_PREFIX else message(Facts(view.items()))

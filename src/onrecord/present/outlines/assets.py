@@ -1,0 +1,39 @@
+"""The outlines of an asset and of a tenant's connections."""
+
+from collections.abc import Sequence
+
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import Facts, Outline, Section, Table, View, made, message, pin, pins, wrapping
+
+
+def asset(view: View) -> Outline:
+    facts = Facts([("Digest", view["digest"]), ("Created", made(view))])
+    return Outline(
+        pin(view),
+        [Section("", [facts, Facts(view["spec"].items())])],
+        [["list", "executions", "--uses", pin(view)]],
+        record=view,
+        tags=[view["kind"], "registered" if view["registered"] else ""],
+    )
+
+
+def connections(found: Sequence[View]) -> Outline:
+    if not found:
+        add = ["connection", "add", "NAME", "--provider", "openai", "--model", "MODEL"]
+        return message("This tenant has no connections.", next=[add])
+    table = Table(
+        [wrapping("Name"), "Provider", *map(wrapping, ["Model", "Address", "Key from"])],
+        [[one[key] or "" for key in ("name", "provider", "model", "base_url", "api_key_env")] for one in found],
+    )
+    return message(table, next=[["show", short_id(found[0]["asset_id"])]])
+
+
+def configuration_facts(configuration: View) -> list[tuple[str, object]]:
+    return [
+        ("Column", configuration["column"]),
+        ("Code", pins([configuration["code"]])),
+        *((key.capitalize(), pins(configuration[key].values())) for key in ("prompts", "models", "policies")),
+        ("Evaluators", pins(configuration["evaluators"])),
+        ("Parameters", configuration["params"]),
+        ("Dataset", pins([configuration["dataset"]])),
+    ]

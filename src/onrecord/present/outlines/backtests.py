@@ -1,0 +1,34 @@
+"""A backtest's cases, then and now, as parts of its experiment's outline."""
+
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import Column, Command, Depth, Finding, Section, Table, View, Word, clip, wrapping
+
+_ROWS_SHOWN = 500
+
+
+def then_and_now(view: View) -> list[Finding | Section]:
+    found = view["backtest"]
+    rows = [
+        [
+            clip(", ".join(one["subjects"]) or short_id(one["source_execution_id"]), 120),
+            clip(one["then"]),
+            clip(one["error"] or one["now"]),
+            {True: "changed", False: "same", None: "failed"}[one["changed"]],
+            ", ".join(one["live_reads"]),
+        ]
+        for one in found["cases"][:_ROWS_SHOWN]
+    ]
+    headers = [*map(wrapping, ["About", "Then", "Now"]), Column("Outcome"), wrapping("Read live")]
+    table = Table(headers, rows, total=len(found["cases"]), brief=range(50))
+    finding = Finding(
+        "Then and now",
+        None if view["status"] in ("COMPLETED", "ARCHIVED") else Word(view["status"]),
+        f"{found['changed']:,} changed, {found['same']:,} the same, {found['failed']:,} failed.",
+        "Each is one sample of the model. No side effect was run, and nothing is recommended.",
+    )
+    return [Section("Cases", [table], Depth.DETAIL), finding]
+
+
+def after_backtest(view: View) -> list[Command]:
+    first = view["backtest"]["cases"][:1]
+    return [["compare", short_id(one["source_execution_id"]), short_id(one["execution_id"])] for one in first]

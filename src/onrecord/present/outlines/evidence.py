@@ -1,0 +1,157 @@
+"""The outlines of verifications, exports, checkpoints, erasures, holds and retention."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from onrecord.analysis.wording import counted, listed
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import (
+    Command,
+    Facts,
+    Listing,
+    Outline,
+    Section,
+    Table,
+    View,
+    Word,
+    made,
+    message,
+    one_line,
+    when,
+    wrapping,
+)
+
+_LISTED = 10
+_NOUNS = {
+    "executions": "execution",
+    "evaluations": "evaluation",
+    "replays": "replay",
+    "reviews": "review",
+    "dataset_rows": "dataset row",
+    "artifacts": "file",
+    "staged_spans": "raw span",
+    "other": "other record",
+}
+_UNWIPED = (
+    "Another process is reading the store, so the SQLite files still hold old pages with this content. "
+    "Run the same command again once that process is done."
+)
+
+
+def verification(view: View) -> Outline:
+    if not view["verified"]:
+        return Outline(Word("NOT VERIFIED"), lede=view["problem"])
+    absent = "".join(f", {view[name]:,} {name}" for name in ("erased", "withheld") if view.get(name))
+    kept = view["checkpoint"]
+    facts = [
+        ("Bundle of", view.get("target") or ("one subject's records" if "target" in view else None)),
+        ("Exported", view.get("exported_at") and f"{when(view['exported_at'])} by {view['exported_by']}"),
+        ("Signed by key", view.get("key_id", "")[:16]),
+        ("Content", f"{counted(view['pieces'], 'piece')} intact{absent}"),
+        ("Ledger", f"{counted(view['events'], 'event')}, root {view['root'][:16]}"),
+        ("Checkpoint", kept and f"the first {kept['size']:,} are as signed on {when(kept['at'])}"),
+        ("Computed again", view.get("recomputed")),
+    ]
+    commands = [["checkpoint", "-o", "checkpoint.json"], ["verify", "--checkpoint", "checkpoint.json"]]
+    return Outline(
+        Word("Verified"),
+        [Section("", [Facts(facts)]), Section("Not proved", [Listing(view["not_proved"])])],
+        [] if "target" in view or kept else commands,
+        tags=[f"{counted(view['records'], 'record')} of tenant {view['tenant']}"],
+    )
+
+
+def export(view: View) -> Outline:
+    facts = Facts([("SHA-256", view["bundle_digest"].partition(":")[2]), ("Signed by key", view["key_id"][:16])])
+    return Outline(
+        view["file"],
+        [Section("", [facts, "People start at report.html in it. Send the public key by another route."])],
+        [["key"], ["verify", view["file"], "--key", "key.pem"]],
+        record=view,
+        tags=[counted(view["records"], "record")],
+    )
+
+
+def checkpoint(view: View) -> Outline:
+    return Outline(
+        view["file"],
+        next=[["verify", "--checkpoint", view["file"]]],
+        record=view,
+        tags=[counted(view["size"], "event"), f"root {view['root'][:16]}"],
+        lede="Keep it where those who run this workspace cannot change it.",
+    )
+
+
+def _amounts(counts: Mapping[str, int]) -> str:
+    return listed([counted(counts[key], noun) for key, noun in _NOUNS.items() if counts.get(key)] or ["nothing"], 9)
+
+
+def _some(title: str, lines: Iterable[str]) -> Section:
+    shown = list(dict.fromkeys(lines))
+    more = ["… and more (--json lists up to 1,000)"] if shown[_LISTED:] else []
+    return Section(title, [Listing(shown[:_LISTED] + more)])
+
+
+def erasure(view: View) -> Outline:
+    attempted, content = "wiped" in view, f"content of {_amounts(view['counts'])}"
+    if view["erased"]:
+        title, lede = "Erased", f"The {content} is gone. Scores, times and the ledger stay."
+    elif attempted:
+        title, lede = "", "Nothing was left to erase." + (" The files are now clear of it." if view["wiped"] else "")
+    else:
+        title, lede = "Preview", f"This would erase the {content}. Scores, times and the ledger stay."
+    unerasable = "its own fields, which cannot be erased"
+    exports = (f"{short_id(one['id'])}  {made(one)}" for one in view["exports"])
+    mentions = (f"{short_id(one['id'])}  {one['slot'] or unerasable}" for one in view["mentions"])
+    held = (
+        f"{short_id(one['id'])}  {one_line(one['subject'], 24)}  {one_line(one['reason'], 36)}" for one in view["holds"]
+    )
+    parts = [
+        _some("Records", map(short_id, view["records"]) if title == "Preview" else []),
+        _some("Other subjects that these records are about too", view["other_subjects"]),
+        _some("Earlier exports, which erasure cannot reach", exports),
+        _some("Files that stay, since other executions read them too", map(short_id, view["shared_artifacts"])),
+        _some("Other records that mention the subject, and stay", mentions),
+        _some("Blocked by a legal hold", held),
+    ]
+    commands: list[Command] = []
+    if view.get("wiped") is False:
+        parts.append(Section("Not finished", [_UNWIPED]))
+    elif attempted or view["holds"]:
+        commands.append(["hold"] if view["holds"] else ["verify"])
+    else:
+        parts.append(Section("", ["To erase it, give the same command with --yes."]))
+    tags = ["nothing is erased yet"] if title == "Preview" else []
+    return Outline(title, parts, commands, record=view, tags=tags, lede=lede)
+
+
+def hold(view: View) -> Outline:
+    facts = Facts([("Reason", view["reason"]), ("Released because", view["release_reason"])])
+    unknown = Word("Nothing is on record about this subject yet. Check how it is spelled.")
+    return Outline(
+        "On hold" if view["active"] else "Released",
+        [Section("", [facts, unknown if view.get("known") is False else None])],
+        [["hold"], ["list", "executions", "--subject", view["subject"]]],
+        record=view,
+        tags=[view["subject"]],
+    )
+
+
+def holds(found: Sequence[View]) -> Outline:
+    rows = [[short_id(one["id"]), one["subject"], when(one["created_at"]), one_line(one["reason"])] for one in found]
+    return message(Table(["Id", wrapping("Subject"), "Since", wrapping("Reason")], rows) or "No hold is in force.")
+
+
+def retention(view: View) -> Outline:
+    if view["days"] is None:
+        return message("Retention is off: content is kept until it is erased on request.")
+    period = counted(view["days"], "day")
+    lines = [f"Content is erased after {period}." if view["id"] else f"Preview of a period of {period}; it is not set."]
+    for key, words in (("due", "Due now"), ("erased", "Erased now")):
+        if counts := view.get(key):
+            held = f" Holds keep {counted(counts['held'], 'older execution')}." if counts["held"] else ""
+            lines.append(f"{words}: {_amounts(counts)}.{held}")
+    if view.get("wiped") is False:
+        lines.append(_UNWIPED)
+    if not view["id"]:
+        return message(*lines, "To set it, give the same command with --yes.")
+    return message(*lines, next=[["verify"] if "erased" in view else ["retention", "--apply"]])

@@ -1,0 +1,140 @@
+"""The outlines of an experiment, a candidate, a dry run, and what `init` wrote."""
+
+import json
+from collections.abc import Sequence
+
+from onrecord.analysis.wording import counted, dollars, figure
+from onrecord.domain.ids import short_id
+from onrecord.domain.metrics import COST
+from onrecord.present.outline import (
+    Column,
+    Command,
+    Depth,
+    Facts,
+    Finding,
+    Listing,
+    Outline,
+    Section,
+    Table,
+    View,
+    Word,
+    figures,
+    message,
+    one_line,
+    pin,
+    pins,
+    wrapping,
+)
+from onrecord.present.outlines.assets import configuration_facts
+from onrecord.present.outlines.backtests import after_backtest, then_and_now
+from onrecord.present.outlines.leaderboards import after_ranking, standing
+
+_TROUBLES_SHOWN = 10
+
+
+def experiment(view: View) -> Outline:
+    board, backtest = view["leaderboard"], "backtest" in view
+    parts: list[Finding | Section] = [basis(view)]
+    if board:
+        parts += standing(board)
+    elif backtest and view["status"] != "RUNNING":
+        parts += [*then_and_now(view), Section("Why it stopped", [view["reason"]])]
+    else:
+        reason = view["reason"] or "It has not finished."
+        parts += [_runs(view), Finding("No result", Word(view["status"]), "Nothing is recommended.", reason)]
+    parts += _trouble(view)
+    kind = "Backtest" if backtest else "Experiment"
+    return Outline(view["name"], parts, _after(view), kind, view, [Word(view["status"])], view["problem"])
+
+
+def basis(view: View) -> Section:
+    """Says what an experiment's candidates were measured on, and what that cost."""
+    dataset = view["dataset"]
+    cases = min(dataset["count"], view["options"]["limit"] or dataset["count"])
+    size = counted(cases, "case") + (f" of {dataset['count']:,}" if cases < dataset["count"] else "")
+    spend = [f"{dollars(amount)} by {who}" for who, amount in view["known_spend_usd"].items() if amount]
+    facts = [
+        ("Dataset", f"{pin(dataset)}, {size}" + (f", {view['repeats']} repeats" if view["repeats"] > 1 else "")),
+        ("Evaluators", pins(view["evaluators"])),
+        ("Known spend", ", ".join(spend)),
+        ("Reason", view["leaderboard"] and view["reason"]),
+    ]
+    return Section("", [Facts(facts)], Depth.DETAIL)
+
+
+def _runs(view: View) -> Section:
+    runs = {run["candidate"]: run for run in view["runs"]}
+
+    def progress(run: View) -> list[str]:
+        done = f"{run['succeeded'] + run['failed']:,} of {run['cases'] * view['repeats']:,}"
+        return [Word(run["status"]), done, f"{run['succeeded']:,}", f"{run['failed']:,}"]
+
+    rows = [
+        [one["name"], short_id(one["id"]), *(progress(runs[one["name"]]) if runs else [])] for one in view["candidates"]
+    ]
+    more = [Column("Run"), *figures("Done", "Succeeded", "Failed")] if runs else []
+    return Section("Runs" if runs else "To be run", [Table([wrapping("Candidate"), "Id", *more], rows)])
+
+
+def _trouble(view: View) -> list[Section]:
+    reasons, examples = [], []
+    for run in view["runs"]:
+        if run["reason"] and run["reason"] != view["reason"]:
+            reasons.append(f"{run['candidate']}: {one_line(run['reason'], 400)}")
+        elif error := run["sample_error"]:
+            examples.append(f"{run['candidate']}, {short_id(error['execution_id'])}: {one_line(error['error'], 300)}")
+    if one := view["sample_unscored"]:
+        examples.append(f"{one['evaluator']}, {short_id(one['execution_id'])}: {one_line(one['reason'], 300)}")
+    return [
+        Section("Why runs stopped", reasons[:_TROUBLES_SHOWN], Depth.DETAIL if view["leaderboard"] else Depth.SUMMARY),
+        Section("What went wrong, by example", examples[:_TROUBLES_SHOWN], Depth.DETAIL),
+    ]
+
+
+def _after(view: View) -> Sequence[Command | None]:
+    name = short_id(view["id"])
+    if view["status"] == "DRAFT":
+        return [["run", name, "--dry-run"], ["run", name]]
+    if view["status"] == "RUNNING":
+        return [["retry", name], ["cancel", name]]
+    if view["leaderboard"]:
+        return after_ranking(view["leaderboard"])
+    return (after_backtest(view) if "backtest" in view else []) or [["list", "executions", "--experiment", name]]
+
+
+def candidate(view: View) -> Outline:
+    facts = [
+        *configuration_facts(view["configuration"]),
+        ("Metadata", view["metadata"]),
+        ("Hash", view["candidate_hash"]),
+    ]
+    return Outline(
+        view["name"], [Section("", [Facts(facts)])], [["show", short_id(view["experiment_id"])]], record=view
+    )
+
+
+def dry_run(view: View) -> Outline:
+    parts = []
+    if first := next((one for one in view["candidates"] if one["first_request"]), None):
+        request = json.dumps(first["first_request"], indent=2, ensure_ascii=False)
+        parts.append(Section(f"First request, of {first['name']}, to {first['target']}", [Listing([request])]))
+    rows = [
+        [one["name"], f"{one['executions']:,}", figure(COST, one["likely_cost_usd"])]
+        for one in [*view["candidates"], {**view, "name": "in all"}]
+    ]
+    blocks = [
+        Table([wrapping("Candidate"), *figures("Executions", "Likely cost")], rows),
+        "The cost assumes 4 characters a token, and answers as long as their limit or 256 tokens.",
+        view["judges"] and f"Calls to the judge ({', '.join(view['judges'])}) come on top.",
+        "To start, give the same command without --dry-run.",
+    ]
+    return Outline(view["name"], [*parts, Section("", blocks)], tags=["a dry run: nothing was called or stored"])
+
+
+def starter(view: View) -> Outline:
+    file = view["files"][0]
+    return message(
+        f"Wrote {' and '.join(view['files'])}.",
+        f"Name your model and endpoint under `models` in {file}.",
+        next=[["run", file, "--dry-run"], ["run", file]],
+    )

@@ -1,0 +1,129 @@
+"""The outline of a leaderboard: the ranks, every metric, and the recommendation with its reason."""
+
+from onrecord.analysis.wording import entry_notes, figure, p_text, signed, span, unit_of
+from onrecord.domain.ids import short_id
+from onrecord.domain.metrics import COST, LATENCY
+from onrecord.present.outline import (
+    Column,
+    Command,
+    Depth,
+    Finding,
+    Mark,
+    Note,
+    Outline,
+    Plot,
+    Section,
+    Table,
+    View,
+    Word,
+    figures,
+    when,
+    wrapping,
+)
+from onrecord.present.outlines.reviews import reviews, sign_off
+
+_CONFIDENCES = {
+    "clear": "{} is recommended, and its lead is more than chance.",
+    "too_close": "{} ranks first, but its lead could be chance.",
+}
+
+
+def leaderboard(board: View) -> Outline:
+    tag = f"published {when(board['created_at'])} UTC" if board["id"] else "a preview, not stored"
+    return Outline("Leaderboard", standing(board), after_ranking(board), "Leaderboard", board, [tag])
+
+
+def after_ranking(board: View) -> list[Command | None]:
+    entries = board["entries"]
+    return [
+        ["compare", *(short_id(entry["candidate_id"]) for entry in entries[1::-1])] if entries[1:] else None,
+        ["list", "executions", "--experiment", short_id(board["experiment_id"])],
+        ["report", short_id(board["id"]), "-o", "report.html"] if board["id"] else None,
+        sign_off(board) if board["id"] else None,
+    ]
+
+
+def standing(board: View) -> list[Finding | Section]:
+    chosen, gate = board["recommendation"], board["gate"]
+    parts: list[Finding | Section] = [_ranks(board), _metrics(board)]
+    if chosen:
+        headline = _CONFIDENCES.get(chosen["confidence"], "{} is recommended, as the only eligible candidate.")
+        word = Word(chosen["confidence"])
+        parts += [
+            _rivals(board),
+            Finding("Recommendation", word, headline.format(chosen["candidate"]), board["reason"]),
+        ]
+    else:
+        parts.append(Finding("Recommendation", Word("none"), "Nothing is recommended.", board["reason"]))
+    if gate:
+        sides = f"{gate['candidate'] or 'The recommended'} against {gate['against']}"
+        parts.append(Finding("Gate", Word(gate["result"]), sides, gate["reason"]))
+    caution = Note("This is a recommendation. Deploying is a separate decision.")
+    return [*parts, Section("", [caution if chosen else None]), reviews(board)]
+
+
+def _ranks(board: View) -> Section:
+    entries, unit, package = board["entries"], unit_of(board["strategy"]), board["strategy_package"]
+
+    def mark(entry: View) -> Mark | None:
+        if entry["score"] is None:
+            return None
+        first = entry["candidate"] == (board["recommendation"] or {}).get("candidate")
+        return Mark(
+            entry["score"], entry["interval"] or [], "good" if first else "plain" if entry["eligible"] else "bad"
+        )
+
+    score = Column(unit, figures=True, wraps=True)
+    table = Table(
+        [*figures("#"), wrapping("Candidate"), score, *figures("95% interval", "Scored"), "Eligible"],
+        [
+            [
+                str(entry["rank"] or "–"),
+                entry["candidate"],
+                figure(unit, entry["score"]) if entry["comparable"] else "–",
+                span(unit, entry["interval"]),
+                f"{entry['counts']['scored']:,} of {entry['counts']['total']:,}",
+                "yes" if entry["eligible"] else Word("no"),
+            ]
+            for entry in entries
+        ],
+        Plot([mark(entry) for entry in entries], unit, after=1),
+    )
+    notes = [
+        f"{board['direction'].capitalize()} is better. Failed and unscored cases count at the worst value.",
+        package and f"Ranked by {board['strategy']}, from {package['name']} {package['version']}.",
+        *board["calibration_notes"],
+    ]
+    remarks = [note for entry in entries for note in entry_notes(entry)]
+    return Section(f"Ranking by {board['strategy']}", [table, *remarks, *(Note(note) for note in notes if note)])
+
+
+def _metrics(board: View) -> Section:
+    entries = board["entries"]
+    known = dict.fromkeys(name for entry in entries for name, value in entry["metrics"].items() if value is not None)
+    names = [name for name in known if name != unit_of(board["strategy"])]
+    rows = [
+        [one["candidate"], *(figure(name, one["metrics"][name]) if name in one["metrics"] else "–" for name in names)]
+        for one in entries
+    ]
+    unknown = [f"{name} is unknown for every candidate." for name in (LATENCY, COST) if name not in known]
+    return Section("Metrics", [Table([wrapping("Candidate"), *figures(*names)], rows if names else []), *unknown])
+
+
+def _rivals(board: View) -> Section:
+    rows = [
+        [
+            one["candidate"],
+            signed(unit_of(board["strategy"]), one["lead"]),
+            f"{one['cases']:,}",
+            p_text(one["p_value"]),
+            "yes" if one["beaten"] else "no",
+        ]
+        for one in board["recommendation"]["rivals"]
+    ]
+    table = Table(["Against", *figures("Lead", "Cases", "Paired test"), "More than chance"], rows)
+    note = Note(
+        "With other cases of the same kind, a score would probably fall within its 95% interval. "
+        "Intervals can overlap while a lead is clear: the test compares the two case by case."
+    )
+    return Section("The recommended candidate against each rival", [table, note] if rows else [], Depth.APPENDIX)

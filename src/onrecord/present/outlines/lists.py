@@ -1,0 +1,69 @@
+"""The outline of a list of records."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import Column, Outline, Table, View, Word, figures, message, one_line, pin, when, wrapping
+
+
+def _recommended(board: View | None) -> str:
+    chosen = board and board["recommendation"]
+    return f"{chosen['candidate']} ({chosen['confidence']})" if chosen else ""
+
+
+def _execution(one: View) -> list[str]:
+    about = ", ".join(one["subjects"]) or one["case_id"]
+    result = one["error"] or one.get("decision") or one["output"]
+    return [
+        one_line(one["candidate"] or one["workflow"]),
+        one_line(about, 24),
+        Word(one["status"]),
+        one_line(result, 40),
+    ]
+
+
+# For each kind: the columns after the id and the time, and how to fill them.
+_COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
+    "experiments": (
+        [wrapping("Name"), "Status", wrapping("Recommended")],
+        lambda one: [one["name"], Word(one["status"]), _recommended(one["leaderboard"])],
+    ),
+    "executions": ([wrapping("Of"), wrapping("About"), "Status", wrapping("Result")], _execution),
+    "leaderboards": (
+        ["Experiment", wrapping("Strategy"), wrapping("Recommended")],
+        lambda one: [short_id(one["experiment_id"]), one["strategy"], _recommended(one)],
+    ),
+    "replays": (
+        ["Source", "Result", wrapping("Reason")],
+        lambda one: [
+            short_id(one["source_execution_id"]),
+            Word(one["result"] or one["status"]),
+            one_line(one["reason"], 40),
+        ],
+    ),
+    "studies": (
+        [*figures("Executions"), "Verdict", wrapping("Reason")],
+        lambda one: [str(one["size"]), Word(one["verdict"] or one["status"]), one_line(one["reason"], 40)],
+    ),
+    "calibrations": (
+        [*map(wrapping, ["Evaluator", "Metric", "Labels"]), "Status"],
+        lambda one: [pin(one["evaluator"]), one["metric"], pin(one["dataset"]), Word(one["status"])],
+    ),
+    "assets": (
+        ["Kind", wrapping("Version"), "Registered"],
+        lambda one: [one["kind"], pin(one), "yes" if one["registered"] else ""],
+    ),
+    "events": ([*figures("#"), "Event", wrapping("By")], lambda one: [str(one["sequence"]), one["type"], one["actor"]]),
+}
+
+
+def records(found: Iterator[View], *, kind: str, most: int) -> Outline:
+    if not (shown := list(islice(found, most))):
+        return message(f"No {kind} found.", next=[["init"] if kind == "experiments" else None])
+    headers, cells = _COLUMNS[kind]
+    ids = [short_id(one.get("id") or one["record_id"]) for one in shown]
+    times = [when(one.get("started_at") or one.get("created_at") or one["at"]) for one in shown]
+    rows = [[key, time, *cells(one)] for key, time, one in zip(ids, times, shown, strict=True)]
+    more = f"These are the newest {most:,}. --limit shows more, and --json all." if next(found, None) else None
+    return message(Table(["Id", "When (UTC)", *headers], rows), more, next=[["show", ids[0]]])

@@ -1,0 +1,171 @@
+"""The outlines of a replay and a drift study."""
+
+from onrecord.analysis.wording import counted, figure, p_text, signed, span
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import (
+    Column,
+    Command,
+    Depth,
+    Facts,
+    Finding,
+    Mark,
+    Note,
+    Outline,
+    Plot,
+    Section,
+    Table,
+    View,
+    Word,
+    clip,
+    figures,
+    made,
+    pin,
+    tally,
+    wrapping,
+)
+from onrecord.present.outlines.comparisons import metrics, output
+from onrecord.present.outlines.reviews import reviews, sign_off
+
+_UNFINISHED = "It has not finished."
+_RESULTS = {
+    "reproduced": "It came out the same.",
+    "within_tolerance": "The wording changed, but the scores held.",
+    "diverged": "It came out differently.",
+    "no_compatible_baseline": "It ran again, but there are no earlier scores to compare with.",
+    "incomplete": "The replay needed something that the record does not hold.",
+    "not_replayable": "It could not be replayed.",
+}
+_VERDICTS = {
+    "drifted": "The behaviour has changed, by more than chance.",
+    "stable": "The behaviour is stable within the tolerance.",
+    "inconclusive": "This study cannot say whether the behaviour has changed.",
+}
+_MODES = {
+    "live": "The model was called again; all else came from the record.",
+    "playback": "Everything came from the record, the model's answers too.",
+}
+_ROWS_SHOWN = 500
+
+
+def replay(view: View) -> Outline:
+    headline = _RESULTS.get(view["result"], _UNFINISHED)
+    finding = Finding("Result", Word(view["result"] or view["status"]), headline, view["explanation"])
+    produced, compared = view["produced_execution_id"], view["comparison"]
+    baseline = ", ".join(map(short_id, view["baseline_evaluation_ids"]))
+    afterwards = " (retrospective), scored after the source ended" if view["baseline_retrospective"] else ""
+    conditions = [
+        ("Mode", produced and _MODES[view["mode"]]),
+        ("Cause", ", ".join(view["causes"])),
+        ("Changed conditions", "\n".join(view["changed_conditions"]) or (view["now"] and "none found")),
+        ("Not compared", "\n".join(view["not_compared"])),
+        ("Baseline", baseline + afterwards),
+    ]
+    record = [
+        ("Asked", f"{made(view)}: {view['reason']}"),
+        ("Subjects", ", ".join(view["subjects"])),
+        ("Source", short_id(view["source_execution_id"])),
+        ("New execution", produced and short_id(produced)),
+    ]
+    identity = [
+        ("Source", view["source_execution_id"]),
+        ("New execution", produced),
+        ("Configuration hash", view["config_hash"]),
+    ]
+    depth = Depth.DETAIL if view["output_changed"] and not compared else Depth.APPENDIX
+    parts = [
+        Section("Request", [Facts(record)], Depth.DETAIL),
+        Section("Conditions", [Facts(conditions)]),
+        *(_outcome(title, view[key], depth) for key, title in (("then", "Then"), ("now", "Now")) if view[key]),
+        *([output(compared), metrics(compared["metrics"], "Then", "Now")] if compared else []),
+        _movements(view["drift"]["movements"] if view["drift"] else []),
+        reviews(view),
+        Section("On the record", [Facts(identity)], Depth.APPENDIX),
+    ]
+    title = f"Replay of {short_id(view['source_execution_id'])}"
+    return Outline(title, [finding, *parts], _after_replay(view), "Replay", view)
+
+
+def _outcome(title: str, side: View, depth: Depth) -> Section:
+    facts = Facts([("Decision", side["decision"]), ("Output", side["output"]), ("Error", side["error"])])
+    return Section(title, [facts], depth)
+
+
+def _movements(movements: list[View]) -> Section:
+    rows = [
+        [
+            one["metric"]["name"],
+            *(figure("", one[key]) for key in ("baseline", "replay")),
+            one["direction"] if one["beyond_tolerance"] else "within tolerance",
+        ]
+        for one in movements
+    ]
+    return Section(
+        "Against the tolerance", [Table(["Metric", *figures("Then", "Now"), "Change"], rows)], Depth.APPENDIX
+    )
+
+
+def _after_replay(view: View) -> list[Command | None]:
+    source, produced = short_id(view["source_execution_id"]), view["produced_execution_id"]
+    evaluators = [word for name in [*map(pin, view["evaluators"])] or ["EVALUATOR"] for word in ("--evaluator", name)]
+    workflow = view["comparison"] and view["comparison"]["a"]["workflow"]
+    return [
+        ["evaluate", source, *evaluators] if view["failed_check"] else None,
+        ["drift", "--workflow", workflow, "--reason", "WHY"] if workflow and view["result"] == "diverged" else None,
+        ["show", short_id(produced)] if produced else None,
+        sign_off(view),
+    ]
+
+
+def study(view: View) -> Outline:
+    headline = _VERDICTS.get(view["verdict"], _UNFINISHED)
+    finding = Finding("Verdict", Word(view["verdict"] or view["status"]), headline, view["explanation"])
+    record = [
+        ("Asked", f"{made(view)}: {view['reason']}"),
+        ("Filters", " ".join(f"--{name.replace('_', '-')} {value}" for name, value in view["filters"].items())),
+        ("Counts", tally(view["counts"])),
+        ("Changed conditions", "\n".join(view["changed_conditions"])),
+    ]
+    parts = [
+        Section("", [Facts(record)], Depth.DETAIL),
+        _tests(view["tests"]),
+        _cases("Diverged in at least one replay", view["affected"], view["repeats"]),
+        _cases("Not compared", view["not_compared"], view["repeats"]),
+        reviews(view),
+    ]
+    first = [["show", short_id(one["replay_id"])] for one in [*view["affected"], *view["not_compared"]][:1]]
+    lede = f"{counted(view['size'], 'past execution')}, each replayed {counted(view['repeats'], 'time')}."
+    return Outline("Drift study", [finding, *parts], [*first, sign_off(view)], "Drift study", view, lede=lede)
+
+
+def _tests(tests: list[View]) -> Section:
+    change = Column("95% interval of change", figures=True, wraps=True)
+    table = Table(
+        [wrapping("Metric"), *figures("Then", "Now"), change, *figures("Adjusted"), "Verdict"],
+        [
+            [
+                one["metric"],
+                *(figure("", one[key]) for key in ("then", "now")),
+                span("", one["interval"], signed),
+                p_text(one["p_value"]),
+                Word(one["verdict"]),
+            ]
+            for one in tests
+        ],
+        Plot([Mark(one["difference"], one["interval"], Word(one["verdict"]).tone) for one in tests], "", 0, zero=True),
+    )
+    note = "For the decision, Then is how often two replays disagree, and Now how often one disagrees with the record."
+    return Section("Tests", [table, *(Note(note) for one in tests if one["metric"] == "decision")])
+
+
+def _cases(title: str, cases: list[View], repeats: int) -> Section:
+    rows = [
+        [
+            clip(", ".join(one["subjects"]) or one["case_id"] or short_id(one["execution_id"]), 120),
+            short_id(one["replay_id"]),
+            f"{one['diverged']} of {repeats}" if one["diverged"] else one["result"],
+            clip(one["explanation"]),
+        ]
+        for one in cases[:_ROWS_SHOWN]
+    ]
+    table = Table([wrapping("About"), "Replay", "Result", wrapping("Why")], rows, total=len(cases), brief=range(20))
+    return Section(f"{title}: {len(cases):,}", [table], Depth.DETAIL)

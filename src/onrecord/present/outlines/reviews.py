@@ -1,0 +1,24 @@
+"""The outline of a review, and the reviews' place in what they sign off."""
+
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import Command, Outline, Section, View, Word, clip, made
+
+
+def review(view: View) -> Outline:
+    target = short_id(view["target_id"])
+    tags = [f"of {target}", Word(view["decision"])]
+    return Outline("Review", next=[["show", target]], record=view, tags=tags, lede=f"{made(view)}: {_reason(view)}")
+
+
+def reviews(view: View) -> Section:
+    lines = [f"{one['decision'].capitalize()}ed {made(one)}: {clip(_reason(one), 2000)}" for one in view["reviews"]]
+    return Section("Reviews", lines)
+
+
+def sign_off(view: View) -> Command:
+    name = short_id(view["id"])
+    return ["retry", name] if view.get("status") == "RUNNING" else ["review", name, "--accept", "--reason", "WHY"]
+
+
+def _reason(view: View) -> str:
+    return str(view["reason"] or "The reason was erased.")
