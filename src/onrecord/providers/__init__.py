@@ -1,6 +1,5 @@
 """Model endpoints and prices: the exact request, one try at sending it, and what came of it."""
 
-from onrecord.providers.apis import Api, api_of
 from onrecord.providers.models import (
     Connections,
     api_for,
@@ -15,6 +14,7 @@ from onrecord.providers.provider import Provider
 from onrecord.providers.relayed import Relayed
 from onrecord.providers.replies import read_reply
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api, api_of
 
 __all__ = [
     "Api",

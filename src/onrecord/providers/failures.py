@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from onrecord.domain.calls import Cause, Outcome
-from onrecord.providers.apis import string
+from onrecord.providers.wire.parts import string
 
 OUTCOMES: dict[Cause, Outcome] = {
     **dict.fromkeys(["bad_request", "unknown_model", "refused", "empty"], "failed"),
@@ -27,6 +27,7 @@ _REFUSAL_WORDS = re.compile(r"(input|prompt|content) was flagged|requires modera
 _BAD_KEY_WORDS = re.compile(r"api key not valid|pass a valid api key|incorrect api key")
 _NO_MODEL_CODE = re.compile(r"model_not_found|model_decommissioned|deploymentnotfound|invalid_model")
 _NO_MODEL_WORDS = re.compile(r"^model: |\bmodel\b.{0,200}(not found|not exist|deprecated|retired)")
+_NO_ACCESS_WORDS = re.compile(r"model_access_denied|not (have access to|allowed to access) (the |this )?model")
 
 # An error inside a 200 has no status of its own, so its code stands in for one.
 _IMPLIED_STATUS = {
@@ -56,6 +57,8 @@ def _cause(status: int, codes: str, words: str) -> Cause:
         return "quota"
     if _REFUSAL_CODE.search(codes) or (status in (400, 403) and _REFUSAL_WORDS.search(words)):
         return "refused"
+    if status in (401, 403) and (_NO_MODEL_CODE.search(codes) or _NO_ACCESS_WORDS.search(f"{codes} {words}")):
+        return "unknown_model"  # the key is good, but not for this model
     if status in (401, 403) or (status == 400 and _BAD_KEY_WORDS.search(words)):
         return "bad_key"
     if status == 429:

@@ -9,7 +9,7 @@ from typing import Any
 from onrecord.domain.calls import Message
 from onrecord.domain.errors import BadInput
 from onrecord.providers import weights
-from onrecord.providers.apis import Json
+from onrecord.providers.wire.parts import Json
 
 _SPECIAL_TOKENS = [f"{role}_token_id" for role in ("bos", "eos", "pad", "decoder_start", "forced_bos")]
 _UNSTATED_WINDOW = 32_768  # for a model that names no limit of its own

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from onrecord.domain.calls import Message, Model, Reply
 from onrecord.domain.errors import BadInput
-from onrecord.providers.apis import Api
 from onrecord.providers.replies import unanswered
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api
 
 _FIT_FOR_A_HEADER = re.compile(r"[!-~]+")
 

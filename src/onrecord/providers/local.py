@@ -15,10 +15,10 @@ from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.values import decode, encode
 from onrecord.extras import missing_extra
 from onrecord.providers import weights
-from onrecord.providers.apis import Api
 from onrecord.providers.generation import Interrupted, load
 from onrecord.providers.replies import read_reply, unanswered
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api
 
 
 def _is_number(value: Any) -> bool:

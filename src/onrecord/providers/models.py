@@ -9,7 +9,6 @@ from typing import Any, Self
 from onrecord.domain.calls import Message, Model, Reply
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.secrets import redact
-from onrecord.providers.apis import Api
 from onrecord.providers.hosted import Anthropic, OpenAI
 from onrecord.providers.local import Local
 from onrecord.providers.provider import Provider
@@ -17,6 +16,7 @@ from onrecord.providers.relayed import Relayed
 from onrecord.providers.replies import redacted, worth_hiding
 from onrecord.providers.settings import check_params, check_settings
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api
 
 _BUILT_IN: dict[str, Provider] = {"openai": OpenAI(), "anthropic": Anthropic(), "local": Local()}
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from onrecord.domain.calls import Message, Model, Reply
-from onrecord.providers.apis import Api
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api
 
 
 class Provider(Protocol):

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from onrecord.domain.calls import Model, Reply
 from onrecord.domain.secrets import is_secret_variable
-from onrecord.providers.apis import Api, api_of
 from onrecord.providers.transport import Transport
+from onrecord.providers.wire import Api, api_of
 
 # These describe the client's own connection, not the request.
 _NOT_RELAYED = {"host", "content-length", "connection", "accept-encoding", "transfer-encoding"}

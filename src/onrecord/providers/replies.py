@@ -5,15 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from onrecord.domain.calls import Cause, Reply, Usage
-from onrecord.domain.errors import BadInput
 from onrecord.domain.secrets import could_be_secret, redact
 from onrecord.domain.values import as_text, decode
-from onrecord.providers import streams
-from onrecord.providers.apis import READERS, Api, Json, Said, string, usage_of
 from onrecord.providers.failures import OUTCOMES, classify, retry_after
-
-# All that reading a body of the wrong shape can raise.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, BadInput)
+from onrecord.providers.wire import MALFORMED, WIRES, Api, body_of
+from onrecord.providers.wire.parts import Json, Said, string
 
 
 def read_reply(api: Api, status: int, headers: Mapping[str, str], body: bytes, secrets: Iterable[str] = ()) -> Reply:
@@ -48,7 +44,7 @@ def redacted(reply: Reply, secrets: tuple[str, ...]) -> Reply:
 def _failure(status: int, raw: str) -> Json:
     try:
         body = decode(raw)
-    except _MALFORMED:
+    except MALFORMED:
         body = None
     cause, error = classify(status, body, raw)
     return {"cause": cause, "error": error}
@@ -57,19 +53,18 @@ def _failure(status: int, raw: str) -> Json:
 def _success(api: Api, status: int, raw: str) -> Json:
     fields: Json = {}
     try:
-        source = raw.removeprefix("\ufeff")
-        body, whole = streams.fold(api, source) if streams.is_stream(source) else (decode(source), True)
+        body, whole = body_of(api, raw)
         fields["served_model"] = string(body.get("model"))
         fields["fingerprint"] = string(body.get("system_fingerprint"))
-        fields["usage"] = usage = usage_of(api, body.get("usage")) if whole else None
+        fields["usage"] = usage = WIRES[api].usage(body.get("usage")) if whole else None
         if error := body.get("error") or (body.get("choices") or [{}])[0].get("error"):
             fields["cause"], fields["error"] = classify(status, {"error": error}, raw)
             if whole:
                 return fields
-        said = READERS[api](body)
+        said = WIRES[api].read(body)
         only_calls = said.calls and not (said.text or "").strip()
         fields["text"] = text = as_text(said.calls) if only_calls else said.text or None
-    except _MALFORMED:
+    except MALFORMED:
         problem = f"The response is not one of the {api} API: {raw[:300]!r}"
         return {"cause": "bad_response", "error": problem} | fields
     if not whole:

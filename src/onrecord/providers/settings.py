@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.domain.secrets import could_be_secret, is_secret_name
-from onrecord.providers.apis import api_of
+from onrecord.providers.wire import api_of
 
 _USE_A_VARIABLE = "Put the key in an environment variable, and give that variable's name as api_key_env."
 _SECRET_IN_A_QUERY = re.compile(r"key|token|secret|password|auth|credential|^sig|^code$", re.IGNORECASE)

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 from onrecord.domain.calls import Cause, Reply
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.secrets import redact
-from onrecord.providers.apis import Api
 from onrecord.providers.replies import read_reply, unanswered, worth_hiding
+from onrecord.providers.wire import Api
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

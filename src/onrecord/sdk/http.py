@@ -12,8 +12,7 @@ import httpx2
 
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import decode
-from onrecord.providers.apis import api_of
-from onrecord.providers.streams import is_stream
+from onrecord.providers.wire import api_of, is_stream
 from onrecord.workflows import guard
 from onrecord.workflows.scope import Process, Scope, entered, required
 
