@@ -20,7 +20,7 @@ from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import encode
 from onrecord.evidence import erasing, retention
-from onrecord.evidence.scope import Scope
+from onrecord.evidence.reach import Reach
 from onrecord.present import terminal
 from onrecord.present.outlines import outline_of
 from onrecord.store import erasure
@@ -132,7 +132,7 @@ def test_page_splits_leave_no_copy(workspace):
     people = [f"who-{number:06}-" + "x" * draw.randrange(60) for number in draw.sample(range(10**6), 6000)]
     cases = [{"a": "1", "expected": "1", "subject": subject} for subject in people]
     dataset = workspace.register("dataset", "people", saved(cases, "people.json"))["id"]
-    every_other = partial(Scope.add_rows, dataset_id=dataset, positions=range(0, len(people), 2))
+    every_other = partial(Reach.add_rows, dataset_id=dataset, positions=range(0, len(people), 2))
     erasing.erase(workspace.store, erasing.Request("retention", "test", every_other))
     assert erasure.wipe(workspace.store.database)
     assert set(re.findall(rb"who-\d{6}-", stored(workspace))) == {subject[:11].encode() for subject in people[1::2]}

@@ -8,13 +8,12 @@ from typing import Any, Literal, cast, get_args
 
 from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
-from onrecord.assets.views import View, plain
 from onrecord.domain.access import Role, Token
 from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.filters import moment_of, one_of
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import check_name
 from onrecord.domain.values import digest, encode
-from onrecord.evidence.listing import moment_of, one_of
 from onrecord.store.database import Database
 from onrecord.store.store import Store, load
 from onrecord.store.tables import TABLES
@@ -53,10 +52,6 @@ def revoke_token(store: Store, reference: str) -> Token:
     if token.revoked_at:
         raise Forbidden(f"{short_id(token.id)} is revoked already.")
     return store.save("token.revoked", token.model_copy(update={"revoked_at": timestamp()}))
-
-
-def token_view(token: Token) -> View:
-    return plain(token) | {"status": token.status}
 
 
 def create_sign_in_code(store: Store) -> str:

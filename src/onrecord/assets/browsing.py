@@ -4,13 +4,11 @@ from itertools import islice
 
 from sqlalchemy import and_, func, select
 
-from onrecord.assets.views import View, plain
 from onrecord.domain.assets import Asset, AssetKind
 from onrecord.domain.executions import Setup
 from onrecord.domain.experiments import Criterion, Experiment, ExperimentCandidate
 from onrecord.domain.values import printable
-from onrecord.evaluators import evaluator_version
-from onrecord.scoring.views import brief_calibration_view, completed_calibrations
+from onrecord.domain.views import View, plain
 from onrecord.store.assets import current_asset
 from onrecord.store.store import Store, load
 from onrecord.store.tables import TABLES
@@ -73,11 +71,3 @@ def uses_of(store: Store, asset_id: str) -> View:
         if one.id in candidates or asset_id in (pin.id for pin in (one.dataset, *one.evaluators))
     )
     return {"experiments": list(islice(using, _MOST)), "in_a_setup": bool(setups)}
-
-
-def calibrations_of(store: Store, asset_id: str) -> list[View]:
-    asset = store.get(Asset, asset_id)
-    if asset.kind != "evaluator" or asset.received:
-        return []
-    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
-    return [brief_calibration_view(one) for one in islice(found, _MOST)]

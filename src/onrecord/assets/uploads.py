@@ -11,13 +11,14 @@ from typing import Any
 
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts
-from onrecord.assets.views import View, asset_view
+from onrecord.assets.views import asset_view
 from onrecord.domain.assets import Asset, check_asset_name
 from onrecord.domain.errors import BadInput
+from onrecord.domain.filters import one_of
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.prompts import Prompt
 from onrecord.domain.values import encode
-from onrecord.evidence.listing import one_of
+from onrecord.domain.views import View
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.plain_text import read_text
 from onrecord.readers.yaml_values import Document, read_yaml

@@ -25,8 +25,8 @@ from onrecord.evidence.pieces import checked
 from onrecord.evidence.recomputing import is_read, recompute
 from onrecord.evidence.relations import references
 from onrecord.evidence.signing import STATEMENT, opened, opened_checkpoint
-from onrecord.store.pinned import Pinned, kind_of, scratch
-from onrecord.store.store import load
+from onrecord.store.pinned import Pinned, scratch
+from onrecord.store.store import load, type_of
 from onrecord.store.tables import TABLES, contents
 from onrecord.store.writing import columns_of
 from onrecord.work.listener import Listener, Progress
@@ -186,7 +186,7 @@ class _Reader:
         key = json.loads(body)["id"]
         if key not in self.digests or digest(body).encode() != self.digests[key][1]:
             raise VerificationFailed("It is not what an event of the signed tree recorded.", key)
-        if (kind := kind_of(key)) is None:
+        if (kind := type_of(key)) is None:
             raise VerificationFailed("This onrecord does not know its kind. Verify with a later release.", key)
         record = load(kind, body)
         if key <= previous or record.tenant != self.store.tenant:

@@ -6,51 +6,50 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
-from onrecord.assets.views import View, plain
-from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden
 from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_content
-from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import short_id
-from onrecord.domain.replays import DriftStudy, Replay, Review
+from onrecord.domain.replays import DriftStudy, Replay
+from onrecord.domain.views import View, plain
 from onrecord.evidence.fences import fences
-from onrecord.evidence.holds import hold_view, holds_in_force
-from onrecord.evidence.lookups import pair_in
+from onrecord.evidence.holds import holds_in_force
 from onrecord.evidence.mentions import mentions, without
+from onrecord.evidence.reach import Reach
+from onrecord.evidence.registry import kind_of
 from onrecord.evidence.relations import subject_keys
-from onrecord.evidence.scope import Scope
+from onrecord.evidence.views import hold_view
 from onrecord.experiments.lifecycle import state_of
 from onrecord.intake.staged_spans import erase_staged, staged_about
 from onrecord.store.erasure import ERASED, drop_late_spans, empty, note_unwiped, reserve
-from onrecord.store.pinned import Pinned, kind_of, snapshot
-from onrecord.store.store import Store, batches
-from onrecord.store.writing import Write, lookup_key, write
+from onrecord.store.pinned import Pinned, snapshot
+from onrecord.store.store import Store, batches, type_of
+from onrecord.store.writing import Write, lookup_key, pair_in, write
 from onrecord.work.records import reserved
 
 _LISTED = 1000
 _ATTEMPTS = 10
-_COUNTED = {WorkflowExecution: "executions", EvaluationResult: "evaluations", Replay: "replays", Review: "reviews"}
+_COUNTED = ("executions", "evaluations", "replays", "reviews")  # the kinds that a tombstone counts by name
 
 
 @dataclass(frozen=True)
 class Request:
     by: Literal["subject", "execution", "retention"]
     reason: str
-    seed: Callable[[Scope], None]
+    seed: Callable[[Reach], None]
     subject: str | None = None
 
 
-class Plan:
+class ErasurePlan:
     def __init__(self, store: Pinned, request: Request) -> None:
         self.store, self.request = store, request
-        self.scope = Scope(store, spread=request.by != "retention")
-        request.seed(self.scope)
-        self.places = self.scope.settle()
-        self.named = subject_keys(store, self.places) | subject_keys(store, self.scope.others_rows) | self.scope.own
+        self.reach = Reach(store, spread=request.by != "retention")
+        request.seed(self.reach)
+        self.places = self.reach.settle()
+        self.named = subject_keys(store, self.places) | subject_keys(store, self.reach.others_rows) | self.reach.own
         self.holds = [
             hold
             for hold in holds_in_force(store)
@@ -63,16 +62,16 @@ class Plan:
 
     @property
     def counts(self) -> dict[str, int]:
-        """What has content to lose."""
-        rows = {key: some & self.places.get(key, set()) for key, some in self.scope.rows.items()}
-        kinds = (kind_of(key) for key in self.places if key not in rows)
-        counts = Counter(("artifacts" if kind is Asset else _COUNTED.get(cast(Any, kind), "other")) for kind in kinds)
+        """Counts the records that have content to lose."""
+        rows = {key: some & self.places.get(key, set()) for key, some in self.reach.rows.items()}
+        kinds = (kind_of(key).plural for key in self.places if key not in rows)
+        counts = Counter("artifacts" if kind == "assets" else kind if kind in _COUNTED else "other" for kind in kinds)
         counts.update(dataset_rows=sum(map(len, rows.values())), staged_spans=self.staged)
-        names = (*_COUNTED.values(), "dataset_rows", "artifacts", "staged_spans", "other")
+        names = (*_COUNTED, "dataset_rows", "artifacts", "staged_spans", "other")
         return {name: counts[name] for name in names} | {"pieces": sum(map(len, self.places.values()))}
 
     def subjects(self, *, own: bool) -> list[str]:
-        keys = (key for key in self.named if (key in self.scope.own) == own)
+        keys = (key for key in self.named if (key in self.reach.own) == own)
         given = [self.request.subject] if own and self.request.subject else []
         return given or sorted(pair[1] for key in keys if (pair := pair_in(key)))
 
@@ -85,25 +84,25 @@ class Plan:
 
 def preview(store: Store, request: Request) -> View:
     with snapshot(store) as now:
-        plan = Plan(now, request)
+        plan = ErasurePlan(now, request)
         found = list(islice(mentions(now, plan.subjects(own=True), plan.places), _LISTED + 1))
         return {
             "id": None,
             "erased": False,
             "by": request.by,
             "counts": plan.counts,
-            "records": sorted(plan.places, key=lambda key: (key not in plan.scope.executions, key))[:_LISTED],
+            "records": sorted(plan.places, key=lambda key: (key not in plan.reach.executions, key))[:_LISTED],
             "other_subjects": plan.subjects(own=False)[:_LISTED],
             "holds": [hold_view(now, hold) for hold in plan.holds],
             "exports": list(plan.exports()),
-            "shared_artifacts": sorted(plan.scope.shared_artifacts),
+            "shared_artifacts": sorted(plan.reach.shared_artifacts),
             "mentions": found[:_LISTED],
             "cut_short": max(len(found), len(plan.places), len(plan.named) - 1) > _LISTED,
         }
 
 
 def erase(store: Store, request: Request) -> Erasure | None:
-    """All or nothing. None if nothing was left to erase. The files are wiped apart from this."""
+    """Erases all or nothing, and gives the tombstone unless nothing was left. Wiping the files is a later step."""
     for _ in range(_ATTEMPTS):
         try:
             return _erase(store, request)
@@ -115,7 +114,7 @@ def erase(store: Store, request: Request) -> Erasure | None:
 def _erase(store: Store, request: Request) -> Erasure | None:
     with ExitStack() as locks, store.database.writing() as connection:
         now = Pinned(store, connection)
-        size, plan = now.ledger_size(), Plan(now, request)
+        size, plan = now.ledger_size(), ErasurePlan(now, request)
         _refuse_if_held(plan.holds)
         if not plan.places and not plan.staged:
             return None
@@ -128,19 +127,19 @@ def _erase(store: Store, request: Request) -> Erasure | None:
         reason = Content.of("reason", without(plan.subjects(own=True), request.reason))
         erasure = store.new(Erasure, by=request.by, counts=plan.counts)
         tombstone = Write("content.erased", erasure, [reason, *places_as_content(plan.places, ERASED)])
-        writes = [*fences(now, plan.scope), tombstone]
+        writes = [*fences(now, plan.reach), tombstone]
         # Every writer takes its rows first and the ledger's head last, so that none waits in a circle.
         if request.subject:
             erase_staged(connection, now, request.subject)
-        drop_late_spans(connection, store, plan.scope.executions)
-        reserve(connection, store, plan.scope.executions)
+        drop_late_spans(connection, store, plan.reach.executions)
+        reserve(connection, store, plan.reach.executions)
         stored = write(connection, store.tenant, store.actor, writes)
         # From here on the ledger's head is ours. On PostgreSQL, others may have committed until now.
         if now.ledger_size() != size + len(writes):
-            again, own = Plan(now, request), {one.record.id for one in writes if not one.record.revision}
+            again, own = ErasurePlan(now, request), {one.record.id for one in writes if not one.record.revision}
             _refuse_if_held(again.holds)
             places = {key: at for key, at in again.places.items() if key not in own}
-            if places != plan.places or any(fences(now, again.scope)):
+            if places != plan.places or any(fences(now, again.reach)):
                 raise Conflict
         empty(connection, store, plan.places)
         note_unwiped(store.database, erasure.id)
@@ -155,20 +154,20 @@ def _refuse_if_held(holds: list[Hold]) -> None:
         )
 
 
-def _replaying(plan: Plan) -> set[str]:
-    """The unfinished replays and studies. One that is interrupted is ended; one at work is left to finish."""
-    pages = batches(key for key in plan.scope.records if kind_of(key) is Replay)
+def _replaying(plan: ErasurePlan) -> set[str]:
+    """Finds the unfinished replays and studies. One that is interrupted is ended; one at work is left to finish."""
+    pages = batches(key for key in plan.reach.records if type_of(key) is Replay)
     replays = {one.study_id or one.id for page in pages for one in plan.store.find(Replay, id=page, sealed=False)}
-    return replays | {key for key in plan.scope.studies() if not plan.store.get(DriftStudy, key).sealed}
+    return replays | {key for key in plan.reach.studies() if not plan.store.get(DriftStudy, key).sealed}
 
 
-def _calibrating(plan: Plan) -> set[str]:
-    """The calibrations that may have read one of these rows, and not yet stored its verdict."""
-    return {one.id for one in plan.store.find(Calibration, sealed=False) if one.dataset.id in plan.scope.rows}
+def _calibrating(plan: ErasurePlan) -> set[str]:
+    """Finds the calibrations that may have read one of these rows, and not yet stored its verdict."""
+    return {one.id for one in plan.store.find(Calibration, sealed=False) if one.dataset.id in plan.reach.rows}
 
 
-def _reusing(plan: Plan) -> set[str]:
-    """The experiments that may be copying one of these answers just now, into an execution that no fence knows."""
-    store, unfinished = plan.store, {one.experiment.id for one in plan.scope.runs if not one.run.sealed}
+def _reusing(plan: ErasurePlan) -> set[str]:
+    """Finds the experiments that may be copying one of these answers into an execution that no fence knows."""
+    store, unfinished = plan.store, {one.experiment.id for one in plan.reach.runs if not one.run.sealed}
     sources = {key: reuse for key in unfinished if (reuse := state_of(store, key).options.reuse)}
-    return {key for key, source in sources.items() if source in plan.scope.experiments}
+    return {key for key, source in sources.items() if source in plan.reach.experiments}

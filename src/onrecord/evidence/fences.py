@@ -8,40 +8,39 @@ from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import Replay
-from onrecord.evidence.scope import Run, Scope
+from onrecord.evidence.reach import Reach, Run
 from onrecord.experiments.lifecycle import matching_of
 from onrecord.store.assets import dataset_rows
-from onrecord.store.pinned import kind_of
-from onrecord.store.store import Store, batches
+from onrecord.store.store import Store, batches, type_of
 from onrecord.store.writing import Write
 from onrecord.workflows.journal import Journal, Result, Summary
 
 
-def fences(store: Store, scope: Scope) -> Iterator[Write]:
+def fences(store: Store, reach: Reach) -> Iterator[Write]:
     """The process that was at work meets a conflict at its next write, and that write is dropped."""
     ended = {"finished_at": timestamp()}
-    for page in batches(sorted(scope.executions)):
+    for page in batches(sorted(reach.executions)):
         for execution in store.find(WorkflowExecution, id=page, sealed=False):
             frozen = config_hash(store.get(Setup, execution.setup_id), execution.saw)
             changes = ended | {"status": "FAILED", "cause": "erased", "config_hash": frozen}
             yield Write("execution.sealed", execution.model_copy(update=changes))
-    for page in batches(sorted(key for key in scope.records if kind_of(key) is Replay)):
+    for page in batches(sorted(key for key in reach.records if type_of(key) is Replay)):
         for replay in store.find(Replay, id=page, sealed=False):
             changes = ended | {"status": "COMPLETED", "result": "not_replayable"}
             yield Write("replay.completed", replay.model_copy(update=changes))
-    for one in scope.runs:
+    for one in reach.runs:
         if one.run.status != "COMPLETED":  # calls may be in flight for a cancelled run too
-            yield from _forestall(store, one, scope)
+            yield from _forestall(store, one, reach)
 
 
-def _forestall(store: Store, one: Run, scope: Scope) -> Iterator[Write]:
+def _forestall(store: Store, one: Run, reach: Reach) -> Iterator[Write]:
     """A prompt's execution is first stored when its answer comes. This takes its place before then."""
     run, experiment = one.run, one.experiment
     sources: dict[int, str] = {}
     if experiment.origin == "backtest":
         rows = dataset_rows(store, store.get(Asset, one.dataset_id))
-        sources = {case: row["id"] for case, row in enumerate(rows) if row.get("id") in scope.executions}
-    if not (cases := sorted({*sources, *scope.cases.get(run.id, ())})):
+        sources = {case: row["id"] for case, row in enumerate(rows) if row.get("id") in reach.executions}
+    if not (cases := sorted({*sources, *reach.cases.get(run.id, ())})):
         return
     setup = store.get(Setup, store.get(ExperimentCandidate, run.candidate_id).setup_id)
     matching, code = matching_of(store, run), setup.configuration.code

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from onrecord.assets.views import View, with_content
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold
@@ -16,10 +15,6 @@ def subject_named(subject: str | None) -> str:
     if not subject or not subject.strip():
         raise BadInput("Name the claim or customer with --subject.")
     return subject.strip()
-
-
-def hold_view(store: Store, hold: Hold) -> View:
-    return {"release_reason": None} | with_content(store, hold) | {"active": not hold.sealed}
 
 
 def holds_in_force(store: Store, subject: str | None = None) -> Iterator[Hold]:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, LargeBinary, func, literal, or_, select
 
 from onrecord.domain.evidence import Places
 from onrecord.domain.values import encode
-from onrecord.evidence.relations import IMPERSONAL
+from onrecord.evidence.registry import kind_of
 from onrecord.store.pinned import Pinned
 from onrecord.store.tables import TABLES, contents
 
@@ -20,7 +20,7 @@ def without(subjects: list[str], text: str) -> str:
 
 
 def mentions(store: Pinned, subjects: list[str], going: Places) -> Iterator[dict[str, Any]]:
-    """Whole words, in the same letter case. A record's own fields are searched too, though they cannot be erased."""
+    """Finds the subjects as whole words in the same letter case, in content and in fields that cannot be erased."""
     once = {encode(subject)[1:-1] for subject in subjects}
     spellings = once | {encode(one.decode())[1:-1] for one in once}  # a request's JSON is stored as text in JSON
     if not spellings:
@@ -31,9 +31,10 @@ def mentions(store: Pinned, subjects: list[str], going: Places) -> Iterator[dict
         find = func.instr if store.database.is_sqlite else func.pg_catalog.position
         return or_(*(find(column, literal(one, LargeBinary)) > 0 for one in spellings))
 
-    query = select(*contents.c["owner", "position", "slot", "data"]).where(contents.c.slot.not_in(IMPERSONAL))
+    query = select(*contents.c["owner", "position", "slot", "data"])
     for owner, position, slot, data in store.stream(query.where(*store.where(contents), holding(contents.c.data)), 32):
-        if position not in going.get(owner, ()) and word.search(data):
+        personal = kind_of(owner).content.get(slot) != "impersonal"
+        if personal and position not in going.get(owner, ()) and word.search(data):
             yield {"id": owner, "slot": slot, "position": position}
     for table in TABLES.values():
         for key, body in store.stream(

@@ -22,8 +22,7 @@ from onrecord.experiments.leaderboards import basis_of, gather
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.replays.observing import decisions_in, left_out, observe, observe_scores
 from onrecord.replays.traces import comparable
-from onrecord.store.pinned import kind_of
-from onrecord.store.store import Store
+from onrecord.store.store import Store, type_of
 from onrecord.workflows.journal import Summary
 
 _WORDING = ("reason", "why_not", "explanation")
@@ -32,7 +31,7 @@ _OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed 
 
 def is_read(target_id: str, record: Record, slot: str) -> bool:
     """Whether `recompute` needs this content beside the records."""
-    if kind_of(target_id) not in (Replay, DriftStudy):
+    if type_of(target_id) not in (Replay, DriftStudy):
         return False
     if isinstance(record, WorkflowExecution):
         return slot == "summary" or (slot == "step" and record.trace_id is not None)

@@ -1,90 +1,77 @@
-"""How records and their content hang together."""
+"""Follows the links that kinds declare, and finds the content at their ends. Erasure and export both use these."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import select
 
-from onrecord.domain.assets import Asset, Pin
-from onrecord.domain.content import ContentRef
-from onrecord.domain.evidence import Export, Places, add_places
+from onrecord.domain.assets import Asset
+from onrecord.domain.evidence import Places, add_places
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.jobs import Job
 from onrecord.domain.record import Record
-from onrecord.evidence.lookups import pair_in
-from onrecord.store.pinned import kind_of
-from onrecord.store.store import Store, batches
-from onrecord.store.tables import TABLES, contents, lookups
+from onrecord.evidence.registry import KINDS, kind_of
+from onrecord.store.kinds import Kind, Relation
+from onrecord.store.pinned import by_kind
+from onrecord.store.store import Store, batches, type_of
+from onrecord.store.tables import contents, lookups
+from onrecord.store.writing import pair_in
 
-# Ids and numbers alone, which results and tombstones are checked by. They are never erased.
-IMPERSONAL = ("rows", "cohort", "observations", "metrics", "places")
-_LINKS = ("execution_id", "source_execution_id", "produced_execution_id", "target_id", "record_id")
-
-
-def ids_where(store: Store, kind: type[Record], column: str, values: Iterable[Any], **equal: Any) -> Iterator[str]:
-    table = TABLES[kind]
-    for page in batches(values):
-        yield from (
-            row.id for row in store.rows(select(table.c.id).where(*store.where(table, **{column: page}, **equal)))
-        )
+STEMS_FROM: tuple[Relation, ...] = ("part_of", "about")
 
 
-def attached_to(store: Store, ids: set[str]) -> set[str]:
-    """The records of any kind that are about these, or about those in turn: scores, replays, reviews, jobs."""
-    kinds = [kind for kind in TABLES if kind not in (WorkflowExecution, Export)]
-    links = [(kind, name) for kind in kinds for name in _LINKS if name in TABLES[kind].c]
+def linked_from(record: Record, relations: Collection[Relation]) -> Iterator[str]:
+    """Gives the records that this one links to in one of these ways."""
+    return (key for link in kind_of(record.id).links if link.relation in relations for key in link.ids_in(record))
+
+
+def linking_to(
+    store: Store, ids: Collection[str], relations: Collection[Relation], kinds: Iterable[Kind[Any]] = KINDS
+) -> set[str]:
+    """Finds the records that link to any of these in one of these ways. Only a link with a column can be searched."""
     found: set[str] = set()
-    while ids:
-        executions = {key for key in ids if kind_of(key) is WorkflowExecution}
-        about = (ids_where(store, kind, name, executions if "execution" in name else ids) for kind, name in links)
-        ids = {key for some in about for key in some} - found
-        found |= ids
+    for kind in kinds:
+        for link in kind.links:
+            if link.relation in relations and link.path in kind.table.c:
+                targets = (key for key in ids if link.to in (Record, type_of(key)))
+                found.update(store.ids_where(kind.record, link.path, targets))
     return found
 
 
-def references(value: Any) -> Iterator[str]:
-    """The records that a record names in its own fields. A job is how work was done, and is no evidence."""
-    if isinstance(value, Pin):
-        yield value.id
-    elif isinstance(value, ContentRef):
-        yield value.owner
-    elif isinstance(value, BaseModel):
-        for name, item in vars(value).items():
-            if item and name.endswith(("_id", "_ids")) and name != "trace_id":
-                yield from (
-                    key for key in ([item] if isinstance(item, str) else item) if kind_of(key) not in (None, Job)
-                )
-            elif isinstance(item, BaseModel | list | dict):
-                yield from references(item)
-    else:
-        for item in value.values() if isinstance(value, dict) else value:
-            if isinstance(item, BaseModel):
-                yield from references(item)
+def attached_to(store: Store, ids: set[str]) -> set[str]:
+    """Finds the other records that are about these, or about those in turn, such as scores, replays and reviews."""
+    found, new = set(ids), ids
+    while new := linking_to(store, new, STEMS_FROM) - found:
+        found |= new
+    return found - ids
+
+
+def references(record: Record) -> Iterator[str]:
+    """Gives the records that a bundle must hold with this one."""
+    return linked_from(record, (*STEMS_FROM, "rests_on"))
 
 
 def rows_of(execution: WorkflowExecution) -> Places:
-    """The dataset rows that it read and was judged by."""
+    """Gives the dataset rows that an execution read and was judged by."""
     rows: Places = {}
     for ref in filter(None, (*execution.saw[:1], execution.judged_by)):
-        if kind_of(ref.owner) is Asset:
+        if type_of(ref.owner) is Asset:
             add_places(rows, {ref.owner: [ref.position]})
     return rows
 
 
 def pieces_left(store: Store, owners: Iterable[str], *slots: str) -> Places:
-    """Those that are not erased: in these slots, or else in all that may be personal."""
-    wanted = contents.c.slot.in_(slots) if slots else contents.c.slot.not_in(IMPERSONAL)
-    query = select(contents.c.owner, contents.c.position).where(wanted, contents.c.salt.is_not(None))
+    """Finds the pieces that are not erased: in these slots, or else in all that may be personal."""
+    query = select(contents.c.owner, contents.c.position).where(contents.c.salt.is_not(None))
     places: Places = {}
-    for page in batches(owners):
-        for owner, position in store.rows(query.where(*store.where(contents, owner=page))):
+    for _, page in by_kind(owners):
+        wanted = contents.c.slot.in_(slots) if slots else contents.c.slot.not_in(kind_of(page[0]).slots("impersonal"))
+        for owner, position in store.rows(query.where(wanted, *store.where(contents, owner=page))):
             places.setdefault(owner, set()).add(position)
     return places
 
 
 def subjects_at(store: Store, places: Places) -> Iterator[tuple[str, int, bytes]]:
-    """The owner, position and lookup key of each subject that these places name."""
+    """Gives the owner, position and lookup key of each subject that these places name."""
     query = select(lookups.c.owner, lookups.c.position, lookups.c.key)
     for page in batches(places):
         for owner, position, key in store.stream(query.where(*store.where(lookups, owner=page))):

@@ -10,19 +10,19 @@ from sqlalchemy import exists, select
 from onrecord.assets.design import candidates_of
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput
-from onrecord.domain.evidence import Export, Hold, Places, Retention
+from onrecord.domain.evidence import Places, Retention
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import timestamp
-from onrecord.domain.replays import DriftStudy
-from onrecord.evidence.erasing import Plan, Request, erase
+from onrecord.evidence.erasing import ErasurePlan, Request, erase
 from onrecord.evidence.holds import holds_in_force
+from onrecord.evidence.reach import Reach
+from onrecord.evidence.registry import KINDS
 from onrecord.evidence.relations import pieces_left
-from onrecord.evidence.scope import Scope
 from onrecord.experiments.lifecycle import state_of
 from onrecord.store.database import Database
-from onrecord.store.pinned import kind_of, snapshot
-from onrecord.store.store import Store, batches
+from onrecord.store.pinned import snapshot
+from onrecord.store.store import Store, batches, type_of
 from onrecord.store.tables import TABLES, contents
 
 MAX_DAYS = 36_500
@@ -41,51 +41,51 @@ def cutoff(days: int) -> str:
 
 
 def tenants_with_a_period(database: Database) -> list[str]:
-    """Those that ever set one."""
+    """Lists the tenants that ever set a retention period."""
     with database.reading() as connection:
         return sorted(connection.scalars(select(TABLES[Retention].c.tenant).distinct()))
 
 
 def expire(store: Store, days: int, *, confirm: bool) -> dict[str, int]:
-    """What went, or without `confirm` what would. Each batch is one erasure, so that writers never wait long."""
+    """Counts what is due, and with `confirm` erases it. Each batch is one erasure, so writers never wait long."""
     counts: Counter[str] = Counter()
     for seed in _expired(store, cutoff(days), counts):
         request = Request("retention", f"Older than the retention period of {days:,} days.", seed)
         if not confirm:
             with snapshot(store) as now:
-                counts.update(Plan(now, request).counts)
+                counts.update(ErasurePlan(now, request).counts)
         elif erasure := erase(store, request):
             counts.update(erasure.counts)
     return {"executions": 0, "dataset_rows": 0, "pieces": 0, "held": 0} | counts
 
 
-def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callable[[Scope], None]]:
+def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callable[[Reach], None]]:
     held, (busy, in_use) = _held(store), _in_use(store, before)
     whole = exists().where(contents.c.owner == _executions.c.id, contents.c.position == 0, contents.c.salt.is_not(None))
     old = store.find(WorkflowExecution, _executions.c.started_at < before, whole, source_execution_id=None)
     for page in batches((one.id for one in old if one.experiment_id not in busy), _EXECUTIONS_AT_ONCE):
         free = [key for key in page if key not in held]
         counts["held"] += len(page) - len(free)
-        yield partial(Scope.add_executions, ids=free)
+        yield partial(Reach.add_executions, ids=free)
     for dataset in store.find(Asset, kind="dataset"):
         if dataset.created_at < before and dataset.id not in in_use:
             rows = pieces_left(store, [dataset.id], "row").get(dataset.id, set()) - held.get(dataset.id, set())
             for some in batches(sorted(rows), _ROWS_AT_ONCE):
-                yield partial(Scope.add_rows, dataset_id=dataset.id, positions=some)
+                yield partial(Reach.add_rows, dataset_id=dataset.id, positions=some)
     # These may name a subject whose executions are long gone.
-    ended = (one for kind in (DriftStudy, Export, Hold) for one in store.find(kind, sealed=True))
-    aged = [one.id for one in ended if (getattr(one, "released_at", None) or one.created_at) < before]
+    ageing = [(kind.record, kind.ages_from) for kind in KINDS if kind.ages_from]
+    aged = [one.id for kind, since in ageing for one in store.find(kind, sealed=True) if getattr(one, since) < before]
     if left := pieces_left(store, aged).keys() - held.keys():
-        yield lambda scope: scope.records.update(left)
+        yield lambda reach: reach.records.update(left)
 
 
 def _held(store: Store) -> Places:
-    """What a hold covers, and the executions that it stems from, since erasing those would take it along."""
-    scope = Scope(store)
+    """Finds what holds cover, and the executions that it stems from, since erasing those would take it along."""
+    reach = Reach(store)
     for hold in holds_in_force(store):
-        scope.add_subject(store.value(hold.id, "subject"))
-    held = scope.settle()
-    above = {key for key in held if kind_of(key) is WorkflowExecution}
+        reach.add_subject(store.value(hold.id, "subject"))
+    held = reach.settle()
+    above = {key for key in held if type_of(key) is WorkflowExecution}
     while above:
         found = (one for page in batches(above) for one in store.find(WorkflowExecution, id=page))
         above = {one.source_execution_id for one in found if one.source_execution_id} - held.keys()
@@ -94,7 +94,7 @@ def _held(store: Store) -> Places:
 
 
 def _in_use(store: Store, before: str) -> tuple[set[str], set[str]]:
-    """The experiments that are still at work, and the datasets of all that were active within the period."""
+    """Finds the experiments that are still at work, and the datasets of all that were active within the period."""
     busy, datasets = set(), set()
     for experiment in store.find(Experiment):
         state = state_of(store, experiment.id)

@@ -16,14 +16,14 @@ from onrecord.domain.record import Event, Record
 from onrecord.domain.secrets import REDACTED
 from onrecord.domain.values import digest
 from onrecord.evidence.ledger import read_ledger
-from onrecord.evidence.lookups import expected_keys, is_derived
 from onrecord.evidence.pieces import Groups, checked, named, stored_pieces
+from onrecord.evidence.registry import kind_of
 from onrecord.evidence.signing import opened_checkpoint
 from onrecord.store.erasure import tombstones_of, unwiped
 from onrecord.store.pinned import Pinned, by_kind, snapshot
 from onrecord.store.store import PAGE, Store, load
 from onrecord.store.tables import TABLES, contents, events, lookups
-from onrecord.store.writing import columns_of
+from onrecord.store.writing import columns_of, lookup_key
 from onrecord.work.listener import Listener, Progress
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -172,15 +172,16 @@ class _Audit:
             return "is empty, and no erasure accounts for that" if piece.erased else "was erased, and is there again"
         if piece.erased:
             return "was erased, and can still be found by a search" if keys else None
+        derive = kind_of(record.id).lookups
         try:
-            expected = expected_keys(record, piece)
+            expected = {lookup_key(name, value) for name, value in derive(record, piece)} if derive else set()
         except (ValueError, KeyError, TypeError, AttributeError):
             return "is not what such a piece holds"
         if keys == expected:
             return None
         # A search entry is made before secrets are left out of the content, so the two may rightly differ.
         redacted = REDACTED.encode() in (piece.data or b"") and len(keys) >= len(expected)
-        if not redacted and (expected - keys or any(is_derived(record, key) for key in keys - expected)):
+        if derive and not redacted:
             return "has other search entries than it was stored with, so lists, holds and erasure would go wrong"
         self.counts["unchecked"] += len(keys - expected)
         return None

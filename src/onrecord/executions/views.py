@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from onrecord.assets.views import View, plain, setup_view
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, ExperimentCandidate
 from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay
 from onrecord.domain.values import decode, encode
+from onrecord.domain.views import View, plain
 from onrecord.executions.recorded import ERASED
 from onrecord.store.store import Store, batches
 from onrecord.workflows.journal import Summary
@@ -110,3 +110,15 @@ def evaluation_view(store: Store, result: EvaluationResult) -> View:
     verdict: View = next((piece.value for piece in pieces if piece.slot == "verdict"), {"reason": None, "details": {}})
     steps = [step_view(piece.value) for piece in pieces if piece.slot == "step"]
     return plain(result, "spent_usd") | verdict | {"steps": steps}
+
+
+def setup_view(setup: Setup) -> View:
+    return setup.configuration.model_dump() | {"evaluators": [pin.model_dump() for pin in setup.evaluators]}
+
+
+def execution_rows(store: Store, executions: list[WorkflowExecution]) -> list[View]:
+    return list(execution_views(store, executions))
+
+
+def stored_setup_view(_: Store, setup: Setup) -> View:
+    return plain(setup)

@@ -1,50 +1,44 @@
 """Experiments as light rows, whose cost does not grow with their executions, and what was made of each."""
 
-from collections.abc import Iterator
 from itertools import islice
-from typing import get_args
 
 from sqlalchemy import Text, cast, func, or_, select
 
-from onrecord.assets.views import View, plain
 from onrecord.domain.comparisons import CaseList, Comparison
-from onrecord.domain.experiments import Experiment, ExperimentCandidate, ExperimentState, Status
+from onrecord.domain.experiments import Experiment, ExperimentCandidate
+from onrecord.domain.filters import Filters
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import Review
-from onrecord.domain.values import printable
-from onrecord.evidence.listing import one_of
+from onrecord.domain.views import View, plain
 from onrecord.experiments.comparison_views import comparison_view
-from onrecord.store.store import Store, batches
+from onrecord.experiments.kinds import EXPERIMENT, states_of
+from onrecord.store.paging import before, paged
+from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 _MOST_RELATED = 50
 
 
 def inventory(store: Store, search: str, status: str | None, cursor: str | None, limit: int) -> View:
-    """Newest first. Each word of `search` must stand in the name or the problem, in any letter case."""
-    wanted, words = status and one_of(status, get_args(Status), "a status"), search.casefold().split()
-    older = [TABLES[Experiment].c.id < printable(cursor)] if cursor else []
+    """Gives a page of the experiments that have each word of `search` in their name or problem, in any letter case."""
+    key, words = EXPERIMENT.table.c.id, search.casefold().split()
+    found = EXPERIMENT.find(store, Filters(status=status), *before(key, cursor))
     named = (
-        one
-        for one in store.find(Experiment, *older, newest_first=True)
-        if all(word in f"{one.name} {one.problem or ''} {one.id}".casefold() for word in words)
+        one for one in found if all(word in f"{one.name} {one.problem or ''} {one.id}".casefold() for word in words)
     )
-    staged = (row for page in batches(named, 256 if wanted else limit + 1) for row in _with_status(store, page))
-    rows = list(islice((row for row in staged if wanted in (None, row["status"])), limit + 1))
-    return {"items": _with_outcome(store, rows[:limit]), "next": rows[limit - 1]["id"] if rows[limit:] else None}
+    return paged(named, key, limit, lambda some: _with_outcome(store, _with_status(store, some)))
 
 
 def experiment_row(store: Store, experiment_id: str) -> View:
-    return next(_with_status(store, [store.get(Experiment, experiment_id)]))
+    return _with_status(store, [store.get(Experiment, experiment_id)])[0]
 
 
-def _with_status(store: Store, experiments: list[Experiment]) -> Iterator[View]:
-    states = store.find(ExperimentState, experiment_id=[one.id for one in experiments])
-    latest = {state.experiment_id: state for state in sorted(states, key=lambda state: state.number)}
-    return (
-        plain(one) | {"status": latest[one.id].status, "paused": latest[one.id].action == "pause"}
+def _with_status(store: Store, experiments: list[Experiment]) -> list[View]:
+    states = states_of(store, experiments)
+    return [
+        plain(one) | {"status": states[one.id].status, "paused": states[one.id].action == "pause"}
         for one in experiments
-    )
+    ]
 
 
 def _with_outcome(store: Store, rows: list[View]) -> list[View]:

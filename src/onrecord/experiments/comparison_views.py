@@ -3,11 +3,11 @@
 import difflib
 
 from onrecord.analysis.wording import counted, listed
-from onrecord.assets.views import View, plain
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.values import as_text
+from onrecord.domain.views import View, plain
 from onrecord.executions.views import execution_views
 from onrecord.experiments.slicing import values_in
 from onrecord.store.store import Store

@@ -1,7 +1,7 @@
 """What to know about a draft before it is started."""
 
 from onrecord.domain.experiments import Experiment
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.experiments.actions import dry_run, sampled_dry_run, stored_draft
 from onrecord.experiments.preflight import check_prompt
 from onrecord.store.store import Store

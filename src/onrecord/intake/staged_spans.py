@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, and_, func, or_, select
 
 from onrecord.domain.ids import new_id
-from onrecord.evidence.listing import ids_about
+from onrecord.executions.filtering import ids_about
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.database import Database
 from onrecord.store.store import Store, batches

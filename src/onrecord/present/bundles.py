@@ -6,14 +6,15 @@ from itertools import islice
 from onrecord.analysis.wording import counted
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.evidence.exporting import Contents
+from onrecord.evidence.registry import view_of
 from onrecord.evidence.selection import Selection
-from onrecord.evidence.views import view_of
 from onrecord.executions.views import execution_views
 from onrecord.present.html import html
 from onrecord.present.outline import Facts, Finding, Note, Outline, Section, Verbatim, when
 from onrecord.present.outlines.executions import scores, what_happened
 from onrecord.present.pages import page_of
-from onrecord.store.pinned import Pinned, kind_of
+from onrecord.store.pinned import Pinned
+from onrecord.store.store import type_of
 
 _SHOWN = 200
 _QUESTIONS = {
@@ -40,7 +41,7 @@ def bundle_page(store: Pinned, contents: Contents) -> bytes:
 
 
 def _subject(store: Pinned, chosen: Selection) -> Outline:
-    own = sorted(key for key in chosen.whole if kind_of(key) is WorkflowExecution)
+    own = sorted(key for key in chosen.whole if type_of(key) is WorkflowExecution)
     explanation = "An execution is one use of the AI system. Content that is also about someone else is withheld."
     headline = f"The bundle shows {counted(len(own), 'execution')} about this subject, newest first."
     parts: list[Finding | Section] = [Finding("Contents", None, headline, explanation)]

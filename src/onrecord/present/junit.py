@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from onrecord.domain.values import printable
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.present.checks import Check
 
 

@@ -11,7 +11,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.present import checks, rows
 from onrecord.present.checks import Check
 from onrecord.store.store import Store

@@ -7,7 +7,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.leaderboards import Ranking
-from onrecord.evidence.views import view_of
+from onrecord.evidence.registry import view_of
 from onrecord.executions.views import execution_views
 from onrecord.present.outline import (
     Depth,

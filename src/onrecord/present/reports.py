@@ -8,7 +8,7 @@ from onrecord.analysis.wording import listed
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
 from onrecord.domain.record import Record
-from onrecord.evidence.views import view_of
+from onrecord.evidence.registry import view_of
 from onrecord.present.html import html
 from onrecord.present.junit import junit
 from onrecord.present.kinds import reported

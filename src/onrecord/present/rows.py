@@ -13,7 +13,7 @@ from onrecord.domain.calibrations import Calibration
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.values import as_text, encode, printable
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.executions.views import execution_views
 from onrecord.scoring.views import labelled_rows, verdicts_of
 from onrecord.store.store import Store

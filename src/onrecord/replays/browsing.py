@@ -6,9 +6,9 @@ from statistics import fmean
 
 from sqlalchemy import func, select
 
-from onrecord.assets.views import View
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Replay
+from onrecord.domain.views import View
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 

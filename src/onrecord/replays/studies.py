@@ -14,10 +14,11 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
+from onrecord.domain.filters import Filters
 from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
 from onrecord.domain.replays import DriftStudy, Replay, Selection
-from onrecord.evidence.listing import Filters, execution_conditions
+from onrecord.executions.filtering import execution_conditions
 from onrecord.providers.budget import Spent
 from onrecord.providers.calling import Blocked, Unfinished
 from onrecord.replays.observing import observe

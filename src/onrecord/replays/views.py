@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from onrecord.assets.views import View, plain, reviews_of
 from onrecord.domain.comparisons import Comparison
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.replays import Drift, DriftStudy, Replay
+from onrecord.domain.views import View, plain
 from onrecord.experiments.comparison_views import comparison_view
+from onrecord.experiments.views import reviews_of
 from onrecord.replays.traces import comparable
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -108,3 +109,15 @@ def study_view(store: Store, study: DriftStudy) -> View:
         "not_compared": [case(key) for key in notable if notable[key]["missing"]],
         "reviews": reviews_of(store, study.id),
     }
+
+
+def replay_rows(store: Store, replays: list[Replay]) -> list[View]:
+    return [brief_replay_view(store, one) for one in replays]
+
+
+def study_rows(store: Store, studies: list[DriftStudy]) -> list[View]:
+    return [brief_study_view(store, one) for one in studies]
+
+
+def drift_view(_: Store, drift: Drift) -> View:
+    return plain(drift)

@@ -1,21 +1,24 @@
 """Calibrations as JSON: by themselves, and beside the scores that they vouch for."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from onrecord.analysis.calibration import FEWEST_OF_A_KIND
 from onrecord.analysis.wording import counted, listed
-from onrecord.assets.views import View, plain
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Agreement, Calibration
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.views import View, plain
+from onrecord.evaluators import evaluator_version
 from onrecord.executions.views import step_view
 from onrecord.store.assets import roles_of
 from onrecord.store.store import Store, batches
 
 # These estimate what a person would say. A match, a pattern or a schema is its own definition.
 _ESTIMATES = ("judge", "groundedness", "answer_relevance", "correctness")
+_MOST_LISTED = 200
 
 
 class Judged(NamedTuple):
@@ -138,3 +141,15 @@ def _notes(calibration: Calibration) -> list[str]:
     if found.auroc.value < 0.5:
         notes.append("The scores run against the labels. If the labels mark faults, name the good one with --positive.")
     return notes
+
+
+def calibrations_of(store: Store, asset_id: str) -> list[View]:
+    asset = store.get(Asset, asset_id)
+    if asset.kind != "evaluator" or asset.received:
+        return []
+    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
+    return [brief_calibration_view(one) for one in islice(found, _MOST_LISTED)]
+
+
+def calibration_rows(_: Store, calibrations: list[Calibration]) -> list[View]:
+    return [brief_calibration_view(one) for one in calibrations]

@@ -15,8 +15,8 @@ from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
+from onrecord.domain.views import View
 from onrecord.evidence.retention import MAX_DAYS
-from onrecord.evidence.views import View
 from onrecord.server import outputs
 from onrecord.server.auth import Admin, Editor, Viewer
 from onrecord.server.expiry import expiring

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 
 API = "/api/v1"
 COLLECTIONS = {

@@ -8,21 +8,15 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, create_engine, se
 
 from onrecord.domain.record import Record
 from onrecord.store.database import Database
-from onrecord.store.store import Store, batches
-from onrecord.store.tables import TABLES, ledger_heads, metadata
-
-KINDS = {kind.prefix: kind for kind in TABLES}
-
-
-def kind_of(record_id: str) -> type[Record] | None:
-    return KINDS.get(record_id.partition("_")[0])
+from onrecord.store.store import Store, batches, type_of
+from onrecord.store.tables import ledger_heads, metadata
 
 
 def by_kind(ids: Iterable[str]) -> Iterator[tuple[type[Record], list[str]]]:
     """Pages of ids of one kind, in the order of their bytes. Ids of no known kind are left out."""
     groups: dict[type[Record] | None, list[str]] = {}
     for record_id in sorted(ids):
-        groups.setdefault(kind_of(record_id), []).append(record_id)
+        groups.setdefault(type_of(record_id), []).append(record_id)
     return ((kind, page) for kind, group in groups.items() if kind for page in batches(group))
 
 

@@ -22,13 +22,17 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 PAGE = 256
 _REMEMBERED = 1024
-_KINDS = {kind.prefix: kind for kind in TABLES}
+_BY_PREFIX = {kind.prefix: kind for kind in TABLES}
 
 
 def batches(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
+
+
+def type_of(record_id: str) -> type[Record] | None:
+    return _BY_PREFIX.get(record_id.partition("_")[0])
 
 
 def load(kind: type[R], body: bytes) -> R:
@@ -103,12 +107,18 @@ class Store:
         found = self.rows(query.order_by(table.c[by].desc()).limit(1))
         return load(kind, found[0].body) if found else None
 
+    def ids_where(self, kind: type[Record], column: str, values: Iterable[Any], /, **equal: Any) -> Iterator[str]:
+        """Finds the ids of the records that have any of these values in a column, however many values there are."""
+        table = TABLES[kind]
+        for page in batches(values):
+            query = select(table.c.id).where(*self.where(table, **{column: page}, **equal))
+            yield from (row.id for row in self.rows(query))
+
     def resolve(self, reference: str) -> Record:
         """Any record, by its id or the short form of it."""
         match = re.fullmatch(r"([a-z]+)_([0-9a-f]+)", reference)
-        if not match or match[1] not in _KINDS or len(match[2]) < SHORT_DIGITS:
+        if not match or (kind := type_of(reference)) is None or len(match[2]) < SHORT_DIGITS:
             raise NotFound(f"{reference[:80]!r} is not an id. Ids look like exp_1a2b3c4d; `onrecord list` shows them.")
-        kind = _KINDS[match[1]]
         table = TABLES[kind]
         ids = [reference]
         if not is_whole(reference):

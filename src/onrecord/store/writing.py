@@ -1,6 +1,7 @@
 """Puts records, their content and their events into one transaction."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -13,7 +14,7 @@ from onrecord.domain.content import Content, extend_chain
 from onrecord.domain.errors import Conflict
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import Record, event_bytes
-from onrecord.domain.values import digest, encode
+from onrecord.domain.values import decode, digest, encode
 from onrecord.store.database import execute
 from onrecord.store.tables import TABLES, contents, events, lookups
 
@@ -38,6 +39,14 @@ class Write:
 def lookup_key(name: str, value: str) -> bytes:
     key = encode([name, value])
     return key if len(key) <= _MAX_KEY_BYTES else digest(key).encode()  # an index entry has a size limit
+
+
+def pair_in(key: bytes) -> tuple[str, str] | None:
+    """Reads a lookup key's name and value. Gives None for a key so long that only its digest is stored."""
+    with suppress(ValueError, TypeError, AttributeError):
+        name, value = decode(key)
+        return str(name), str(value)
+    return None
 
 
 @cache

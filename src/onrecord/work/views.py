@@ -1,10 +1,23 @@
 """A job as JSON."""
 
-from onrecord.assets.views import View, plain
-from onrecord.domain.jobs import Job
+from typing import Literal
+
+from onrecord.domain.jobs import Job, JobKind
+from onrecord.domain.views import RecordView, copied
 from onrecord.store.store import Store
 
 
-def queued_job_view(store: Store, job: Job) -> View:
+class _JobFields(RecordView):
+    kind: JobKind
+    record_id: str
+    status: Literal["QUEUED", "RUNNING", "COMPLETED", "FAILED"]
+    finished_at: str | None
+
+
+class JobView(_JobFields):
+    error: str | None
+
+
+def queued_job_view(store: Store, job: Job) -> JobView:
     error = (store.value(job.id, "error") or "It was erased.") if job.status == "FAILED" else None
-    return plain(job) | {"error": error}
+    return {**copied(job, _JobFields), "error": error}

@@ -9,8 +9,10 @@ from onrecord.assets import uploads
 from onrecord.domain.access import Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.experiments import Experiment
-from onrecord.evidence.listing import Filters, events_after, page_of
-from onrecord.evidence.views import View, view_of
+from onrecord.domain.filters import Filters
+from onrecord.domain.views import View
+from onrecord.evidence.listing import events_after, page_of
+from onrecord.evidence.registry import view_of
 from onrecord.experiments.actions import accepted_leaderboard
 from onrecord.workspace.replays import Replays
 
@@ -19,17 +21,14 @@ class Access(Replays):
     def create_token(self, role: str, *, name: str | None = None, expires: str = access.DEFAULT_EXPIRY) -> View:
         """`token` is the secret, which is shown only here. `expires` is 12h, 90d, a date, or never."""
         token, secret = access.create_token(self.store, role, name, expires)
-        return access.token_view(token) | {"token": secret}
-
-    def show(self, record: str) -> View:
-        return access.token_view(self.store.get(Token, record)) if record.startswith("tok_") else super().show(record)
+        return view_of(self.store, token) | {"token": secret}
 
     def tokens(self) -> builtins.list[View]:
-        return [access.token_view(token) for token in self.store.find(Token, newest_first=True)]
+        return [view_of(self.store, token) for token in self.store.find(Token, newest_first=True)]
 
     def revoke_token(self, token: str) -> View:
         """Takes the token's id. Its browser sign-ins and open streams end too."""
-        return access.token_view(access.revoke_token(self.store, token))
+        return view_of(self.store, access.revoke_token(self.store, token))
 
     def sign_in_code(self) -> str:
         """The one-time code in `/sign-in?code=…`, for an admin of this tenant."""

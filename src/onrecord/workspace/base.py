@@ -10,15 +10,16 @@ from typing import Any, Protocol, Self
 
 from onrecord.assets.parts import register
 from onrecord.domain.errors import BadInput
+from onrecord.domain.filters import Filters
 from onrecord.domain.jobs import Job
-from onrecord.evidence.listing import Filters, list_records
-from onrecord.evidence.views import View, view_of
+from onrecord.domain.views import View
+from onrecord.evidence.listing import list_records
+from onrecord.evidence.registry import view_of
 from onrecord.replays.views import job_view
 from onrecord.store.home import find_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.listener import Listener
-from onrecord.work.views import queued_job_view
 from onrecord.workspace.opening import IfMissing, local_actor, local_tenant, open_database
 from onrecord.workspace.performing import Silent
 
@@ -78,13 +79,12 @@ class Records:
         job = job_view(self.store, record) if re.fullmatch("job_[0-9a-f]{8,}", record) else None
         if job:
             return job
-        found = self.store.resolve(record)
-        return queued_job_view(self.store, found) if isinstance(found, Job) else view_of(self.store, found)
+        return view_of(self.store, self.store.resolve(record))
 
     def active_job(self, record: str) -> View | None:
         """The job that is queued or running for a record. Work from the command line has none."""
         job = self.store.last(Job, active_for=self.store.resolve(record).id)
-        return queued_job_view(self.store, job) if job else None
+        return view_of(self.store, job) if job else None
 
     def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
         """Like `list`, without holding it all."""

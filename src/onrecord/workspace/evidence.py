@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from onrecord.assets.views import plain, with_content
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold, Retention
@@ -18,9 +17,10 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.record import required_reason
 from onrecord.domain.values import decode
+from onrecord.domain.views import View, plain
 from onrecord.evidence import erasing, holds, retention
-from onrecord.evidence.scope import Scope
-from onrecord.evidence.views import View
+from onrecord.evidence.reach import Reach
+from onrecord.evidence.registry import view_of
 from onrecord.store.erasure import unwiped, wipe
 from onrecord.work.listener import Listener
 from onrecord.workspace.base import PathLike
@@ -125,9 +125,9 @@ class Evidence(Replays):
             raise BadInput("Say what to erase with either --subject or --execution.")
         if execution is not None:
             found = self.store.get(WorkflowExecution, execution)
-            return erasing.Request("execution", reason, partial(Scope.add_execution, execution=found))
+            return erasing.Request("execution", reason, partial(Reach.add_execution, execution=found))
         subject = holds.subject_named(subject)
-        return erasing.Request("subject", reason, partial(Scope.add_subject, subject=subject), subject)
+        return erasing.Request("subject", reason, partial(Reach.add_subject, subject=subject), subject)
 
     def hold(self, *, subject: str, reason: str, release: bool = False, hold_id: str | None = None) -> View:
         """`known` says whether anything is on record about the subject. A hold covers later records too."""
@@ -138,19 +138,19 @@ class Evidence(Replays):
             return self.release_hold(holds.hold_on(self.store, subject, hold_id).id, reason=reason)
         placed, owners = holds.place_hold(self.store, subject, reason), self.store.owners_by("subject", subject)
         others = owners.where(~owners.selected_columns.owner.startswith(Hold.prefix))
-        return holds.hold_view(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
+        return view_of(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
 
     def release_hold(self, hold: str, *, reason: str) -> View:
-        return holds.hold_view(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
+        return view_of(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
 
     def holds(self) -> builtins.list[View]:
         """Those in force, newest first."""
-        return [holds.hold_view(self.store, one) for one in holds.holds_in_force(self.store)]
+        return [view_of(self.store, one) for one in holds.holds_in_force(self.store)]
 
     def retention(self) -> View:
         """`days` is None while it is off."""
         policy = self.store.last(Retention)
-        return with_content(self.store, policy) if policy else {"id": None, "days": None}
+        return view_of(self.store, policy) if policy else {"id": None, "days": None}
 
     def set_retention(self, days: int | None, *, reason: str, confirm: bool = False) -> View:
         """None turns it off. Without `confirm` it only counts what is `due`. It erases nothing itself."""

@@ -11,7 +11,8 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
-from onrecord.evidence.views import View, view_of
+from onrecord.domain.views import View
+from onrecord.evidence.registry import view_of
 from onrecord.experiments import actions, lifecycle
 from onrecord.experiments.binding import bind
 from onrecord.experiments.comparing import compare

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from onrecord.assets.connections import add_connection
-from onrecord.assets.views import plain
 from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.intake import ModelConnection
-from onrecord.evidence.views import View, view_of
+from onrecord.domain.views import View, plain
+from onrecord.evidence.registry import view_of
 from onrecord.intake.outbox.forwarding import Forwarding, outbox_view
 from onrecord.intake.outbox.link import Link, Undelivered
 from onrecord.providers.routing import connections_of

@@ -8,11 +8,11 @@ from onrecord.assets.design import Part
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
+from onrecord.domain.filters import Filters
 from onrecord.domain.ids import short_id
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.evidence.listing import Filters
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.experiments import actions, lifecycle
 from onrecord.experiments.backtests import begin_backtest
 from onrecord.experiments.preflight import metrics_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.scoring.calibrating import Calibrating, begin_calibration
 from onrecord.scoring.labelled import Labelled

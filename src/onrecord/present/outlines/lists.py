@@ -61,7 +61,7 @@ _COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
 def records(found: Iterator[View], *, kind: str, most: int) -> Outline:
     if not (shown := list(islice(found, most))):
         return message(f"No {kind} found.", next=[["init"] if kind == "experiments" else None])
-    headers, cells = _COLUMNS[kind]
+    headers, cells = _COLUMNS.get(kind, ([wrapping("By")], lambda one: [one["created_by"]]))
     ids = [short_id(one.get("id") or one["record_id"]) for one in shown]
     times = [when(one.get("started_at") or one.get("created_at") or one["at"]) for one in shown]
     rows = [[key, time, *cells(one)] for key, time, one in zip(ids, times, shown, strict=True)]

@@ -8,7 +8,7 @@ from pydantic import Json as JsonText
 
 from onrecord.domain.assets import AssetKind
 from onrecord.domain.cases import Roles
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.server import inputs, outputs
 from onrecord.server.auth import AssetReader, Editor, Viewer
 from onrecord.server.inputs import Id, of_kind

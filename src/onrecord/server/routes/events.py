@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.values import encode
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.server.auth import Viewer, identify
 from onrecord.server.responses import api_router
 

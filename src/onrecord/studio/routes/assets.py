@@ -2,7 +2,8 @@
 
 from fastapi import Request, Response
 
-from onrecord.assets.browsing import calibrations_of, catalog, uses_of, versions_of
+from onrecord.assets.browsing import catalog, uses_of, versions_of
+from onrecord.scoring.views import calibrations_of
 from onrecord.server.auth import Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import page, page_router

@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from onrecord.analysis.strategies import installed_names
 from onrecord.assets.browsing import nameable
 from onrecord.domain.errors import BadInput
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.server.auth import Caller
 
 PAGE = 25

@@ -9,7 +9,7 @@ from onrecord.assets.browsing import nameable
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.values import decode, printable
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.experiments.browsing import experiment_row
 from onrecord.experiments.starting import review_of
 from onrecord.experiments.variants import entry_of, reworded, sequel_of

@@ -13,7 +13,7 @@ from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.server.auth import Admin, Caller, Editor, Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, page, page_router

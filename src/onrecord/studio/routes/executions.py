@@ -5,8 +5,7 @@ from dataclasses import fields
 from fastapi import Request, Response
 
 from onrecord.domain.experiments import EvaluationRun
-from onrecord.evidence.listing import Filters
-from onrecord.executions.browsing import find_executions
+from onrecord.domain.filters import Filters
 from onrecord.experiments.browsing import experiment_row
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import address, url
@@ -21,7 +20,7 @@ FILTERS = [field.name for field in fields(Filters)]
 @router.get("/executions")
 def executions_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled(*FILTERS), typed.optional("cursor")
-    found = searched(lambda: find_executions(caller.workspace.store, Filters(**filters), cursor, PAGE))
+    found = searched(lambda: caller.workspace.page("executions", cursor=cursor, limit=PAGE, having=None, **filters))
     return page(request, "executions", found=found, filters=filters)
 
 

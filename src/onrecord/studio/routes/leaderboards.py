@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from onrecord.domain.errors import OnrecordError
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
 from onrecord.experiments.browsing import comparison_in_part, experiment_row, snapshots_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url

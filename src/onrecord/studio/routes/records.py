@@ -1,6 +1,7 @@
 """What any record has: an address, its events, and for some a sign-off."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from fastapi import HTTPException, Request, Response
@@ -8,7 +9,8 @@ from fastapi import HTTPException, Request, Response
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import encode
-from onrecord.evidence.views import View
+from onrecord.domain.views import View
+from onrecord.evidence.registry import may_read
 from onrecord.present.reports import MEDIA_TYPES, report_chunks
 from onrecord.server.auth import Caller, Editor, Viewer
 from onrecord.studio.formats import address, url
@@ -20,7 +22,6 @@ from onrecord.studio.routes.replays import replay_page, study_page
 
 router = page_router()
 _REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page}
-_FOR_ADMINS = ("tok_", "hold_", "era_", "xpt_")
 
 
 @router.get("/find")
@@ -39,7 +40,7 @@ def record_page(request: Request, caller: Viewer, id: str) -> Response:
 
 
 def _readable(caller: Caller, id: str) -> View:
-    if id.startswith(_FOR_ADMINS) and caller.principal.role != "admin":
+    if not may_read(caller.principal.role, id):
         raise HTTPException(403, "Only an admin can read this record.")
     return caller.workspace.show(id)
 
@@ -77,4 +78,4 @@ def events_page(request: Request, caller: Viewer, typed: Typed) -> Response:
         having = {"record_id": record and caller.workspace.store.resolve(record).id}
         return caller.workspace.page("events", cursor=typed.optional("cursor"), limit=2 * PAGE, having=having)
 
-    return page(request, "events", found=searched(search), for_admins=_FOR_ADMINS)
+    return page(request, "events", found=searched(search), may_read=partial(may_read, caller.principal.role))

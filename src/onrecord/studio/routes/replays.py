@@ -4,8 +4,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from onrecord.evidence.listing import Filters
-from onrecord.executions.browsing import find_replays, with_steps
+from onrecord.executions.browsing import with_steps
 from onrecord.replays.browsing import replays_done, series_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
@@ -20,7 +19,7 @@ router = page_router()
 @router.get("/replays")
 def replays_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled("subject", "workflow", "since", "until"), typed.optional("cursor")
-    found = searched(lambda: find_replays(caller.workspace.store, Filters(**filters), cursor, PAGE))
+    found = searched(lambda: caller.workspace.page("replays", cursor=cursor, limit=PAGE, having=None, **filters))
     return page(request, "replays", found=found, filters=filters)
 
 

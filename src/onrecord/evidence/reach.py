@@ -1,4 +1,4 @@
-"""All that stems from a subject or an execution, however deep."""
+"""Finds all that stems from a subject or an execution, however deep."""
 
 import hashlib
 from collections import defaultdict
@@ -12,17 +12,26 @@ from sqlalchemy import select
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
-from onrecord.domain.evidence import Export, Hold, Places, add_places
+from onrecord.domain.evidence import Places, add_places
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
-from onrecord.domain.jobs import Job
 from onrecord.domain.record import Record
-from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.evidence.relations import attached_to, ids_where, pieces_left, rows_of, subject_keys
+from onrecord.domain.replays import Replay
+from onrecord.evidence.registry import KINDS, kind_of
+from onrecord.evidence.relations import (
+    STEMS_FROM,
+    attached_to,
+    linked_from,
+    linking_to,
+    pieces_left,
+    rows_of,
+    subject_keys,
+)
+from onrecord.executions.kinds import EXECUTION
 from onrecord.experiments.lifecycle import matching_of
 from onrecord.store.assets import dataset_pieces
-from onrecord.store.pinned import kind_of, records_among
-from onrecord.store.store import Store, batches
+from onrecord.store.pinned import records_among
+from onrecord.store.store import Store, batches, type_of
 from onrecord.store.tables import contents, lookups
 from onrecord.store.writing import lookup_key
 
@@ -38,8 +47,11 @@ def _field_of(pieces: Iterable[Content], name: str) -> set[str]:
     return {found for piece in pieces if (found := (piece.value or {}).get(name))}
 
 
-class Scope:
-    """With `spread`, it also takes the other copies of a case: its rows, their executions, and reused answers."""
+class Reach:
+    """The records and pieces that an erasure, a hold or a subject's export reaches.
+
+    With `spread`, it also takes the other copies of a case: its rows, their executions, and reused answers.
+    """
 
     def __init__(self, store: Store, *, spread: bool = True) -> None:
         self.store, self.spread = store, spread
@@ -65,12 +77,18 @@ class Scope:
         for record in records_among(self.store, found):
             if isinstance(record, Asset):
                 self.add_rows(record.id, found[record.id])
-            elif isinstance(record, Hold | Export | DriftStudy):
-                self.records.add(record.id)
-            elif isinstance(record, WorkflowExecution) or hasattr(record, "execution_id"):
-                self.add_executions([getattr(record, "execution_id", record.id)])
-            else:
+            elif kind_of(record.id).itemised:
                 add_places(self.pieces, {record.id: found[record.id]})
+            else:
+                self.add_whole(record)
+
+    def add_whole(self, record: Record) -> None:
+        """Takes a record, and whatever it is a part of."""
+        for key in (record.id, *linked_from(record, ["part_of"])):
+            if type_of(key) is WorkflowExecution:
+                self.add_executions([key])
+            else:
+                self.records.add(key)
 
     def add_execution(self, execution: WorkflowExecution) -> None:
         own = {execution.id: set(range(execution.content_count))}
@@ -103,7 +121,7 @@ class Scope:
         self._add_studies()
         places = pieces_left(self.store, self.executions | self.records)
         add_places(places, pieces_left(self.store, self.rows, "digest"))
-        add_places(places, pieces_left(self.store, self._quoting(), "reason", "interruption", "error"))
+        add_places(places, self._quotes())
         for owner, positions in (*self.rows.items(), *self.pieces.items()):
             for some in batches(positions):
                 at = self.store.where(contents, owner=owner, position=some)
@@ -112,7 +130,7 @@ class Scope:
         return places
 
     def _follow_executions(self, ids: list[str]) -> None:
-        self.add_executions(ids_where(self.store, WorkflowExecution, "source_execution_id", ids))
+        self.add_executions(linking_to(self.store, ids, STEMS_FROM, [EXECUTION]))
         rows: Places = {}
         for execution in self.store.find(WorkflowExecution, id=ids):
             self.experiments.update(filter(None, [execution.experiment_id]))
@@ -131,7 +149,7 @@ class Scope:
             self.add_rows(dataset_id, new - self.others_rows[dataset_id])
 
     def _follow_copies(self, dataset: Asset, positions: set[int]) -> None:
-        """The same row in the dataset's other versions, which may name no subject."""
+        """Takes the same row in the dataset's other versions, which may name no subject."""
         pieces = dataset_pieces(self.store, dataset, sorted(positions))
         digests = {(dataset.name, hashlib.sha256(piece.data).digest()) for piece in pieces if piece.data}
         if not digests - self._row_digests:
@@ -157,7 +175,7 @@ class Scope:
             add_places(self.cases, {one.run.id: cases})
             for key, rows in sides:
                 self._offer_rows(key, [row for case in cases if (row := rows[case]) is not None])
-            self.add_executions(ids_where(self.store, WorkflowExecution, "case_number", cases, run_id=one.run.id))
+            self.add_executions(self.store.ids_where(WorkflowExecution, "case_number", cases, run_id=one.run.id))
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -176,17 +194,17 @@ class Scope:
 
     @cached_property
     def _reused(self) -> dict[str, list[str]]:
-        """The executions that copied an answer, by the one that they took it from."""
+        """Lists the executions that copied an answer, by the one that they took it from."""
         copies = defaultdict(list)
         reusing = {state.experiment_id for state in self.store.find(ExperimentState) if state.options.reuse}
-        for page in batches(ids_where(self.store, WorkflowExecution, "experiment_id", reusing), 32):
+        for page in batches(self.store.ids_where(WorkflowExecution, "experiment_id", reusing), 32):
             for key, steps in self.store.contents(page, ["step"]).items():
                 for source in _field_of(steps, "taken_from"):
                     copies[source].append(key)
         return copies
 
     def _own_artifacts(self) -> Iterator[str]:
-        """A file is stored once for all who read it, and goes with the last of them."""
+        """Finds the files that no other execution read. A file is stored once for all its readers."""
         seen = (one for page in batches(self.executions) for one in self.store.contents(page, ["artifact"]).values())
         for asset_id in _field_of(chain.from_iterable(seen), "asset"):
             readers = self.store.owners_by("artifact", asset_id).distinct().limit(len(self.executions) + 1)
@@ -204,11 +222,11 @@ class Scope:
                     add_places(self.pieces, {calibration.id: taken})
 
     def studies(self) -> set[str]:
-        replays = records_among(self.store, (key for key in self.records if kind_of(key) is Replay))
+        replays = records_among(self.store, (key for key in self.records if type_of(key) is Replay))
         return {one.study_id for one in replays if isinstance(one, Replay) and one.study_id}
 
     def _add_studies(self) -> None:
-        """A study's own words go with the last execution that they can be about."""
+        """Takes a study's own words along with the last execution that they can be about."""
         for study_id in self.studies():
             if self._outlived(study_id):
                 add_places(self.pieces, self._stale_conditions(study_id))
@@ -220,21 +238,21 @@ class Scope:
         return any(pieces_left(self.store, page, "summary") for page in batches(others))
 
     def _stale_conditions(self, study_id: str) -> Places:
-        """It quotes its replays' changed conditions, such as a file's name, each with a count after it."""
+        """Takes a study's changed conditions if one of them, such as a file's name, comes only from these replays."""
         lines = {line.rpartition(" (")[0] for line in self.store.value(study_id, "conditions") or ()}
-        others = [key for key in ids_where(self.store, Replay, "study_id", [study_id]) if key not in self.records]
+        others = [key for key in self.store.ids_where(Replay, "study_id", [study_id]) if key not in self.records]
         for page in batches(others):
             if lines:
                 for piece in chain.from_iterable(self.store.contents(page, ["findings"]).values()):
                     lines.difference_update((piece.value or {}).get("changed_conditions", ()))
         return pieces_left(self.store, [study_id], "conditions") if lines else {}
 
-    def _quoting(self) -> set[str]:
-        """Runs, studies and jobs say why they stopped by quoting an error, which may quote a request."""
-        wholes = self.experiments | self.studies()
-        return {
-            *wholes,
-            *ids_where(self.store, EvaluationRun, "experiment_id", self.experiments),
-            *ids_where(self.store, ExperimentState, "experiment_id", self.experiments),
-            *ids_where(self.store, Job, "record_id", wholes),
-        }
+    def _quotes(self) -> Places:
+        """Finds where these executions' experiments and studies say why they stopped, which may quote a request."""
+        wholes, places = self.experiments | self.studies(), Places()
+        for kind in KINDS:
+            if slots := kind.slots("quote"):
+                own = {key for key in wholes if type_of(key) is kind.record}
+                quoting = own | linking_to(self.store, wholes, (*STEMS_FROM, "rests_on"), [kind])
+                add_places(places, pieces_left(self.store, quoting, *slots))
+        return places

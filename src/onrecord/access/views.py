@@ -1,0 +1,23 @@
+"""A token as JSON."""
+
+from typing import Literal
+
+from onrecord.domain.access import Role, Token
+from onrecord.domain.views import RecordView, copied
+from onrecord.store.store import Store
+
+
+class _TokenFields(RecordView):
+    name: str
+    role: Role
+    expires_at: str | None
+    from_link: bool
+    revoked_at: str | None
+
+
+class TokenView(_TokenFields):
+    status: Literal["active", "expired", "revoked"]
+
+
+def token_view(_: Store, token: Token) -> TokenView:
+    return {**copied(token, _TokenFields), "status": token.status}

@@ -1,0 +1,43 @@
+"""Declares asset versions, their registrations, and the models that an operator connects."""
+
+from onrecord.assets.views import asset_view, connection_view, registration_view
+from onrecord.domain.assets import Asset, Registration
+from onrecord.domain.content import Content
+from onrecord.domain.intake import ModelConnection
+from onrecord.domain.values import subjects_in
+from onrecord.store.kinds import Kind, Link
+
+
+def _lookups(asset: Asset, piece: Content) -> list[tuple[str, str]]:
+    if piece.slot == "digest":
+        return [("dataset" if asset.kind == "dataset" else "file", piece.value["digest"])]
+    column = asset.spec["roles"].get("subject") if piece.slot == "row" else None
+    return [("subject", one) for one in subjects_in(piece.value.get(column))] if column else []
+
+
+ASSET = Kind(
+    Asset,
+    "asset",
+    "assets",
+    asset_view,
+    readers=["viewer", "recorder", "editor", "admin"],
+    content={"row": "personal", "bytes": "personal", "digest": "personal"},
+    lookups=_lookups,
+    itemised=True,
+)
+REGISTRATION = Kind(
+    Registration,
+    "registration",
+    "registrations",
+    registration_view,
+    links=[Link("asset_id", "rests_on", Asset)],
+    exported=False,
+)
+CONNECTION = Kind(
+    ModelConnection,
+    "connection",
+    "connections",
+    connection_view,
+    links=[Link("asset_id", "rests_on", Asset)],
+    exported=False,
+)
