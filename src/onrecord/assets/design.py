@@ -1,4 +1,4 @@
-"""An experiment with every part resolved, the same whether it came from a file or from the store."""
+"""Asset versions, and a configuration made of them, in a form that need not be stored yet."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,8 +8,7 @@ from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.executions import Configuration, Setup, Site
-from onrecord.domain.experiments import Experiment, ExperimentCandidate, RunOptions
-from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.prompts import Prompt
 from onrecord.readers.datasets import Dataset
 from onrecord.store.assets import dataset_rows, put_asset, put_dataset, put_setup
@@ -94,20 +93,6 @@ class CandidateDesign:
         return put_setup(store, configuration, [part.save(store).pin for part in self.evaluators], self.site)
 
 
-@dataclass(eq=False)
-class Design:
-    name: str
-    problem: str | None
-    dataset: Part
-    evaluators: list[Part]
-    candidates: list[CandidateDesign]
-    repeats: int
-    ranking: Ranking
-    gate: Gate | None
-    options: RunOptions
-    origin: Literal["experiment", "backtest"] = "experiment"
-
-
 class StoredParts:
     """Gives one Part for each asset version, so that parts compare by identity."""
 
@@ -140,21 +125,3 @@ class StoredParts:
 
     def of_candidate(self, candidate: ExperimentCandidate) -> CandidateDesign:
         return self.of_setup(self.store.get(Setup, candidate.setup_id), candidate.name, candidate.metadata)
-
-    def of_experiment(self, experiment: Experiment, options: RunOptions) -> Design:
-        return Design(
-            name=experiment.name,
-            problem=experiment.problem,
-            dataset=self[experiment.dataset.id],
-            evaluators=[self[pin.id] for pin in experiment.evaluators],
-            candidates=[self.of_candidate(candidate) for candidate in candidates_of(self.store, experiment.id)],
-            repeats=experiment.repeats,
-            ranking=experiment.ranking,
-            gate=experiment.gate,
-            options=options,
-            origin=experiment.origin,
-        )
-
-
-def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]:
-    return sorted(store.find(ExperimentCandidate, experiment_id=experiment_id), key=lambda one: one.number)

@@ -7,7 +7,6 @@ from functools import partial
 
 from sqlalchemy import exists, select
 
-from onrecord.assets.design import candidates_of
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import Places, Retention
@@ -19,6 +18,7 @@ from onrecord.evidence.holds import holds_in_force
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import KINDS
 from onrecord.evidence.relations import pieces_left
+from onrecord.experiments.design import candidates_of
 from onrecord.experiments.lifecycle import state_of
 from onrecord.store.database import Database
 from onrecord.store.pinned import snapshot

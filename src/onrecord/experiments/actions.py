@@ -5,45 +5,41 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from onrecord.assets.design import CandidateDesign, Design, StoredParts
+from onrecord.assets.design import CandidateDesign, StoredParts
 from onrecord.assets.parts import Parts
 from onrecord.domain.calls import Usage
 from onrecord.domain.cases import Row
 from onrecord.domain.errors import Forbidden, NotFound
-from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
+from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard, Ranking
 from onrecord.domain.replays import Review
 from onrecord.experiments import lifecycle
 from onrecord.experiments.binding import bind_candidate, check_candidate_count
+from onrecord.experiments.design import Design, design_of
 from onrecord.experiments.leaderboards import make_leaderboard
 from onrecord.experiments.planning import Matching, make_plan, match_cases
-from onrecord.experiments.preflight import check_criteria, check_models, judges_of, models_of
+from onrecord.experiments.preflight import check_criteria, judges_of, models_of
 from onrecord.experiments.reuse import point_out_reuse
 from onrecord.experiments.workflow_binding import check_variation
 from onrecord.providers import cost_of, price_of
 from onrecord.providers.budget import tokens_in
 from onrecord.providers.calling import target_of
 from onrecord.readers.experiment_file import CandidateEntry, parse
+from onrecord.scoring.preflight import check_models
 from onrecord.store.assets import dataset_rows
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
+from onrecord.work.options import with_options
 from onrecord.workflows.adapters import PromptAdapter
 
 _ASSUMED_OUTPUT_TOKENS = 256
 
 
-def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
-    changes = {name: value for name, value in changes.items() if value is not None}
-    if "reuse" in changes:
-        changes["reuse"] = store.get(Experiment, changes["reuse"]).id
-    return parse(RunOptions, options.model_dump() | changes)
-
-
 def stored_draft(store: Store, experiment: Experiment) -> tuple[Design, ExperimentState]:
     state = lifecycle.state_of(store, experiment.id)
     lifecycle.require(state, "start")
-    return StoredParts(store).of_experiment(experiment, state.options), state
+    return design_of(StoredParts(store), experiment, state.options), state
 
 
 def begin(store: Store, design: Design, draft: ExperimentState | None, listener: Listener) -> Experiment:
@@ -59,7 +55,7 @@ def begin(store: Store, design: Design, draft: ExperimentState | None, listener:
 def resume(store: Store, experiment: Experiment, changes: dict[str, Any]) -> None:
     state = lifecycle.state_of(store, experiment.id)
     lifecycle.require(state, "retry")
-    design = StoredParts(store).of_experiment(experiment, with_options(store, state.options, changes))
+    design = design_of(StoredParts(store), experiment, with_options(store, state.options, changes))
     unfinished = {candidate.name for candidate, run in lifecycle.runs_of(store, experiment.id) if not run.sealed}
     design.candidates = [candidate for candidate in design.candidates if candidate.name in unfinished]
     check_models(models_of(design), design.options.budget_usd)
@@ -70,7 +66,7 @@ def add_candidate(parts: Parts, experiment: Experiment) -> None:
     store = parts.store
     state = lifecycle.state_of(store, experiment.id)
     lifecycle.require(state, "add_candidate")
-    design = parts.stored.of_experiment(experiment, state.options)
+    design = design_of(parts.stored, experiment, state.options)
     check_candidate_count(len(design.candidates) + 1)
     candidate = bind_candidate(parts, design, parse(CandidateEntry, parts.document.value, parts.document), ())
     check_variation([*design.candidates, candidate])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from onrecord.assets.design import CandidateDesign, Design
+from onrecord.assets.design import CandidateDesign
 from onrecord.assets.parts import Parts
 from onrecord.domain.assets import split_reference
 from onrecord.domain.errors import BadInput
@@ -12,10 +12,12 @@ from onrecord.domain.executions import ELSEWHERE, Setup, Site, WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.leaderboards import Ranking
 from onrecord.experiments import lifecycle
+from onrecord.experiments.design import Design
 from onrecord.experiments.planning import Plan, PlannedCriterion, match_cases
-from onrecord.experiments.preflight import check_models, models_of
-from onrecord.experiments.workflow_binding import bind_workflow, describe_workflow, evaluators_of
+from onrecord.experiments.preflight import models_of
+from onrecord.experiments.workflow_binding import bind_workflow, describe_workflow
 from onrecord.readers.experiment_file import CandidateEntry, DatasetEntry
+from onrecord.scoring.preflight import check_models, evaluators_of
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 from onrecord.workflows.director import FIELDS

@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from onrecord.assets import remote
-from onrecord.assets.design import CandidateDesign, Design, Part
+from onrecord.assets.design import CandidateDesign, Part
 from onrecord.assets.parts import Parts
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Site
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.limits import MAX_CANDIDATES
 from onrecord.domain.record import check_name
-from onrecord.experiments.preflight import check_candidate, check_criteria, metrics_of
+from onrecord.experiments.design import Design
+from onrecord.experiments.preflight import check_candidate, check_criteria
 from onrecord.experiments.workflow_binding import bind_workflow, check_arguments, check_variation, describe_workflow
 from onrecord.readers.experiment_file import CandidateEntry, DatasetEntry, ExperimentFile, at, parse
 from onrecord.readers.yaml_values import Place
+from onrecord.scoring.preflight import metrics_of
 
 
 def bind(parts: Parts) -> Design:

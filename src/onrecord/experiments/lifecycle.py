@@ -6,7 +6,7 @@ from typing import cast
 
 from sqlalchemy import func, select
 
-from onrecord.assets.design import CandidateDesign, Design, candidates_of
+from onrecord.assets.design import CandidateDesign
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
@@ -23,6 +23,7 @@ from onrecord.domain.experiments import (
 )
 from onrecord.domain.ids import timestamp
 from onrecord.evaluators import evaluator_version, load_evaluator
+from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion
 from onrecord.providers.budget import Spent
 from onrecord.store.store import Store

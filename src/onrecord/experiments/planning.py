@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from onrecord.analysis.wording import counted
-from onrecord.assets.design import CandidateDesign, Design, Part
+from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
 from onrecord.domain.values import as_text, encode, is_blank
 from onrecord.evaluators import load_evaluator
+from onrecord.experiments.design import Design
 from onrecord.experiments.preflight import check_criteria
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener

@@ -2,35 +2,24 @@
 
 import os
 import re
-from datetime import UTC, datetime
 
-from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.analysis.ranking import check_ranking
 from onrecord.assets import remote
-from onrecord.assets.design import CandidateDesign, Design, Part
+from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.metrics import Metric
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
-from onrecord.providers import build_request, check_ready, price_of, url_of
+from onrecord.experiments.design import Design
+from onrecord.providers import build_request
+from onrecord.scoring.preflight import metrics_of
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 from onrecord.workflows.adapters import ColumnAdapter, PromptAdapter
 
 _RAW = re.compile(r"\{%-? *raw.*?endraw *-?%\}", re.DOTALL)
-
-
-def metrics_of(evaluators: list[Part]) -> list[Metric]:
-    metrics: dict[str, Metric] = {}
-    for part in evaluators:
-        for metric in load_evaluator(part.spec).metrics:
-            if metric.name in metrics or metric.name in RESERVED_NAMES:
-                raise BadInput(f"The metric name {metric.name!r} is taken. Give this evaluator another `name`.")
-            metrics[metric.name] = metric
-    return list(metrics.values())
 
 
 def check_criteria(design: Design) -> None:
@@ -91,14 +80,3 @@ def models_of(design: Design) -> list[Model]:
     """Those that a run will call."""
     own = [candidate.model(key) for candidate in design.candidates for key in candidate.models]
     return list({model.model_dump_json(): model for model in own + judges_of(design)}.values())
-
-
-def check_models(models: list[Model], budget_usd: float | None, *, keys: bool = True) -> None:
-    for model in models:
-        if budget_usd is not None and url_of(model) and price_of(model, None, None, datetime.now(UTC)) is None:
-            raise BadInput(
-                f"The budget cannot be enforced, because the price of {model.model} is unknown. Give the model "
-                "`price: {input: 2, output: 8}` (USD per million tokens; 0 is valid), or leave the budget out."
-            )
-        if keys:
-            check_ready(model)

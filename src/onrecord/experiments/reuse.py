@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
-from onrecord.assets.design import Design
 from onrecord.domain.calls import Model, Usage
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import encode
+from onrecord.experiments.design import Design
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.providers import cost_of, price_of
 from onrecord.providers.calling import target_of

@@ -1,6 +1,5 @@
 """Experiments, candidates, runs and leaderboards as JSON."""
 
-from onrecord.assets.design import candidates_of
 from onrecord.domain.assets import Asset, Pin
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
@@ -9,6 +8,7 @@ from onrecord.domain.replays import Review
 from onrecord.domain.views import View, plain
 from onrecord.executions.views import setup_view
 from onrecord.experiments.backtest_views import then_and_now
+from onrecord.experiments.design import candidates_of
 from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
 from onrecord.scoring.views import calibrations_for
 from onrecord.store.store import Store

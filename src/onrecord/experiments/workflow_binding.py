@@ -10,8 +10,6 @@ from onrecord.assets.parts import Parts
 from onrecord.domain.assets import AssetKind, split_reference
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import Site
-from onrecord.domain.replays import DECISION
-from onrecord.experiments.preflight import metrics_of
 from onrecord.readers.code import Source
 from onrecord.readers.experiment_file import CandidateEntry
 from onrecord.work.embedded import run_here
@@ -24,15 +22,6 @@ _CALLS: dict[AssetKind, tuple[str, ...]] = {
     "model": ("complete", "acomplete"),
     "policy": ("policy",),
 }
-
-
-def evaluators_of(parts: Parts, declared: Iterable[Any], decision: str | None) -> list[Part]:
-    """Those that a workflow names, after the built-in one for its decision."""
-    evaluators = [parts.evaluator(entry) for entry in declared]
-    if decision and all(part.spec["type"] != DECISION for part in evaluators):
-        evaluators.insert(0, parts.evaluator(DECISION))
-    metrics_of(evaluators)
-    return evaluators
 
 
 def describe_workflow(parts: Parts, source: Source, site: Site) -> dict[str, Any]:

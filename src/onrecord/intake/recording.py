@@ -23,7 +23,6 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
-from onrecord.experiments.workflow_binding import evaluators_of
 from onrecord.intake import first_calls
 from onrecord.providers import Connections, Relayed, build_request, read_reply
 from onrecord.providers.budget import Budget
@@ -33,6 +32,7 @@ from onrecord.readers.code import Source, freeze_code
 from onrecord.readers.code_traps import kept_reads
 from onrecord.readers.yaml_values import Document
 from onrecord.scoring.answers import Answer
+from onrecord.scoring.preflight import evaluators_of
 from onrecord.scoring.scorers import Scorer, Scoring, evaluation_write
 from onrecord.store.assets import put_asset, put_setup, registered_asset
 from onrecord.store.group_commit import GroupCommit

@@ -22,17 +22,17 @@ from onrecord.domain.metrics import Verdict
 from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import decode, encode, is_blank, subjects_in
 from onrecord.evaluators import evaluator_version, load_evaluator
-from onrecord.experiments.actions import with_options
-from onrecord.experiments.preflight import check_models
 from onrecord.providers.budget import Spent, payee_of
 from onrecord.providers.calling import Blocked, Caller, Exhausted, target_of
 from onrecord.scoring.labelled import Labelled, LabelledRow
+from onrecord.scoring.preflight import check_models
 from onrecord.scoring.scorers import Scorer, judged
 from onrecord.scoring.views import verdicts_of
 from onrecord.store.store import Store, batches
 from onrecord.work.calls import working
 from onrecord.work.concurrency import work_through
 from onrecord.work.listener import Listener, Progress
+from onrecord.work.options import with_options
 from onrecord.workflows.journal import total_cost
 
 _WORST_KEPT = 20

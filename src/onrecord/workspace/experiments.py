@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from onrecord.assets.design import Design
 from onrecord.assets.parts import Parts
 from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment, ExperimentState
@@ -16,8 +15,10 @@ from onrecord.evidence.registry import view_of
 from onrecord.experiments import actions, lifecycle
 from onrecord.experiments.binding import bind
 from onrecord.experiments.comparing import compare
+from onrecord.experiments.design import Design
 from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.work.embedded import run_here
+from onrecord.work.options import with_options
 from onrecord.work.records import end, new_job, reserved
 from onrecord.workspace.base import PathLike, Records
 from onrecord.workspace.performing import carry_out
@@ -39,7 +40,7 @@ class Experiments(Records):
         """Runs a file, a folder's experiment.yaml, a mapping or a draft. If it is left RUNNING, `retry` goes on."""
         design, draft = self._design(experiment)
         changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
-        design.options = actions.with_options(self.store, design.options, changes)
+        design.options = with_options(self.store, design.options, changes)
         if dry_run:
             return actions.dry_run(self.store, design, self.listener)
         started = actions.begin(self.store, design, draft, self.listener)

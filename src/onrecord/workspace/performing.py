@@ -7,11 +7,11 @@ from onrecord.domain.errors import Forbidden, ModelError
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.jobs import Job, JobKind
+from onrecord.experiments.evaluating import evaluate
 from onrecord.experiments.running import continue_experiment
 from onrecord.replays.replaying import continue_replay
 from onrecord.replays.retrying import retry_execution
 from onrecord.replays.studies import continue_study
-from onrecord.scoring.evaluating import evaluate
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 

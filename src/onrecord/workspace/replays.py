@@ -15,11 +15,12 @@ from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.views import View
 from onrecord.experiments import actions, lifecycle
 from onrecord.experiments.backtests import begin_backtest
-from onrecord.experiments.preflight import metrics_of
+from onrecord.experiments.evaluating import check_evaluation
 from onrecord.replays.replaying import new_replay
 from onrecord.replays.reviews import review
 from onrecord.replays.studies import cohort_of, request_study
-from onrecord.scoring.evaluating import check_evaluation
+from onrecord.scoring.preflight import metrics_of
+from onrecord.work.options import with_options
 from onrecord.workflows.declared import Names, listed
 from onrecord.workflows.unsettled import Assumption
 from onrecord.workspace.experiments import Experiments
@@ -124,7 +125,7 @@ class Replays(Experiments):
         if not evaluators:
             raise BadInput("Name an evaluator with --evaluator.")
         own = lifecycle.state_of(self.store, found.id).options if isinstance(found, Experiment) else RunOptions()
-        options = actions.with_options(self.store, own, {"budget_usd": budget_usd})
+        options = with_options(self.store, own, {"budget_usd": budget_usd})
         check_evaluation(self.store, found, evaluators, options)
         stored = [part.save(self.store).id for part in evaluators]
         return self._work("evaluate", found, evaluators=stored, options=options.model_dump())
@@ -139,7 +140,7 @@ class Replays(Experiments):
         return listed(allow)
 
     def _options(self, **changes: Any) -> RunOptions:
-        return actions.with_options(self.store, RunOptions(), changes)
+        return with_options(self.store, RunOptions(), changes)
 
     def _evaluators(self, given: Evaluators) -> list[Part]:
         entries = [given] if isinstance(given, str | Mapping) else given

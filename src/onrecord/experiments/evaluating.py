@@ -9,8 +9,9 @@ from onrecord.domain.record import Record
 from onrecord.evaluators import load_evaluator
 from onrecord.executions.recorded import ERASED, evidence_of, lacking_in
 from onrecord.experiments import lifecycle
+from onrecord.experiments.design import design_of
 from onrecord.experiments.planning import PlannedCriterion, plan_criteria
-from onrecord.experiments.preflight import check_models, metrics_of
+from onrecord.scoring.preflight import check_models, metrics_of
 from onrecord.scoring.scorers import Scorer, Scoring
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -56,7 +57,7 @@ async def _evaluate_experiment(
 ) -> list[str]:
     """The evaluators join the experiment's own only once every answer is scored, so no ranking sees half of them."""
     state = lifecycle.state_of(store, experiment.id)
-    design, runs = StoredParts(store).of_experiment(experiment, state.options), lifecycle.runs_of(store, experiment.id)
+    design, runs = design_of(StoredParts(store), experiment, state.options), lifecycle.runs_of(store, experiment.id)
     run_ids = {candidate.name: run.id for candidate, run in runs}
     planned = [PlannedCriterion(part, True, [], list(run_ids)) for part in evaluators]
     if experiment.origin == "experiment":

@@ -1,0 +1,42 @@
+"""An experiment with every part resolved, the same whether it came from a file or from the store."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from onrecord.assets.design import CandidateDesign, Part, StoredParts
+from onrecord.domain.experiments import Experiment, ExperimentCandidate, RunOptions
+from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.store.store import Store
+
+
+@dataclass(eq=False)
+class Design:
+    name: str
+    problem: str | None
+    dataset: Part
+    evaluators: list[Part]
+    candidates: list[CandidateDesign]
+    repeats: int
+    ranking: Ranking
+    gate: Gate | None
+    options: RunOptions
+    origin: Literal["experiment", "backtest"] = "experiment"
+
+
+def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]:
+    return sorted(store.find(ExperimentCandidate, experiment_id=experiment_id), key=lambda one: one.number)
+
+
+def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions) -> Design:
+    return Design(
+        name=experiment.name,
+        problem=experiment.problem,
+        dataset=parts[experiment.dataset.id],
+        evaluators=[parts[pin.id] for pin in experiment.evaluators],
+        candidates=[parts.of_candidate(candidate) for candidate in candidates_of(parts.store, experiment.id)],
+        repeats=experiment.repeats,
+        ranking=experiment.ranking,
+        gate=experiment.gate,
+        options=options,
+        origin=experiment.origin,
+    )
