@@ -220,7 +220,7 @@ def test_a_replay_that_ran_another_configuration_is_not_vouched_for(workspace, c
     def forged(store, source, *given, **options):
         return get(store, source.model_copy(update={"config_hash": "sha256:" + "0" * 64}), *given, **options)
 
-    monkeypatch.setattr("onrecord.workspace.replays.new_replay", forged)
+    monkeypatch.setattr("onrecord.workspace.local.new_replay", forged)
     with pytest.raises(VerificationFailed, match="source's configuration"):
         workspace.export(workspace.replay(source, reason="test")["id"], output=io.BytesIO())
 

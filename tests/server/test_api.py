@@ -9,7 +9,7 @@ import pytest
 
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.server import gate
-from onrecord.workspace.access import Access
+from onrecord.workspace.local import LocalWorkspace
 from tests.server.world import API, definition, everything_of
 from tests.support.kit import all_bytes, cli, entries, right, wait_until
 from tests.support.model_server import error
@@ -208,7 +208,7 @@ def test_a_failure_of_the_servers_own_tells_nothing_of_it(editor, monkeypatch, k
     def fail(*_, **__):
         raise kind("/srv/private")
 
-    monkeypatch.setattr(Access, "page", fail)
+    monkeypatch.setattr(LocalWorkspace, "page", fail)
     response = editor.get(f"{API}/experiments")
     assert (response.json()["status"], "Retry-After" in response.headers) == (status, status == 503)
     assert "private" not in response.text

@@ -6,12 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from onrecord import Workspace
 from onrecord.access import idempotency
 from onrecord.domain.errors import StoreUnavailable
+from onrecord.workspace.local import LocalWorkspace
 from tests.server.world import API, definition
 
-DRAFT = Workspace.draft
+DRAFT = LocalWorkspace.draft
 
 
 def post(editor):
@@ -20,12 +20,12 @@ def post(editor):
 
 def fail(monkeypatch, error, *, after_storing):
     def draft(self, design):
-        monkeypatch.setattr(Workspace, "draft", DRAFT)
+        monkeypatch.setattr(LocalWorkspace, "draft", DRAFT)
         if after_storing:
             DRAFT(self, design)
         raise error
 
-    monkeypatch.setattr(Workspace, "draft", draft)
+    monkeypatch.setattr(LocalWorkspace, "draft", draft)
 
 
 def test_one_that_stored_nothing_is_carried_out_by_a_later_repeat(each_database, editor, workspace, monkeypatch):
@@ -57,7 +57,7 @@ def test_a_slow_one_that_lost_its_key_stores_nothing(each_database, editor, work
         return DRAFT(self, design)
 
     monkeypatch.setattr(idempotency, "HELD_FOR", timedelta(0))
-    monkeypatch.setattr(Workspace, "draft", slowly)
+    monkeypatch.setattr(LocalWorkspace, "draft", slowly)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(post, editor)
         begun.wait(60)

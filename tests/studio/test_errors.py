@@ -11,7 +11,7 @@ def test_a_crash_is_a_page_for_a_person_and_json_for_a_program(studio, monkeypat
     def crash(*_, **__):
         raise RuntimeError("a detail for the log alone")
 
-    monkeypatch.setattr(onrecord.Workspace, "page", crash)
+    monkeypatch.setattr("onrecord.workspace.local.LocalWorkspace.page", crash)
     client = studio.client()
     page = client.get("/studies")
     assert page.status_code == 500 and "Something went wrong on the server" in page.text

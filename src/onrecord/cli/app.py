@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from onrecord.domain.errors import OnrecordError, StoreUnavailable
+from onrecord.domain.errors import BadInput, OnrecordError, StoreUnavailable
 from onrecord.domain.values import encode, printable
 
 if TYPE_CHECKING:
     from onrecord.cli.progress import TerminalListener
     from onrecord.present.outline import Outline
     from onrecord.workspace import Workspace
+    from onrecord.workspace.local import LocalWorkspace
     from onrecord.workspace.opening import IfMissing
 
 DONE, NO, BAD_INPUT, INTERRUPTED = range(4)
@@ -55,7 +56,7 @@ class Answer:
 
 
 @dataclass
-class Session:
+class Invocation:
     """One command's workspace, opened only if the command needs one."""
 
     tenant: str | None
@@ -76,6 +77,17 @@ class Session:
 
         workspace = Workspace(tenant=self.tenant, listener=self.listener, if_missing=self.if_missing)
         return self.cleanup.enter_context(workspace)
+
+    def own_workspace(self, command: str) -> "LocalWorkspace":
+        """Returns the workspace for a command that only its operator can run."""
+        from onrecord.workspace.local import LocalWorkspace
+
+        if not isinstance(self.workspace, LocalWorkspace):
+            raise BadInput(
+                f"ONRECORD_URL names a server, and `onrecord {command}` works only on this machine's own workspace. "
+                "Unset ONRECORD_URL and ONRECORD_TOKEN for it."
+            )
+        return self.workspace
 
     def print(self, answer: Answer) -> None:
         self.listener.finish()
@@ -115,21 +127,21 @@ def _complain(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def _execute(session: Session, work: Callable[[], Answer | None]) -> int:
+def _execute(invocation: Invocation, work: Callable[[], Answer | None]) -> int:
     try:
         try:
             with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints is no result
                 answer = work()
         except KeyboardInterrupt:
-            answer = session.interrupted("Interrupted.")
+            answer = invocation.interrupted("Interrupted.")
         except StoreUnavailable as error:
-            if session.listener.record_id is None:
+            if invocation.listener.record_id is None:
                 raise
-            answer = session.interrupted(f"{error}.")
+            answer = invocation.interrupted(f"{error}.")
         if answer is None:
             return DONE
         try:
-            session.print(answer)
+            invocation.print(answer)
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
             if not isinstance(error, BrokenPipeError):  # `| head` leaves the answer as it is
@@ -137,7 +149,7 @@ def _execute(session: Session, work: Callable[[], Answer | None]) -> int:
                 return answer.code or BAD_INPUT
         return answer.code
     except OnrecordError as error:
-        session.listener.finish()
+        invocation.listener.finish()
         _complain(f"Error: {error}")
         return BAD_INPUT
 
@@ -167,16 +179,16 @@ Command = Callable[..., Answer | None]
 
 
 def command(name: str, group: typer.Typer = app, *, if_missing: "IfMissing" = "refuse") -> Callable[[Command], Command]:
-    """Adds a command, whose function takes a Session first. With `**filters`, it gets the filters as options.
+    """Adds a command, whose function takes an Invocation first. With `**filters`, it gets the filters as options.
 
     Only a command that can store the first record of a workspace sets `if_missing`.
     """
 
     def add(function: Command) -> Command:
         def invoke(*, as_json: bool, tenant: str | None, **arguments: Any) -> None:
-            session = Session(tenant, as_json, sys.stdout, if_missing)
-            with session.cleanup:
-                raise typer.Exit(_execute(session, lambda: function(session, **arguments)))
+            invocation = Invocation(tenant, as_json, sys.stdout, if_missing)
+            with invocation.cleanup:
+                raise typer.Exit(_execute(invocation, lambda: function(invocation, **arguments)))
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         if parameters and parameters[-1].kind is inspect.Parameter.VAR_KEYWORD:

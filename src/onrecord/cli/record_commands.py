@@ -7,20 +7,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import Answer, Session, command
+from onrecord.cli.app import Answer, Invocation, command
 
 _ROWS_FOR_PEOPLE = 50
 
 
 @command("show")
-def show(session: Session, record: Annotated[str, Argument(metavar="ID")]) -> Answer:
+def show(invocation: Invocation, record: Annotated[str, Argument(metavar="ID")]) -> Answer:
     """Print any record."""
-    return Answer(session.workspace.show(record))
+    return Answer(invocation.workspace.show(record))
 
 
 @command("list")
 def list_records(
-    session: Session,
+    invocation: Invocation,
     kind: Annotated[str, Argument(metavar="KIND")],
     limit: Annotated[int | None, Option(help=f"At most N. A table stops at {_ROWS_FOR_PEOPLE} without it.")] = None,
     **filters: str | None,
@@ -32,15 +32,15 @@ def list_records(
     from onrecord.present.outlines import lists
 
     if kind.lower() == "executions" and os.environ.get("ONRECORD_URL"):
-        session.listener.notice("This is the workspace here. What was recorded to ONRECORD_URL is on that server.")
+        invocation.listener.notice("This is the workspace here. What was recorded to ONRECORD_URL is on that server.")
     most = _ROWS_FOR_PEOPLE if limit is None else limit
-    records = session.workspace.stream(kind, limit=limit, **filters)
+    records = invocation.workspace.stream(kind, limit=limit, **filters)
     return Answer(records, outline=partial(lists.records, kind=kind.lower(), most=most))
 
 
 @command("register", if_missing="defer")
 def register(
-    session: Session,
+    invocation: Invocation,
     kind: Annotated[str, Argument(metavar="KIND")],
     name: Annotated[str, Argument(metavar="NAME")],
     file: Annotated[Path, Argument(metavar="FILE")],
@@ -53,4 +53,6 @@ def register(
     KIND is prompt, model, dataset, policy or evaluator.
     """
     options = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
-    return Answer(session.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None}))
+    return Answer(
+        invocation.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None})
+    )

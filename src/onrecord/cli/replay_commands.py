@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Session, command
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Invocation, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 
 Reason = Annotated[str, Option(help="Why. It stays on the record.")]
@@ -16,7 +16,7 @@ _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repea
 
 @command("retry", if_missing="defer")  # what it continues may be in the outbox
 def retry(
-    session: Session,
+    invocation: Invocation,
     record: Id,
     budget_usd: Budget = None,
     concurrency: Concurrency = None,
@@ -28,13 +28,13 @@ def retry(
     That is an experiment, a production execution, a replay, a drift study or a calibration.
     """
     return outcome(
-        session.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)
+        invocation.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)
     )
 
 
 @command("replay")
 def replay(
-    session: Session,
+    invocation: Invocation,
     execution: Annotated[str, Argument(metavar="EXECUTION")],
     reason: Reason,
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
@@ -43,13 +43,15 @@ def replay(
     check: Annotated[bool, Option("--check", help="Exit 1 unless it held, on the same served model.")] = False,
 ) -> Answer:
     """Run an execution's frozen set-up again, and compare."""
-    view = session.workspace.replay(execution, reason=reason, playback=playback, evaluator=evaluator or (), allow=allow)
+    view = invocation.workspace.replay(
+        execution, reason=reason, playback=playback, evaluator=evaluator or (), allow=allow
+    )
     return Answer(view, outcome(view).code or (NO if check and not view["check_passed"] else DONE))
 
 
 @command("drift")
 def drift(
-    session: Session,
+    invocation: Invocation,
     reason: Reason,
     executions: Executions = None,
     repeats: Annotated[int, Option(help="Replays of each execution.")] = 2,
@@ -61,7 +63,7 @@ def drift(
     **filters: str | None,
 ) -> Answer:
     """Replay a cohort, and tell drift from noise."""
-    view = session.workspace.drift(
+    view = invocation.workspace.drift(
         *executions or (),
         reason=reason,
         repeats=repeats,
@@ -76,7 +78,7 @@ def drift(
 
 @command("backtest")
 def backtest(
-    session: Session,
+    invocation: Invocation,
     executions: Executions = None,
     code: Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="Today's code, if it has moved.")] = None,
     limit: Newest = None,
@@ -86,7 +88,7 @@ def backtest(
 ) -> Answer:
     """Run today's code, prompts and policies on recorded inputs."""
     return outcome(
-        session.workspace.backtest(
+        invocation.workspace.backtest(
             *executions or (), code=code, limit=limit, concurrency=concurrency, budget_usd=budget_usd, **filters
         )
     )
@@ -94,7 +96,7 @@ def backtest(
 
 @command("evaluate")
 def evaluate(
-    session: Session,
+    invocation: Invocation,
     record: Id,
     evaluator: Annotated[list[str], Option(metavar="EVALUATOR", help=_EVALUATOR)],
     budget_usd: Budget = None,
@@ -102,13 +104,13 @@ def evaluate(
     """Score stored answers, without calling their model."""
     from onrecord.present.outlines.executions import evaluated
 
-    view = session.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
+    view = invocation.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
     return Answer(view, INTERRUPTED if view["unfinished"] else DONE, evaluated)
 
 
 @command("review")
 def review(
-    session: Session, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
+    invocation: Invocation, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
 ) -> Answer:
     """Sign off, or reject, a leaderboard, replay or drift study."""
-    return Answer(session.workspace.review(record, accept=accept, reason=reason))
+    return Answer(invocation.workspace.review(record, accept=accept, reason=reason))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from onrecord.cli.app import Answer, Session, app, command
+from onrecord.cli.app import Answer, Invocation, app, command
 from onrecord.extras import missing_extra
 
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "opentelemetry")
@@ -16,7 +16,7 @@ app.add_typer(tokens, name="token")
 
 @command("serve", if_missing="create")
 def serve(
-    session: Session,
+    invocation: Invocation,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8321,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that clients reach it by.")] = None,
@@ -37,9 +37,9 @@ def serve(
     from onrecord.work.logs import configure_logging
     from onrecord.workspace.service import Service
 
-    workspace = session.workspace
+    workspace = invocation.own_workspace("serve")
     service = Service(workspace.home, allow_code=allow_code or ())
-    session.cleanup.callback(service.close)
+    invocation.cleanup.callback(service.close)
     web = create_app(service, allowed_hosts=[host, *(allow_host or ())])
     studio.mount(web)
     server = Listening(web, host, port)
@@ -47,15 +47,13 @@ def serve(
     link = f"{server.url}/sign-in?code={workspace.sign_in_code()}"
     with suppress(KeyboardInterrupt):
         service.start(work_here=not no_worker)
-        session.print(
-            Answer({"url": server.url, "link": link, "tenant": workspace.store.tenant}, outline=access.serving)
-        )
+        invocation.print(Answer({"url": server.url, "link": link, "tenant": workspace.tenant}, outline=access.serving))
         server.listen()
 
 
 @command("create", tokens, if_missing="defer")
 def create_token(
-    session: Session,
+    invocation: Invocation,
     role: Annotated[str, Option(help="viewer, recorder, editor or admin.")],
     name: Annotated[str | None, Option(help="Who or what will use it. The ledger shows this as the actor.")] = None,
     expires: Annotated[str, Option(help="12h, 90d, a date, or never.")] = "90d",
@@ -63,20 +61,20 @@ def create_token(
     """Create a token. Its secret is shown only now."""
     from onrecord.present.outlines import access
 
-    return Answer(session.workspace.create_token(role, name=name, expires=expires), outline=access.token)
+    return Answer(invocation.workspace.create_token(role, name=name, expires=expires), outline=access.token)
 
 
 @command("list", tokens)
-def list_tokens(session: Session) -> Answer:
+def list_tokens(invocation: Invocation) -> Answer:
     """List the tenant's tokens, newest first."""
     from onrecord.present.outlines import access
 
-    return Answer(session.workspace.tokens(), outline=access.tokens)
+    return Answer(invocation.workspace.tokens(), outline=access.tokens)
 
 
 @command("revoke", tokens)
-def revoke_token(session: Session, token: Annotated[str, Argument(metavar="ID")]) -> Answer:
+def revoke_token(invocation: Invocation, token: Annotated[str, Argument(metavar="ID")]) -> Answer:
     """End a token at once, with its browser sign-ins and open streams."""
     from onrecord.present.outlines import access
 
-    return Answer(session.workspace.revoke_token(token), outline=access.token)
+    return Answer(invocation.workspace.revoke_token(token), outline=access.token)

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
-from onrecord.cli.app import Answer, Session, command
+from onrecord.cli.app import Answer, Invocation, command
 from onrecord.domain.errors import BadInput
 
 
 @command("worker")
 def worker(
-    session: Session,
+    invocation: Invocation,
     allow_code: Annotated[
         list[str] | None, Option(metavar="TENANT", help="Run Python that this tenant sent over HTTP. Repeatable.")
     ] = None,
@@ -30,7 +30,7 @@ def worker(
             "Workers share a PostgreSQL database. Set ONRECORD_DATABASE_URL to the server's. "
             "Without one, `onrecord serve` does its jobs itself."
         )
-    if session.tenant:
+    if invocation.tenant:
         raise BadInput("A worker serves every tenant, so --tenant does not apply.")
     configure_logging()
     with Service(allow_code=allow_code or ()) as service, suppress(KeyboardInterrupt):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from onrecord.domain.record import Record
 
-JobKind = Literal["experiment", "study", "replay", "retry", "evaluate"]
+JobKind = Literal["experiment", "study", "replay", "retry", "evaluate", "calibration"]
 
 
 class Job(Record):

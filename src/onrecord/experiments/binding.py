@@ -73,7 +73,7 @@ def _grid(file: ExperimentFile) -> list[CandidateEntry]:
 
 
 def _dataset_name(entry: DatasetEntry, fallback: str) -> str:
-    return re.sub(r"@(?=[0-9]+$)", "-", Path(entry.file).stem.strip() if entry.file else fallback)
+    return entry.name or re.sub(r"@(?=[0-9]+$)", "-", Path(entry.file).stem.strip() if entry.file else fallback)
 
 
 def _evaluators(parts: Parts, entries: list[Any], place: Place) -> list[Part]:

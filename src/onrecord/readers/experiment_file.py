@@ -74,6 +74,7 @@ Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance
 class DatasetEntry(Frozen):
     file: str | None = None
     rows: list[dict[str, Any]] | None = None
+    name: Text | None = None
     sheet: Text | None = None
     header_row: int | None = Field(default=None, ge=1)
     encoding: str | None = None

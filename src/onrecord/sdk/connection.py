@@ -5,14 +5,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from onrecord.intake import first_calls
-from onrecord.intake.outbox.link import Link
-from onrecord.intake.outbox.recorder import RemoteRecorder
 from onrecord.intake.recording import Recorder
-from onrecord.store.home import find_home
 from onrecord.workflows import guard
 from onrecord.workflows.scope import follow_threads
-from onrecord.workspace import Workspace
-from onrecord.workspace.intake import open_outbox
+from onrecord.workspace.recorders import find_home, open_recorder
 
 _SETTINGS = ("ONRECORD_DATABASE_URL", "ONRECORD_TENANT", "ONRECORD_URL", "ONRECORD_TOKEN")
 _recorders: dict[tuple[object, ...], Recorder] = {}
@@ -26,12 +22,12 @@ def _home(folder: str, named: str | None) -> Path:
 
 def recorder() -> Recorder:
     """A forked worker gets its own, since connections and threads do not survive a fork."""
-    key = (os.getpid(), _home(os.getcwd(), os.environ.get("ONRECORD_HOME")), *map(os.environ.get, _SETTINGS))  # noqa: PTH109
+    home = _home(os.getcwd(), os.environ.get("ONRECORD_HOME"))  # noqa: PTH109
+    key = (os.getpid(), home, *map(os.environ.get, _SETTINGS))
     if key not in _recorders:
         with first_calls.lock:
             if key not in _recorders:
-                link = Link.from_environment()
-                _recorders[key] = RemoteRecorder(open_outbox(link), link) if link else Recorder(Workspace().store)
+                _recorders[key] = open_recorder(home)
     return _recorders[key]
 
 

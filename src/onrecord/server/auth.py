@@ -1,4 +1,4 @@
-"""Who is calling, and whether their role allows it. A route names one of the caller types at the end."""
+"""Who is calling, and whether their role allows it. A route names one of the requester types at the end."""
 
 import hmac
 from collections.abc import Callable, Coroutine
@@ -8,13 +8,11 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.security import HTTPBearer
 
-from onrecord.access.tokens import SIGN_IN_LASTS, Principal, principal_for, sign_in, sign_out
+from onrecord.access.tokens import SIGN_IN_LASTS, Principal
 from onrecord.domain.access import Role
 from onrecord.domain.values import encode
-from onrecord.workspace import Workspace
+from onrecord.workspace.served import ServedWorkspace
 from onrecord.workspace.service import Service
-
-__all__ = ["Admin", "AssetReader", "Caller", "Editor", "Principal", "Recorder", "Viewer", "sign_in", "sign_out"]
 
 CSRF_HEADER, CSRF_FIELD = "X-CSRF-Token", "csrf_token"
 NO_CREDENTIAL = "Send `Authorization: Bearer TOKEN` with a token that is neither expired nor revoked."
@@ -23,8 +21,8 @@ _BEARER = HTTPBearer(auto_error=False, scheme_name="token", description="From `o
 
 
 @dataclass(frozen=True)
-class Caller:
-    workspace: Workspace
+class Requester:
+    workspace: ServedWorkspace
     principal: Principal
 
 
@@ -55,12 +53,12 @@ def bearer_of(request: Request) -> str | None:
 
 
 def identify(request: Request) -> Principal | None:
-    """Asks the store. A route finds the answer in `request.state.principal`."""
-    return principal_for(service_of(request).database, bearer=bearer_of(request), cookie=cookie_of(request))
+    """Looks the request's credential up. A route finds the answer in `request.state.principal`."""
+    return service_of(request).principal_for(bearer=bearer_of(request), cookie=cookie_of(request))
 
 
 async def check_csrf(request: Request, principal: Principal) -> None:
-    """Another site can make a browser send the cookie, but cannot learn the CSRF token."""
+    """Refuses a write that has the cookie without the CSRF token, as one that another site caused would."""
     if principal.csrf_token is None or request.method in ("GET", "HEAD"):
         return
     sent: object = request.headers.get(CSRF_HEADER)
@@ -70,21 +68,21 @@ async def check_csrf(request: Request, principal: Principal) -> None:
         raise HTTPException(403, "This request lacks the sign-in's CSRF token. Reload the page and try again.")
 
 
-def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Caller]]:
-    async def caller(request: Request, _documented: Annotated[object, Depends(_BEARER)]) -> Caller:
+def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Requester]]:
+    async def requester(request: Request, _documented: Annotated[object, Depends(_BEARER)]) -> Requester:
         principal: Principal | None = request.state.principal
         if principal is None:
             raise HTTPException(401, NO_CREDENTIAL)
         if principal.role not in roles:
             raise HTTPException(403, f"This needs the role {' or '.join(roles)}, and yours is {principal.role}.")
         await check_csrf(request, principal)
-        return Caller(service_of(request).workspace(principal.tenant, principal.actor), principal)
+        return Requester(service_of(request).workspace(principal.tenant, principal.actor), principal)
 
-    return caller
+    return requester
 
 
-AssetReader = Annotated[Caller, Depends(_allow("viewer", "recorder", "editor", "admin"))]
-Viewer = Annotated[Caller, Depends(_allow("viewer", "editor", "admin"))]
-Recorder = Annotated[Caller, Depends(_allow("recorder", "editor", "admin"))]
-Editor = Annotated[Caller, Depends(_allow("editor", "admin"))]
-Admin = Annotated[Caller, Depends(_allow("admin"))]
+AssetReader = Annotated[Requester, Depends(_allow("viewer", "recorder", "editor", "admin"))]
+Viewer = Annotated[Requester, Depends(_allow("viewer", "editor", "admin"))]
+Recorder = Annotated[Requester, Depends(_allow("recorder", "editor", "admin"))]
+Editor = Annotated[Requester, Depends(_allow("editor", "admin"))]
+Admin = Annotated[Requester, Depends(_allow("admin"))]

@@ -92,28 +92,28 @@ def _answer(verify: Callable[[], View]) -> Json:
 
 
 @router.post("/verifications", response_model=Verification)
-def verify(caller: Viewer, body: NewVerification | None = None) -> Json:
+def verify(requester: Viewer, body: NewVerification | None = None) -> Json:
     """Checks all of the tenant's evidence. Read `verified`: the status is 200 either way."""
     given = body or NewVerification.model_validate({})
     checkpoint = None if given.checkpoint is None else encode(given.checkpoint)
     key = None if given.key is None else given.key.encode(errors="replace")
-    return _answer(partial(caller.workspace.verify, checkpoint=checkpoint, key=key))
+    return _answer(partial(requester.workspace.verify, checkpoint=checkpoint, key=key))
 
 
 @router.post("/verifications/bundle", response_model=Verification, openapi_extra={"requestBody": _ZIP})
-def verify_bundle(caller: Viewer, request: Request) -> Json:
+def verify_bundle(requester: Viewer, request: Request) -> Json:
     """Checks a bundle with this server's keys. An outsider does it offline, with a key that they kept."""
-    key = caller.workspace.public_key()
+    key = requester.workspace.public_key()
     pems = "".join(one["pem"] for one in (key, *key["retired"])).encode()
-    return _answer(partial(caller.workspace.verify_bundle, io.BytesIO(request.state.body), key=pems))
+    return _answer(partial(requester.workspace.verify_bundle, io.BytesIO(request.state.body), key=pems))
 
 
 @router.post("/exports", response_class=StreamingResponse, responses={200: _ZIP})
-def export(caller: Editor, body: NewExport) -> StreamingResponse:
+def export(requester: Editor, body: NewExport) -> StreamingResponse:
     """The signed bundle. The server keeps no copy, so each request makes and records a new one."""
     with ExitStack() as cleanup:
         file = cleanup.enter_context(tempfile.TemporaryFile())
-        made = caller.workspace.export(body.target_id, subject=body.subject, output=file)
+        made = requester.workspace.export(body.target_id, subject=body.subject, output=file)
         size, closing = file.seek(0, io.SEEK_END), cleanup.pop_all()
 
     def chunks() -> Iterator[bytes]:
@@ -130,26 +130,26 @@ def export(caller: Editor, body: NewExport) -> StreamingResponse:
 
 
 @router.get("/key", response_model=PublicKey)
-def show_key(caller: Viewer) -> Json:
-    return Json(caller.workspace.public_key())
+def show_key(requester: Viewer) -> Json:
+    return Json(requester.workspace.public_key())
 
 
 @router.post("/key/rotate", response_model=PublicKey)
-def rotate_key(caller: Admin) -> Json:
+def rotate_key(requester: Admin) -> Json:
     """Refused where the server has several tenants, since they share the key."""
-    return Json(caller.workspace.public_key(rotate=True))
+    return Json(requester.workspace.public_key(rotate=True))
 
 
 @router.post("/checkpoints", response_model=outputs.Record)
-def checkpoint(caller: Editor) -> Json:
+def checkpoint(requester: Editor) -> Json:
     """Keep `signed` where this server's administrators cannot change it."""
-    return Json(caller.workspace.checkpoint())
+    return Json(requester.workspace.checkpoint())
 
 
 @router.post("/erasures", response_model=Erasure)
-def erase(caller: Admin, body: NewErasure) -> Json:
+def erase(requester: Admin, body: NewErasure) -> Json:
     """Erases a subject's or an execution's content for good. A hold gives 409."""
-    view = caller.workspace.erase(
+    view = requester.workspace.erase(
         subject=body.subject, execution=body.execution_id, reason=body.reason, confirm=body.confirm
     )
     # A repeat under an idempotency key gets the tombstone, unless it has yet to finish wiping.
@@ -157,46 +157,46 @@ def erase(caller: Admin, body: NewErasure) -> Json:
 
 
 @router.get("/erasures/{id}", response_model=outputs.Record)
-def show_erasure(caller: Admin, id: Id) -> Json:
-    return Json(caller.workspace.show(of_kind("era", id)))
+def show_erasure(requester: Admin, id: Id) -> Json:
+    return Json(requester.workspace.show(of_kind("era", id)))
 
 
 @router.get("/holds", response_model=outputs.Page[outputs.Record])
-def list_holds(caller: Admin) -> Json:
+def list_holds(requester: Admin) -> Json:
     """Those in force, newest first."""
-    return Json({"items": caller.workspace.holds(), "next": None})
+    return Json({"items": requester.workspace.holds(), "next": None})
 
 
 @router.get("/holds/{id}", response_model=outputs.Record)
-def show_hold(caller: Admin, id: Id) -> Json:
-    return Json(caller.workspace.show(of_kind("hold", id)))
+def show_hold(requester: Admin, id: Id) -> Json:
+    return Json(requester.workspace.show(of_kind("hold", id)))
 
 
 @router.post("/holds", status_code=201, response_model=outputs.Record)
-def place_hold(caller: Admin, body: NewHold) -> Json:
-    return _about(caller.workspace.hold(subject=body.subject, reason=body.reason), "holds", 201)
+def place_hold(requester: Admin, body: NewHold) -> Json:
+    return _about(requester.workspace.hold(subject=body.subject, reason=body.reason), "holds", 201)
 
 
 @router.post("/holds/{id}/release", response_model=outputs.Record)
-def release_hold(caller: Admin, id: Id, body: Release) -> Json:
-    return _about(caller.workspace.release_hold(of_kind("hold", id), reason=body.reason), "holds")
+def release_hold(requester: Admin, id: Id, body: Release) -> Json:
+    return _about(requester.workspace.release_hold(of_kind("hold", id), reason=body.reason), "holds")
 
 
 @router.get("/retention", response_model=Period)
-def show_retention(caller: Admin) -> Json:
-    return Json(caller.workspace.retention())
+def show_retention(requester: Admin) -> Json:
+    return Json(requester.workspace.retention())
 
 
 @router.post("/retention", response_model=Period)
-def set_retention(caller: Admin, body: NewPeriod) -> Json:
+def set_retention(requester: Admin, body: NewPeriod) -> Json:
     """The server applies the period once a day."""
-    return Json(caller.workspace.set_retention(body.days, reason=body.reason, confirm=body.confirm))
+    return Json(requester.workspace.set_retention(body.days, reason=body.reason, confirm=body.confirm))
 
 
 @router.post("/retention/apply", response_model=Period)
-def apply_retention(caller: Admin) -> Json:
+def apply_retention(requester: Admin) -> Json:
     """Erases what is due now."""
-    return Json(caller.workspace.apply_retention())
+    return Json(requester.workspace.apply_retention())
 
 
 def _about(view: View, collection: str, status: int = 200) -> Json:

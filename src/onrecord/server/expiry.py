@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.workspace.service import Service
 
 FIRST_S, AGAIN_S, DAY_S = 60.0, 3600.0, 24 * 3600.0
@@ -31,7 +30,7 @@ def _keep(service: Service, ending: threading.Event) -> None:
     pause = FIRST_S
     while not ending.wait(pause):
         try:
-            finished = [_apply(service, tenant) for tenant in tenants_with_a_period(service.database)]
+            finished = [_apply(service, tenant) for tenant in service.tenants_with_retention()]
         except Exception:
             log.exception("retention could not read the store")
             finished = [False]

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from onrecord.access.idempotency import Outcome, answering, claim, settle
+from onrecord.access.idempotency import Outcome, answering
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.values import encode
 from onrecord.server.auth import bearer_of, cookie_of, service_of
@@ -33,10 +33,10 @@ class Idempotency:
         applies = scope.get("method") == "POST" and scope["path"].startswith(FOR_PROGRAMS)
         if not applies or HEADER not in (request := Request(scope)).headers:
             return await self.app(scope, receive, send)
-        database = service_of(request).database
+        service = service_of(request)
         try:
             key, fingerprint = await run_in_threadpool(_digests, request)
-            held = await run_in_threadpool(claim, database, key, fingerprint)
+            held = await run_in_threadpool(service.claim, key, fingerprint)
             if isinstance(held, Outcome) and held.record_id:
                 return await (await run_in_threadpool(_answer_again, request, held))(scope, receive, send)
         except EXPECTED as error:
@@ -47,7 +47,7 @@ class Idempotency:
         async def settle_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
                 with suppress(StoreUnavailable):  # what is stored must not be answered as a failure
-                    await run_in_threadpool(settle, database, held, _outcome(message))
+                    await run_in_threadpool(service.settle, held, _outcome(message))
             await send(message)
 
         with answering(held):
@@ -55,7 +55,7 @@ class Idempotency:
 
 
 def _digests(request: Request) -> tuple[str, str]:
-    """Keyed by the caller's secret, which is not stored: a plain digest of a body would give up its content."""
+    """Digests the key and the request with the sender's secret, since a plain digest would give up the content."""
     key, body = request.headers[HEADER], request.state.body
     if not 1 <= len(key) <= 255:
         raise HTTPException(400, f"An {HEADER} has 1 to 255 characters. A random UUID does well.")

@@ -10,7 +10,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Count
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from onrecord.evidence.listing import active_jobs, ledger_size
 from onrecord.server.auth import Viewer
 from onrecord.server.problems import problem_for
 
@@ -38,11 +37,11 @@ def new_metrics() -> dict[str, TenantMetrics]:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(caller: Viewer, request: Request) -> Response:
+def metrics(requester: Viewer, request: Request) -> Response:
     """The tenant's own figures, for Prometheus."""
-    own: TenantMetrics = request.app.state.metrics[caller.principal.tenant]
-    own.events.set(ledger_size(caller.workspace.store))
-    own.jobs.set(active_jobs(caller.workspace.store))
+    own: TenantMetrics = request.app.state.metrics[requester.principal.tenant]
+    own.events.set(requester.workspace.ledger_size())
+    own.jobs.set(requester.workspace.count_active_jobs())
     return Response(generate_latest(own.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -13,13 +13,11 @@ from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import BadInput, StoreUnavailable
 from onrecord.domain.values import encode, printable
-from onrecord.intake.sealing_traces import seal_due
-from onrecord.intake.staged_spans import stage
 from onrecord.readers.traces import logs_from_json, logs_from_protobuf, spans_from_json, spans_from_protobuf
 from onrecord.readers.traces.parcels import Parcel, by_trace
-from onrecord.server.auth import Caller, Recorder
+from onrecord.server.auth import Recorder, Requester
 from onrecord.server.problems import explain
-from onrecord.store.database import Database
+from onrecord.workspace.service import Service
 
 PATHS = ("/v1/traces", "/v1/logs")
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -38,10 +36,10 @@ _log = logging.getLogger("onrecord.server")
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    database, ending = app.state.service.database, threading.Event()
-    sealer = threading.Thread(target=_keep_sealing, args=(database, ending), name="onrecord-sealer", daemon=True)
+    service, ending = app.state.service, threading.Event()
+    sealer = threading.Thread(target=_keep_sealing, args=(service, ending), name="onrecord-sealer", daemon=True)
     # Of their own, so that a busy store cannot tie up the threads that answer other requests.
-    writers = app.state.span_writers = ThreadPoolExecutor(1 if database.is_sqlite else 4, "onrecord-spans")
+    writers = app.state.span_writers = ThreadPoolExecutor(1 if service.has_one_writer else 4, "onrecord-spans")
     sealer.start()
     try:
         yield
@@ -51,11 +49,11 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(sealer.join, 10)
 
 
-def _keep_sealing(database: Database, ending: threading.Event) -> None:
+def _keep_sealing(service: Service, ending: threading.Event) -> None:
     pause_s = _LOOK_EVERY_S
     while not ending.wait(pause_s):
         try:
-            seal_due(database, stopping=ending.is_set)
+            service.seal_traces(ending.is_set)
             pause_s = _LOOK_EVERY_S
         except Exception:  # the spans stay staged
             _log.exception("Traces could not be sealed. They will be tried again.")
@@ -66,20 +64,20 @@ router = APIRouter(tags=["OpenTelemetry"], lifespan=_lifespan)
 
 
 @router.post("/v1/traces", **_DOCUMENTED)
-async def export_traces(caller: Recorder, request: Request) -> Response:
+async def export_traces(requester: Recorder, request: Request) -> Response:
     """An ExportTraceServiceRequest. Each trace becomes an execution a few seconds after its root arrives."""
     read = spans_from_protobuf if _media_type(request) == PROTOBUF else spans_from_json
-    return await _accept(caller, request, lambda body: by_trace(spans=read(body)))
+    return await _accept(requester, request, lambda body: by_trace(spans=read(body)))
 
 
 @router.post("/v1/logs", **_DOCUMENTED)
-async def export_logs(caller: Recorder, request: Request) -> Response:
+async def export_logs(requester: Recorder, request: Request) -> Response:
     """An ExportLogsServiceRequest. A record joins the trace that it names, and one that names none is left out."""
     read = logs_from_protobuf if _media_type(request) == PROTOBUF else logs_from_json
-    return await _accept(caller, request, lambda body: by_trace(logs=read(body)))
+    return await _accept(requester, request, lambda body: by_trace(logs=read(body)))
 
 
-async def _accept(caller: Caller, request: Request, read: Callable[[bytes], dict[str, Parcel]]) -> Response:
+async def _accept(requester: Requester, request: Request, read: Callable[[bytes], dict[str, Parcel]]) -> Response:
     if (media_type := _media_type(request)) not in (PROTOBUF, JSON):
         return refusal(request, HTTPException(415, f"Send OTLP as {PROTOBUF} or {JSON}."))
     try:
@@ -88,7 +86,7 @@ async def _accept(caller: Caller, request: Request, read: Callable[[bytes], dict
         return refusal(request, HTTPException(400, str(error)))
     try:
         # A write that has begun may still commit after the 503. That is harmless: what comes twice counts once.
-        writing = request.app.state.span_writers.submit(stage, caller.workspace.store, parcels)
+        writing = request.app.state.span_writers.submit(requester.workspace.stage_spans, parcels)
         await asyncio.wait_for(asyncio.wrap_future(writing), BUSY_AFTER_S)
     except TimeoutError:
         return refusal(request, HTTPException(503, "The store is busy. Send this again shortly."))

@@ -1,10 +1,9 @@
-"""The Python API: all that the commands do, giving the same JSON as plain dicts."""
+"""The Python API, which every face calls.
 
-from onrecord.workspace.access import Access
-from onrecord.workspace.evidence import Evidence
-from onrecord.workspace.intake import Intake
-from onrecord.workspace.reports import Reports
+`interface.py` declares it. `local.py` implements it on a store, and `remote.py` on a server's REST API.
+`served.py` is the local one as a server offers it, and holds what a caller over HTTP may not do.
+"""
 
+from onrecord.workspace.interface import Workspace
 
-class Workspace(Reports, Access, Intake, Evidence):
-    """One tenant's records. Arguments that are left out come from the environment, as for the commands."""
+__all__ = ["Workspace"]

@@ -1,23 +1,29 @@
 """What each kind of job does. Each can be done again, and then finds what is left."""
 
-from typing import Any
+from typing import Any, get_args
 
 from onrecord.assets.design import StoredParts
-from onrecord.domain.errors import Forbidden, ModelError
+from onrecord.domain.calibrations import Calibration
+from onrecord.domain.errors import BadInput, Forbidden, ModelError
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
+from onrecord.domain.ids import short_id
 from onrecord.domain.jobs import Job, JobKind
+from onrecord.domain.record import Record, required_reason
+from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.experiments.evaluating import evaluate
 from onrecord.experiments.running import continue_experiment
 from onrecord.replays.replaying import continue_replay
 from onrecord.replays.retrying import retry_execution
 from onrecord.replays.studies import continue_study
+from onrecord.scoring.calibrating import Calibrating
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
+from onrecord.workflows.unsettled import Assumption
 
 
 class Silent(Listener):
-    """Notices may quote content, which has no place in a server's log."""
+    """Drops notices and warnings, since they may quote content, which has no place in a server's log."""
 
     def notice(self, text: str) -> None:
         pass
@@ -26,10 +32,30 @@ class Silent(Listener):
         pass
 
 
+def check_retry(store: Store, found: Record, assume: str | None, reason: str | None) -> None:
+    """Refuses a record that has no work of its own left, and an assumption that cannot apply."""
+    name, owner = short_id(found.id), getattr(found, "experiment_id", None) or getattr(found, "study_id", None)
+    if replay := store.last(Replay, produced_execution_id=found.id):
+        owner = replay.study_id or replay.id
+    if owner or not isinstance(found, Experiment | DriftStudy | Replay | WorkflowExecution | Calibration):
+        raise BadInput(f"{name} cannot be retried" + (f" by itself. Retry {short_id(owner)}." if owner else "."))
+    if assume and not isinstance(found, WorkflowExecution):
+        raise BadInput("--assume applies only to a production execution, since nothing else has side effects.")
+    if isinstance(found, DriftStudy | Replay) and found.sealed:
+        raise Forbidden(f"{name} is COMPLETED, so nothing is left to retry.")
+    if isinstance(found, WorkflowExecution | Calibration) and found.sealed:
+        anew = " `onrecord replay` runs it anew." if isinstance(found, WorkflowExecution) else ""
+        raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.{anew}")
+    if assume not in (None, *get_args(Assumption)):
+        raise BadInput("--assume takes done or not-done.")
+    if assume:
+        required_reason(reason, "An assumption")
+
+
 async def carry_out(
     store: Store, kind: JobKind, record_id: str, given: dict[str, Any], listener: Listener
 ) -> list[str]:
-    """Gives the reasons why work is left, where the record itself does not."""
+    """Does one job's work. Returns the reasons why work is left, where the record itself does not hold them."""
     match kind:
         case "experiment":
             await continue_experiment(store, store.get(Experiment, record_id), listener)
@@ -39,6 +65,9 @@ async def carry_out(
             await continue_replay(store, record_id)
         case "retry":
             await retry_execution(store, record_id, given.get("assume"), given.get("reason"))
+        case "calibration":
+            if not store.get(Calibration, record_id).sealed:
+                return await Calibrating(store, record_id, given, listener).run()
         case "evaluate":
             evaluators = [StoredParts(store)[key] for key in given["evaluators"]]
             return await evaluate(store, store.resolve(record_id), evaluators, RunOptions(**given["options"]), listener)

@@ -1,22 +1,24 @@
 """What a server or a worker holds for as long as it runs: the database, and the jobs' runner."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from onrecord.access.idempotency import KeyedDatabase
+from onrecord.access import idempotency, tokens
 from onrecord.domain.jobs import Job
+from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.extras import missing_extra
+from onrecord.intake.sealing_traces import seal_due
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.local import LocalRunner
-from onrecord.workspace import Workspace
-from onrecord.workspace.base import PathLike
+from onrecord.workspace.files import PathLike
 from onrecord.workspace.performing import perform
+from onrecord.workspace.served import ServedWorkspace
 from onrecord.workspace.sharing import take_turn
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Service:
-    """One to a process. Python that arrived over HTTP runs only for the tenants in `allow_code`."""
+    """A process has one service. Python that arrived over HTTP runs only for the tenants in `allow_code`."""
 
     def __init__(
         self, home: PathLike | None = None, database_url: str | None = None, *, allow_code: Collection[str] = ()
@@ -32,7 +34,7 @@ class Service:
         self.home = find_home(home)
         prepare_home(self.home)
         self._url = database_url or os.environ.get("ONRECORD_DATABASE_URL")
-        self.database = KeyedDatabase(self.home, self._url)
+        self.database = idempotency.KeyedDatabase(self.home, self._url)
         self.allow_code = frozenset(allow_code)
         self._team = None if self.database.is_sqlite else _team_queue(self.database)
         self._runner: LocalRunner | None = None
@@ -44,9 +46,36 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def workspace(self, tenant: str, actor: str) -> Workspace:
-        """A remote workspace: it names no file, and queues its long work. Closing it closes nothing."""
-        return Workspace.remotely(self.home, self._store(self.database, tenant, actor), self)
+    def workspace(self, tenant: str, actor: str) -> ServedWorkspace:
+        return ServedWorkspace(self.home, self._store(self.database, tenant, actor), self)
+
+    @property
+    def has_one_writer(self) -> bool:
+        return self.database.is_sqlite
+
+    def principal_for(self, *, bearer: str | None, cookie: str | None) -> tokens.Principal | None:
+        return tokens.principal_for(self.database, bearer=bearer, cookie=cookie)
+
+    def sign_in(self, secret: str) -> str | None:
+        """Returns a cookie's value for a one-time code or a token, or None if the secret opens nothing."""
+        return tokens.sign_in(self.database, secret)
+
+    def sign_out(self, cookie: str) -> None:
+        tokens.sign_out(self.database, cookie)
+
+    def claim(self, key: str, request_digest: str) -> idempotency.Claim | idempotency.Outcome:
+        """Takes an idempotency key, or returns the outcome of the request that had it first."""
+        return idempotency.claim(self.database, key, request_digest)
+
+    def settle(self, held: idempotency.Claim, outcome: idempotency.Outcome) -> None:
+        idempotency.settle(self.database, held, outcome)
+
+    def seal_traces(self, stopping: Callable[[], bool]) -> None:
+        """Makes an execution of each staged trace that is due."""
+        seal_due(self.database, stopping=stopping)
+
+    def tenants_with_retention(self) -> list[str]:
+        return list(tenants_with_a_period(self.database))
 
     def start(self, *, work_here: bool = False) -> None:
         """Begins working, first on the jobs that were left unfinished. SQLite's jobs are always done here."""
@@ -64,7 +93,7 @@ class Service:
         self._working.callback(Worker(_team_queue(own), partial(self._store_for, own), take_turn).close)
 
     def close(self) -> None:
-        """Work in progress saves what it has, and is continued by another worker or at the next start."""
+        """Stops working. Work in progress saves what it has, and another worker or the next start continues it."""
         if self._working:
             self._working.close()
         self._working = self._runner = None

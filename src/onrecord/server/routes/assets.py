@@ -39,37 +39,37 @@ class Upload(inputs.Input):
 
 
 @router.get("/assets", response_model=outputs.Page[outputs.Asset])
-def list_assets(caller: AssetReader, query: Annotated[AssetQuery, Query()]) -> Json:
+def list_assets(requester: AssetReader, query: Annotated[AssetQuery, Query()]) -> Json:
     """Every version, newest first."""
     having = {"kind": query.kind, "name": query.name}
-    return Json(caller.workspace.page("assets", having=having, **query.given(*having)))
+    return Json(requester.workspace.page("assets", having=having, **query.given(*having)))
 
 
 @router.get("/assets/{id}", response_model=outputs.Asset)
-def show_asset(caller: AssetReader, id: Id) -> Json:
-    return Json(caller.workspace.show(of_kind("asset", id)))
+def show_asset(requester: AssetReader, id: Id) -> Json:
+    return Json(requester.workspace.show(of_kind("asset", id)))
 
 
 @router.get("/assets/{id}/rows", response_model=outputs.Page[dict[str, Any] | None])
-def list_rows(caller: Viewer, id: Id, query: Annotated[inputs.Paging, Query()]) -> Json:
+def list_rows(requester: Viewer, id: Id, query: Annotated[inputs.Paging, Query()]) -> Json:
     """A dataset's cases in order. An erased one is null."""
-    return Json(caller.workspace.rows(of_kind("asset", id), **query.given()))
+    return Json(requester.workspace.rows(of_kind("asset", id), **query.given()))
 
 
 @router.post("/assets", **_ADDS)
-def register_asset(caller: Editor, body: inputs.NewAsset, preview: Preview = False) -> Json:
+def register_asset(requester: Editor, body: inputs.NewAsset, preview: Preview = False) -> Json:
     """Stores a version and makes it the one that applications get. The same content gives the same version."""
-    return _added(caller.workspace.define(body.kind, body.name, body.value, preview=preview, columns=body.columns))
+    return _added(requester.workspace.define(body.kind, body.name, body.value, preview=preview, columns=body.columns))
 
 
 @router.post("/uploads", **_ADDS)
 def upload_asset(
-    caller: Editor, form: Annotated[Upload, Form(media_type="multipart/form-data")], preview: Preview = False
+    requester: Editor, form: Annotated[Upload, Form(media_type="multipart/form-data")], preview: Preview = False
 ) -> Json:
     """The same, from a file."""
     file, options = form.file, form.given("file")
     return _added(
-        caller.workspace.upload(filename=file.filename or "", data=file.file.read(), preview=preview, **options)
+        requester.workspace.upload(filename=file.filename or "", data=file.file.read(), preview=preview, **options)
     )
 
 

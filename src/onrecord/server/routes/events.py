@@ -22,7 +22,7 @@ _MEDIA_TYPE = "text/event-stream"
 
 @router.get("/events/stream", response_class=StreamingResponse, responses={200: {"content": {_MEDIA_TYPE: {}}}})
 def stream_events(
-    caller: Viewer,
+    requester: Viewer,
     request: Request,
     after: Annotated[int, Query(ge=-1, le=_LARGEST, description="Start after this event. The first is 0.")] = -1,
     follow: Annotated[bool, Query(description="Stay open for new events.")] = True,
@@ -33,7 +33,7 @@ def stream_events(
     def read(sequence: int) -> list[View] | None:
         """None ends the stream. The credential is checked last, so nothing later than its revocation is sent."""
         try:
-            events = caller.workspace.events_after(sequence)
+            events = requester.workspace.events_after(sequence)
             return events if identify(request) else None
         except StoreUnavailable:
             return None  # the client comes back with Last-Event-ID

@@ -36,71 +36,71 @@ def _given(body: inputs.Input | None) -> dict[str, Any]:
     responses={202: {"model": outputs.Experiment, "description": "It has started."}},
 )
 def create_experiment(
-    caller: Editor, body: Definition, run: Annotated[bool, Query(description="Start it at once.")] = False
+    requester: Editor, body: Definition, run: Annotated[bool, Query(description="Start it at once.")] = False
 ) -> Json:
     """Freezes a definition as a draft."""
     definition = _mapping(body)
-    return accepted(caller.workspace.run(definition)) if run else created(caller.workspace.draft(definition))
+    return accepted(requester.workspace.run(definition)) if run else created(requester.workspace.draft(definition))
 
 
 @router.post("/dry-runs", response_model=outputs.DryRun)
-def dry_run_definition(caller: Editor, body: Definition) -> Json:
+def dry_run_definition(requester: Editor, body: Definition) -> Json:
     """The first request and the likely cost. It stores nothing and calls nothing."""
-    return Json(caller.workspace.run(_mapping(body), dry_run=True))
+    return Json(requester.workspace.run(_mapping(body), dry_run=True))
 
 
 @router.post("/experiments/{id}/candidates", response_model=outputs.Experiment)
-def add_candidate(caller: Editor, id: Id, body: Candidate) -> Json:
+def add_candidate(requester: Editor, id: Id, body: Candidate) -> Json:
     """Only a draft takes one. Its prompt and model are stored ones."""
-    return changed(caller.workspace.add_candidate(of_kind("exp", id), _mapping(body)))
+    return changed(requester.workspace.add_candidate(of_kind("exp", id), _mapping(body)))
 
 
 @router.post("/experiments/{id}/dry-run", response_model=outputs.DryRun)
-def dry_run_draft(caller: Editor, id: Id, body: inputs.Run | None = None) -> Json:
-    return Json(caller.workspace.run(of_kind("exp", id), dry_run=True, **_given(body)))
+def dry_run_draft(requester: Editor, id: Id, body: inputs.Run | None = None) -> Json:
+    return Json(requester.workspace.run(of_kind("exp", id), dry_run=True, **_given(body)))
 
 
 @router.post("/experiments/{id}/run", status_code=202, response_model=outputs.Experiment)
-def run_draft(caller: Editor, id: Id, body: inputs.Run | None = None) -> Json:
-    return accepted(caller.workspace.run(of_kind("exp", id), **_given(body)))
+def run_draft(requester: Editor, id: Id, body: inputs.Run | None = None) -> Json:
+    return accepted(requester.workspace.run(of_kind("exp", id), **_given(body)))
 
 
 @router.post("/experiments/{id}/cancel", response_model=outputs.Experiment)
-def cancel_experiment(caller: Editor, id: Id, body: inputs.Cancel | None = None) -> Json:
+def cancel_experiment(requester: Editor, id: Id, body: inputs.Cancel | None = None) -> Json:
     """Ends a RUNNING experiment as FAILED."""
-    return changed(caller.workspace.cancel(of_kind("exp", id), **_given(body)))
+    return changed(requester.workspace.cancel(of_kind("exp", id), **_given(body)))
 
 
 @router.post("/experiments/{id}/archive", response_model=outputs.Experiment)
-def archive_experiment(caller: Editor, id: Id) -> Json:
-    return changed(caller.workspace.archive(of_kind("exp", id)))
+def archive_experiment(requester: Editor, id: Id) -> Json:
+    return changed(requester.workspace.archive(of_kind("exp", id)))
 
 
 @router.get("/experiments/{id}/leaderboard", response_model=outputs.Leaderboard)
 def latest_leaderboard(
-    caller: Viewer, id: Id, accepted: Annotated[bool, Query(description="The latest that stands accepted.")] = False
+    requester: Viewer, id: Id, accepted: Annotated[bool, Query(description="The latest that stands accepted.")] = False
 ) -> Json:
     """The latest published snapshot."""
-    find = caller.workspace.accepted_leaderboard if accepted else caller.workspace.leaderboard
+    find = requester.workspace.accepted_leaderboard if accepted else requester.workspace.leaderboard
     return Json(find(of_kind("exp", id)))
 
 
 @router.post("/experiments/{id}/leaderboard/preview", response_model=outputs.Leaderboard)
-def preview_leaderboard(caller: Viewer, id: Id, body: inputs.RankingKeys) -> Json:
+def preview_leaderboard(requester: Viewer, id: Id, body: inputs.RankingKeys) -> Json:
     """Ranks with these keys in place of the experiment's own, and stores nothing."""
     changes = body.model_dump(exclude_unset=True, exclude_none=True)
-    own = {} if changes else caller.workspace.show(of_kind("exp", id))["ranking"]
-    return Json(caller.workspace.leaderboard(of_kind("exp", id), **own, **changes))
+    own = {} if changes else requester.workspace.show(of_kind("exp", id))["ranking"]
+    return Json(requester.workspace.leaderboard(of_kind("exp", id), **own, **changes))
 
 
 @router.post("/experiments/{id}/leaderboard", status_code=201, response_model=outputs.Leaderboard)
-def publish_leaderboard(caller: Editor, id: Id, body: inputs.RankingKeys | None = None) -> Json:
+def publish_leaderboard(requester: Editor, id: Id, body: inputs.RankingKeys | None = None) -> Json:
     """Stores a new snapshot, with these keys in place of the experiment's own."""
     changes = body.model_dump(exclude_unset=True) if body else {}
-    return created(caller.workspace.leaderboard(of_kind("exp", id), publish=True, **changes))
+    return created(requester.workspace.leaderboard(of_kind("exp", id), publish=True, **changes))
 
 
 @router.post("/comparisons", status_code=201, response_model=outputs.Record)
-def compare(caller: Editor, body: inputs.NewComparison) -> Json:
+def compare(requester: Editor, body: inputs.NewComparison) -> Json:
     """Two candidates or two executions."""
-    return created(caller.workspace.compare(**body.given()))
+    return created(requester.workspace.compare(**body.given()))

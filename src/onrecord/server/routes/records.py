@@ -39,17 +39,17 @@ class RecordQuery(Dated):
 
 
 def _add_list(kind: str, query_type: type[Paging], page: Any) -> None:
-    def list_them(caller: Viewer, query: Paging) -> Json:
+    def list_them(requester: Viewer, query: Paging) -> Json:
         having = {"record_id": getattr(query, "record_id", None)}
-        return Json(caller.workspace.page(kind, having=having, **query.given("record_id")))
+        return Json(requester.workspace.page(kind, having=having, **query.given("record_id")))
 
     list_them.__annotations__["query"] = Annotated[query_type, Query()]
     router.get(f"/{kind}", name=f"list_{kind}", description="Newest first.", response_model=page)(list_them)
 
 
 def _add_show(prefix: str, noun: str, shape: Any) -> None:
-    def show(caller: Viewer, id: Id) -> Json:
-        return Json(caller.workspace.show(of_kind(prefix, id)))
+    def show(requester: Viewer, id: Id) -> Json:
+        return Json(requester.workspace.show(of_kind(prefix, id)))
 
     router.get(f"/{COLLECTIONS[prefix]}/{{id}}", name=f"show_{noun}", response_model=shape)(show)
 

@@ -9,42 +9,44 @@ router = api_router("Replays")
 
 
 @router.post("/replays", status_code=202, response_model=outputs.Replay)
-def replay(caller: Editor, body: inputs.NewReplay) -> Json:
+def replay(requester: Editor, body: inputs.NewReplay) -> Json:
     """Runs an execution's frozen configuration as a new execution, and compares the two."""
     source, evaluators = body.source_execution_id, body.evaluators
-    return accepted(caller.workspace.replay(source, reason=body.reason, playback=body.playback, evaluator=evaluators))
+    return accepted(
+        requester.workspace.replay(source, reason=body.reason, playback=body.playback, evaluator=evaluators)
+    )
 
 
 @router.post("/studies", status_code=202, response_model=outputs.Study)
-def study_drift(caller: Editor, body: inputs.NewStudy) -> Json:
+def study_drift(requester: Editor, body: inputs.NewStudy) -> Json:
     """Replays a cohort several times each, and says whether it moved by more than noise."""
     options = body.given("execution_ids", "filters") | body.filters.given()
-    return accepted(caller.workspace.drift(*body.execution_ids, **options))
+    return accepted(requester.workspace.drift(*body.execution_ids, **options))
 
 
 @router.post("/backtests", status_code=202, response_model=outputs.Experiment)
-def backtest(caller: Editor, body: inputs.Cohort) -> Json:
+def backtest(requester: Editor, body: inputs.Cohort) -> Json:
     """Runs today's code, prompts and policies on recorded inputs. The code is where the operator recorded it."""
     options = body.given("execution_ids", "filters") | body.filters.given()
-    return accepted(caller.workspace.backtest(*body.execution_ids, **options))
+    return accepted(requester.workspace.backtest(*body.execution_ids, **options))
 
 
 @router.post("/evaluations", status_code=202, response_model=outputs.Queued)
-def evaluate(caller: Editor, body: inputs.NewEvaluation) -> Json:
+def evaluate(requester: Editor, body: inputs.NewEvaluation) -> Json:
     """Scores a stored execution or experiment, and gives it back. `Location` is the job."""
-    view = caller.workspace.evaluate(body.target_id, evaluator=body.evaluators, budget_usd=body.budget_usd)
+    view = requester.workspace.evaluate(body.target_id, evaluator=body.evaluators, budget_usd=body.budget_usd)
     return changed(view, 202, url_of(view["job_id"]))
 
 
 @router.post("/reviews", status_code=201, response_model=outputs.Review)
-def review(caller: Editor, body: inputs.NewReview) -> Json:
-    return created(caller.workspace.review(body.target_id, accept=body.decision == "accept", reason=body.reason))
+def review(requester: Editor, body: inputs.NewReview) -> Json:
+    return created(requester.workspace.review(body.target_id, accept=body.decision == "accept", reason=body.reason))
 
 
 def _add_retry(prefix: str, shape: type[outputs.Queued]) -> None:
-    def retry(caller: Editor, id: Id, body: inputs.Retry | None = None) -> Json:
+    def retry(requester: Editor, id: Id, body: inputs.Retry | None = None) -> Json:
         """Continues what was interrupted, under the same id."""
-        return accepted(caller.workspace.retry(of_kind(prefix, id), **(body.given() if body else {})))
+        return accepted(requester.workspace.retry(of_kind(prefix, id), **(body.given() if body else {})))
 
     path, name = f"/{COLLECTIONS[prefix]}/{{id}}/retry", f"retry_{shape.__name__.lower()}"
     router.post(path, name=name, status_code=202, response_model=shape)(retry)

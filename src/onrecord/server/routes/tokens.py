@@ -9,23 +9,23 @@ router = api_router("Tokens")
 
 
 @router.get("/tokens", response_model=outputs.Page[outputs.Token])
-def list_tokens(caller: Admin) -> Json:
+def list_tokens(requester: Admin) -> Json:
     """All of them, newest first."""
-    return Json({"items": caller.workspace.tokens(), "next": None})
+    return Json({"items": requester.workspace.tokens(), "next": None})
 
 
 @router.get("/tokens/{id}", response_model=outputs.Token)
-def show_token(caller: Admin, id: Id) -> Json:
-    return Json(caller.workspace.show(of_kind("tok", id)))
+def show_token(requester: Admin, id: Id) -> Json:
+    return Json(requester.workspace.show(of_kind("tok", id)))
 
 
 @router.post("/tokens", status_code=201, response_model=outputs.Token)
-def create_token(caller: Admin, body: inputs.NewToken) -> Json:
+def create_token(requester: Admin, body: inputs.NewToken) -> Json:
     """Only this answer holds the secret."""
-    return created(caller.workspace.create_token(**body.given()))
+    return created(requester.workspace.create_token(**body.given()))
 
 
 @router.post("/tokens/{id}/revoke", response_model=outputs.Token)
-def revoke_token(caller: Admin, id: Id) -> Json:
+def revoke_token(requester: Admin, id: Id) -> Json:
     """Its browser sign-ins and open streams end too."""
-    return changed(caller.workspace.revoke_token(of_kind("tok", id)))
+    return changed(requester.workspace.revoke_token(of_kind("tok", id)))

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from fastapi import HTTPException, Request, Response
 
-from onrecord.server.auth import Admin, AssetReader, cookie_of, service_of, set_cookie, sign_in, sign_out
+from onrecord.server.auth import Admin, AssetReader, cookie_of, service_of, set_cookie
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import STATIC, attempt, go, page, page_router, refuse
 
@@ -33,7 +33,7 @@ def start_sign_in(request: Request, typed: Typed) -> Response:
     origin = request.headers.get("origin")
     if origin is not None and origin.partition("://")[2] != request.headers["host"]:
         raise HTTPException(403, "Another site cannot sign you in. Open the sign-in page yourself.")
-    cookie = sign_in(service_of(request).database, typed["code"] or typed["token"])
+    cookie = service_of(request).sign_in(typed["code"] or typed["token"])
     if cookie is None:
         spent = (
             "This link was used already, or has expired. Start `onrecord serve` again for a new one, or use a token."
@@ -46,31 +46,31 @@ def start_sign_in(request: Request, typed: Typed) -> Response:
 
 
 @router.post("/sign-out")
-def end_sign_in(request: Request, _caller: AssetReader) -> Response:
-    sign_out(service_of(request).database, cookie_of(request) or "")
+def end_sign_in(request: Request, _requester: AssetReader) -> Response:
+    service_of(request).sign_out(cookie_of(request) or "")
     response = go("/sign-in")
     set_cookie(request, response, None)
     return response
 
 
 @router.get("/tokens")
-def tokens_page(request: Request, caller: Admin) -> Response:
-    return page(request, "tokens", tokens=caller.workspace.tokens(), made=None)
+def tokens_page(request: Request, requester: Admin) -> Response:
+    return page(request, "tokens", tokens=requester.workspace.tokens(), made=None)
 
 
 @router.post("/tokens")
-def new_token(request: Request, caller: Admin, typed: Typed) -> Response:
+def new_token(request: Request, requester: Admin, typed: Typed) -> Response:
     def create() -> Response:
-        made = caller.workspace.create_token(typed["role"], **typed.filled("name", "expires"))
-        return page(request, "tokens", tokens=caller.workspace.tokens(), made=made)
+        made = requester.workspace.create_token(typed["role"], **typed.filled("name", "expires"))
+        return page(request, "tokens", tokens=requester.workspace.tokens(), made=made)
 
-    return attempt(request, create, lambda: tokens_page(request, caller))
+    return attempt(request, create, lambda: tokens_page(request, requester))
 
 
 @router.post("/tokens/{token}/revoke")
-def end_token(request: Request, caller: Admin, token: str) -> Response:
+def end_token(request: Request, requester: Admin, token: str) -> Response:
     def revoke() -> str:
-        caller.workspace.revoke_token(token)
+        requester.workspace.revoke_token(token)
         return "/tokens"
 
-    return attempt(request, revoke, lambda: tokens_page(request, caller))
+    return attempt(request, revoke, lambda: tokens_page(request, requester))

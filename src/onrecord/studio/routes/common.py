@@ -6,10 +6,9 @@ from functools import cache
 from fastapi import HTTPException
 
 from onrecord.analysis.strategies import installed_names
-from onrecord.assets.browsing import nameable
 from onrecord.domain.errors import BadInput
 from onrecord.domain.views import View
-from onrecord.server.auth import Caller
+from onrecord.server.auth import Requester
 
 PAGE = 25
 READY_EVALUATORS = {
@@ -23,17 +22,17 @@ READY_EVALUATORS = {
 installed_strategies = cache(installed_names)  # finding them reads every installed package
 
 
-def shown(caller: Caller, prefix: str, reference: str) -> View:
+def shown(requester: Requester, prefix: str, reference: str) -> View:
     """A record of the kind that this address is for."""
     if not reference.startswith(f"{prefix}_"):
         raise HTTPException(404)
-    return caller.workspace.show(reference)
+    return requester.workspace.show(reference)
 
 
-def last_job(caller: Caller, record_id: str) -> View:
+def last_job(requester: Requester, record_id: str) -> View:
     """Ask this before reading the record: if the job ends in between, the page still looks again."""
-    whole_id = caller.workspace.store.resolve(record_id).id
-    jobs = caller.workspace.page("jobs", limit=1, having={"record_id": whole_id})["items"]
+    whole_id = requester.workspace.browse.whole_id(record_id)
+    jobs = requester.workspace.page("jobs", limit=1, having={"record_id": whole_id})["items"]
     job = jobs[0] if jobs else {"status": None, "error": None, "kind": None}
     return job | {"active": job["status"] in ("QUEUED", "RUNNING")}
 
@@ -46,20 +45,20 @@ def searched(search: Callable[[], View]) -> View:
         return {"items": [], "next": None, "problem": str(error)}
 
 
-def evaluator_choices(caller: Caller) -> list[tuple[str, str]]:
+def evaluator_choices(requester: Requester) -> list[tuple[str, str]]:
     """What to name each by, and what it is."""
-    stored = nameable(caller.workspace.store, "evaluator")
+    stored = requester.workspace.browse.nameable("evaluator")
     return [
         *READY_EVALUATORS.items(),
         *(
             (f"{one['name']}@{one['version']}", f"A stored evaluator of type {one['spec']['type']}.")
             for one in stored
-            if one["spec"]["type"] != "decision" and not _is_ready(caller, one)
+            if one["spec"]["type"] != "decision" and not _is_ready(requester, one)
         ),
     ]
 
 
-def _is_ready(caller: Caller, stored: View) -> bool:
+def _is_ready(requester: Requester, stored: View) -> bool:
     name = stored["name"]
-    ready = name in READY_EVALUATORS and caller.workspace.define("evaluator", name, name, preview=True)
+    ready = name in READY_EVALUATORS and requester.workspace.define("evaluator", name, name, preview=True)
     return bool(ready and ready["spec"] == stored["spec"])

@@ -5,14 +5,10 @@ from typing import Any, get_args
 
 from fastapi import Request, Response
 
-from onrecord.assets.browsing import nameable
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.values import decode, printable
 from onrecord.domain.views import View
-from onrecord.experiments.browsing import experiment_row
-from onrecord.experiments.starting import review_of
-from onrecord.experiments.variants import entry_of, reworded, sequel_of
 from onrecord.server.auth import Editor
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Fields, Typed
@@ -25,18 +21,18 @@ _MOST_WRITTEN = 50
 
 
 @router.get("/experiments/new")
-def cases_page(request: Request, caller: Editor, typed: Typed) -> Response:
-    return _cases_page(request, caller, typed, None)
+def cases_page(request: Request, requester: Editor, typed: Typed) -> Response:
+    return _cases_page(request, requester, typed, None)
 
 
-def _cases_page(request: Request, caller: Editor, typed: Fields, preview: View | None) -> Response:
+def _cases_page(request: Request, requester: Editor, typed: Fields, preview: View | None) -> Response:
     # A backtest's dataset is a list of ids, which no prompt could use.
-    stored = [one for one in nameable(caller.workspace.store, "dataset") if one["spec"]["columns"] != ["id"]]
+    stored = [one for one in requester.workspace.browse.nameable("dataset") if one["spec"]["columns"] != ["id"]]
     return page(request, "new_cases", datasets=stored, upload=typed.upload("file"), preview=preview, roles=ROLES)
 
 
 @router.post("/experiments/new")
-def upload_cases(request: Request, caller: Editor, typed: Typed) -> Response:
+def upload_cases(request: Request, requester: Editor, typed: Typed) -> Response:
     def read(*, preview: bool, roles: bool = True) -> View:
         if (file := typed.upload("file")) is None:
             raise BadInput("Choose a file that has cases in it.")
@@ -45,45 +41,45 @@ def upload_cases(request: Request, caller: Editor, typed: Typed) -> Response:
         if roles and typed["roles_for"] == file.name:
             options["columns"] = {role: typed[f"role_{role}"] for role in ROLES if typed[f"role_{role}"]} or None
         name = typed.optional("name") or PurePath(file.name).stem.strip()
-        return caller.workspace.upload("dataset", name, file.name, file.data, preview=preview, **options)
+        return requester.workspace.upload("dataset", name, file.name, file.data, preview=preview, **options)
 
     def act() -> str | Response:
         if "keep" in typed:
             return address("/experiments/new/candidates", dataset=read(preview=False)["id"])
-        return _cases_page(request, caller, typed, read(preview=True))
+        return _cases_page(request, requester, typed, read(preview=True))
 
     def again() -> Response:
         try:
             preview = read(preview=True, roles=False) if "roles_for" in typed else None
         except OnrecordError:
             preview = None
-        return _cases_page(request, caller, typed, preview)
+        return _cases_page(request, requester, typed, preview)
 
     return attempt(request, act, again)
 
 
 @router.get("/experiments/new/candidates")
-def design_page(request: Request, caller: Editor, typed: Typed) -> Response:
-    store = caller.workspace.store
+def design_page(request: Request, requester: Editor, typed: Typed) -> Response:
+    browse = requester.workspace.browse
     return page(
         request,
         "new_design",
-        dataset=shown(caller, "asset", typed["dataset"]),
-        prompts=nameable(store, "prompt"),
-        models=nameable(store, "model"),
-        evaluators=evaluator_choices(caller),
+        dataset=shown(requester, "asset", typed["dataset"]),
+        prompts=browse.nameable("prompt"),
+        models=browse.nameable("model"),
+        evaluators=evaluator_choices(requester),
         written=min(_MOST_WRITTEN, max(2, len(_written(typed)) + ("more" in typed))),
     )
 
 
 @router.post("/experiments/new/candidates")
-def create_draft(request: Request, caller: Editor, typed: Typed) -> Response:
+def create_draft(request: Request, requester: Editor, typed: Typed) -> Response:
     def again() -> Response:
-        return design_page(request, caller, typed)
+        return design_page(request, requester, typed)
 
     if "more" in typed:
         return again()
-    return attempt(request, lambda: url(caller.workspace.draft(_definition(caller, typed))["id"]), again)
+    return attempt(request, lambda: url(requester.workspace.draft(_definition(requester, typed))["id"]), again)
 
 
 def _written(typed: Fields) -> list[tuple[str, str]]:
@@ -91,8 +87,8 @@ def _written(typed: Fields) -> list[tuple[str, str]]:
     return [(typed.optional(f"name_{number}") or f"prompt-{number}", typed[f"text_{number}"]) for number in numbers]
 
 
-def _definition(caller: Editor, typed: Fields) -> dict[str, Any]:
-    dataset = shown(caller, "asset", typed["dataset"])
+def _definition(requester: Editor, typed: Fields) -> dict[str, Any]:
+    dataset = shown(requester, "asset", typed["dataset"])
     written = [(name, text) for name, text in _written(typed) if text.strip()]
     prompts, models = typed.all("prompt") + [name for name, _ in written], typed.all("model")
     if len(dict(written)) < len(written):
@@ -123,37 +119,37 @@ def _definition(caller: Editor, typed: Fields) -> dict[str, Any]:
 
 
 @router.get("/experiments/{id}/candidates/new")
-def candidate_form(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def candidate_form(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     """With `like`, it starts from that candidate."""
-    store = caller.workspace.store
-    entry = entry_of(store, typed["like"]) if typed["like"] else {}
-    frozen = caller.workspace.show(typed["like"])["configuration"] if entry else None
+    browse = requester.workspace.browse
+    entry = browse.entry_of(typed["like"]) if typed["like"] else {}
+    frozen = requester.workspace.show(typed["like"])["configuration"] if entry else None
     own = frozen and frozen["prompts"].get("")
     return page(
         request,
         "candidate_form",
-        experiment=experiment_row(store, id),
+        experiment=browse.experiment_row(id),
         entry=entry,
-        prompt=own and caller.workspace.show(own["id"]),
-        prompts=nameable(store, "prompt"),
-        models=nameable(store, "model"),
+        prompt=own and requester.workspace.show(own["id"]),
+        prompts=browse.nameable("prompt"),
+        models=browse.nameable("model"),
     )
 
 
 @router.post("/experiments/{id}/candidates/new")
-def create_candidate(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def create_candidate(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def create() -> str:
-        workspace, store = caller.workspace, caller.workspace.store
-        original = [entry_of(store, typed["like"])] if typed["like"] else []
-        entry = _edited(caller, typed, original[0] if original else {})
-        if experiment_row(store, id)["status"] == "DRAFT":
+        workspace, browse = requester.workspace, requester.workspace.browse
+        original = [browse.entry_of(typed["like"])] if typed["like"] else []
+        entry = _edited(requester, typed, original[0] if original else {})
+        if browse.experiment_row(id)["status"] == "DRAFT":
             return url(workspace.add_candidate(id, entry)["id"])
-        return url(workspace.draft(sequel_of(store, id, [*original, entry]))["id"])
+        return url(workspace.draft(browse.sequel_of(id, [*original, entry]))["id"])
 
-    return attempt(request, create, lambda: candidate_form(request, caller, typed, id))
+    return attempt(request, create, lambda: candidate_form(request, requester, typed, id))
 
 
-def _edited(caller: Editor, typed: Fields, original: dict[str, Any]) -> dict[str, Any]:
+def _edited(requester: Editor, typed: Fields, original: dict[str, Any]) -> dict[str, Any]:
     entry = original | {"name": typed["name"].strip()}
     if "output" in entry:
         return entry | {"output": typed["output"]}
@@ -164,7 +160,7 @@ def _edited(caller: Editor, typed: Fields, original: dict[str, Any]) -> dict[str
     entry |= {"model": typed["model"], "params": params, "prompt": typed.optional("prompt") or entry.get("prompt")}
     if typed.optional("prompt"):
         return entry
-    base = caller.workspace.show(typed["base"]) if typed["base"] else None
+    base = requester.workspace.show(typed["base"]) if typed["base"] else None
     before = base["spec"]["messages"] if base else [{"role": "user", "content": ""}]
     messages = [
         # A page spells out what it cannot show, and that spelling is no edit.
@@ -174,27 +170,29 @@ def _edited(caller: Editor, typed: Fields, original: dict[str, Any]) -> dict[str
         for n, one in enumerate(before)
     ]
     if base is None or messages != before:
-        entry["prompt"] = str(reworded(caller.workspace.store, base["name"] if base else entry["name"], messages).pin)
+        entry["prompt"] = str(
+            requester.workspace.browse.reworded(base["name"] if base else entry["name"], messages).pin
+        )
     return entry
 
 
 @router.get("/experiments/{id}/start")
-def start_page(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
-    experiment, plan = experiment_row(caller.workspace.store, id), None
+def start_page(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
+    experiment, plan = requester.workspace.browse.experiment_row(id), None
     if experiment["status"] != "DRAFT":
         return go(url(experiment["id"]))
     try:
-        plan = review_of(caller.workspace.store, experiment["id"], every_case=typed["cases"] == "all")
+        plan = requester.workspace.browse.review_of(experiment["id"], every_case=typed["cases"] == "all")
     except OnrecordError as error:
         refuse(request, error)
     return page(request, "start", experiment=experiment, plan=plan)
 
 
 @router.post("/experiments/{id}/start")
-def start(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def start(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def run() -> str:
-        draft = experiment_row(caller.workspace.store, id)["id"]
+        draft = requester.workspace.browse.experiment_row(id)["id"]
         limit, budget = typed.whole("limit", "The number of cases"), typed.number("budget_usd", "The budget")
-        return url(caller.workspace.run(draft, limit=limit, budget_usd=budget)["id"])
+        return url(requester.workspace.run(draft, limit=limit, budget_usd=budget)["id"])
 
-    return attempt(request, run, lambda: start_page(request, caller, typed, id))
+    return attempt(request, run, lambda: start_page(request, requester, typed, id))

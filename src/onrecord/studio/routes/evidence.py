@@ -14,7 +14,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
-from onrecord.server.auth import Admin, Caller, Editor, Viewer
+from onrecord.server.auth import Admin, Editor, Requester, Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, page, page_router
 
@@ -22,8 +22,8 @@ router = page_router()
 
 
 @router.get("/evidence")
-def evidence_page(request: Request, caller: Viewer, typed: Typed) -> Response:
-    workspace, is_admin = caller.workspace, caller.principal.role == "admin"
+def evidence_page(request: Request, requester: Viewer, typed: Typed) -> Response:
+    workspace, is_admin = requester.workspace, requester.principal.role == "admin"
     return page(
         request,
         "evidence",
@@ -33,8 +33,8 @@ def evidence_page(request: Request, caller: Viewer, typed: Typed) -> Response:
     )
 
 
-def _act(request: Request, caller: Caller, action: Callable[[], str | Response]) -> Response:
-    return attempt(request, action, lambda: evidence_page(request, caller, request.state.fields))
+def _act(request: Request, requester: Requester, action: Callable[[], str | Response]) -> Response:
+    return attempt(request, action, lambda: evidence_page(request, requester, request.state.fields))
 
 
 def _verified(request: Request, verify: Callable[[], View], bundle: str | None) -> Response:
@@ -46,40 +46,40 @@ def _verified(request: Request, verify: Callable[[], View], bundle: str | None) 
 
 
 @router.post("/evidence/verify")
-def verify_records(request: Request, caller: Viewer, typed: Typed) -> Response:
+def verify_records(request: Request, requester: Viewer, typed: Typed) -> Response:
     kept = typed.upload("checkpoint")
-    verify = partial(caller.workspace.verify, checkpoint=kept.data if kept else None)
-    return _act(request, caller, lambda: _verified(request, verify, None))
+    verify = partial(requester.workspace.verify, checkpoint=kept.data if kept else None)
+    return _act(request, requester, lambda: _verified(request, verify, None))
 
 
 @router.post("/evidence/verify-bundle")
-def verify_export(request: Request, caller: Viewer, typed: Typed) -> Response:
+def verify_export(request: Request, requester: Viewer, typed: Typed) -> Response:
     def verify() -> Response:
         if (bundle := typed.upload("bundle")) is None:
             raise BadInput("Choose an export to check.")
-        key = caller.workspace.public_key()
+        key = requester.workspace.public_key()
         pems = "".join(one["pem"] for one in (key, *key["retired"])).encode()
         return _verified(
-            request, lambda: caller.workspace.verify_bundle(io.BytesIO(bundle.data), key=pems), bundle.name
+            request, lambda: requester.workspace.verify_bundle(io.BytesIO(bundle.data), key=pems), bundle.name
         )
 
-    return _act(request, caller, verify)
+    return _act(request, requester, verify)
 
 
 @router.post("/evidence/key")
-def download_key(caller: Viewer) -> Response:
+def download_key(requester: Viewer) -> Response:
     """A POST, because the first to ask for the key makes it."""
-    return download([caller.workspace.public_key()["pem"].encode()], "onrecord.pem", "application/x-pem-file")
+    return download([requester.workspace.public_key()["pem"].encode()], "onrecord.pem", "application/x-pem-file")
 
 
 @router.post("/evidence/checkpoint")
-def download_checkpoint(caller: Editor) -> Response:
-    made = caller.workspace.checkpoint()
+def download_checkpoint(requester: Editor) -> Response:
+    made = requester.workspace.checkpoint()
     return download([encode(made["signed"])], f"{short_id(made['id'])}.json", "application/json")
 
 
 @router.post("/evidence/export")
-def download_export(request: Request, caller: Editor, typed: Typed) -> Response:
+def download_export(request: Request, requester: Editor, typed: Typed) -> Response:
     def chunks(file: IO[bytes]) -> Iterator[bytes]:
         with file:
             file.seek(0)
@@ -88,55 +88,55 @@ def download_export(request: Request, caller: Editor, typed: Typed) -> Response:
     def export() -> Response:
         file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
         try:
-            made = caller.workspace.export(typed.optional("record"), subject=typed.optional("person"), output=file)
+            made = requester.workspace.export(typed.optional("record"), subject=typed.optional("person"), output=file)
         except BaseException:
             file.close()
             raise
         return download(chunks(file), f"{short_id(made['target_id'] or made['id'])}.zip", "application/zip")
 
-    return _act(request, caller, export)
+    return _act(request, requester, export)
 
 
 @router.post("/evidence/holds")
-def new_hold(request: Request, caller: Admin, typed: Typed) -> Response:
+def new_hold(request: Request, requester: Admin, typed: Typed) -> Response:
     def place() -> Response:
-        hold = caller.workspace.hold(subject=typed["held"], reason=typed["matter"])
+        hold = requester.workspace.hold(subject=typed["held"], reason=typed["matter"])
         return page(request, "hold", hold=hold)
 
-    return _act(request, caller, place)
+    return _act(request, requester, place)
 
 
 @router.post("/evidence/holds/{id}/release")
-def end_hold(request: Request, caller: Admin, typed: Typed, id: str) -> Response:
+def end_hold(request: Request, requester: Admin, typed: Typed, id: str) -> Response:
     def release() -> str:
-        caller.workspace.release_hold(id, reason=typed[f"release_{id}"])
+        requester.workspace.release_hold(id, reason=typed[f"release_{id}"])
         return "/evidence#holds"
 
-    return _act(request, caller, release)
+    return _act(request, requester, release)
 
 
 @router.get("/evidence/erase")
-def erasure_form(request: Request, _caller: Admin) -> Response:
+def erasure_form(request: Request, _requester: Admin) -> Response:
     return page(request, "erasure", erasure=None)
 
 
 @router.post("/evidence/erase")
-def erase_content(request: Request, caller: Admin, typed: Typed) -> Response:
+def erase_content(request: Request, requester: Admin, typed: Typed) -> Response:
     """A preview, unless it is confirmed."""
 
     def erase() -> Response:
         whose = typed.filled("subject", "execution")
-        erasure = caller.workspace.erase(**whose, reason=typed["reason"], confirm="confirm" in typed)
+        erasure = requester.workspace.erase(**whose, reason=typed["reason"], confirm="confirm" in typed)
         return page(request, "erasure", erasure=erasure)
 
-    return attempt(request, erase, lambda: erasure_form(request, caller))
+    return attempt(request, erase, lambda: erasure_form(request, requester))
 
 
 @router.post("/evidence/retention")
-def change_retention(request: Request, caller: Admin, typed: Typed) -> Response:
+def change_retention(request: Request, requester: Admin, typed: Typed) -> Response:
     def change() -> str | Response:
         days = typed.whole("days", "The period")
-        period = caller.workspace.set_retention(days, reason=typed["grounds"], confirm="confirm" in typed)
+        period = requester.workspace.set_retention(days, reason=typed["grounds"], confirm="confirm" in typed)
         return "/evidence#retention" if period["id"] else page(request, "retention", period=period)
 
-    return _act(request, caller, change)
+    return _act(request, requester, change)

@@ -6,7 +6,6 @@ from fastapi import Request, Response
 
 from onrecord.domain.errors import OnrecordError
 from onrecord.domain.views import View
-from onrecord.experiments.browsing import comparison_in_part, experiment_row, snapshots_of
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Fields, Typed
@@ -18,18 +17,18 @@ _CASES = 5  # of each list, on one page
 
 
 @router.get("/leaderboards/{id}")
-def leaderboard_page(request: Request, caller: Viewer, id: str) -> Response:
-    return _board_page(request, caller, shown(caller, "lb", id))
+def leaderboard_page(request: Request, requester: Viewer, id: str) -> Response:
+    return _board_page(request, requester, shown(requester, "lb", id))
 
 
-def _board_page(request: Request, caller: Viewer, board: View) -> Response:
-    store, experiment = caller.workspace.store, board["experiment_id"]
+def _board_page(request: Request, requester: Viewer, board: View) -> Response:
+    browse, experiment = requester.workspace.browse, board["experiment_id"]
     return page(
         request,
         "leaderboard",
         board=board,
-        experiment=experiment_row(store, experiment),
-        snapshots=snapshots_of(store, experiment),
+        experiment=browse.experiment_row(experiment),
+        snapshots=browse.snapshots_of(experiment),
         installed=installed_strategies(),
     )
 
@@ -40,49 +39,49 @@ def _ranking(typed: Fields) -> dict[str, Any]:
 
 
 @router.get("/experiments/{id}/leaderboard")
-def preview_page(request: Request, caller: Viewer, typed: Typed, id: str) -> Response:
+def preview_page(request: Request, requester: Viewer, typed: Typed, id: str) -> Response:
     """The latest snapshot, or with a strategy a ranking that is not stored."""
     try:
-        board = caller.workspace.leaderboard(id, **_ranking(typed))
+        board = requester.workspace.leaderboard(id, **_ranking(typed))
     except OnrecordError as error:
         refuse(request, error)
-        return _board_page(request, caller, caller.workspace.leaderboard(id))
-    return go(url(board["id"])) if board["id"] else _board_page(request, caller, board)
+        return _board_page(request, requester, requester.workspace.leaderboard(id))
+    return go(url(board["id"])) if board["id"] else _board_page(request, requester, board)
 
 
 @router.post("/experiments/{id}/leaderboard")
-def publish(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def publish(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     return attempt(
         request,
-        lambda: url(caller.workspace.leaderboard(id, publish=True, **_ranking(typed))["id"]),
-        lambda: _board_page(request, caller, caller.workspace.leaderboard(id)),
+        lambda: url(requester.workspace.leaderboard(id, publish=True, **_ranking(typed))["id"]),
+        lambda: _board_page(request, requester, requester.workspace.leaderboard(id)),
     )
 
 
 @router.get("/comparisons/{id}")
-def comparison_page(request: Request, caller: Viewer, typed: Typed, id: str) -> Response:
+def comparison_page(request: Request, requester: Viewer, typed: Typed, id: str) -> Response:
     starts = {key: typed.whole(key, "The place in the list") or 0 for key in ("worse", "better", "edited")}
-    comparison = comparison_in_part(caller.workspace.store, id, starts, _CASES)
+    comparison = requester.workspace.browse.comparison_in_part(id, starts, _CASES)
     of = comparison["a"]["experiment_id"] if comparison["kind"] == "candidates" else None
-    experiment = experiment_row(caller.workspace.store, of) if of else None
-    columns = experiment and caller.workspace.show(experiment["dataset"]["id"])["spec"]["columns"]
+    experiment = requester.workspace.browse.experiment_row(of) if of else None
+    columns = experiment and requester.workspace.show(experiment["dataset"]["id"])["spec"]["columns"]
     return page(request, "comparison", c=comparison, experiment=experiment, columns=columns, size=_CASES)
 
 
 @router.post("/comparisons")
-def compare_records(caller: Editor, typed: Typed) -> Response:
-    return go(url(caller.workspace.compare(typed["a"], typed["b"])["id"]))
+def compare_records(requester: Editor, typed: Typed) -> Response:
+    return go(url(requester.workspace.compare(typed["a"], typed["b"])["id"]))
 
 
 @router.post("/comparisons/{id}/slices")
-def slice_comparison(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def slice_comparison(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def compare() -> str:
-        made = shown(caller, "cmp", id)
-        return url(caller.workspace.compare(made["a"]["id"], made["b"]["id"], by=typed["by"])["id"]) + "#slices"
+        made = shown(requester, "cmp", id)
+        return url(requester.workspace.compare(made["a"]["id"], made["b"]["id"], by=typed["by"])["id"]) + "#slices"
 
-    return attempt(request, compare, lambda: comparison_page(request, caller, typed, id))
+    return attempt(request, compare, lambda: comparison_page(request, requester, typed, id))
 
 
 @router.get("/calibrations/{id}")
-def calibration_page(request: Request, caller: Viewer, id: str) -> Response:
-    return page(request, "calibration", c=shown(caller, "cal", id))
+def calibration_page(request: Request, requester: Viewer, id: str) -> Response:
+    return page(request, "calibration", c=shown(requester, "cal", id))

@@ -11,8 +11,8 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.evidence.registry import may_read
-from onrecord.present.reports import MEDIA_TYPES, report_chunks
-from onrecord.server.auth import Caller, Editor, Viewer
+from onrecord.present.reports import MEDIA_TYPES
+from onrecord.server.auth import Editor, Requester, Viewer
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, go, page, page_router
@@ -25,57 +25,56 @@ _REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page}
 
 
 @router.get("/find")
-def find(caller: Viewer, typed: Typed) -> Response:
+def find(requester: Viewer, typed: Typed) -> Response:
     """An id leads to its record, and anything else is a subject."""
     with suppress(BadInput):
-        return go(url(caller.workspace.store.resolve(typed["find"].strip()).id))
+        return go(url(requester.workspace.browse.whole_id(typed["find"].strip())))
     return go(address("/executions", subject=typed.optional("find")))
 
 
 @router.get("/records/{id}")
-def record_page(request: Request, caller: Viewer, id: str) -> Response:
-    record = _readable(caller, id)
+def record_page(request: Request, requester: Viewer, id: str) -> Response:
+    record = _readable(requester, id)
     own = url(record["id"])
     return page(request, "record", record=record) if own.startswith("/records/") else go(own)
 
 
-def _readable(caller: Caller, id: str) -> View:
-    if not may_read(caller.principal.role, id):
+def _readable(requester: Requester, id: str) -> View:
+    if not may_read(requester.principal.role, id):
         raise HTTPException(403, "Only an admin can read this record.")
-    return caller.workspace.show(id)
+    return requester.workspace.show(id)
 
 
 @router.get("/records/{id}/json")
-def record_as_json(caller: Viewer, id: str) -> Response:
-    record = _readable(caller, id)
+def record_as_json(requester: Viewer, id: str) -> Response:
+    record = _readable(requester, id)
     return download([encode(record)], f"{short_id(record['id'])}.json", "application/json")
 
 
 @router.get("/records/{id}/report.{suffix}")
-def record_as_report(caller: Viewer, id: str, suffix: Literal["html", "csv"]) -> Response:
-    record = caller.workspace.store.resolve(id)
-    chunks = report_chunks(caller.workspace.store, record, f".{suffix}")
-    return download(chunks, f"{short_id(record.id)}.{suffix}", MEDIA_TYPES[f".{suffix}"])
+def record_as_report(requester: Viewer, id: str, suffix: Literal["html", "csv"]) -> Response:
+    record_id, chunks = requester.workspace.report_chunks(id, f".{suffix}")
+    return download(chunks, f"{short_id(record_id)}.{suffix}", MEDIA_TYPES[f".{suffix}"])
 
 
 @router.post("/records/{id}/review")
-def review(request: Request, caller: Editor, typed: Typed, id: str) -> Response:
+def review(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def sign() -> str:
         if typed["decision"] not in ("accept", "reject"):
             raise BadInput("Choose Accept or Reject.")
-        signed = caller.workspace.review(id, accept=typed["decision"] == "accept", reason=typed["reason"])
+        signed = requester.workspace.review(id, accept=typed["decision"] == "accept", reason=typed["reason"])
         return url(signed["target_id"])
 
     if (own_page := _REVIEWED.get(id.partition("_")[0])) is None:
         raise HTTPException(404)
-    return attempt(request, sign, lambda: own_page(request, caller, id))
+    return attempt(request, sign, lambda: own_page(request, requester, id))
 
 
 @router.get("/events")
-def events_page(request: Request, caller: Viewer, typed: Typed) -> Response:
+def events_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     def search() -> View:
         record = typed.optional("record")
-        having = {"record_id": record and caller.workspace.store.resolve(record).id}
-        return caller.workspace.page("events", cursor=typed.optional("cursor"), limit=2 * PAGE, having=having)
+        having = {"record_id": record and requester.workspace.browse.whole_id(record)}
+        return requester.workspace.page("events", cursor=typed.optional("cursor"), limit=2 * PAGE, having=having)
 
-    return page(request, "events", found=searched(search), may_read=partial(may_read, caller.principal.role))
+    return page(request, "events", found=searched(search), may_read=partial(may_read, requester.principal.role))

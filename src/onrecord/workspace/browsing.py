@@ -1,0 +1,52 @@
+"""The queries behind Studio's pages, bound to one tenant."""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from onrecord.assets import browsing as assets
+from onrecord.domain.experiments import EvaluationRun
+from onrecord.executions import browsing as executions
+from onrecord.experiments import browsing as experiments
+from onrecord.experiments import starting, variants
+from onrecord.replays import browsing as replays
+from onrecord.scoring.views import calibrations_of
+from onrecord.store.store import Store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _bound(query: Callable[Concatenate[Store, P], T]) -> Callable[Concatenate["Browsing", P], T]:
+    """Makes a method of a query that takes the store first."""
+    return lambda browsing, /, *arguments, **options: query(browsing._store, *arguments, **options)
+
+
+class Browsing:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def whole_id(self, record: str) -> str:
+        return self._store.resolve(record).id
+
+    def candidate_id_of(self, run: str) -> str:
+        return self._store.get(EvaluationRun, run).candidate_id
+
+    catalog = _bound(assets.catalog)
+    nameable = _bound(assets.nameable)
+    versions_of = _bound(assets.versions_of)
+    uses_of = _bound(assets.uses_of)
+    calibrations_of = _bound(calibrations_of)
+
+    inventory = _bound(experiments.inventory)
+    experiment_row = _bound(experiments.experiment_row)
+    snapshots_of = _bound(experiments.snapshots_of)
+    comparisons_of = _bound(experiments.comparisons_of)
+    comparison_in_part = _bound(experiments.comparison_in_part)
+    review_of = _bound(starting.review_of)
+    entry_of = _bound(variants.entry_of)
+    sequel_of = _bound(variants.sequel_of)
+    reworded = _bound(variants.reworded)
+
+    with_steps = _bound(executions.with_steps)
+    replays_done = _bound(replays.replays_done)
+    series_of = _bound(replays.series_of)

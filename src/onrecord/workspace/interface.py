@@ -1,0 +1,377 @@
+"""The one interface to a tenant's records, wherever they are kept."""
+
+import builtins
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, Self
+
+from onrecord.access.tokens import DEFAULT_EXPIRY
+from onrecord.domain.errors import BadInput
+from onrecord.domain.values import encode
+from onrecord.domain.views import View
+from onrecord.store.home import find_home
+from onrecord.work.listener import Listener
+from onrecord.workflows.declared import Names
+from onrecord.workspace.files import PathLike, PathOrBytes, bytes_of, is_pem, opened, replacing
+from onrecord.workspace.opening import IfMissing
+
+Definition = PathLike | Mapping[str, Any]
+Evaluators = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
+
+
+class Workspace:
+    """One tenant's records. Each command is a method, which returns the command's JSON as plain dicts.
+
+    `url` names a server, and `home` or `database_url` a store. With none of them the environment decides, as it does
+    for the commands. Like `pathlib.Path`, calling this class gives an instance of the subclass that fits.
+    """
+
+    def __new__(cls, home: PathLike | None = None, *_: Any, **options: Any) -> Self:
+        from onrecord.workspace.local import LocalWorkspace
+
+        kind: Any = LocalWorkspace if cls is Workspace else cls
+        made: Self = super().__new__(kind)
+        return made
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        tenant: str | None = None,
+        database_url: str | None = None,
+        listener: Listener | None = None,
+        allow_code: bool = False,
+        if_missing: IfMissing = "create",
+    ) -> None:
+        self.home, self.listener = find_home(home), listener or Listener()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connections that the workspace holds."""
+
+    # Reading
+
+    def show(self, record: str) -> View:
+        """Returns any record, by its id or the short form of it."""
+        raise NotImplementedError
+
+    def list(self, kind: str, *, limit: int | None = None, **filters: str | None) -> builtins.list[View]:
+        """Returns the records of one kind that pass the filters, newest first."""
+        return [*self.stream(kind, limit=limit, **filters)]
+
+    def stream(self, kind: str, *, limit: int | None = None, **filters: str | None) -> Iterator[View]:
+        """Yields what `list` returns, without holding it all."""
+        if limit is not None and limit < 0:
+            raise BadInput("The limit cannot be negative.")
+        return islice(self._stream(kind, filters), limit)
+
+    def active_job(self, record: str) -> View | None:
+        """Returns the job that a server has queued or is running for a record."""
+        raise NotImplementedError
+
+    def report(self, record: str, file: PathLike) -> View:
+        """Writes a report as .html, .md, .csv, .jsonl or .xml (JUnit). The file appears whole or not at all."""
+        path = self._file(file)
+        record_id, chunks = self.report_chunks(record, path.suffix)
+        with replacing(path, 0o666) as out:
+            size = sum(map(out.write, chunks))
+        return {"id": record_id, "file": str(path), "format": path.suffix[1:].lower(), "bytes": size}
+
+    def report_chunks(self, record: str, suffix: str) -> tuple[str, Iterator[bytes]]:
+        """Returns the record's whole id and the bytes of its report. It refuses before the first byte or not at all."""
+        raise NotImplementedError
+
+    # Assets, traces and connections
+
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
+        """Stores a version of an asset, and makes it the one that applications get.
+
+        A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
+        """
+        raise NotImplementedError
+
+    def import_traces(self, file: PathLike) -> View:
+        """Makes an execution of each trace in a file of OTLP JSON. A trace that is stored already changes nothing."""
+        raise NotImplementedError
+
+    def add_connection(
+        self,
+        name: str,
+        *,
+        provider: str,
+        model: str,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        price: Mapping[str, float] | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> View:
+        """Lets work that arrives over HTTP call a model, and registers the model under that name."""
+        raise NotImplementedError
+
+    def connections(self) -> builtins.list[View]:
+        """Returns the tenant's connections, newest first."""
+        raise NotImplementedError
+
+    def outbox(self, *, send: bool = False) -> View:
+        """Returns what waits on this machine for the server. `send` offers it first, what was rejected included."""
+        raise NotImplementedError
+
+    # Experiments
+
+    def run(
+        self,
+        experiment: Definition,
+        *,
+        dry_run: bool = False,
+        limit: int | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        reuse: str | None = None,
+    ) -> View:
+        """Runs a file, a folder's experiment.yaml, a mapping or a draft. If it is left RUNNING, `retry` goes on."""
+        raise NotImplementedError
+
+    def draft(self, experiment: Definition) -> View:
+        """Freezes an experiment without running it."""
+        raise NotImplementedError
+
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
+        """Adds one entry of `candidates` to a draft. The candidate's prompt and model are stored ones."""
+        raise NotImplementedError
+
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
+        raise NotImplementedError
+
+    def archive(self, experiment: str) -> View:
+        """Closes a COMPLETED experiment for good."""
+        raise NotImplementedError
+
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
+        """Compares two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
+        raise NotImplementedError
+
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+        """Returns the latest snapshot. Any key of `ranking` gives a preview instead, which `publish` stores."""
+        raise NotImplementedError
+
+    def calibrate(
+        self,
+        file: PathLike | Sequence[Mapping[str, Any]],
+        *,
+        evaluator: str | Mapping[str, Any],
+        output: str,
+        label: str,
+        positive: str | None = None,
+        metric: str | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **dataset_options: Any,
+    ) -> View:
+        """Measures how well an evaluator agrees with the labels in a file, a registered dataset or a list of rows.
+
+        `positive` is the label of a good answer. A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
+        If the calibration comes back RUNNING, `retry` continues it.
+        """
+        raise NotImplementedError
+
+    # Past executions
+
+    def retry(
+        self,
+        record: str,
+        *,
+        budget_usd: float | None = None,
+        concurrency: int | None = None,
+        assume: str | None = None,
+        reason: str | None = None,
+    ) -> View:
+        """Continues an interrupted experiment, execution, replay, drift study or calibration under the same id."""
+        raise NotImplementedError
+
+    def replay(
+        self, execution: str, *, reason: str, playback: bool = False, evaluator: Evaluators = (), allow: Names = None
+    ) -> View:
+        """Runs an execution's frozen configuration again, as a new execution, and compares the two."""
+        raise NotImplementedError
+
+    def drift(
+        self,
+        *executions: str,
+        reason: str,
+        repeats: int = 2,
+        limit: int | None = None,
+        allow: Names = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **filters: str | None,
+    ) -> View:
+        """Replays a cohort several times each, and says whether it moved by more than noise."""
+        raise NotImplementedError
+
+    def backtest(
+        self,
+        *executions: str,
+        code: str | None = None,
+        limit: int | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **filters: str | None,
+    ) -> View:
+        """Runs today's code, prompts and policies on recorded inputs and state. It recommends nothing."""
+        raise NotImplementedError
+
+    def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:
+        """Scores a stored execution or experiment. If `unfinished` lists anything, the same call continues."""
+        raise NotImplementedError
+
+    def review(self, record: str, *, accept: bool, reason: str) -> View:
+        """Signs off, or rejects, a leaderboard, replay or drift study."""
+        raise NotImplementedError
+
+    # Evidence
+
+    def verify(self, *, checkpoint: PathOrBytes | None = None, key: PathOrBytes | None = None) -> View:
+        """Checks all of this tenant's evidence, and says what that does not prove. Raises VerificationFailed."""
+        if key is not None and checkpoint is None:
+            raise BadInput("A key checks a bundle or a checkpoint. Name the bundle, or give --checkpoint.")
+        return self._verify(self._bytes(checkpoint), self._bytes(key))
+
+    @staticmethod
+    def verify_bundle(
+        bundle: PathLike | IO[bytes],
+        *,
+        key: PathOrBytes,
+        checkpoint: PathOrBytes | None = None,
+        listener: Listener | None = None,
+    ) -> View:
+        """Checks a bundle without any workspace, so call it on the class. Raises VerificationFailed."""
+        from onrecord.evidence.bundle_verifying import verify_bundle
+        from onrecord.store.keys import public_keys_in
+
+        keys, kept = public_keys_in(bytes_of(key)), None if checkpoint is None else bytes_of(checkpoint)
+        with opened(bundle) if isinstance(bundle, str | os.PathLike) else nullcontext(bundle) as file:
+            return verify_bundle(file, keys, kept, listener or Listener())
+
+    def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
+        """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""
+        if (record is None) == (subject is None):
+            raise BadInput("Give either the id of what to export, or --subject.")
+        with replacing(self._file(output)) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
+            return self._export(record, subject, file)
+
+    def public_key(self, *, rotate: bool = False) -> View:
+        """Returns the key that signs for every tenant of this workspace, and those that did before."""
+        raise NotImplementedError
+
+    def checkpoint(self, output: PathLike | None = None) -> View:
+        """Signs the ledger's head. `signed` is what the file holds, and belongs out of the administrators' reach."""
+        with replacing(self._file(output)) if output else nullcontext() as file:
+            made = self._checkpoint()
+            if file:
+                file.write(encode(made["signed"]) + b"\n")
+        return made
+
+    def erase(
+        self, *, subject: str | None = None, execution: str | None = None, reason: str, confirm: bool = False
+    ) -> View:
+        """Erases a subject's or an execution's content for good, or without `confirm` previews that.
+
+        If `wiped` is false, the files hold old pages until the call is repeated.
+        """
+        raise NotImplementedError
+
+    def hold(self, *, subject: str, reason: str, release: bool = False, hold_id: str | None = None) -> View:
+        """Keeps a subject's records, later ones too, from erasure. `known` says whether there are any yet."""
+        if hold_id and not release:
+            raise BadInput("--id says which hold to release. Give --release with it.")
+        return self._release_subject(subject, hold_id, reason) if release else self._hold(subject, reason)
+
+    def release_hold(self, hold: str, *, reason: str) -> View:
+        """Ends the hold with this id."""
+        raise NotImplementedError
+
+    def holds(self) -> builtins.list[View]:
+        """Returns the holds that are in force, newest first."""
+        raise NotImplementedError
+
+    def retention(self) -> View:
+        """Returns the retention period. `days` is None while retention is off."""
+        raise NotImplementedError
+
+    def set_retention(self, days: int | None, *, reason: str, confirm: bool = False) -> View:
+        """Sets the period, or with None turns it off. Without `confirm` it only counts what would be `due`."""
+        raise NotImplementedError
+
+    def apply_retention(self) -> View:
+        """Erases what is older than the period. While retention is off, that is nothing."""
+        raise NotImplementedError
+
+    # Tokens
+
+    def create_token(self, role: str, *, name: str | None = None, expires: str = DEFAULT_EXPIRY) -> View:
+        """Creates a token, whose secret is given only now, as `token`. `expires` is 12h, 90d, a date, or never."""
+        raise NotImplementedError
+
+    def tokens(self) -> builtins.list[View]:
+        """Returns the tenant's tokens, newest first."""
+        raise NotImplementedError
+
+    def revoke_token(self, token: str) -> View:
+        """Ends the token with this id, and its browser sign-ins and open streams."""
+        raise NotImplementedError
+
+    # What the shared methods above leave to an implementation
+
+    def _file(self, path: PathLike) -> Path:
+        """Returns a path that the caller named. Every such path passes through here."""
+        return Path(path)
+
+    def _bytes(self, given: PathOrBytes | None) -> bytes | None:
+        if given is None or isinstance(given, bytes):
+            return given
+        return bytes_of(given if is_pem(given) else self._file(given))
+
+    def _stream(self, kind: str, filters: Mapping[str, str | None]) -> Iterator[View]:
+        raise NotImplementedError
+
+    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> View:
+        raise NotImplementedError
+
+    def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
+        raise NotImplementedError
+
+    def _checkpoint(self) -> View:
+        raise NotImplementedError
+
+    def _hold(self, subject: str, reason: str) -> View:
+        raise NotImplementedError
+
+    def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
+        raise NotImplementedError
+
+
+def names_a_draft(experiment: Definition) -> bool:
+    return isinstance(experiment, str) and experiment.startswith("exp_") and "." not in experiment
+
+
+def each_evaluator(given: Evaluators) -> builtins.list[str | dict[str, Any]]:
+    entries = [given] if isinstance(given, str | Mapping) else given
+    return [one if isinstance(one, str) else dict(one) for one in entries]
+
+
+def labelled_dataset(file: PathLike | Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what `calibrate` was given as the `dataset` entry of an experiment file."""
+    if isinstance(file, str | os.PathLike):
+        return {"name": Path(file).stem.strip().replace("@", "-"), **options, "file": os.fspath(file)}
+    return {"name": "labels", **options, "rows": [dict(row) for row in file]}

@@ -1,0 +1,492 @@
+"""The workspace whose store this process opens itself."""
+
+import builtins
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from onrecord.access import tokens
+from onrecord.assets import uploads
+from onrecord.assets.connections import add_connection
+from onrecord.assets.design import Part
+from onrecord.assets.parts import Parts, register
+from onrecord.domain.access import Token
+from onrecord.domain.assets import Asset
+from onrecord.domain.calibrations import Calibration
+from onrecord.domain.content import Content
+from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.evidence import Hold, Retention
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
+from onrecord.domain.filters import Filters
+from onrecord.domain.ids import short_id
+from onrecord.domain.intake import ModelConnection
+from onrecord.domain.jobs import Job, JobKind
+from onrecord.domain.record import Record, required_reason
+from onrecord.domain.replays import DriftStudy, Replay
+from onrecord.domain.values import decode
+from onrecord.domain.views import View, plain
+from onrecord.evidence import erasing, holds, retention
+from onrecord.evidence.listing import list_records, page_of
+from onrecord.evidence.reach import Reach
+from onrecord.evidence.registry import view_of
+from onrecord.experiments import actions, lifecycle
+from onrecord.experiments.backtests import begin_backtest
+from onrecord.experiments.binding import bind
+from onrecord.experiments.comparing import compare
+from onrecord.experiments.design import Design
+from onrecord.experiments.evaluating import check_evaluation
+from onrecord.providers.routing import connections_of
+from onrecord.readers.experiment_file import DatasetEntry, parse
+from onrecord.readers.yaml_values import Document
+from onrecord.replays.replaying import new_replay
+from onrecord.replays.reviews import review
+from onrecord.replays.studies import cohort_of, request_study
+from onrecord.replays.views import job_view
+from onrecord.scoring.calibrating import begin_calibration
+from onrecord.scoring.labelled import Labelled
+from onrecord.scoring.preflight import metrics_of
+from onrecord.store.erasure import unwiped, wipe
+from onrecord.store.store import Store
+from onrecord.work.embedded import run_here
+from onrecord.work.options import with_options
+from onrecord.work.records import end, reserved
+from onrecord.workflows.declared import Names, listed
+from onrecord.workspace import outbox
+from onrecord.workspace.files import PathLike, read_definition
+from onrecord.workspace.interface import (
+    Definition,
+    Evaluators,
+    Workspace,
+    each_evaluator,
+    labelled_dataset,
+    names_a_draft,
+)
+from onrecord.workspace.opening import IfMissing, local_actor, local_tenant, open_database
+from onrecord.workspace.performing import carry_out, check_retry
+
+# Signing, reports and traces are imported where they are used, since recording an application needs none of them.
+
+
+class LocalWorkspace(Workspace):
+    _folder: Path | None = Path()  # where the paths in a mapping start from
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        *,
+        tenant: str | None = None,
+        database_url: str | None = None,
+        allow_code: bool = False,
+        if_missing: IfMissing = "create",
+        **shared: Any,
+    ) -> None:
+        super().__init__(home, **shared)
+        tenant, database_url = local_tenant(tenant), database_url or os.environ.get("ONRECORD_DATABASE_URL")
+        self.store = Store(open_database(self.home, database_url, if_missing, self.listener), tenant, local_actor())
+        self.store.allow_code = allow_code
+
+    @property
+    def tenant(self) -> str:
+        return self.store.tenant
+
+    def close(self) -> None:
+        self.store.database.close()
+
+    # Reading
+
+    def show(self, record: str) -> View:
+        if re.fullmatch("job_[0-9a-f]{8,}", record) and (job := job_view(self.store, record)):
+            return job
+        return view_of(self.store, self.store.resolve(record))
+
+    def _stream(self, kind: str, filters: Mapping[str, str | None]) -> Iterator[View]:
+        return list_records(self.store, kind, Filters(**filters))
+
+    def page(
+        self,
+        kind: str,
+        *,
+        cursor: str | None = None,
+        limit: int = 50,
+        having: Mapping[str, str | None] | None = None,
+        **filters: str | None,
+    ) -> View:
+        """Returns a page of `list` as {"items", "next"}. `having` is an asset's `kind` and `name`, or a `record_id`."""
+        columns = {name: value for name, value in (having or {}).items() if value is not None}
+        return page_of(self.store, kind, Filters(**filters), cursor, limit, columns)
+
+    def active_job(self, record: str) -> View | None:
+        job = self.store.last(Job, active_for=self.store.resolve(record).id)
+        return view_of(self.store, job) if job else None
+
+    def report_chunks(self, record: str, suffix: str) -> tuple[str, Iterator[bytes]]:
+        from onrecord.present.reports import report_chunks
+
+        found = self.store.resolve(record)
+        return found.id, report_chunks(self.store, found, suffix)
+
+    # Assets, traces and connections
+
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
+        return view_of(self.store, register(self.store, kind, name, self._file(file), self.listener, **dataset_options))
+
+    def define(self, kind: str, name: str, value: Any, *, preview: bool = False, columns: Any = None) -> View:
+        """Registers a value: a prompt's text or messages, a policy's text, rows, or an evaluator's settings."""
+        return uploads.define(self.store, kind, name, value, preview, columns)
+
+    def upload(
+        self, kind: str, name: str, filename: str, data: bytes, *, preview: bool = False, **dataset_options: Any
+    ) -> View:
+        """Registers a file's bytes. A preview stores nothing, and has a null id and the first `rows`."""
+        return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options)
+
+    def rows(self, dataset: str, *, cursor: str | None = None, limit: int = 50) -> View:
+        """Returns a page of the dataset with this id. An erased row is None."""
+        return uploads.rows_page(self.store, self.store.get(Asset, dataset), cursor, limit)
+
+    def import_traces(self, file: PathLike) -> View:
+        from onrecord.intake.importing import import_file
+
+        return import_file(self.store, self._file(file))
+
+    def add_connection(
+        self,
+        name: str,
+        *,
+        provider: str,
+        model: str,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        price: Mapping[str, float] | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> View:
+        settings = {"provider": provider, "model": model, "base_url": base_url, "api_key_env": api_key_env}
+        given = settings | {"price": price and dict(price), "params": dict(params or {})}
+        return _connection_view(add_connection(self.store, self._parts({}).new_model(name, given, ())))
+
+    def connections(self) -> builtins.list[View]:
+        return [_connection_view(one) for one in connections_of(self.store)]
+
+    def outbox(self, *, send: bool = False) -> View:
+        from onrecord.intake.outbox.link import Link
+
+        if (link := Link.from_environment()) is None:
+            raise BadInput("Only an application that records to a server has an outbox. Set ONRECORD_URL as it does.")
+        return outbox.waiting(link, self.home, self.tenant, send=send)
+
+    # Experiments
+
+    def run(
+        self,
+        experiment: Definition,
+        *,
+        dry_run: bool = False,
+        limit: int | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        reuse: str | None = None,
+    ) -> View:
+        design, draft = self._design(experiment)
+        changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
+        design.options = with_options(self.store, design.options, changes)
+        if dry_run:
+            return actions.dry_run(self.store, design, self.listener)
+        return self._work("experiment", actions.begin(self.store, design, draft, self.listener))
+
+    def draft(self, experiment: Definition) -> View:
+        return view_of(self.store, lifecycle.draft(self.store, bind(self._parts(experiment))))
+
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
+        experiment = self.store.get(Experiment, draft)
+        actions.add_candidate(self._parts(candidate), experiment)
+        return view_of(self.store, experiment)
+
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        found = self.store.get(Experiment, experiment)
+        lifecycle.cancel(self.store, found, reason)
+        return view_of(self.store, found)
+
+    def archive(self, experiment: str) -> View:
+        found = self.store.get(Experiment, experiment)
+        lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
+        return view_of(self.store, found)
+
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
+        return view_of(self.store, compare(self.store, a, b, experiment, by))
+
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+        changes = {name: value for name, value in ranking.items() if value is not None}
+        found = self.store.get(Experiment, experiment)
+        return view_of(self.store, actions.leaderboard(self.store, found, changes, publish))
+
+    def accepted_leaderboard(self, experiment: str) -> View:
+        """Returns the experiment's latest snapshot whose last review accepts it."""
+        return view_of(self.store, actions.accepted_leaderboard(self.store, self.store.get(Experiment, experiment)))
+
+    def calibrate(
+        self,
+        file: PathLike | Sequence[Mapping[str, Any]],
+        *,
+        evaluator: str | Mapping[str, Any],
+        output: str,
+        label: str,
+        positive: str | None = None,
+        metric: str | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **dataset_options: Any,
+    ) -> View:
+        options, [part] = self._options(concurrency=concurrency, budget_usd=budget_usd), self._evaluators(evaluator)
+        entry = parse(DatasetEntry, labelled_dataset(file, dataset_options))
+        labelled = Labelled.of(
+            self.store, self._parts({}).dataset(entry, None, entry.name or ""), output, label, positive
+        )
+        return self._work("calibration", begin_calibration(self.store, labelled, part, metric, options))
+
+    # Past executions
+
+    def retry(
+        self,
+        record: str,
+        *,
+        budget_usd: float | None = None,
+        concurrency: int | None = None,
+        assume: str | None = None,
+        reason: str | None = None,
+    ) -> View:
+        from onrecord.intake.outbox.link import Link
+
+        if self._folder and (link := Link.from_environment()):  # noqa: SIM102
+            if done := outbox.retry_execution(link, self.home, self.tenant, record, assume, reason, self.listener):
+                return done
+        found, changes = self.store.resolve(record), {"budget_usd": budget_usd, "concurrency": concurrency}
+        check_retry(self.store, found, assume, reason)
+        options = self._options(**changes)
+        match found:
+            case Experiment():
+                return self._work("experiment", found, partial(actions.resume, self.store, found, changes))
+            case DriftStudy():
+                raised = found.model_copy(update={} if budget_usd is None else {"budget_usd": budget_usd})
+                mark = partial(self.store.save, "study.retried", raised)
+                return self._work("study", found, mark, concurrency=options.concurrency)
+            case Calibration():
+                return self._work("calibration", found, budget_usd=budget_usd, concurrency=concurrency)
+            case Replay():
+                return self._work("replay", found)
+        return self._work("retry", found, assume=assume, reason=reason, revision=found.revision)
+
+    def replay(
+        self, execution: str, *, reason: str, playback: bool = False, evaluator: Evaluators = (), allow: Names = None
+    ) -> View:
+        source, reason = self.store.get(WorkflowExecution, execution), required_reason(reason, "A replay")
+        allowed = self._allowed(allow)
+        pins = [part.save(self.store).pin for part in self._evaluators(evaluator)]
+        write = new_replay(self.store, source, reason, playback=playback, evaluators=pins, allow=allowed)
+        [replay] = self.store.commit([write])
+        return self._work("replay", replay)
+
+    def drift(
+        self,
+        *executions: str,
+        reason: str,
+        repeats: int = 2,
+        limit: int | None = None,
+        allow: Names = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **filters: str | None,
+    ) -> View:
+        request = {"reason": required_reason(reason, "A drift study"), "allow": self._allowed(allow)}
+        options, chosen = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
+        cohort = cohort_of(self.store, executions, chosen, limit, self.listener)
+        study = request_study(self.store, cohort, bool(executions), chosen, request, repeats, budget_usd)
+        return self._work("study", study, concurrency=options.concurrency)
+
+    def backtest(
+        self,
+        *executions: str,
+        code: str | None = None,
+        limit: int | None = None,
+        concurrency: int | None = None,
+        budget_usd: float | None = None,
+        **filters: str | None,
+    ) -> View:
+        code, options = self._code(code), self._options(concurrency=concurrency, budget_usd=budget_usd)
+        cohort = cohort_of(self.store, executions, Filters(**filters), limit, self.listener)
+        parts = self._parts({})
+        parts.folder = Path()  # without `code` it reads only where this machine's own applications were recorded
+        return self._work("experiment", begin_backtest(parts, cohort, code, options))
+
+    def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:
+        found, evaluators = self.store.resolve(record), self._evaluators(evaluator)
+        if not evaluators:
+            raise BadInput("Name an evaluator with --evaluator.")
+        own = lifecycle.state_of(self.store, found.id).options if isinstance(found, Experiment) else RunOptions()
+        options = with_options(self.store, own, {"budget_usd": budget_usd})
+        check_evaluation(self.store, found, evaluators, options)
+        stored = [part.save(self.store).id for part in evaluators]
+        return self._work("evaluate", found, evaluators=stored, options=options.model_dump())
+
+    def review(self, record: str, *, accept: bool, reason: str) -> View:
+        return self.show(review(self.store, self.store.resolve(record), accept, reason).id)
+
+    # Evidence
+
+    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> View:
+        from onrecord.evidence.verifying import verify_workspace
+        from onrecord.store.keys import Keys, public_keys_in
+
+        keys = [] if checkpoint is None else Keys(self.home).public() if key is None else public_keys_in(key)
+        return verify_workspace(self.store, checkpoint, keys, self.listener, own_keys=key is None)
+
+    def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
+        from onrecord.evidence.exporting import export
+        from onrecord.present.bundles import bundle_page
+        from onrecord.store.keys import Keys
+
+        subject = None if subject is None else holds.subject_named(subject)
+        return plain(export(self.store, Keys(self.home).signing(), file, record, subject, bundle_page, self.listener))
+
+    def public_key(self, *, rotate: bool = False) -> View:
+        from onrecord.store.keys import Keys, key_id, public_pem
+
+        keys = Keys(self.home)
+        if rotate:
+            keys.rotate()
+        current, *retired = (
+            {"key_id": key_id(key), "pem": public_pem(key)} for key in (keys.signing().public_key(), *keys.retired())
+        )
+        return current | {"retired": retired}
+
+    def _checkpoint(self) -> View:
+        from onrecord.evidence.ledger import make_checkpoint
+        from onrecord.store.keys import Keys
+
+        made, signed = make_checkpoint(self.store, Keys(self.home).signing())
+        return plain(made) | {"signed": decode(signed)}
+
+    def erase(
+        self, *, subject: str | None = None, execution: str | None = None, reason: str, confirm: bool = False
+    ) -> View:
+        request = self._erasure_request(subject, execution, required_reason(reason, "An erasure"))
+        view, due = erasing.preview(self.store, request), unwiped(self.store.database)
+        if not any(view["counts"].values()) and not (confirm and due):
+            raise NotFound(
+                f"{short_id(execution)} is already erased."
+                if execution
+                else "That subject was not found, or is already erased."
+                + (" Its key stands in other records' text: `--execution` erases those." if view["mentions"] else "")
+                + (" An earlier erasure is not yet wiped from the files; --yes finishes it." if due else "")
+            )
+        if not confirm:
+            return view
+        erasure = erasing.erase(self.store, request)
+        done = plain(erasure) | {"erased": True} if erasure else {}
+        return view | done | {"wiped": wipe(self.store.database)}
+
+    def _erasure_request(self, subject: str | None, execution: str | None, reason: str) -> erasing.Request:
+        if (subject is None) == (execution is None):
+            raise BadInput("Say what to erase with either --subject or --execution.")
+        if execution is not None:
+            found = self.store.get(WorkflowExecution, execution)
+            return erasing.Request("execution", reason, partial(Reach.add_execution, execution=found))
+        subject = holds.subject_named(subject)
+        return erasing.Request("subject", reason, partial(Reach.add_subject, subject=subject), subject)
+
+    def _hold(self, subject: str, reason: str) -> View:
+        subject = holds.subject_named(subject)
+        placed, owners = holds.place_hold(self.store, subject, reason), self.store.owners_by("subject", subject)
+        others = owners.where(~owners.selected_columns.owner.startswith(Hold.prefix))
+        return view_of(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
+
+    def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
+        return self.release_hold(holds.hold_on(self.store, holds.subject_named(subject), hold_id).id, reason=reason)
+
+    def release_hold(self, hold: str, *, reason: str) -> View:
+        return view_of(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
+
+    def holds(self) -> builtins.list[View]:
+        return [view_of(self.store, one) for one in holds.holds_in_force(self.store)]
+
+    def retention(self) -> View:
+        policy = self.store.last(Retention)
+        return view_of(self.store, policy) if policy else {"id": None, "days": None}
+
+    def set_retention(self, days: int | None, *, reason: str, confirm: bool = False) -> View:
+        reason = required_reason(reason, "A retention period")
+        due = None if days is None else retention.expire(self.store, retention.check_days(days), confirm=False)
+        if not confirm:
+            return {"id": None, "days": days, "reason": reason, "due": due}
+        self.store.save("retention.set", self.store.new(Retention, days=days), [Content.of("reason", reason)])
+        return self.retention() | {"due": due}
+
+    def apply_retention(self) -> View:
+        policy = self.retention()
+        if policy["days"] is None:
+            return policy | {"erased": None, "wiped": True}
+        counts = retention.expire(self.store, policy["days"], confirm=True)
+        due = counts["pieces"] or unwiped(self.store.database)
+        return policy | {"erased": counts, "wiped": wipe(self.store.database) if due else True}
+
+    # Tokens
+
+    def create_token(self, role: str, *, name: str | None = None, expires: str = tokens.DEFAULT_EXPIRY) -> View:
+        token, secret = tokens.create_token(self.store, role, name, expires)
+        return view_of(self.store, token) | {"token": secret}
+
+    def tokens(self) -> builtins.list[View]:
+        return [view_of(self.store, token) for token in self.store.find(Token, newest_first=True)]
+
+    def revoke_token(self, token: str) -> View:
+        return view_of(self.store, tokens.revoke_token(self.store, token))
+
+    def sign_in_code(self) -> str:
+        """Returns the one-time code in `/sign-in?code=…`, which signs a browser in as an admin of this tenant."""
+        return tokens.create_sign_in_code(self.store)
+
+    # What the methods share
+
+    def _code(self, reference: str | None) -> str | None:
+        """Returns the code that the caller named. Every such name outside a definition passes through here."""
+        return reference
+
+    def _allowed(self, allow: Names) -> builtins.list[str]:
+        """Returns the hosts and paths that the caller lets replayed code touch."""
+        return listed(allow)
+
+    def _parts(self, definition: Definition) -> Parts:
+        if isinstance(definition, Mapping):
+            return Parts(self.store, Document("The definition", dict(definition), {}), self._folder, self.listener)
+        return Parts(self.store, *read_definition(self._file(definition)), self.listener)
+
+    def _design(self, experiment: Definition) -> tuple[Design, ExperimentState | None]:
+        if names_a_draft(experiment):
+            return actions.stored_draft(self.store, self.store.get(Experiment, str(experiment)))
+        return bind(self._parts(experiment)), None
+
+    def _options(self, **changes: Any) -> RunOptions:
+        return with_options(self.store, RunOptions(), changes)
+
+    def _evaluators(self, given: Evaluators) -> builtins.list[Part]:
+        evaluators = [self._parts({}).evaluator(one) for one in each_evaluator(given)]
+        metrics_of(evaluators)
+        return evaluators
+
+    def _work(self, kind: JobKind, record: Record, prepare: Callable[[], object] = lambda: None, **given: Any) -> View:
+        """Does the long work in this process. `prepare` runs once no other process can work on the record."""
+        with reserved(self.store, record.id, take_over=self.store.database.is_sqlite) as left_job:
+            prepare()
+            if left_job:
+                end(self.store, left_job, f"{self.store.actor} took the work over, outside the server.")
+            if kind != "evaluate":
+                self.listener.started(record.id)
+            left = run_here(carry_out(self.store, kind, record.id, given, self.listener))
+            return self.show(record.id) | ({"unfinished": left} if left or kind == "evaluate" else {})
+
+
+def _connection_view(connection: ModelConnection) -> View:
+    return plain(connection, "model") | connection.model.model_dump()

@@ -1,0 +1,58 @@
+"""What the commands do with the outbox of an application that records to a server."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+from onrecord.domain.errors import NotFound
+from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.views import View
+from onrecord.evidence.registry import view_of
+from onrecord.intake.outbox.forwarding import Forwarding, outbox_view
+from onrecord.intake.outbox.link import Link, Undelivered
+from onrecord.replays import retrying
+from onrecord.store.outbox import Outbox
+from onrecord.work.embedded import run_here
+from onrecord.work.listener import Listener
+from onrecord.workflows.unsettled import Assumption
+from onrecord.workspace.opening import local_actor
+
+
+def open_outbox(link: Link, home: Path, tenant: str) -> Outbox:
+    return Outbox(home, link.url, tenant, local_actor())
+
+
+def waiting(link: Link, home: Path, tenant: str, *, send: bool) -> View:
+    with closing((outbox := open_outbox(link, home, tenant)).database):
+        sent = _send(outbox, link, rejected_too=True) if send else {"delivered": 0, "problem": None}
+        return outbox_view(outbox, link) | sent
+
+
+def retry_execution(
+    link: Link, home: Path, tenant: str, record: str, assume: str | None, reason: str | None, listener: Listener
+) -> View | None:
+    """Finishes an execution that is in the outbox, and delivers it. Returns None if it is not there."""
+    if not record.startswith(f"{WorkflowExecution.prefix}_") or not (home / "outbox").is_dir():
+        return None
+    with closing((outbox := open_outbox(link, home, tenant)).database):
+        try:
+            execution_id = outbox.get(WorkflowExecution, record).id
+        except NotFound:
+            return None
+        with outbox.database.exclusive(execution_id):
+            run_here(retrying.retry_execution(outbox, execution_id, cast(Assumption | None, assume), reason))
+            view = view_of(outbox, outbox.resolve(execution_id))
+        if problem := _send(outbox, link, rejected_too=False)["problem"]:
+            listener.warning(f"{problem} `onrecord outbox --send` sends it later.")
+    return view | {"config_hash": None}  # the server seals it anew, and its hash is the one that counts
+
+
+def _send(outbox: Outbox, link: Link, *, rejected_too: bool) -> View:
+    forwarding, problem = Forwarding(outbox, link, rejected_too=rejected_too), None
+    with outbox.lock("sending"):
+        try:
+            forwarding.run()
+        except Undelivered as error:
+            problem = str(error)
+        outbox.tidy()
+    return {"delivered": forwarding.delivered, "problem": problem}

@@ -1,0 +1,111 @@
+"""A workspace as a server offers it to one request."""
+
+import builtins
+import io
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Protocol
+
+from onrecord.domain.deliveries import Delivery, Receipt
+from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.jobs import JobKind
+from onrecord.domain.record import Record
+from onrecord.domain.views import View
+from onrecord.evidence.ledger import has_other_tenants
+from onrecord.evidence.listing import active_jobs, events_after, ledger_size
+from onrecord.intake import receiving
+from onrecord.intake.staged_spans import stage
+from onrecord.readers.traces.parcels import Parcel
+from onrecord.store.artifacts import put_file
+from onrecord.store.store import Store
+from onrecord.store.writing import Write
+from onrecord.work.records import new_job, reserved
+from onrecord.workflows.declared import Names
+from onrecord.workspace.browsing import Browsing
+from onrecord.workspace.files import PathLike
+from onrecord.workspace.local import LocalWorkspace
+from onrecord.workspace.performing import Silent
+
+
+class Queue(Protocol):
+    """Where a server leaves long work."""
+
+    def enqueue(self, store: Store, job: Write) -> None: ...
+
+    def wake(self) -> None: ...
+
+
+class ServedWorkspace(LocalWorkspace):
+    """The caller is on another machine, so it may name no file, variable, host or code on this one."""
+
+    def __init__(self, home: Path, store: Store, queue: Queue) -> None:
+        self.home, self.store, self.listener, self._queue = home, store, Silent(), queue
+        self.browse = Browsing(store)
+
+    def close(self) -> None:
+        """Closes nothing, since the server's requests share its database."""
+
+    # What a caller over HTTP may not do
+
+    _folder = None  # so a definition reads no file, takes no code, defines no model, and is vetted by assets/remote.py
+
+    def _file(self, path: PathLike) -> NoReturn:
+        raise BadInput("A file cannot be named here. Send what it holds.")
+
+    def _code(self, reference: str | None) -> None:
+        if reference is not None:
+            raise BadInput("Code cannot be named here. Run `onrecord backtest --code` on the server's machine.")
+
+    def _allowed(self, allow: Names) -> builtins.list[str]:
+        if allow:
+            raise BadInput("A host or path cannot be allowed from here. Declare it with `allow=` on the workflow.")
+        return []
+
+    def add_connection(self, name: str, **_: Any) -> NoReturn:
+        raise BadInput("Only the operator adds a connection, with `onrecord connection add` on the server's machine.")
+
+    def outbox(self, *, send: bool = False) -> NoReturn:
+        raise BadInput("An outbox belongs to an application's own machine.")
+
+    def public_key(self, *, rotate: bool = False) -> View:
+        if rotate and has_other_tenants(self.store):
+            raise Forbidden(
+                "This server's tenants share its key, so only its operator can rotate it: `onrecord key --rotate`."
+            )
+        return super().public_key(rotate=rotate)
+
+    # What only a server does
+
+    def _work(self, kind: JobKind, record: Record, prepare: Callable[[], object] = lambda: None, **given: Any) -> View:
+        """Queues the long work, and returns the record with its `job_id`."""
+        with reserved(self.store, record.id, take_over=False):
+            prepare()
+            view, job = self.show(record.id), new_job(self.store, kind, record.id, given)
+            self._queue.enqueue(self.store, job)
+        self._queue.wake()
+        return view | {"job_id": job.record.id}
+
+    def events_after(self, sequence: int, *, limit: int = 500) -> builtins.list[View]:
+        """Returns the next events, oldest first. The first event is number 0."""
+        return events_after(self.store, sequence, limit)
+
+    def ledger_size(self) -> int:
+        return ledger_size(self.store)
+
+    def count_active_jobs(self) -> int:
+        return active_jobs(self.store)
+
+    def stage_spans(self, parcels: Mapping[str, Parcel]) -> None:
+        """Commits spans, which the server seals into executions once their trace is whole."""
+        stage(self.store, parcels)
+
+    def catalog(self, unless: str) -> View:
+        """Returns the assets that an application may ask for, or only their `tag` if that is still `unless`."""
+        tag = receiving.catalog_tag(self.store)
+        return {"tenant": self.tenant, "tag": tag} | ({} if tag == unless else receiving.catalog(self.store))
+
+    def receive_executions(self, delivery: Delivery) -> builtins.list[Receipt]:
+        return receiving.receive(self.store, delivery)
+
+    def receive_artifact(self, data: bytes) -> View:
+        return {"bytes": put_file(self.store, io.BytesIO(data)).spec["bytes"]}
