@@ -32,7 +32,6 @@ def test_too_much_is_a_page_that_says_what_to_do(studio, monkeypatch):
 
 def test_each_reworded_phrase_is_still_one_of_the_products_own():
     root = Path(onrecord.__file__).parent
-    folders = ("analysis", "operations", "runtime", "server", "workspace")
-    trees = (ast.parse(path.read_text()) for folder in folders for path in (root / folder).rglob("*.py"))
+    trees = (ast.parse(path.read_text()) for path in root.rglob("*.py") if path.name != "advice.py")
     said = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
     assert [phrase for phrase in ON_A_PAGE if phrase not in said] == []
