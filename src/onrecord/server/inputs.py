@@ -10,8 +10,7 @@ from onrecord.domain.access import Role
 from onrecord.domain.cases import Roles
 from onrecord.domain.errors import NotFound
 from onrecord.domain.leaderboards import Gate, Ranking
-from onrecord.domain.limits import MAX_CASES, MAX_COHORT, MAX_REPEATS
-from onrecord.store.paging import MAX_PAGE
+from onrecord.domain.limits import MAX_CASES, MAX_COHORT, MAX_PAGE, MAX_REPEATS
 
 Id = Annotated[str, Path(description="The id, or its short form.")]
 AssetKind = Literal["prompt", "dataset", "policy", "evaluator"]

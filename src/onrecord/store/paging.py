@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from sqlalchemy import Column
 
 from onrecord.domain.errors import BadInput
+from onrecord.domain.limits import MAX_PAGE
 from onrecord.domain.views import View
 from onrecord.store.kinds import Condition
 
 T = TypeVar("T")
-MAX_PAGE = 1000
 
 
 def before(key: Column[Any], cursor: str | None) -> list[Condition]:
