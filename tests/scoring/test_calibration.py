@@ -227,9 +227,9 @@ def test_a_reply_that_was_cut_off_says_so(workspace, server, judge):
 def test_rows_are_reported_in_the_files_order_whenever_they_were_judged(workspace, server, judge):
     script, replies = server.script, iter([error(503, "No")] * 5)
     server.script = lambda request: next(replies, None) or script(request)
-    stopped = cli(*judge, "--concurrency", 1).json
-    workspace.report(workspace.retry(stopped["id"])["id"], "scores.jsonl")
-    assert [piece.value["row"] for piece in workspace.store.pieces(stopped["id"])] == [1, 2, 3, 4, 5, 6, 7, 0]
+    view = cli(*judge, "--concurrency", 1).json
+    workspace.report(view["id"], "scores.jsonl")
+    assert [piece.value["row"] for piece in workspace.store.pieces(view["id"])] == [1, 2, 3, 4, 5, 6, 7, 0]
     assert [json.loads(line)["row"] for line in Path("scores.jsonl").read_text().splitlines()] == [*range(1, 9)]
 
 

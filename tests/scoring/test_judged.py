@@ -57,7 +57,7 @@ def test_a_dear_candidate_does_not_hold_back_a_cheap_judge_on_retry(workspace, s
 @pytest.mark.parametrize("failure", [error(429, "Slow down"), error(503, "Down"), error(429, "", "insufficient_quota")])
 def test_a_judge_that_fails_leaves_work_to_retry_and_never_a_low_score(workspace, server, judge, failure):
     healthy = judge.script
-    judge.script = lambda request: healthy(request) if "q0" in request.prompt else failure
+    judge.script = lambda request: healthy(request) if request is judge.requests[0] else failure
     ran = cli("run", judged(server, judge), "--json")
     again = cli("retry", ran.json["id"], "--json")
     assert (ran.code, again.code, again.json["status"], again.json["leaderboard"]) == (3, 3, "RUNNING", None)

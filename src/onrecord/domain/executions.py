@@ -112,7 +112,7 @@ class WorkflowExecution(Record):
     latency_ms: float | None = None
     cut_off: bool = False
     reused: bool = False
-    exhausted_passes: int = 0  # in which its transient failures outlasted the back-off while others succeeded
+    exhausted_passes: int = 0  # only release 0.1.0 counted these here
     lacking: list[str] = Field(default_factory=list)  # what keeps it from being replayed
     strays: list[str] = Field(default_factory=list)  # what it did outside any tool, which a replay refuses
 

@@ -35,7 +35,7 @@ def check_evaluation(store: Store, found: Record, evaluators: list[Part], option
 async def evaluate(
     store: Store, found: Record, evaluators: list[Part], options: RunOptions, listener: Listener
 ) -> list[str]:
-    """Gives the reasons why work is left."""
+    """Scores an execution or an experiment, and returns the reasons why work is left."""
     check_evaluation(store, found, evaluators, options)
     if isinstance(found, Experiment):
         return await _evaluate_experiment(store, found, evaluators, options, listener)
@@ -49,13 +49,13 @@ async def _evaluate_execution(
     async with working(store, options) as (caller, commits):
         scoring = Scoring(store, caller, commits, retrospective=True)
         await scoring.score([execution], lambda _: scorers)
-    return list(scoring.unfinished)
+    return scoring.unfinished
 
 
 async def _evaluate_experiment(
     store: Store, experiment: Experiment, evaluators: list[Part], options: RunOptions, listener: Listener
 ) -> list[str]:
-    """The evaluators join the experiment's own only once every answer is scored, so no ranking sees half of them."""
+    """Scores every answer, and only then adds the evaluators to the experiment, so no ranking sees half of them."""
     state = lifecycle.state_of(store, experiment.id)
     design, runs = design_of(StoredParts(store), experiment, state.options), lifecycle.runs_of(store, experiment.id)
     run_ids = {candidate.name: run.id for candidate, run in runs}
@@ -64,13 +64,17 @@ async def _evaluate_experiment(
         matchings = {candidate.name: lifecycle.matching_of(store, run) for candidate, run in runs}
         planned = plan_criteria(store, design, evaluators, dict.fromkeys(run_ids, evaluators), matchings, listener)
     criteria = [lifecycle.criterion_of(store, experiment.id, one, run_ids) for one in planned]
-    async with working(store, options, lifecycle.spent_so_far(store, experiment.id)) as (caller, commits):
+    totals = {run.id: run.succeeded for _, run in runs}
+    async with working(store, options, lifecycle.history_for(store, experiment.id)) as (caller, commits):
         scoring = Scoring(store, caller, commits, retrospective=True)
-        await scoring.score_runs(criteria, {run.id: run.succeeded for _, run in runs}, listener)
+        await scoring.score_runs(criteria, totals, listener)
+        if suspects := set(scoring.loop.left.suspects):  # no record would keep them, so their second pass is now
+            scoring = Scoring(store, caller, commits, suspects, retrospective=True)
+            await scoring.score_runs(criteria, totals, listener)
     if not scoring.unfinished:
         current = {one.evaluator.name: one for one in store.find(Criterion, experiment_id=experiment.id) if one.basis}
         have = {(one.evaluator.id, *one.run_ids) for one in current.values()}
         store.commit(
             [Write("criterion.created", one) for one in criteria if (one.evaluator.id, *one.run_ids) not in have]
         )
-    return list(scoring.unfinished)
+    return scoring.unfinished

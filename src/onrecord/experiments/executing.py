@@ -3,7 +3,8 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import cast
 
 from onrecord.assets.design import StoredParts
@@ -23,8 +24,8 @@ from onrecord.store.assets import roles_of
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
-from onrecord.work.concurrency import work_through
 from onrecord.work.listener import Listener, Progress
+from onrecord.work.loop import Loop, Task
 from onrecord.workflows.adapters import PromptAdapter, WorkflowAdapter, result_of, start_of
 from onrecord.workflows.director import Director, tape_of
 from onrecord.workflows.host import CannotLoad, Hosts
@@ -46,49 +47,43 @@ class Pass:
         commits: GroupCommit,
         hosts: Hosts,
         listener: Listener,
+        suspects: Collection[str],
     ) -> None:
         self.store, self.experiment, self.caller = store, experiment, caller
         self.commits, self.hosts, self.listener = commits, hosts, listener
         self.parts = StoredParts(store)
         self.earlier = EarlierAnswers(store, caller.options.reuse)
-        self.unfinished: dict[str, None] = {}  # why work is left, each reason once
+        self.suspects, self.loop = suspects, Loop(caller, suspects)
         runs = [(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
         self.lanes, self._opener = [Lane(self.parts, experiment, *one) for one in runs], Opener(store)
         self.total = sum(len(lane.done) for lane in self.lanes)
         self.done = self.total - sum(lane.left for lane in self.lanes)
         self.failed = self.done - sum(lane.succeeded for lane in self.lanes)
-        self.exhausted: list[tuple[Lane, Journal, Exhausted]] = []
         self._priced = caller.budget.spent > 0
         self.cases = max((lane.run.cases for lane in self.lanes), default=0)
         self._looked_at_runs, self._sealing = time.monotonic(), asyncio.Lock()
 
     async def execute(self, cases: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False) -> int | None:
-        """Asks `enough` before each case, and gives the one that it stopped at."""
-        rest = None
-
-        def units() -> Iterator[Unit]:
-            nonlocal rest
-            case = None
-            for unit in units_of(self.store, self.lanes, cases):
-                if unit.case != case and enough():
-                    rest = unit.case
-                    return
-                case = unit.case
-                yield unit
-
+        """Executes what is left of the cases. If `enough` ends that early, returns the case that it stopped at."""
         self._report()
         # With many calls at once, spare workers fill the slots of those that wait for their commit.
         self._slots = asyncio.Semaphore(width)
-        await work_through(units(), self._take, width * 2 if width >= _MANY else width)
-        return rest
+        tasks = map(self._task, units_of(self.store, self.lanes, cases))
+        return await self.loop.work_through(tasks, width * 2 if width >= _MANY else width, enough)
+
+    def _task(self, unit: Unit) -> Task:
+        name = f"case {unit.case + 1} of {unit.lane.candidate.name}" + (
+            f", repeat {unit.repeat + 1}" if unit.repeat else ""
+        )
+        return Task(name, partial(self._take, unit), partial(self._give_up, unit), unit.lane, unit.case)
 
     @property
     def tried(self) -> bool:
-        """Whether it is known of every run if its set-up works."""
+        """Tells whether each run's set-up has been tried, so that it is known to work or not."""
         return all(lane.proven or lane.stopped or lane.succeeded or not lane.left for lane in self.lanes)
 
     def notice_failed_runs(self) -> None:
-        """Another worker may have failed one."""
+        """Stops the runs that another worker has failed."""
         if time.monotonic() > self._looked_at_runs + _LOOK_AT_RUNS_EVERY_S:
             self._looked_at_runs = time.monotonic()
             ended = {run.id for run in self.store.find(EvaluationRun, experiment_id=self.experiment.id, sealed=True)}
@@ -125,14 +120,10 @@ class Pass:
             lane.stopped, lane.proven = lane.stopped or isinstance(stop, Blocked), True
             if len(journal.summary.attempts) > attempts_before:
                 saved = await self.commits.commit(journal.write("execution.interrupted"))
-                if saved and isinstance(stop, Exhausted):
-                    journal.execution = cast(WorkflowExecution, saved)
-                    self.exhausted.append((lane, journal, stop))
-            if isinstance(stop, asyncio.CancelledError):
-                raise
-            if isinstance(stop, Blocked):
-                self.unfinished[str(stop)] = None
-            return
+                if saved is None and isinstance(stop, Exhausted):
+                    return  # another delivery of the job has the case
+                journal.execution, unit.interrupted = cast(WorkflowExecution, saved), journal
+            raise
         await self._seal(lane, journal, result, unit)
         if result.cause == "not_allowed":
             await self._fail_run(lane, result.error or "")
@@ -141,6 +132,10 @@ class Pass:
         elif not lane.proven:
             await self._count_rejection(lane, result)
 
+    async def _give_up(self, unit: Unit, stop: Exhausted) -> None:
+        assert unit.interrupted
+        await self._seal(unit.lane, unit.interrupted, result_of(unit.interrupted.step(stop.step)))
+
     async def _result(self, unit: Unit, journal: Journal) -> Result:
         adapter, execution = unit.lane.adapter, journal.execution
 
@@ -148,8 +143,8 @@ class Pass:
             if earlier := self.earlier.find(model, body, unit.repeat, unit.lane.candidate.name, unit.case):
                 return earlier
             if isinstance(adapter, WorkflowAdapter):
-                return await self.caller.ask(model, body, suspect=execution.exhausted_passes > 0)
-            return await self.caller.call(model, body, journal.summary.attempts, suspect=execution.exhausted_passes > 0)
+                return await self.caller.ask(model, body)
+            return await self.caller.call(model, body, journal.summary.attempts)
 
         if unit.row is None:
             return Result(cause="erased", error="The case was erased.")
@@ -199,7 +194,7 @@ class Pass:
                     yield evaluation_write(self.store, execution, scorer, scorer.score_now(answer), [], ())
 
     async def _count_rejection(self, lane: Lane, result: Result) -> None:
-        """A run fails early once it is plain that the set-up is at fault, not a few long cases."""
+        """Fails a run early once it is plain that the set-up is at fault, not a few long cases."""
         lane.rejected += 1
         declared = lane.adapter.model.params if isinstance(lane.adapter, PromptAdapter) else {}
         error = "" if _TOO_LONG.search(result.error or "") else result.error or ""
@@ -214,20 +209,6 @@ class Pass:
         if not lane.stopped:
             lane.stopped, self.total = True, self.total - lane.left
             await self.commits.commit(close_run(self.store, lane.run, reason))
-
-    async def judge_exhausted(self) -> None:
-        """A case that outlasts the back-off in two passes, while others succeed, is itself at fault."""
-        left = []
-        for lane, journal, stop in self.exhausted:
-            if lane.succeeded and not stop.endpoint.blocked and stop.step.cause != "rate_limit":
-                journal.changes["exhausted_passes"] = passes = journal.execution.exhausted_passes + 1
-                if passes == 2:
-                    await self._seal(lane, journal, result_of(journal.step(stop.step)))
-                    continue
-                await self.commits.commit(journal.write("execution.exhausted"))
-            left.append(stop)
-        if left and not self.unfinished:
-            self.unfinished[f"{len(left):,} of {self.total:,} executions outlasted the back-off. {left[0]}"] = None
 
     def _report(self) -> None:
         spent = self.caller.budget.spent if self._priced else None

@@ -60,14 +60,17 @@ class Lane:
         ]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Unit:
+    """One execution that is still to be made."""
+
     lane: Lane
     case: int
     repeat: int
     place: ContentRef
     row: Row | None  # None if it was erased
     judged_by: ContentRef | None
+    interrupted: Journal | None = None  # its journal, once this pass has stored it unfinished
 
 
 def units_of(store: Store, lanes: list[Lane], wanted: Iterable[int]) -> Iterator[Unit]:
@@ -95,7 +98,7 @@ def units_of(store: Store, lanes: list[Lane], wanted: Iterable[int]) -> Iterator
 
 
 def _in_turn(lanes: list[Lane], turn: int) -> list[Lane]:
-    """Nobody always goes first, since the second to send a passage may find it cached."""
+    """Rotates which lane goes first, since the second to send a passage may find it cached."""
     first = turn % len(lanes)
     return lanes[first:] + lanes[:first]
 
@@ -109,7 +112,8 @@ class Opener:
 
     def open(self, unit: Unit) -> Journal:
         store, lane, experiment = self.store, unit.lane, unit.lane.experiment
-        if begun := lane.begun.get(unit.case * experiment.repeats + unit.repeat):
+        begun = lane.begun.get(unit.case * experiment.repeats + unit.repeat)
+        if begun := unit.interrupted.execution.id if unit.interrupted else begun:
             return Journal.reopen(store, store.get(WorkflowExecution, begun))
         code = lane.setup.configuration.code
         fields: dict[str, Any] = {

@@ -25,10 +25,10 @@ from onrecord.domain.ids import timestamp
 from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion
-from onrecord.providers.budget import Spent
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
+from onrecord.work.history import History, history_of
 
 _executions = TABLES[WorkflowExecution]
 
@@ -50,8 +50,9 @@ def advance(
     *,
     options: RunOptions | None = None,
     reason: str | None = None,
+    pieces: Sequence[Content] = (),
 ) -> ExperimentState:
-    """Raises Conflict if the experiment has moved on since `state` was read."""
+    """Takes the experiment to its next state. Raises Conflict if the experiment has moved on since `state` was read."""
     require(state, action)
     _, status, event, _ = LIFECYCLE[action]
     following = store.new(
@@ -62,7 +63,7 @@ def advance(
         action=action,
         options=options or state.options,
     )
-    write = Write(event, following, [Content.of("reason", reason)] if reason else [])
+    write = Write(event, following, [Content.of("reason", reason), *pieces] if reason else pieces)
     return cast(ExperimentState, store.commit([write, *alongside])[0])
 
 
@@ -167,7 +168,7 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
 
 
 def spent_on(store: Store, experiment_id: str) -> tuple[float, float]:
-    """By the candidates, and by the judges."""
+    """Returns what the candidates spent, and what the judges spent."""
     candidates, judges = (
         store.rows(select(func.sum(table.c.spent_usd)).where(*store.where(table, experiment_id=experiment_id)))[0][0]
         for table in (_executions, TABLES[EvaluationResult])
@@ -175,11 +176,10 @@ def spent_on(store: Store, experiment_id: str) -> tuple[float, float]:
     return candidates or 0.0, judges or 0.0
 
 
-def spent_so_far(store: Store, experiment_id: str) -> Spent:
-    spent = Spent()
-    for table, alike in ((_executions, "run_id"), (TABLES[EvaluationResult], "evaluator_id")):
-        spent.add(store, table.c[alike], *store.where(table, experiment_id=experiment_id))
-    return spent
+def history_for(store: Store, experiment_id: str) -> History:
+    states = (state.id for state in store.find(ExperimentState, experiment_id=experiment_id))
+    columns = _executions.c.run_id, TABLES[EvaluationResult].c.evaluator_id
+    return history_of(store, states, *((one, store.where(one.table, experiment_id=experiment_id)) for one in columns))
 
 
 def close_run(store: Store, run: EvaluationRun, failure: str | None = None) -> Write:

@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from onrecord.analysis.wording import counted
+from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentState
 from onrecord.experiments.executing import Pass
 from onrecord.experiments.leaderboards import make_leaderboard
-from onrecord.experiments.lifecycle import advance, close_run, runs_of, spent_so_far, state_of, tally
+from onrecord.experiments.lifecycle import advance, close_run, history_for, runs_of, state_of, tally
 from onrecord.scoring.scorers import Scoring
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -35,7 +36,7 @@ async def continue_experiment(store: Store, experiment: Experiment, listener: Li
 
 
 async def while_current(store: Store, state: ExperimentState, work: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
-    """Gives None if the experiment is not RUNNING, or if someone else cancels or retries it meanwhile."""
+    """Does the work. Returns None if the experiment is not RUNNING, or is cancelled or retried meanwhile."""
     if state.status != "RUNNING":
         return None
     task, result = asyncio.create_task(work()), None
@@ -53,28 +54,27 @@ async def while_current(store: Store, state: ExperimentState, work: Callable[[],
 async def passing(
     store: Store, experiment: Experiment, state: ExperimentState, width: int, listener: Listener
 ) -> AsyncIterator[Pass]:
-    async with (
-        working(store, state.options, spent_so_far(store, experiment.id)) as (caller, commits),
-        Hosts(width) as hosts,
-    ):
-        yield Pass(store, experiment, caller, commits, hosts, listener)
+    history = history_for(store, experiment.id)
+    async with working(store, state.options, history) as (caller, commits), Hosts(width) as hosts:
+        yield Pass(store, experiment, caller, commits, hosts, listener, history.suspects)
 
 
 async def finish(executing: Pass, state: ExperimentState) -> None:
-    """What follows the calls."""
+    """Scores the answers, closes the runs that are done, and pauses or ends the experiment."""
     store, experiment = executing.store, executing.experiment
-    await executing.judge_exhausted()
-    scoring = Scoring(store, executing.caller, executing.commits)
+    scoring = Scoring(store, executing.caller, executing.commits, executing.suspects)
     totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
     await scoring.score_runs(list(store.find(Criterion, experiment_id=experiment.id)), totals, executing.listener)
     closing = [
         close_run(store, run, None if so_far.succeeded else _first_error(store, run))
         for _, run in runs_of(store, experiment.id)
-        if not run.sealed and run.id not in scoring.left
+        if not run.sealed and run.id not in scoring.unfinished_runs
         if (so_far := tally(store, run)).succeeded + so_far.failed == run.cases * experiment.repeats
     ]
     store.commit(closing)
-    _conclude(store, experiment, state, [*executing.unfinished, *scoring.unfinished])
+    calls, verdicts = executing.loop.left, scoring.loop.left
+    reasons = [*calls.reasons(f"of {executing.total:,} executions"), *scoring.unfinished]
+    _conclude(store, experiment, state, reasons, [*calls.stored(), *verdicts.stored()])
 
 
 def _first_error(store: Store, run: EvaluationRun) -> str:
@@ -82,19 +82,17 @@ def _first_error(store: Store, run: EvaluationRun) -> str:
     return f"No case succeeded: {(store.value(failed.id, 'summary') or {}).get('error')}"
 
 
-def _conclude(store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str]) -> None:
+def _conclude(
+    store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str], left: list[Content]
+) -> None:
     runs = [run for _, run in runs_of(store, experiment.id)]
     if waiting := sum(not run.sealed for run in runs):
-        advance(
-            store,
-            state,
-            "pause",
-            reason="\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish.",
-        )
+        reason = "\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish."
+        advance(store, state, "pause", reason=reason, pieces=left)
     elif all(run.status == "FAILED" for run in runs):
-        advance(store, state, "fail", reason="No run completed.")
+        advance(store, state, "fail", reason="No run completed.", pieces=left)
     elif experiment.origin == "backtest":
-        advance(store, state, "complete")
+        advance(store, state, "complete", pieces=left)
     else:
         leaderboard = make_leaderboard(store, experiment, experiment.ranking)
-        advance(store, state, "complete", [Write("leaderboard.published", leaderboard)])
+        advance(store, state, "complete", [Write("leaderboard.published", leaderboard)], pieces=left)

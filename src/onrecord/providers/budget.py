@@ -5,16 +5,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
-
-from sqlalchemy import Column, ColumnElement, func, select
 
 from onrecord.analysis.wording import dollars
 from onrecord.domain.calls import Price, Usage
 from onrecord.domain.executions import Step
 from onrecord.domain.values import digest
 from onrecord.providers import cost_of
-from onrecord.store.store import Store
 
 
 class BudgetSpent(Exception):
@@ -26,12 +22,12 @@ class BudgetSpent(Exception):
 
 
 def tokens_in(characters: int) -> int:
-    """A rough count, for estimates alone."""
+    """Returns a rough count of tokens, for estimates alone."""
     return characters // 4 + 1
 
 
 def charge_for(step: Step) -> float:
-    """What a step counts toward a budget. Where the provider gave no usage, that is an estimate."""
+    """Returns what a step counts toward a budget. Where the provider gave no usage, that is an estimate."""
     if step.kind != "model" or step.source != "live":
         return 0.0
     if step.cost_usd is not None or step.price is None or step.error:
@@ -41,13 +37,13 @@ def charge_for(step: Step) -> float:
 
 
 def likely_cost(history: tuple[int, float] | None) -> float | None:
-    """From the number of such calls so far, and their cost."""
+    """Returns the mean cost of the calls so far, given their number and their total."""
     return history[1] / history[0] if history else None
 
 
 @lru_cache(maxsize=1024)
 def payee_of(target: str | None, model: str) -> str:
-    """A digest, since it is stored and an address may hold a secret."""
+    """Names who is paid by a digest, since the name is stored and an address may hold a secret."""
     return digest(ascii((target, model)).encode())
 
 
@@ -57,18 +53,6 @@ class Spent:
 
     usd: float = 0.0
     history: dict[str, tuple[int, float]] = field(default_factory=dict)  # by payee: its calls, and their cost
-
-    def add(self, store: Store, alike: Column[Any], *conditions: ColumnElement[bool]) -> None:
-        """Records that are `alike` call the same models, so one of them shows how their cost is shared out."""
-        table = alike.table
-        sums = select(func.max(table.c.id), func.count(), func.sum(table.c.spent_usd))
-        for sample, count, total in store.rows(sums.where(*conditions, table.c.spent_usd > 0).group_by(alike)):
-            self.usd += total
-            steps = [Step(**piece.value) for piece in store.pieces(sample, "step") if not piece.erased]
-            charges = [(payee_of(step.target, step.name), charge) for step in steps if (charge := charge_for(step))]
-            for payee, charge in charges:
-                calls, cost = self.history.get(payee, (0, 0.0))
-                self.history[payee] = calls + count, cost + total * charge / sum(one for _, one in charges)
 
 
 def fits(limit: float, spent: float, held: float, in_flight: int, likely: float | None) -> bool:

@@ -3,9 +3,12 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice
+from typing import Literal
 
 from onrecord.domain.calls import Model, Reply
 from onrecord.domain.executions import Attempt, Step
@@ -18,6 +21,11 @@ from onrecord.providers.budget import Budget, BudgetSpent, charge_for, payee_of
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 LONGEST_RETRY_AFTER_S = 600
 _DOWN_AFTER = 5  # calls that outlast the back-off while nothing is answered
+_CONTROLS_TO_PICK_FROM = 8
+
+# Whose fault it is that a call outlasted the back-off. It is untested while the model has answered nothing else.
+Fault = Literal["request", "endpoint", "untested"]
+Earlier = Callable[[], Iterable[Step]]
 
 
 class Unfinished(Exception):
@@ -25,13 +33,15 @@ class Unfinished(Exception):
 
 
 class Blocked(Unfinished):
-    pass
+    """No call to the endpoint can succeed for now."""
 
 
 class Exhausted(Unfinished):
-    def __init__(self, step: Step, endpoint: "Endpoint") -> None:
+    """Every try at a call met a transient failure. `step` is the last."""
+
+    def __init__(self, model: Model, step: Step, fault: Fault) -> None:
         super().__init__(f"{step.name} kept failing: {step.error}")
-        self.step, self.endpoint = step, endpoint
+        self.model, self.step, self.fault = model, step, fault
 
 
 @dataclass
@@ -43,9 +53,7 @@ class Endpoint:
     resume_at: float = 0.0
     answers: int = 0
     exhausted_in_silence: int = 0
-
-    def answered(self) -> None:
-        self.answers, self.exhausted_in_silence = self.answers + 1, 0
+    last_answered: dict[str, tuple[float, bytes]] = field(default_factory=dict)  # by model: when it was sent, and what
 
     def block(self, reason: str) -> Blocked:
         self.blocked = self.blocked or reason
@@ -59,7 +67,7 @@ class Endpoint:
 
 
 def name_of(key: object) -> str:
-    """For an endpoint where it is stored, since its address may hold a secret."""
+    """Names an endpoint for storing, by a digest, since its address may hold a secret."""
     return digest(ascii(key).encode())
 
 
@@ -90,9 +98,26 @@ def step_of(model: Model, body: bytes, reply: Reply, started: datetime) -> Step:
     )
 
 
+def _control_among(earlier: Earlier, model: Model, body: bytes) -> bytes | None:
+    """Picks another request that the model answered before: at random, so that a slow one is not always it."""
+    wanted = "model", target_of(model), model.model, None
+    answered = (step for step in earlier() if (step.kind, step.target, step.name, step.cause) == wanted)
+    requests = (step.request.encode(errors="surrogateescape") for step in answered)
+    others = list(islice((one for one in requests if one != body), _CONTROLS_TO_PICK_FROM))
+    return random.choice(others) if others else None
+
+
 class Caller:
-    def __init__(self, connections: Connections, options: RunOptions, budget: Budget) -> None:
-        self.connections, self.options, self.budget = connections, options, budget
+    def __init__(
+        self,
+        connections: Connections,
+        options: RunOptions,
+        budget: Budget,
+        earlier: Earlier | None = None,
+    ) -> None:
+        """`earlier` gives the calls that may be sent again as controls. None of them may have a side effect."""
+        self.connections, self.options, self.budget, self._earlier = connections, options, budget, earlier
+        self.controls_usd = 0.0
         self._endpoints: dict[object, Endpoint] = {}
 
     def endpoint(self, model: Model) -> Endpoint:
@@ -102,40 +127,75 @@ class Caller:
             self._endpoints[model.endpoint] = Endpoint(name_of(model.endpoint), slots)
         return self._endpoints[model.endpoint]
 
-    async def ask(self, model: Model, body: bytes, *, suspect: bool = False) -> Step:
-        """For one call among several, which keeps its own tries."""
+    def has_answered(self, model: Model) -> bool:
+        return model.model in self.endpoint(model).last_answered
+
+    async def ask(self, model: Model, body: bytes) -> Step:
+        """Makes one call among several, whose step keeps its own tries."""
         tries: list[Attempt] = []
-        step = await self.call(model, body, tries, suspect=suspect)
+        step = await self.call(model, body, tries)
         return replace(step, earlier_tries=[vars(one) for one in tries[:-1]]) if tries[1:] else step
 
-    async def call(self, model: Model, body: bytes, attempts: list[Attempt], *, suspect: bool = False) -> Step:
-        """Adds each try to `attempts`. A `suspect` request has failed before, so it says little of the endpoint."""
-        endpoint, not_before = self.endpoint(model), 0.0
+    async def call(self, model: Model, body: bytes, attempts: list[Attempt]) -> Step:
+        """Makes the call, and adds each try to `attempts`.
+
+        The request is at fault only if another was sent and answered between its last two failures. An outage cannot
+        look like that, wherever it begins or ends. With a single try, the other request can only follow it.
+        """
+        endpoint, tries = self.endpoint(model), self.options.max_attempts
         answers_before = endpoint.answers
-        for number in range(self.options.max_attempts):
-            await endpoint.wait(not_before)
-            reply, step = await self._try(model, body, endpoint)
+        fault: Fault = "endpoint"
+        for number in range(tries):
+            reply, step = await self._send(model, body, endpoint)
             attempts.append(Attempt(step.started_at, reply.outcome, reply.cause, reply.status, reply.error))
-            if reply.outcome in ("answered", "failed"):
-                endpoint.answered()
+            if reply.outcome != "transient":
+                if reply.outcome == "blocked":
+                    raise endpoint.block(f"{step.target} blocks further calls ({reply.cause}): {reply.error}")
                 return step
-            if reply.outcome == "blocked":
-                raise endpoint.block(f"{step.target} blocks further calls ({reply.cause}): {reply.error}")
-            if reply.retry_after_s is None:
-                wait = min(_FIRST_WAIT_S * 2**number, _LONGEST_WAIT_S) * random.uniform(0.75, 1.25)
-                not_before = time.monotonic() + wait
-            elif reply.retry_after_s > LONGEST_RETRY_AFTER_S:
+            failed_at = time.monotonic()
+            if (reply.retry_after_s or 0) > LONGEST_RETRY_AFTER_S:
                 raise endpoint.block(f"{step.target} asks to wait {reply.retry_after_s:,.0f} s: {reply.error}")
-            else:
-                endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + reply.retry_after_s)
+            if number < tries - 1 and reply.retry_after_s is None:
+                wait = min(_FIRST_WAIT_S * 2**number, _LONGEST_WAIT_S) * random.uniform(0.75, 1.25)
+                await endpoint.wait(failed_at + wait)
+            if reply.cause == "rate_limit":
+                fault = "endpoint"
+            elif number == max(0, tries - 2):
+                fault = await self._whose_fault(model, body, failed_at)
         if endpoint.answers == answers_before:
-            in_silence = await self._count_silence(endpoint, not suspect or reply.cause == "rate_limit")
+            in_silence = await self._count_silence(endpoint)
             if reply.cause == "unreachable" or in_silence >= _DOWN_AFTER:
                 raise endpoint.block(f"{step.target} is not answering: {reply.error}")
-        raise Exhausted(step, endpoint)
+        raise Exhausted(model, step, fault)
 
-    async def _count_silence(self, endpoint: Endpoint, more: int) -> int:
-        endpoint.exhausted_in_silence += more
+    async def _whose_fault(self, model: Model, body: bytes, failed_at: float) -> Fault:
+        """Looks for another request that was answered since a failure. Lacking one, it sends a control."""
+        endpoint = self.endpoint(model)
+        sent_at, other = endpoint.last_answered.get(model.model, (0.0, body))
+        if sent_at > failed_at and other != body:
+            return "request"
+        control = await asyncio.to_thread(_control_among, self._earlier, model, body) if self._earlier else None
+        if control is None:
+            return "untested"
+        reply, step = await self._send(model, control, endpoint)
+        self.controls_usd += charge_for(step)
+        return "request" if reply.outcome == "answered" else "endpoint"
+
+    async def _send(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:
+        """Makes one try once the endpoint allows it, and notes what the reply says of the endpoint."""
+        await endpoint.wait(0.0)
+        sent_at = time.monotonic()
+        reply, step = await self._try(model, body, endpoint)
+        if reply.outcome in ("answered", "failed"):
+            endpoint.answers, endpoint.exhausted_in_silence = endpoint.answers + 1, 0
+        if reply.outcome == "answered":
+            endpoint.last_answered[model.model] = sent_at, body
+        elif reply.outcome == "transient" and 0 < (wait := reply.retry_after_s or 0) <= LONGEST_RETRY_AFTER_S:
+            endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + wait)
+        return reply, step
+
+    async def _count_silence(self, endpoint: Endpoint) -> int:
+        endpoint.exhausted_in_silence += 1
         return endpoint.exhausted_in_silence
 
     async def _try(self, model: Model, body: bytes, endpoint: Endpoint) -> tuple[Reply, Step]:

@@ -17,7 +17,6 @@ from onrecord.domain.replays import Replay
 from onrecord.evaluators import settings_of
 from onrecord.executions.comparing import results_of
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
-from onrecord.providers.budget import Spent
 from onrecord.providers.calling import Caller, Unfinished
 from onrecord.providers.routing import route
 from onrecord.replays.execution import Reenactor
@@ -31,6 +30,7 @@ from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.calls import working
+from onrecord.work.history import History
 from onrecord.workflows.confinement import PLACEHOLDER_KEYS, code_not_allowed
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.journal import Journal
@@ -153,18 +153,18 @@ class Replayer:
         if scorers:
             scoring = Scoring(self.store, self.caller, self.commits, **marks)
             await scoring.score([execution], lambda _: scorers)
-            if scoring.unfinished:
-                raise Unfinished(next(iter(scoring.unfinished)))
+            if scoring.loop.first_stop:
+                raise scoring.loop.first_stop
 
 
 @asynccontextmanager
 async def replaying(
-    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, spent: Spent | None = None
+    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, history: History | None = None
 ) -> AsyncIterator[Replayer]:
     # A client wants a key when it is made, though a playback calls nobody.
     environment = PLACEHOLDER_KEYS | dict(os.environ) if playback else None
     async with (
-        working(store, options, spent) as (caller, commits),
+        working(store, options, history) as (caller, commits),
         Hosts(options.concurrency, allow=allow, environment=environment, allow_code=store.allow_code) as hosts,
     ):
         yield Replayer(store, caller, commits, hosts)

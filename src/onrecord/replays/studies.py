@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import select
 
@@ -19,14 +20,16 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
 from onrecord.domain.replays import DriftStudy, Replay, Selection
 from onrecord.executions.filtering import execution_conditions
-from onrecord.providers.budget import Spent
-from onrecord.providers.calling import Blocked, Unfinished
+from onrecord.providers.calling import Exhausted
+from onrecord.replays.findings import completed
 from onrecord.replays.observing import observe
 from onrecord.replays.replaying import Replayer, new_replay, replaying
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
-from onrecord.work.concurrency import work_through
+from onrecord.work.history import History, history_of
 from onrecord.work.listener import Listener, Progress
+from onrecord.work.loop import Leftover, Loop, Task
+from onrecord.workflows.journal import Journal, Result
 
 _executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecution, EvaluationResult, Replay))
 
@@ -72,14 +75,12 @@ def request_study(
     return store.save("study.requested", study, pieces)
 
 
-def _spent_on(store: Store, study: DriftStudy) -> Spent:
+def _history_of(store: Store, study: DriftStudy) -> History:
     own = store.where(_replays, study_id=study.id)
     produced, replays = select(_replays.c.produced_execution_id).where(*own), select(_replays.c.id).where(*own)
     judged = _evaluations.c.execution_id.in_(produced) | _evaluations.c.check_for.in_(replays)
-    spent = Spent()
-    spent.add(store, _executions.c.setup_id, _executions.c.id.in_(produced))
-    spent.add(store, _evaluations.c.evaluator_id, judged)
-    return spent
+    executed = _executions.c.id.in_(produced)
+    return history_of(store, [study.id], (_executions.c.setup_id, [executed]), (_evaluations.c.evaluator_id, [judged]))
 
 
 async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:
@@ -87,7 +88,7 @@ async def continue_study(store: Store, study_id: str, concurrency: int, listener
     if not study.sealed:
         whole = StudyPass(store, study, listener)
         await whole.replay(range(whole.total), concurrency)
-        whole.conclude([str(stop) for stop in whole.stops])
+        whole.conclude()
 
 
 class StudyPass:
@@ -98,63 +99,74 @@ class StudyPass:
         self.request = store.value(study.id, "request") or {"reason": "Erased.", "allow": []}
         self.cohort: list[str] = store.value(study.id, "cohort")
         self.replays = {(one.source_execution_id, one.repeat): one for one in store.find(Replay, study_id=study.id)}
-        self.stops: list[Unfinished] = []
+        self.left = Leftover()
         self.done, self.total = sum(one.sealed for one in self.replays.values()), study.size * study.repeats
 
-    def models(self) -> list[Model]:
-        """Those that the cohort's set-ups name."""
-        store, query = self.store, select(_executions.c.setup_id).distinct()
+    @cached_property
+    def _setups(self) -> dict[str, str]:
+        """Maps each source to its set-up."""
+        store, query = self.store, select(_executions.c.id, _executions.c.setup_id)
         pages = (store.rows(query.where(*store.where(_executions, id=page))) for page in batches(self.cohort))
-        setups = (store.get(Setup, key) for key in {row.setup_id for page in pages for row in page})
-        parts = StoredParts(store)
+        return {row.id: row.setup_id for page in pages for row in page}
+
+    def models(self) -> list[Model]:
+        """Returns the models that the cohort's set-ups name."""
+        parts, setups = StoredParts(self.store), (self.store.get(Setup, key) for key in set(self._setups.values()))
         return [Model(**parts[pin.id].spec) for setup in setups for pin in setup.configuration.models.values()]
 
     async def replay(
         self, numbers: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False
     ) -> int | None:
-        """Asks `enough` before each replay, and gives the one that it stopped at."""
-        rest = None
-
-        def work() -> Iterator[tuple[str, int]]:
-            nonlocal rest
-            for number in numbers:
-                if any(isinstance(stop, Blocked) for stop in self.stops[-1:]):
-                    return
-                if enough():
-                    rest = number
-                    return
-                yield self.cohort[number % self.study.size], number // self.study.size
-
+        """Makes the replays that are left. If `enough` ends that early, returns the number that it stopped at."""
         options = RunOptions(concurrency=width, budget_usd=self.study.budget_usd)
-        spent = _spent_on(self.store, self.study)
-        async with replaying(self.store, options, self.request["allow"], spent=spent) as replayer:
-            await work_through(work(), lambda unit: self._replay_once(replayer, *unit), width)
+        history = _history_of(self.store, self.study)
+        async with replaying(self.store, options, self.request["allow"], history=history) as replayer:
+            loop = Loop(replayer.caller, history.suspects)
+            rest = await loop.work_through(self._tasks(replayer, numbers), width, enough)
+        self.left.add(loop.left)
         return rest
 
-    async def _replay_once(self, replayer: Replayer, source_id: str, repeat: int) -> None:
-        store, replay = self.store, self.replays.get((source_id, repeat))
-        if replay and replay.sealed:
-            return
-        if replay is None:
+    def _tasks(self, replayer: Replayer, numbers: Iterable[int]) -> Iterator[Task]:
+        for number in numbers:
+            repeat, place = divmod(number, self.study.size)
+            key = self.cohort[place], repeat
+            if key not in self.replays or not self.replays[key].sealed:
+                attempt, give_up = partial(self._replay_once, replayer, key), partial(self._give_up, replayer, key)
+                yield Task(f"replay {repeat + 1} of {key[0]}", attempt, give_up, self._setups[key[0]], number)
+
+    async def _replay_once(self, replayer: Replayer, key: tuple[str, int]) -> None:
+        store, (source_id, repeat) = self.store, key
+        if key not in self.replays:
             source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
             write = new_replay(
                 store, source, reason, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
             )
             await replayer.commits.commit(write)
-            replay = store.get(Replay, write.record.id)
-        try:
-            self.replays[source_id, repeat] = await replayer.carry_on(replay)
-        except Unfinished as stop:
-            self.stops.append(stop)
-            return
-        self.done += 1
+            self.replays[key] = cast(Replay, write.record)
+        self._count(replayer, key, await replayer.carry_on(store.get(Replay, self.replays[key].id)))
+
+    async def _give_up(self, replayer: Replayer, key: tuple[str, int], stop: Exhausted) -> None:
+        """Ends the replay as not replayable, since a call that gets no answer says nothing about drift."""
+        replay = self.store.get(Replay, self.replays[key].id)
+        writes = [completed(replay, "not_replayable", f"In two passes, while other requests were answered, {stop}")]
+        produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
+        if not produced.sealed:
+            journal = Journal.reopen(self.store, produced)
+            journal.changes["config_hash"] = replay.config_hash
+            writes.append(journal.seal(Result(cause=stop.step.cause, error=stop.step.error)))
+        await replayer.commits.commit(*writes)
+        self._count(replayer, key, self.store.get(Replay, replay.id))
+
+    def _count(self, replayer: Replayer, key: tuple[str, int], ended: Replay) -> None:
+        self.replays[key], self.done = ended, self.done + 1
         spent = replayer.caller.budget.spent or None
         self.listener.progress(Progress("Replaying", self.done, self.total, spent_usd=spent))
 
-    def conclude(self, unfinished: Sequence[str]) -> None:
+    def conclude(self) -> None:
         store, study = self.store, self.study
         if self.done < self.total:
-            store.save("study.interrupted", study, [Content.of("interruption", unfinished[-1])])
+            reason = "\n".join(self.left.reasons(f"of {self.total:,} replays")) or "Some replays did not finish."
+            store.save("study.interrupted", study, [Content.of("interruption", reason), *self.left.stored()])
             return
         groups = [[self.replays[key, repeat] for repeat in range(study.repeats)] for key in self.cohort]
         observations, metrics = observe(store, groups)

@@ -2,14 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from onrecord.analysis.calibration import CALIBRATION_REVISION, FEWEST_OF_A_KIND, agreement, disagreements
-from onrecord.analysis.wording import counted
 from onrecord.assets.design import Part
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration, LabelCounts
@@ -23,15 +21,16 @@ from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import decode, encode, is_blank, subjects_in
 from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.providers.budget import Spent, payee_of
-from onrecord.providers.calling import Blocked, Caller, Exhausted, target_of
+from onrecord.providers.calling import Blocked, Caller, target_of
 from onrecord.scoring.labelled import Labelled, LabelledRow
 from onrecord.scoring.preflight import check_models
-from onrecord.scoring.scorers import Scorer, judged
+from onrecord.scoring.scorers import Scorer, judging
 from onrecord.scoring.views import verdicts_of
-from onrecord.store.store import Store, batches
+from onrecord.store.store import PAGE, Store, batches
 from onrecord.work.calls import working
-from onrecord.work.concurrency import work_through
+from onrecord.work.history import History
 from onrecord.work.listener import Listener, Progress
+from onrecord.work.loop import Loop, Task
 from onrecord.work.options import with_options
 from onrecord.workflows.journal import total_cost
 
@@ -41,7 +40,7 @@ _WORST_KEPT = 20
 def begin_calibration(
     store: Store, labelled: Labelled, evaluator: Part, metric: str | None, options: RunOptions
 ) -> Calibration:
-    """Stores nothing until all that can be checked has passed."""
+    """Starts a calibration. It stores nothing until all that can be checked has passed."""
     loaded = load_evaluator(evaluator.spec)
     names, needs = [one.name for one in loaded.metrics], loaded.needs
     if metric is not None and metric not in names:
@@ -76,8 +75,12 @@ def begin_calibration(
     return store.save("calibration.started", calibration)
 
 
+def _name(row: int) -> str:
+    return f"case {row + 1}"
+
+
 class Calibrating:
-    """One go at the rows that have no verdict yet. Hold the calibration's lock, which keeps an erasure out."""
+    """One pass over the rows that have no verdict yet. Hold the calibration's lock, which keeps an erasure out."""
 
     def __init__(self, store: Store, calibration_id: str, changes: dict[str, Any], listener: Listener) -> None:
         self.store, self.listener, self._secrets = store, listener, secret_values(os.environ)
@@ -91,26 +94,43 @@ class Calibrating:
         if self.options != record.options:
             self._save("calibration.retried", options=self.options)
         self._done, self._total = {one.row for one in verdicts_of(store, record)}, sum(1 for _ in self._rows())
-        self._blocked: str | None = None
-        self._exhausted: list[tuple[LabelledRow, Exhausted]] = []
 
     async def run(self) -> list[str]:
-        """Gives the reason why work is left, if any is."""
-        left, usd = (row for row in self._rows() if row.number not in self._done), self.record.known_spend_usd
-        payees = [payee_of(target_of(model), model.model) for model in self.scorer.evaluator.models if usd]
-        spent = Spent(usd, dict.fromkeys(payees, (self.record.content_count * len(payees), usd)))
-        async with working(self.store, self.options, spent) as (caller, _):
-            if self.scorer.evaluator.models:
-                unblocked = takewhile(lambda _: not self._blocked, left)
-                await work_through(unblocked, lambda row: self._judge(row, caller), self.options.concurrency)
-            else:
-                for page in batches(left):
-                    verdicts = await self.scorer.score_locally([self.scorer.case(row.answer) for row in page])
-                    self._keep(page, verdicts, [], caller)
-            if problem := self._blocked or self._settle_exhausted(caller):
-                return [f"The judge could not finish. {problem}"]
+        """Scores the rows that are left, and returns the reasons why some still are."""
+        left = (row for row in self._rows() if row.number not in self._done)
+        if not self.scorer.evaluator.models:
+            for page in batches(left):
+                self._keep(page, await self.scorer.score_locally([self.scorer.case(row.answer) for row in page]), [], 0)
+        elif reasons := await self._judge(left):
+            return [f"The judge could not finish. {reason}" for reason in reasons]
         self._conclude()
         return []
+
+    async def _judge(self, rows: Iterable[LabelledRow]) -> list[str]:
+        usd, models = self.record.known_spend_usd, self.scorer.evaluator.models
+        payees = [payee_of(target_of(model), model.model) for model in models if usd]
+        spent = Spent(usd, dict.fromkeys(payees, (self.record.content_count * len(payees), usd)))
+        history = History(spent, set(map(_name, self.record.exhausted)), self._recent_steps)
+        async with working(self.store, self.options, history) as (caller, _):
+            loop = Loop(caller, history.suspects)
+            await loop.work_through((self._judgement(row, caller) for row in rows), self.options.concurrency)
+        if loop.left.suspects or caller.budget.spent > self.record.known_spend_usd:
+            names = {*history.suspects, *loop.left.suspects}
+            suspects = [row.number for row in self._rows() if _name(row.number) in names]
+            self._save("calibration.exhausted", exhausted=suspects, known_spend_usd=caller.budget.spent)
+        return loop.left.reasons("of its rows")
+
+    def _judgement(self, row: LabelledRow, caller: Caller) -> Task:
+        async def keep(verdict: Verdict, steps: list[Step]) -> None:
+            if steps and steps[-1].cause == "unknown_model":  # which says nothing of this row
+                raise Blocked(verdict.reason)
+            self._keep([row], [verdict], steps, caller.budget.spent)
+
+        return judging(_name(row.number), self.store, caller, self.scorer, self.scorer.case(row.answer), keep)
+
+    def _recent_steps(self) -> Iterator[Step]:
+        pieces = self.store.at((self.record.id, position) for position in range(self.record.content_count)[-PAGE:])
+        return (Step(**step) for piece in pieces.values() if piece.value for step in piece.value["steps"])
 
     def _rows(self) -> Iterator[LabelledRow]:
         return self.labelled.answers(self.store, self.scorer.evaluator.needs)
@@ -118,45 +138,16 @@ class Calibrating:
     def _save(self, event: str, pieces: Sequence[Content] = (), **changes: Any) -> None:
         self.record = self.store.save(event, self.record.model_copy(update=changes), pieces)
 
-    async def _judge(self, row: LabelledRow, caller: Caller) -> None:
-        case, suspect = self.scorer.case(row.answer), row.number in self.record.exhausted
-        try:
-            verdict, steps = await judged(self.store, caller, self.scorer, case, suspect=suspect)
-        except Exhausted as stop:
-            self._exhausted.append((row, stop))
-        except Blocked as stop:
-            self._blocked = str(stop)
-        else:
-            if steps and steps[-1].cause == "unknown_model":  # which says nothing of this row
-                self._blocked = verdict.reason
-            else:
-                self._keep([row], [verdict], steps, caller)
-
-    def _settle_exhausted(self, caller: Caller) -> str | None:
-        """A row that outlasts the back-off in two passes, while others are judged, is itself at fault."""
-        left, suspects = [], set(self.record.exhausted)
-        for row, stop in self._exhausted:
-            if self._done and stop.step.cause != "rate_limit":
-                if row.number in suspects:
-                    self._keep([row], [self.scorer.unscored(str(stop))], [stop.step], caller)
-                    continue
-                suspects.add(row.number)
-            left.append(f"The first is case {row.number + 1:,}: {stop}")
-        if not left:
-            return None
-        self._save("calibration.exhausted", exhausted=sorted(suspects))
-        return f"{counted(len(left), 'row')} outlasted the back-off. {left[0]}"
-
-    def _keep(self, rows: list[LabelledRow], verdicts: Sequence[Verdict], steps: list[Step], caller: Caller) -> None:
+    def _keep(self, rows: list[LabelledRow], verdicts: Sequence[Verdict], steps: list[Step], spent: float) -> None:
         so_far, cost = self.record.cost_usd, total_cost(steps) if steps else 0.0
         self._save(
             "calibration.scored",
             [self._piece(row, verdict, steps) for row, verdict in zip(rows, verdicts, strict=True)],
             cost_usd=None if so_far is None or cost is None else so_far + cost,
-            known_spend_usd=caller.budget.spent,
+            known_spend_usd=spent,
         )
         self._done.update(row.number for row in rows)
-        self.listener.progress(Progress("Scoring", len(self._done), self._total, 0, caller.budget.spent or None))
+        self.listener.progress(Progress("Scoring", len(self._done), self._total, 0, spent or None))
 
     def _piece(self, row: LabelledRow, verdict: Verdict, steps: list[Step]) -> Content:
         subjects = subjects_in(row.answer.case.input.get(self.labelled.dataset.roles.get("subject", "")))

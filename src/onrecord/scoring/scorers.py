@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from onrecord.domain.values import encode, is_blank
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.providers import build_request
 from onrecord.providers.budget import charge_for
-from onrecord.providers.calling import Caller, Unfinished
+from onrecord.providers.calling import Caller
 from onrecord.providers.routing import route
 from onrecord.scoring.answers import Answer, answers_of
 from onrecord.scoring.received_evaluators import load_received
@@ -31,8 +31,8 @@ from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
-from onrecord.work.concurrency import work_through
 from onrecord.work.listener import Listener, Progress
+from onrecord.work.loop import Loop, Task
 from onrecord.workflows.journal import total_cost
 
 _evaluations = TABLES[EvaluationResult]
@@ -60,7 +60,7 @@ class Scorer:
 
     @property
     def instant(self) -> bool:
-        """It needs no model and none of the user's code."""
+        """Tells whether the evaluator needs no model and none of the user's code."""
         return type(self.evaluator).score is Evaluator.score and self.asset.spec.get("method") != "model"
 
     def applies_to(self, answer: Answer) -> bool:
@@ -72,7 +72,7 @@ class Scorer:
         )
 
     def lacks(self, answer: Answer) -> Verdict | None:
-        """Outside an experiment nothing is left out beforehand, so a blank role shows here."""
+        """Returns an unscored verdict if a role that the evaluator needs is blank, as it may be outside experiments."""
         if blank := sorted(role for role in self.evaluator.needs if is_blank(getattr(answer.case, role))):
             return self.unscored(
                 f"The execution has no `{blank[0]}`, as an argument, a column or a field of its output."
@@ -123,41 +123,61 @@ class _JudgeFailed(Exception):
     """The judge refused this case for good."""
 
 
-async def judged(
-    store: Store, caller: Caller, scorer: Scorer, case: Case, *, suspect: bool = False
-) -> tuple[Verdict, list[Step]]:
-    """With the judge's calls. Raises Unfinished if it is down, rate-limited or over the budget."""
+def judging(
+    name: str,
+    store: Store,
+    caller: Caller,
+    scorer: Scorer,
+    case: Case,
+    keep: Callable[[Verdict, list[Step]], Awaitable[None]],
+) -> Task:
+    """Returns the task of asking a judge about a case. It hands the verdict and the judge's calls to `keep`."""
     steps: list[Step] = []
 
     async def call_model(model: Model, messages: list[Message]) -> str:
         params = model.params
         if scorer.asset.received:
             model = route(store, model, encode({**params, "model": model.model}))
-        steps.append(await caller.ask(model, encode(build_request(model, messages, params)), suspect=suspect))
+        steps.append(await caller.ask(model, encode(build_request(model, messages, params))))
         if steps[-1].cause:
             raise _JudgeFailed(steps[-1].error)
         return steps[-1].text or ""
 
-    try:
-        [verdict] = await scorer.evaluator.score([case], call_model)
-    except _JudgeFailed as failure:
-        return scorer.unscored(f"The judge gave no answer: {failure}"), steps
-    if None in verdict.scores.values() and steps and steps[-1].cut_off:
-        verdict = replace(verdict, reason=f"The judge's reply hit its token limit, so raise that. {verdict.reason}")
-    return verdict, steps
+    async def attempt() -> None:
+        steps.clear()
+        try:
+            [verdict] = await scorer.evaluator.score([case], call_model)
+        except _JudgeFailed as failure:
+            verdict = scorer.unscored(f"The judge gave no answer: {failure}")
+        if None in verdict.scores.values() and steps and steps[-1].cut_off and not steps[-1].cause:
+            verdict = replace(verdict, reason=f"The judge's reply hit its token limit, so raise that. {verdict.reason}")
+        await keep(verdict, steps)
+
+    return Task(name, attempt, lambda stop: keep(scorer.unscored(str(stop)), [*steps, stop.step]), scorer)
 
 
 class Scoring:
-    def __init__(self, store: Store, caller: Caller, commits: GroupCommit, **marks: Any) -> None:
+    def __init__(
+        self, store: Store, caller: Caller, commits: GroupCommit, suspects: Collection[str] = (), **marks: Any
+    ) -> None:
         """`marks` are set on each result: `retrospective`, `check_for`."""
         self.store, self.caller, self.commits, self.marks = store, caller, commits, marks
         self.parts, self.secrets = StoredParts(store), secret_values(os.environ)
-        self.unfinished: dict[str, None] = {}  # why work is left, each reason once
-        self.left: set[str | None] = set()  # the runs that it belongs to
+        self.loop = Loop(caller, suspects)
+        self._awaited: dict[str, str | None] = {}  # the verdicts that judges have yet to give, with their runs
         self.planned = False  # criteria have already said which cases are left out
 
+    @property
+    def unfinished(self) -> list[str]:
+        """Says why work is left."""
+        return [f"The judge could not finish. {reason}" for reason in self.loop.left.reasons("of its verdicts")]
+
+    @property
+    def unfinished_runs(self) -> set[str | None]:
+        return set(self._awaited.values())
+
     async def score_runs(self, criteria: Sequence[Criterion], totals: dict[str, int], listener: Listener) -> None:
-        """`totals` has the runs to score, with how many executions succeeded in each."""
+        """Scores the runs in `totals`, which says how many executions succeeded in each."""
         if not totals or not criteria:
             return
         self.planned = True
@@ -193,7 +213,7 @@ class Scoring:
     async def score(
         self, executions: Sequence[WorkflowExecution], scorers_for: Callable[[WorkflowExecution], list[Scorer]]
     ) -> None:
-        """Skips what is scored already."""
+        """Scores the executions, skipping what is scored already."""
         these = self.store.where(
             _evaluations, execution_id=[one.id for one in executions], check_for=self.marks.get("check_for", "")
         )
@@ -217,18 +237,19 @@ class Scoring:
                 verdicts = await scorer.score_locally([case for _, case in batch])
                 writes += [self._write(one, scorer, said, []) for (one, _), said in zip(batch, verdicts, strict=True)]
         await self.commits.commit_all(writes)
-        if for_judges := [(one, scorer, case) for scorer, cases in jobs.items() for one, case in cases]:
-            await work_through(for_judges, lambda job: self._judge(*job), self.caller.options.concurrency)
+        judgements = [self._judgement(one, scorer, case) for scorer, cases in jobs.items() for one, case in cases]
+        if judgements:
+            await self.loop.work_through(judgements, self.caller.options.concurrency)
 
-    async def _judge(self, execution: WorkflowExecution, scorer: Scorer, case: Case) -> None:
-        try:
-            verdict, steps = await judged(self.store, self.caller, scorer, case)
-        except Unfinished as stop:
-            if len(self.unfinished) < 3:
-                self.unfinished[f"The judge of {scorer.asset.name} could not finish. {stop}"] = None
-            self.left.add(execution.run_id)
-            return
-        await self.commits.commit(self._write(execution, scorer, verdict, steps))
+    def _judgement(self, execution: WorkflowExecution, scorer: Scorer, case: Case) -> Task:
+        name = f"{scorer.asset.pin} on {execution.id}"
+        self._awaited[name] = execution.run_id
+
+        async def keep(verdict: Verdict, steps: list[Step]) -> None:
+            await self.commits.commit(self._write(execution, scorer, verdict, steps))
+            del self._awaited[name]
+
+        return judging(name, self.store, self.caller, scorer, case, keep)
 
     def _write(self, execution: WorkflowExecution, scorer: Scorer, verdict: Verdict, steps: list[Step]) -> Write:
         return evaluation_write(self.store, execution, scorer, verdict, steps, self.secrets, **self.marks)

@@ -12,7 +12,6 @@ DATABASE_CLOCK = cast(extract("epoch", func.clock_timestamp()), Double)  # the w
 class EndpointNews(BaseModel):
     blocked: str | None = None
     resume_at: float = 0.0
-    answers: dict[str, int] = {}  # by strand; only a change means anything
     exhausted_in_silence: int = 0  # a turn may be too short to see an outage by itself
 
 
@@ -33,13 +32,13 @@ class Board(BaseModel):
         return self.endpoints.setdefault(name, EndpointNews())
 
     def write_off(self, strand: int) -> None:
-        """Calls whose worker is gone may have been paid for."""
+        """Counts a strand's calls in flight as spent, since a worker that is gone may have paid for them."""
         self.spent += sum(hold.likely or 0.0 for hold in self.holds.values() if hold.strand == strand)
         self.holds = {key: hold for key, hold in self.holds.items() if hold.strand != strand}
 
 
 def lock_board(connection: Connection, job_id: str) -> Board | None:
-    """None once the job has ended."""
+    """Locks and reads the board. Returns None once the job has ended."""
     body = connection.scalar(select(job_boards.c.body).where(job_boards.c.job_id == job_id).with_for_update())
     return None if body is None else read_board(body)
 

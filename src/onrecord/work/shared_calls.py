@@ -14,10 +14,10 @@ from onrecord.providers import Connections
 from onrecord.providers.budget import Budget, BudgetSpent, Spent, fits, likely_cost
 from onrecord.providers.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint
 from onrecord.work.board import Board, Hold
+from onrecord.work.history import History
 from onrecord.work.strands import StrandStore
 
 T = TypeVar("T")
-_TELL_OF_ANSWERS_EVERY_S = 0.5
 _LOOK_FOR_ROOM_EVERY_S = 0.05
 
 
@@ -30,7 +30,7 @@ async def _change(store: StrandStore, change: Callable[[Board], T]) -> T:
 
 
 class SharedBudget(Budget):
-    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent | None) -> None:
+    def __init__(self, store: StrandStore, limit: float | None, earlier: Spent) -> None:
         super().__init__(limit, earlier)
         self._store = store
         self._charges: dict[object, float] = {}  # by the task that made the call
@@ -81,13 +81,11 @@ class SharedBudget(Budget):
 class SharedCaller(Caller):
     """Reads the board before each try, which also stops a worker that has been taken over."""
 
-    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, spent: Spent | None) -> None:
-        super().__init__(connections, options, SharedBudget(store, options.budget_usd, spent))
-        self._store, self._own = store, str(store.strand.number)
-        self._heard: dict[str, dict[str, int]] = {}
-        self._told_at: dict[str, float] = {}
+    def __init__(self, store: StrandStore, connections: Connections, options: RunOptions, history: History) -> None:
+        super().__init__(connections, options, SharedBudget(store, options.budget_usd, history.spent), history.steps)
+        self._store = store
 
-    async def call(self, model: Model, body: bytes, attempts: list[Attempt], *, suspect: bool = False) -> Step:
+    async def call(self, model: Model, body: bytes, attempts: list[Attempt]) -> Step:
         endpoint = self.endpoint(model)
         if endpoint.blocked:
             raise Blocked(endpoint.blocked)
@@ -97,7 +95,7 @@ class SharedCaller(Caller):
             news.blocked = news.blocked or endpoint.blocked
 
         try:
-            return await super().call(model, body, attempts, suspect=suspect)
+            return await super().call(model, body, attempts)
         except Blocked:
             await _change(self._store, block)
             raise
@@ -113,36 +111,29 @@ class SharedCaller(Caller):
         return reply, step
 
     async def _hear(self, endpoint: Endpoint) -> float:
-        """Gives the seconds that are still to be waited."""
+        """Reads the board, and returns the seconds that are still to be waited."""
         board, now = await asyncio.to_thread(self._store.board)
         news = board.endpoint(endpoint.name)
         if reason := news.blocked or endpoint.blocked:
             raise endpoint.block(reason)
-        others = {strand: count for strand, count in news.answers.items() if strand != self._own}
-        if self._heard.setdefault(endpoint.name, others) != others:
-            self._heard[endpoint.name] = others
-            endpoint.answered()
         endpoint.exhausted_in_silence = news.exhausted_in_silence
         return news.resume_at - now
 
-    async def _count_silence(self, endpoint: Endpoint, more: int) -> int:
+    async def _count_silence(self, endpoint: Endpoint) -> int:
         def count(board: Board) -> int:
-            board.endpoint(endpoint.name).exhausted_in_silence += more
+            board.endpoint(endpoint.name).exhausted_in_silence += 1
             return board.endpoint(endpoint.name).exhausted_in_silence
 
         return await _change(self._store, count)
 
     async def _tell_of_answer(self, endpoint: Endpoint) -> None:
-        """So that a strand with a run of bad cases does not take the endpoint to be down."""
+        """Ends a silence, so that a strand with a run of bad cases does not take the endpoint to be down."""
 
-        def count(board: Board) -> None:
-            news = board.endpoint(endpoint.name)
-            news.answers[self._own], news.exhausted_in_silence = news.answers.get(self._own, 0) + 1, 0
+        def end_silence(board: Board) -> None:
+            board.endpoint(endpoint.name).exhausted_in_silence = 0
 
-        due = time.monotonic() >= self._told_at.get(endpoint.name, 0.0) + _TELL_OF_ANSWERS_EVERY_S
-        if due or endpoint.exhausted_in_silence:
-            self._told_at[endpoint.name] = time.monotonic()
-            await _change(self._store, count)
+        if endpoint.exhausted_in_silence:
+            await _change(self._store, end_silence)
 
     async def _tell_to_wait(self, endpoint: Endpoint, seconds: float) -> None:
         endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + seconds)

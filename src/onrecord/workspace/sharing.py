@@ -2,22 +2,16 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 
-from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.jobs import Job
 from onrecord.domain.replays import DriftStudy
-from onrecord.domain.secrets import redact
-from onrecord.domain.values import decode, encode
-from onrecord.experiments.executing import Pass
 from onrecord.experiments.lifecycle import state_of
 from onrecord.experiments.running import finish, passing, while_current
 from onrecord.providers import concurrency_limit
-from onrecord.providers.calling import Endpoint, Exhausted
 from onrecord.replays.studies import StudyPass
-from onrecord.work.strands import Note, Outcome, StrandStore
-from onrecord.workflows.journal import Journal
+from onrecord.work.loop import Leftover
+from onrecord.work.strands import Outcome, StrandStore
 from onrecord.workspace.performing import Silent, perform
 
 TURN_S = 10.0  # then the strand is queued again, so that other jobs and new workers get their turn
@@ -46,7 +40,7 @@ async def _experiment_turn(store: StrandStore, state: ExperimentState) -> Outcom
     width = strand.width(concurrency)
     async with passing(store, store.get(Experiment, state.experiment_id), state, width, Silent()) as executing:
         if strand.stage == "close":
-            _recall(store, executing)
+            _recall(store, executing.loop.left)
             await finish(executing, state)
             return None
         if strand.stage == "open":
@@ -63,35 +57,13 @@ async def _experiment_turn(store: StrandStore, state: ExperimentState) -> Outcom
                 return time_is_up()
 
             rest = await executing.execute(strand.items(executing.cases, concurrency), width, enough)
-    return Outcome(rest, min(concurrency, executing.cases - (rest or 0)), _notes(executing))
+    return Outcome(rest, min(concurrency, executing.cases - (rest or 0)), [vars(executing.loop.left)])
 
 
-def _notes(executing: Pass) -> list[Note]:
-    """Whether an exhausted case is itself at fault can be judged only once every strand has ended."""
-    exhausted = [
-        {
-            "execution": journal.execution.id,
-            "revision": journal.execution.revision,
-            "endpoint": stop.endpoint.name,
-            "step": decode(redact(encode(stop.step.stored()).decode(), journal.secrets).encode()),
-        }
-        for _, journal, stop in executing.exhausted
-    ]
-    return [*exhausted, *({"unfinished": reason} for reason in executing.unfinished)]
-
-
-def _recall(store: StrandStore, executing: Pass) -> None:
-    lanes, (board, _) = {lane.run.id: lane for lane in executing.lanes}, store.board()
+def _recall(store: StrandStore, left: Leftover) -> None:
+    """Gathers what every strand left over."""
     for note in store.notes():
-        if "unfinished" in note:
-            executing.unfinished[note["unfinished"]] = None
-            continue
-        execution = store.get(WorkflowExecution, note["execution"])
-        judged = execution.revision != note["revision"]  # by a closing that was cut short
-        if not judged and execution.run_id in lanes and store.value(execution.id, "summary") is not None:
-            endpoint = Endpoint(note["endpoint"], nullcontext(), board.endpoint(note["endpoint"]).blocked)
-            stop = Exhausted(Step(**note["step"]), endpoint)
-            executing.exhausted.append((lanes[execution.run_id], Journal.reopen(store, execution), stop))
+        left.add(Leftover(**note))
 
 
 async def _study_turn(store: StrandStore, job: Job) -> Outcome | None:
@@ -101,7 +73,8 @@ async def _study_turn(store: StrandStore, job: Job) -> Outcome | None:
     concurrency = RunOptions(**store.value(job.id, "arguments") or {}).concurrency
     replaying = StudyPass(store, study, Silent())
     if strand.stage == "close":
-        replaying.conclude([note["unfinished"] for note in store.notes()])
+        _recall(store, replaying.left)
+        replaying.conclude()
         return None
     if strand.stage == "open":
         alone = any(map(concurrency_limit, replaying.models()))
@@ -109,4 +82,4 @@ async def _study_turn(store: StrandStore, job: Job) -> Outcome | None:
     rest = await replaying.replay(
         strand.items(replaying.total, concurrency), strand.width(concurrency), _time_is_up(began)
     )
-    return Outcome(rest, notes=[{"unfinished": str(stop)} for stop in replaying.stops[-1:]])
+    return Outcome(rest, notes=[vars(replaying.left)])
