@@ -30,7 +30,7 @@ def test_tokens_from_the_command_line(serving, workspace):
 
 
 @pytest.mark.parametrize("options", [["owner"], ["viewer", "--expires", "soon"], ["viewer", "--expires", "2001-01-01"]])
-def test_a_bad_role_or_expiry_makes_no_token(options):
+def test_a_bad_role_or_expiry_makes_no_token(workspace, options):
     assert cli("token", "create", "--role", *options).code == 2
     assert cli("token", "list", "--json").json == []
 

@@ -270,7 +270,7 @@ def test_calibrations_are_listed_and_shown(editor, workspace):
 
 
 def test_a_guessed_route_points_to_the_document(editor):
-    for path, status in (("nothing", 404), ("reviews", 405)):
+    for path, status in (("nothing", 404), ("backtests", 405)):
         response = editor.get(f"{API}/{path}")
         assert (response.status_code, "/openapi.json" in response.json()["detail"]) == (status, True)
 

@@ -1,15 +1,19 @@
 """A tenant with a record of every kind, and a sound request for each route."""
 
+import io
 import re
 
 from sqlalchemy import select
 
+from onrecord.evidence.registry import KINDS
 from onrecord.store.tables import metadata
 from tests.support.apps import register_model
-from tests.support.kit import cases
+from tests.support.kit import cases, model
+from tests.support.otlp import imported, span, traced_call
 
 API = "/api/v1"
 MARK = "zq7private"  # in everything of that tenant's that is text
+LABELLED = [{"expected": "a", "said": said, "good": said == "a"} for said in "abab"]
 
 
 def definition(count=4, **keys):
@@ -36,7 +40,14 @@ def populate(workspace, server):
     server.script = lambda request: MARK
     replay = workspace.replay(execution["id"], reason=MARK)
     labelled = [{"expected": "a", "said": said, "good": said == "a"} for said in ("a", MARK) * 2]
-    return {
+    workspace.add_connection("connected", **model(server))
+    imported(workspace, traced_call({"note": MARK}))
+    imported(workspace, [span(3, 1, {"note": MARK})])
+    workspace.set_retention(None, reason=MARK, confirm=True)
+    workspace.export(execution["id"], output=io.BytesIO())
+    workspace.checkpoint()
+    newest = {kind.plural: one["id"] for kind in KINDS for one in workspace.list(kind.plural, limit=1)}
+    return newest | {
         "assets": dataset["id"],
         "experiments": experiment["id"],
         "candidates": experiment["candidates"][0]["id"],
@@ -73,6 +84,8 @@ def bodies(ids):
         "/studies": {"execution_ids": [execution], "reason": "why"},
         "/backtests": {"execution_ids": [execution]},
         "/evaluations": {"target_id": execution, "evaluators": ["token_f1"]},
+        "/calibrations": {"dataset": {"rows": LABELLED}, "evaluator": "exact_match", "output": "said", "label": "good"},
+        "/holds/release": {"subject": "claim-3", "reason": "why"},
         "/reviews": {"target_id": ids["leaderboards"], "decision": "reject", "reason": "why"},
         "/exports": {"target_id": ids["leaderboards"]},
         "/erasures": {"subject": "claim-1", "reason": "why", "confirm": True},

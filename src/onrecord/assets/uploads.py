@@ -58,7 +58,7 @@ def upload(
 ) -> View:
     """Of the file's name only the ending counts, for the format."""
     kind = _uploadable(kind, options)
-    with _as_file(filename, data) as path:
+    with as_file(filename, data) as path:
         if kind == "dataset":
             entry = parse(DatasetEntry, {**options, "file": path.name})
             _check_encoding(entry.encoding)
@@ -99,7 +99,7 @@ def _check_encoding(name: str | None) -> None:
 
 
 @contextmanager
-def _as_file(filename: str, data: bytes) -> Iterator[Path]:
+def as_file(filename: str, data: bytes) -> Iterator[Path]:
     suffix = PurePath(filename).suffix.lower()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "upload" + (suffix if re.fullmatch(r"\.[a-z]{1,8}", suffix) else ""))

@@ -17,6 +17,8 @@ from onrecord.store.kinds import Kind
 from onrecord.store.store import Store
 from onrecord.work import kinds as work
 
+__all__ = ["KINDS", "Kind", "kind_of", "may_read", "view_of"]
+
 KINDS: list[Kind[Any]] = [
     kind
     for subject in (experiments, executions, replays, scoring, assets, intake, work, access, evidence)

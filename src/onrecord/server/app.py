@@ -33,7 +33,7 @@ def create_app(service: Service, *, allowed_hosts: Collection[str] = ()) -> Fast
     app.add_middleware(Idempotency)
     app.add_middleware(Gate, allowed_hosts=allowed_hosts)
     app.add_middleware(observing.Observer)
-    api = (records, events, reports, assets, experiments, replays, tokens, recordings, evidence)
+    api = (events, records, reports, assets, experiments, replays, tokens, recordings, evidence)
     for module in (*api, otlp, observing):
         app.include_router(module.router)
 

@@ -81,6 +81,11 @@ def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Requester]]:
     return requester
 
 
+def having_a_role(*roles: Role) -> Any:
+    """Returns the type of a requester who has one of these roles, for a route that is made from a declaration."""
+    return Annotated[Requester, Depends(_allow(*roles))]
+
+
 AssetReader = Annotated[Requester, Depends(_allow("viewer", "recorder", "editor", "admin"))]
 Viewer = Annotated[Requester, Depends(_allow("viewer", "editor", "admin"))]
 Recorder = Annotated[Requester, Depends(_allow("recorder", "editor", "admin"))]

@@ -1,13 +1,14 @@
 """Verification, export, keys, erasure, holds and retention. Files travel in the bodies; none is named."""
 
 import io
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictBool
 
@@ -17,12 +18,12 @@ from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.evidence.retention import MAX_DAYS
-from onrecord.server import outputs
+from onrecord.server import inputs, outputs
 from onrecord.server.auth import Admin, Editor, Viewer
 from onrecord.server.expiry import expiring
 from onrecord.server.inputs import Id, Input, of_kind
 from onrecord.server.outputs import Output
-from onrecord.server.responses import API, ExactRoute, Json
+from onrecord.server.responses import API, ExactRoute, Json, changed, created
 
 router = APIRouter(
     prefix=API, tags=["Evidence"], route_class=ExactRoute, default_response_class=Json, lifespan=expiring
@@ -52,8 +53,16 @@ class NewHold(Input):
     reason: str
 
 
+class HoldsQuery(inputs.Paging, inputs.Period):
+    released: bool = Field(False, description="List the released ones too. Only then do pages and dates apply.")
+
+
 class Release(Input):
     reason: str
+
+
+class SubjectRelease(NewHold):
+    hold_id: str | None = Field(None, description="Which one, if the subject has several.")
 
 
 class NewPeriod(Input):
@@ -110,7 +119,7 @@ def verify_bundle(requester: Viewer, request: Request) -> Json:
 
 @router.post("/exports", response_class=StreamingResponse, responses={200: _ZIP})
 def export(requester: Editor, body: NewExport) -> StreamingResponse:
-    """The signed bundle. The server keeps no copy, so each request makes and records a new one."""
+    """Makes a signed bundle, and keeps no copy. The header `Onrecord-Record` has the export's record as JSON."""
     with ExitStack() as cleanup:
         file = cleanup.enter_context(tempfile.TemporaryFile())
         made = requester.workspace.export(body.target_id, subject=body.subject, output=file)
@@ -125,6 +134,7 @@ def export(requester: Editor, body: NewExport) -> StreamingResponse:
         "Content-Disposition": f'attachment; filename="{short_id(made["target_id"] or made["id"])}.zip"',
         "Content-Length": str(size),
         "Onrecord-Export": made["id"],
+        "Onrecord-Record": json.dumps(made),
     }
     return StreamingResponse(chunks(), media_type="application/zip", headers=headers)
 
@@ -136,13 +146,13 @@ def show_key(requester: Viewer) -> Json:
 
 @router.post("/key/rotate", response_model=PublicKey)
 def rotate_key(requester: Admin) -> Json:
-    """Refused where the server has several tenants, since they share the key."""
+    """Replaces the signing key. A server with several tenants refuses, since they share it."""
     return Json(requester.workspace.public_key(rotate=True))
 
 
 @router.post("/checkpoints", response_model=outputs.Record)
 def checkpoint(requester: Editor) -> Json:
-    """Keep `signed` where this server's administrators cannot change it."""
+    """Signs the ledger's head. Keep `signed` where this server's administrators cannot change it."""
     return Json(requester.workspace.checkpoint())
 
 
@@ -153,33 +163,31 @@ def erase(requester: Admin, body: NewErasure) -> Json:
         subject=body.subject, execution=body.execution_id, reason=body.reason, confirm=body.confirm
     )
     # A repeat under an idempotency key gets the tombstone, unless it has yet to finish wiping.
-    return _about(view, "erasures") if view["erased"] and view["wiped"] else Json(view)
-
-
-@router.get("/erasures/{id}", response_model=outputs.Record)
-def show_erasure(requester: Admin, id: Id) -> Json:
-    return Json(requester.workspace.show(of_kind("era", id)))
+    return changed(view) if view["erased"] and view["wiped"] else Json(view)
 
 
 @router.get("/holds", response_model=outputs.Page[outputs.Record])
-def list_holds(requester: Admin) -> Json:
-    """Those in force, newest first."""
+def list_holds(requester: Admin, query: Annotated[HoldsQuery, Query()]) -> Json:
+    """Lists the holds that are in force, newest first and all at once."""
+    if query.released:
+        return Json(requester.workspace.page("holds", **query.given("released")))
     return Json({"items": requester.workspace.holds(), "next": None})
-
-
-@router.get("/holds/{id}", response_model=outputs.Record)
-def show_hold(requester: Admin, id: Id) -> Json:
-    return Json(requester.workspace.show(of_kind("hold", id)))
 
 
 @router.post("/holds", status_code=201, response_model=outputs.Record)
 def place_hold(requester: Admin, body: NewHold) -> Json:
-    return _about(requester.workspace.hold(subject=body.subject, reason=body.reason), "holds", 201)
+    return created(requester.workspace.hold(subject=body.subject, reason=body.reason))
+
+
+@router.post("/holds/release", response_model=outputs.Record)
+def release_subject(requester: Admin, body: SubjectRelease) -> Json:
+    """Ends the hold on a subject."""
+    return changed(requester.workspace.hold(release=True, **body.given()))
 
 
 @router.post("/holds/{id}/release", response_model=outputs.Record)
 def release_hold(requester: Admin, id: Id, body: Release) -> Json:
-    return _about(requester.workspace.release_hold(of_kind("hold", id), reason=body.reason), "holds")
+    return changed(requester.workspace.release_hold(of_kind("hold", id), reason=body.reason))
 
 
 @router.get("/retention", response_model=Period)
@@ -189,7 +197,7 @@ def show_retention(requester: Admin) -> Json:
 
 @router.post("/retention", response_model=Period)
 def set_retention(requester: Admin, body: NewPeriod) -> Json:
-    """The server applies the period once a day."""
+    """Sets the period, which the server applies once a day."""
     return Json(requester.workspace.set_retention(body.days, reason=body.reason, confirm=body.confirm))
 
 
@@ -197,8 +205,3 @@ def set_retention(requester: Admin, body: NewPeriod) -> Json:
 def apply_retention(requester: Admin) -> Json:
     """Erases what is due now."""
     return Json(requester.workspace.apply_retention())
-
-
-def _about(view: View, collection: str, status: int = 200) -> Json:
-    url = f"{API}/{collection}/{view['id']}"
-    return Json(view, status, {"Content-Location": url} | ({"Location": url} if status == 201 else {}))

@@ -19,7 +19,7 @@ Evaluator = Annotated[str | dict[str, Any], Field(description="A type, a stored 
 
 
 def of_kind(prefix: str, reference: str) -> str:
-    """An address names a collection, and a record of another kind is not in it."""
+    """Returns the reference, or refuses one of another kind than the address is for."""
     if not reference.startswith(f"{prefix}_") or not reference.isidentifier():
         raise NotFound(f"{reference[:80]!r} was not found. The ids here look like {prefix}_1a2b3c4d.")
     return reference
@@ -80,6 +80,7 @@ class Cancel(Input):
 
 class Rows(Input):
     rows: list[dict[str, Any]] = Field(min_length=1)
+    name: str | None = Field(None, description="What the dataset is stored as.")
     columns: Roles | None = None
 
 
@@ -143,6 +144,16 @@ class NewEvaluation(Input):
     target_id: str = Field(description="An execution or an experiment.")
     evaluators: list[Evaluator] = Field(min_length=1, examples=[["token_f1"]])
     budget_usd: float | None = Field(None, ge=0)
+
+
+class NewCalibration(Limits):
+    dataset: Stored | Rows
+    columns: Roles | None = None
+    evaluator: Evaluator
+    output: str = Field(description="The column with the answers.")
+    label: str = Field(description="The column that says whether each answer is good.")
+    positive: str | None = Field(None, description="The label of a good answer, unless it is 1, true, yes or pass.")
+    metric: str | None = Field(None, description="Of an evaluator that has several. By default, its first.")
 
 
 class NewReplay(Input):

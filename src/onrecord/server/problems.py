@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from onrecord.domain.errors import BadInput, Conflict, Forbidden, NotFound, OnrecordError, StoreUnavailable
+from onrecord.domain.evidence import VerificationFailed
 from onrecord.server.responses import Json
 
 MEDIA_TYPE = "application/problem+json"
@@ -19,15 +20,15 @@ _LONGEST_DETAIL = 4000
 _NO_ROUTE = "No route takes this method at this address. /openapi.json lists the routes."
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Json:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **members: object) -> Json:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, **members}
     return Json(
         body | {"detail": detail[:_LONGEST_DETAIL]}, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE
     )
 
 
 def explain(error: Exception) -> tuple[int, str]:
-    """The status, and the words that a caller may see."""
+    """Returns an error's status, and the words that a requester may see."""
     if isinstance(error, HTTPException):
         unrouted = error.status_code in (404, 405) and error.detail == HTTPStatus(error.status_code).phrase
         return error.status_code, _NO_ROUTE if unrouted else error.detail
@@ -44,6 +45,8 @@ def explain(error: Exception) -> tuple[int, str]:
 
 
 def problem_for(error: Exception) -> Json:
+    if isinstance(error, VerificationFailed):
+        return problem(*explain(error), None, verification=error.view())
     return problem(*explain(error), error.headers if isinstance(error, HTTPException) else None)
 
 

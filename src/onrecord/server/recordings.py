@@ -1,12 +1,12 @@
-"""Where an application's outbox fetches assets and delivers evidence."""
+"""Where an application's outbox fetches assets and delivers evidence, and where files of traces arrive."""
 
 from typing import Annotated, Any
 
-from fastapi import Query, Request
+from fastapi import File, Query, Request, UploadFile
 from pydantic import BaseModel
 
 from onrecord.domain.deliveries import Delivery, Receipt
-from onrecord.server.auth import AssetReader, Recorder
+from onrecord.server.auth import AssetReader, Editor, Recorder
 from onrecord.server.responses import Json, api_router
 
 router = api_router("Recording")
@@ -21,7 +21,7 @@ class Receipts(BaseModel):
 def fetch_assets(
     requester: AssetReader, unless: Annotated[str, Query(description="The `tag` of the last answer.")] = ""
 ) -> Json:
-    """Every version of the registered prompts, models, policies and evaluators, unless nothing has changed."""
+    """Gives every version of the registered prompts, models, policies and evaluators, unless nothing has changed."""
     return Json(requester.workspace.catalog(unless))
 
 
@@ -33,5 +33,11 @@ def deliver_executions(requester: Recorder, delivery: Delivery) -> Receipts:
 
 @router.post("/recordings/artifacts", openapi_extra=_BYTES)
 def upload_artifact(requester: Recorder, request: Request) -> dict[str, int]:
-    """A file that an execution read. The same bytes are stored once."""
+    """Stores a file that an execution read. The same bytes are stored once."""
     return requester.workspace.receive_artifact(request.state.body)
+
+
+@router.post("/imports", response_model=dict[str, Any])
+def import_traces(requester: Editor, file: Annotated[UploadFile, File(description="OTLP JSON.")]) -> Json:
+    """Makes an execution of each trace in a file. A trace that is stored already changes nothing."""
+    return Json(requester.workspace.import_upload(file.filename or "", file.file.read()))

@@ -11,25 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
+from onrecord.evidence.registry import kind_of
 
 API = "/api/v1"
-COLLECTIONS = {
-    "asset": "assets",
-    "cal": "calibrations",
-    "cand": "candidates",
-    "cmp": "comparisons",
-    "drf": "drifts",
-    "eval": "evaluations",
-    "exe": "executions",
-    "exp": "experiments",
-    "job": "jobs",
-    "lb": "leaderboards",
-    "rev": "reviews",
-    "rpl": "replays",
-    "run": "runs",
-    "study": "studies",
-    "tok": "tokens",
-}
 
 
 class Json(JSONResponse):
@@ -38,7 +22,7 @@ class Json(JSONResponse):
 
 
 def url_of(record_id: str) -> str:
-    return f"{API}/{COLLECTIONS.get(record_id.partition('_')[0], 'records')}/{record_id}"
+    return f"{API}/{kind_of(record_id).plural}/{record_id}"
 
 
 def changed(view: View, status: int = 200, location: str | None = None) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
+from onrecord.assets.uploads import as_file
 from onrecord.domain.deliveries import Delivery, Receipt
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.jobs import JobKind
@@ -14,6 +15,7 @@ from onrecord.domain.views import View
 from onrecord.evidence.ledger import has_other_tenants
 from onrecord.evidence.listing import active_jobs, events_after, ledger_size
 from onrecord.intake import receiving
+from onrecord.intake.importing import import_file
 from onrecord.intake.staged_spans import stage
 from onrecord.readers.traces.parcels import Parcel
 from onrecord.store.artifacts import put_file
@@ -98,6 +100,10 @@ class ServedWorkspace(LocalWorkspace):
     def stage_spans(self, parcels: Mapping[str, Parcel]) -> None:
         """Commits spans, which the server seals into executions once their trace is whole."""
         stage(self.store, parcels)
+
+    def import_upload(self, filename: str, data: bytes) -> View:
+        with as_file(filename, data) as path:
+            return import_file(self.store, path)
 
     def catalog(self, unless: str) -> View:
         """Returns the assets that an application may ask for, or only their `tag` if that is still `unless`."""

@@ -6,11 +6,10 @@ from fastapi import Form, Query, UploadFile
 from pydantic import Field
 from pydantic import Json as JsonText
 
-from onrecord.domain.assets import AssetKind
 from onrecord.domain.cases import Roles
 from onrecord.domain.views import View
 from onrecord.server import inputs, outputs
-from onrecord.server.auth import AssetReader, Editor, Viewer
+from onrecord.server.auth import Editor, Viewer
 from onrecord.server.inputs import Id, of_kind
 from onrecord.server.responses import Json, api_router, created
 
@@ -23,11 +22,6 @@ _ADDS: dict[str, Any] = {
 }
 
 
-class AssetQuery(inputs.Paging, inputs.Period):
-    kind: AssetKind | None = None
-    name: str | None = None
-
-
 class Upload(inputs.Input):
     kind: inputs.AssetKind
     name: str
@@ -36,18 +30,6 @@ class Upload(inputs.Input):
     header_row: int | None = Field(None, ge=1, le=1_000_000)
     encoding: str | None = None
     columns: JsonText[Roles] | None = Field(None, description='As JSON, such as {"expected": "Gold answer"}.')
-
-
-@router.get("/assets", response_model=outputs.Page[outputs.Asset])
-def list_assets(requester: AssetReader, query: Annotated[AssetQuery, Query()]) -> Json:
-    """Every version, newest first."""
-    having = {"kind": query.kind, "name": query.name}
-    return Json(requester.workspace.page("assets", having=having, **query.given(*having)))
-
-
-@router.get("/assets/{id}", response_model=outputs.Asset)
-def show_asset(requester: AssetReader, id: Id) -> Json:
-    return Json(requester.workspace.show(of_kind("asset", id)))
 
 
 @router.get("/assets/{id}/rows", response_model=outputs.Page[dict[str, Any] | None])
@@ -66,7 +48,7 @@ def register_asset(requester: Editor, body: inputs.NewAsset, preview: Preview = 
 def upload_asset(
     requester: Editor, form: Annotated[Upload, Form(media_type="multipart/form-data")], preview: Preview = False
 ) -> Json:
-    """The same, from a file."""
+    """Stores a version from a file, and makes it the one that applications get."""
     file, options = form.file, form.given("file")
     return _added(
         requester.workspace.upload(filename=file.filename or "", data=file.file.read(), preview=preview, **options)

@@ -1,78 +1,68 @@
-"""Reads: one record by its id, and lists."""
+"""Lists each kind of record and shows one by its id, as the kind's declaration says."""
 
 from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import Field, create_model
 
+from onrecord.domain.assets import AssetKind
+from onrecord.evidence.registry import KINDS, Kind
 from onrecord.server import outputs
-from onrecord.server.auth import Viewer
-from onrecord.server.inputs import ExecutionFilters, Id, Paging, Period, SourceFilters, of_kind
-from onrecord.server.responses import COLLECTIONS, Json, api_router
+from onrecord.server.auth import Requester, Viewer, having_a_role
+from onrecord.server.inputs import ExecutionFilters, Id, Paging, Period, of_kind
+from onrecord.server.responses import Json, api_router
 
 router = api_router("Reading")
 
-
-class Dated(Paging, Period):
-    pass
-
-
-class ExperimentQuery(Dated):
-    uses: str | None = Field(None, description="With a candidate that uses this asset, such as triage@3.")
-    status: str | None = None
-
-
-class LeaderboardQuery(Dated):
-    experiment: str | None = None
-
-
-class ExecutionQuery(Paging, ExecutionFilters):
-    pass
-
-
-class ReplayQuery(Paging, SourceFilters):
-    pass
-
-
-class RecordQuery(Dated):
-    record_id: str | None = Field(None, description="Only those about this record, by its whole id.")
+_ABOUT = {"record_id": (str | None, Field(None, description="Only those about this record, by its whole id."))}
+# The columns that a list can be narrowed by, beside its kind's filters.
+_COLUMNS: dict[str, dict[str, Any]] = {
+    "assets": {"kind": (AssetKind | None, None), "name": (str | None, None)},
+    "jobs": _ABOUT,
+    "events": _ABOUT,
+}
+_SHAPES: dict[str, Any] = {
+    "assets": outputs.Asset,
+    "candidates": outputs.Candidate,
+    "evaluations": outputs.Evaluation,
+    "executions": outputs.Execution,
+    "experiments": outputs.Experiment,
+    "jobs": outputs.Job,
+    "leaderboards": outputs.Leaderboard,
+    "replays": outputs.Replay,
+    "reviews": outputs.Review,
+    "runs": outputs.EvaluationRun,
+    "studies": outputs.Study,
+    "tokens": outputs.Token,
+}
 
 
-def _add_list(kind: str, query_type: type[Paging], page: Any) -> None:
-    def list_them(requester: Viewer, query: Paging) -> Json:
-        having = {"record_id": getattr(query, "record_id", None)}
-        return Json(requester.workspace.page(kind, having=having, **query.given("record_id")))
+def _add_list(plural: str, filters: list[str], reader: Any, row: Any) -> None:
+    columns = _COLUMNS.get(plural, {})
+    fields: dict[str, Any] = {name: (str | None, ExecutionFilters.model_fields[name]) for name in filters} | columns
+    query_type = create_model(f"{plural.title()}Query", __base__=(Paging, Period), **fields)
 
-    list_them.__annotations__["query"] = Annotated[query_type, Query()]
-    router.get(f"/{kind}", name=f"list_{kind}", description="Newest first.", response_model=page)(list_them)
+    def list_them(requester: Requester, query: Paging) -> Json:
+        having = {name: getattr(query, name) for name in columns}
+        return Json(requester.workspace.page(plural, having=having, **query.given(*columns)))
 
-
-def _add_show(prefix: str, noun: str, shape: Any) -> None:
-    def show(requester: Viewer, id: Id) -> Json:
-        return Json(requester.workspace.show(of_kind(prefix, id)))
-
-    router.get(f"/{COLLECTIONS[prefix]}/{{id}}", name=f"show_{noun}", response_model=shape)(show)
+    list_them.__annotations__ |= {"requester": reader, "query": Annotated[query_type, Query()]}
+    page = outputs.Page[row]
+    router.get(f"/{plural}", name=f"list_{plural}", description="Newest first.", response_model=page)(list_them)
 
 
-_add_list("experiments", ExperimentQuery, outputs.Page[outputs.Experiment])
-_add_list("leaderboards", LeaderboardQuery, outputs.Page[outputs.Leaderboard])
-_add_list("executions", ExecutionQuery, outputs.Page[outputs.Execution])
-_add_list("replays", ReplayQuery, outputs.Page[outputs.Replay])
-_add_list("studies", Dated, outputs.Page[outputs.Study])
-_add_list("calibrations", Dated, outputs.Page[outputs.Record])
-_add_list("jobs", RecordQuery, outputs.Page[outputs.Job])
-_add_list("events", RecordQuery, outputs.Page[outputs.Event])
+def _add_show(kind: Kind[Any], reader: Any, shape: Any) -> None:
+    def show(requester: Requester, id: Id) -> Json:
+        return Json(requester.workspace.show(of_kind(kind.prefix, id)))
 
-_add_show("exp", "experiment", outputs.Experiment)
-_add_show("cand", "candidate", outputs.Candidate)
-_add_show("run", "run", outputs.EvaluationRun)
-_add_show("lb", "leaderboard", outputs.Leaderboard)
-_add_show("cmp", "comparison", outputs.Record)
-_add_show("exe", "execution", outputs.Execution)
-_add_show("eval", "evaluation", outputs.Evaluation)
-_add_show("rpl", "replay", outputs.Replay)
-_add_show("drf", "drift", outputs.Record)
-_add_show("study", "study", outputs.Study)
-_add_show("rev", "review", outputs.Review)
-_add_show("cal", "calibration", outputs.Record)
-_add_show("job", "job", outputs.Job)
+    show.__annotations__["requester"] = reader
+    name = "show_" + kind.name.replace(" ", "_").replace("-", "")
+    router.get(f"/{kind.plural}/{{id}}", name=name, response_model=shape)(show)
+
+
+for _kind in KINDS:
+    _reader, _shape = having_a_role(*_kind.readers), _SHAPES.get(_kind.plural, outputs.Record)
+    _add_show(_kind, _reader, _shape)
+    if _kind.plural != "holds":  # that list leaves out the released ones, and stands with the other routes for holds
+        _add_list(_kind.plural, list(_kind.filters), _reader, _shape)
+_add_list("events", [], Viewer, outputs.Event)

@@ -1,9 +1,12 @@
-"""Work on past executions: retry, replay, drift, backtest, evaluate and review."""
+"""Work on past executions: retry, replay, drift, backtest, evaluate, calibrate and review."""
 
+from typing import Any
+
+from onrecord.evidence.registry import kind_of
 from onrecord.server import inputs, outputs
 from onrecord.server.auth import Editor
 from onrecord.server.inputs import Id, of_kind
-from onrecord.server.responses import COLLECTIONS, Json, accepted, api_router, changed, created, url_of
+from onrecord.server.responses import Json, accepted, api_router, changed, created, url_of
 
 router = api_router("Replays")
 
@@ -38,17 +41,27 @@ def evaluate(requester: Editor, body: inputs.NewEvaluation) -> Json:
     return changed(view, 202, url_of(view["job_id"]))
 
 
+@router.post("/calibrations", status_code=202, response_model=outputs.Queued)
+def calibrate(requester: Editor, body: inputs.NewCalibration) -> Json:
+    """Measures how well an evaluator agrees with a dataset's labels."""
+    options = body.given("dataset")
+    if isinstance(body.dataset, str):
+        return accepted(requester.workspace.calibrate(body.dataset, **options))
+    return accepted(requester.workspace.calibrate(body.dataset.rows, **body.dataset.given("rows") | options))
+
+
 @router.post("/reviews", status_code=201, response_model=outputs.Review)
 def review(requester: Editor, body: inputs.NewReview) -> Json:
     return created(requester.workspace.review(body.target_id, accept=body.decision == "accept", reason=body.reason))
 
 
-def _add_retry(prefix: str, shape: type[outputs.Queued]) -> None:
+def _add_retry(prefix: str, shape: Any) -> None:
     def retry(requester: Editor, id: Id, body: inputs.Retry | None = None) -> Json:
         """Continues what was interrupted, under the same id."""
         return accepted(requester.workspace.retry(of_kind(prefix, id), **(body.given() if body else {})))
 
-    path, name = f"/{COLLECTIONS[prefix]}/{{id}}/retry", f"retry_{shape.__name__.lower()}"
+    kind = kind_of(prefix)
+    path, name = f"/{kind.plural}/{{id}}/retry", f"retry_{kind.name.split()[-1]}"
     router.post(path, name=name, status_code=202, response_model=shape)(retry)
 
 
@@ -56,3 +69,4 @@ _add_retry("exp", outputs.Experiment)
 _add_retry("exe", outputs.Execution)
 _add_retry("rpl", outputs.Replay)
 _add_retry("study", outputs.Study)
+_add_retry("cal", outputs.Queued)

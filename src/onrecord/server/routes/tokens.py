@@ -1,31 +1,35 @@
-"""The tenant's tokens."""
+"""Creates and revokes the tenant's tokens, and says whose a token is."""
 
+from pydantic import BaseModel
+
+from onrecord.domain.access import Role
 from onrecord.server import inputs, outputs
-from onrecord.server.auth import Admin
+from onrecord.server.auth import Admin, AssetReader
 from onrecord.server.inputs import Id, of_kind
 from onrecord.server.responses import Json, api_router, changed, created
 
 router = api_router("Tokens")
 
 
-@router.get("/tokens", response_model=outputs.Page[outputs.Token])
-def list_tokens(requester: Admin) -> Json:
-    """All of them, newest first."""
-    return Json({"items": requester.workspace.tokens(), "next": None})
+class Identity(BaseModel):
+    tenant: str
+    actor: str
+    role: Role
 
 
-@router.get("/tokens/{id}", response_model=outputs.Token)
-def show_token(requester: Admin, id: Id) -> Json:
-    return Json(requester.workspace.show(of_kind("tok", id)))
+@router.get("/identity")
+def show_identity(requester: AssetReader) -> Identity:
+    """Says which tenant, actor and role the credential stands for."""
+    return Identity.model_validate(requester.principal, from_attributes=True)
 
 
 @router.post("/tokens", status_code=201, response_model=outputs.Token)
 def create_token(requester: Admin, body: inputs.NewToken) -> Json:
-    """Only this answer holds the secret."""
+    """Creates a token. Only this answer holds its secret."""
     return created(requester.workspace.create_token(**body.given()))
 
 
 @router.post("/tokens/{id}/revoke", response_model=outputs.Token)
 def revoke_token(requester: Admin, id: Id) -> Json:
-    """Its browser sign-ins and open streams end too."""
+    """Ends a token, with its browser sign-ins and open streams."""
     return changed(requester.workspace.revoke_token(of_kind("tok", id)))
