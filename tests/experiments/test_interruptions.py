@@ -9,8 +9,8 @@ from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.experiments.lifecycle import state_of
 from onrecord.experiments.running import continue_experiment, passing
-from onrecord.work.embedded import run_here
 from onrecord.work.listener import Listener
+from onrecord.work.threads import run_here
 from tests.support.kit import definition, entries, finish, right, saved, spawn, wait_until
 from tests.support.model_server import DROP, error
 

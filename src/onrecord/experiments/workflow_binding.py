@@ -12,7 +12,7 @@ from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import Site
 from onrecord.readers.code import Source
 from onrecord.readers.experiment_file import CandidateEntry
-from onrecord.work.embedded import run_here
+from onrecord.work.threads import run_here
 from onrecord.workflows.director import FIELDS
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.packages import versions_of

@@ -1,5 +1,7 @@
 """Records a workflow's executions in the application's own process."""
 
+import asyncio
+import atexit
 import base64
 import inspect
 import logging
@@ -37,8 +39,8 @@ from onrecord.scoring.scorers import Scorer, Scoring, evaluation_write
 from onrecord.store.assets import put_asset, put_setup, registered_asset
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
-from onrecord.work.background import Background
 from onrecord.work.listener import Listener
+from onrecord.work.threads import LoopThread
 from onrecord.workflows import guard
 from onrecord.workflows.adapters import start_of
 from onrecord.workflows.declared import Workflow
@@ -85,9 +87,10 @@ class Recorder:
                 kind.model_rebuild()
 
     @cached_property
-    def background(self) -> Background:
-        background = Background()
-        background.cleanup.push_async_exit(self.connections)
+    def background(self) -> LoopThread[Any]:
+        """Starts the loop on which calls are made, which lasts as long as the program."""
+        background = LoopThread(asyncio.Event().wait(), "onrecord-calls")
+        atexit.register(lambda: background.alive and background.run(self.connections.__aexit__()))
         return background
 
     def caller(self) -> Caller:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from functools import partial
 
 from sqlalchemy import select
 
@@ -13,7 +12,7 @@ from onrecord.store.database import Database
 from onrecord.store.store import Store, load
 from onrecord.store.tables import TABLES
 from onrecord.work.records import about, end, explain, log, mark_running
-from onrecord.work.threads import on_own_thread
+from onrecord.work.threads import LoopThread
 
 Handler = Callable[[Store, Job], Awaitable[None]]
 
@@ -23,11 +22,11 @@ _LOOK_EVERY_S = 1.0
 
 
 class LocalRunner:
-    """A job that has not ended and whose record's lock is free needs a runner, whoever began it."""
+    """Runs each job that has not ended and whose record's lock is free, whoever began it."""
 
     def __init__(self, database: Database, store_for: Callable[[Job], Store], handler: Handler) -> None:
         self._database, self._store_for, self._handler = database, store_for, handler
-        self._running: dict[str, Future[None]] = {}
+        self._running: dict[str, LoopThread[None]] = {}
         self._stop, self._woken = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._hand_out, name="onrecord-jobs", daemon=True)
         self._thread.start()
@@ -39,15 +38,17 @@ class LocalRunner:
         self._stop.set()
         self.wake()
         self._thread.join()
-        wait(self._running.values())
+        for one in self._running.values():
+            one.cancel()
+        wait(one.finished for one in self._running.values())
 
     def _hand_out(self) -> None:
         while not self._stop.is_set():
             self._woken.clear()
-            self._running = {key: one for key, one in self._running.items() if not one.done()}
+            self._running = {key: one for key, one in self._running.items() if not one.finished.done()}
             for job in self._waiting(_AT_ONCE - len(self._running)):
-                self._running[job.id] = on_own_thread(partial(self._take, job), self._stop)
-                self._running[job.id].add_done_callback(self._wake_if_ended)
+                self._running[job.id] = LoopThread(self._take(job))
+                self._running[job.id].finished.add_done_callback(self._wake_if_ended)
             self._woken.wait(_LOOK_EVERY_S)
 
     def _wake_if_ended(self, taken: Future[None]) -> None:

@@ -17,7 +17,7 @@ from onrecord.store.store import Store
 from onrecord.work.queue import QUEUE, TASK, TeamQueue
 from onrecord.work.records import about, explain, log, mark_running
 from onrecord.work.strands import Outcome, StrandStore, Superseded
-from onrecord.work.threads import on_own_thread
+from onrecord.work.threads import LoopThread
 
 Handler = Callable[[StrandStore, Job], Awaitable[Outcome | None]]
 
@@ -46,11 +46,12 @@ class Worker:
         self._queue, self._store_for, self._handler = queue, store_for, handler
         self._stalled_s = HEARTBEAT_S * _STALLED_AFTER_BEATS
         self._stop = threading.Event()
-        self._finished = on_own_thread(self._work, self._stop)
+        self._working = LoopThread(self._work())
 
     def close(self) -> None:
         self._stop.set()
-        self._finished.result()
+        self._working.cancel()
+        self._working.finished.result()
 
     async def _work(self) -> None:
         log.info("worker started")
@@ -102,13 +103,13 @@ class Worker:
                 await asyncio.to_thread(self._queue.reissue_lost)
 
     async def _turn(self, context: JobContext, job_id: str) -> None:
-        """On another thread, so that no scoring or slow query can hold up the heartbeat."""
-        stop = threading.Event()
-        finished = asyncio.wrap_future(on_own_thread(lambda: self._take(job_id, context.job.id or 0), stop))
+        """Takes a turn on another thread, so that no scoring or slow query can hold up the heartbeat."""
+        turn = LoopThread(self._take(job_id, context.job.id or 0))
+        finished = asyncio.wrap_future(turn.finished)
         try:
             await asyncio.shield(finished)
         finally:
-            stop.set()
+            turn.cancel()
             await finished
 
     async def _take(self, job_id: str, ticket: int) -> None:

@@ -51,9 +51,9 @@ from onrecord.scoring.labelled import Labelled
 from onrecord.scoring.preflight import metrics_of
 from onrecord.store.erasure import unwiped, wipe
 from onrecord.store.store import Store
-from onrecord.work.embedded import run_here
 from onrecord.work.options import with_options
 from onrecord.work.records import end, reserved
+from onrecord.work.threads import run_here
 from onrecord.workflows.declared import Names, listed
 from onrecord.workspace import outbox
 from onrecord.workspace.files import PathLike, read_definition

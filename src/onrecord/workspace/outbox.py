@@ -12,8 +12,8 @@ from onrecord.intake.outbox.forwarding import Forwarding, outbox_view
 from onrecord.intake.outbox.link import Link, Undelivered
 from onrecord.replays import retrying
 from onrecord.store.outbox import Outbox
-from onrecord.work.embedded import run_here
 from onrecord.work.listener import Listener
+from onrecord.work.threads import run_here
 from onrecord.workflows.unsettled import Assumption
 from onrecord.workspace.opening import local_actor
 
