@@ -22,10 +22,12 @@ from onrecord.evidence.exporting import write_bundle
 from onrecord.evidence.selection import beneath
 from onrecord.present.bundles import bundle_page
 from onrecord.replays import findings, studies
+from onrecord.scoring import calibrating
 from onrecord.store.keys import Keys
 from onrecord.store.pinned import snapshot
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, disarm, files_of, signed_again, sql, zipped
 from tests.support.apps import load_app, newest
+from tests.support.every_kind import labelled
 from tests.support.kit import cli, definition, from_columns
 
 KINDS = ("leaderboard", "replay", "study", "execution", "subject")
@@ -185,6 +187,30 @@ def test_a_leaderboard_without_one_of_its_scores_fails(workspace):
         chosen.records.remove(max(key for key in chosen.records if key.startswith("eval_")))
         write_bundle(now, chosen, Keys(workspace.home).signing(), file, bundle_page, Listener())
     assert "not those that it ranked" in verify(workspace, "short.zip").json["problem"]
+
+
+def calibrated(workspace):
+    return workspace.calibrate(labelled(), evaluator="exact_match", output="said", label="good")
+
+
+def test_a_calibration_is_computed_again_until_a_verdict_is_erased(workspace):
+    calibration = calibrated(workspace)
+    workspace.export(calibration["id"], output="whole.zip")
+    assert verify(workspace, "whole.zip").json["recomputed"] == calibration["summary"]
+    assert "AUROC" in files_of("whole.zip")["report.html"].decode()
+
+    workspace.erase(subject=GONE, reason="Asked", confirm=True)
+    workspace.export(calibration["id"], output="erased.zip")
+    assert verify(workspace, "erased.zip").json["recomputed"].startswith("Nothing: some of its verdicts are erased")
+    assert NAME.encode() not in b"".join(files_of("erased.zip").values())
+
+
+def test_a_signed_calibration_that_does_not_follow_fails(workspace, monkeypatch):
+    honest = calibrating.agreement
+    monkeypatch.setattr(calibrating, "agreement", lambda scores, good, metric: honest(good * 1.0, good, metric))
+    forged = calibrated(workspace)["id"]
+    ran = verify(workspace, signed_unchecked(workspace, forged))
+    assert (ran.code, ran.json["record_id"], "not follow" in ran.json["problem"]) == (1, forged, True)
 
 
 def test_a_signed_study_or_replay_that_does_not_follow_fails(workspace, server, monkeypatch):

@@ -26,7 +26,7 @@ def export(
 ) -> Answer:
     """Write a signed evidence bundle (zip).
 
-    ID is a leaderboard, replay, drift study or execution.
+    ID is a leaderboard, replay, drift study, calibration or execution.
     """
     from onrecord.domain.evidence import VerificationFailed
     from onrecord.present.outlines import evidence

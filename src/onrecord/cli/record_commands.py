@@ -27,7 +27,8 @@ def list_records(
 ) -> Answer:
     """List records, newest first.
 
-    KIND is experiments, executions, leaderboards, replays, studies, calibrations, assets or events.
+    KIND is experiments, executions, leaderboards, replays, studies, calibrations, assets, events,
+    or the plural of any other kind of record, such as reviews.
     """
     from onrecord.present.outlines import lists
 

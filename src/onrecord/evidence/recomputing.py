@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from onrecord.analysis import drift, ranking
+from onrecord.analysis.calibration import CALIBRATION_REVISION, FEWEST_OF_A_KIND, agreement
 from onrecord.analysis.evidence import evidence_digest
 from onrecord.analysis.replays import movement, result_of
 from onrecord.analysis.strategies import load_strategy
+from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import NotRecomputed, VerificationFailed
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution, config_hash
@@ -22,6 +26,7 @@ from onrecord.experiments.leaderboards import basis_of, gather
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.replays.observing import decisions_in, left_out, observe, observe_scores
 from onrecord.replays.traces import comparable
+from onrecord.scoring.views import calibration_summary, verdicts_of
 from onrecord.store.store import Store, type_of
 from onrecord.workflows.journal import Summary
 
@@ -31,6 +36,8 @@ _OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed 
 
 def is_read(target_id: str, record: Record, slot: str) -> bool:
     """Whether `recompute` needs this content beside the records."""
+    if isinstance(record, Calibration):
+        return True
     if type_of(target_id) not in (Replay, DriftStudy):
         return False
     if isinstance(record, WorkflowExecution):
@@ -50,6 +57,8 @@ def recompute(store: Store, target: Record, gaps: list[str]) -> str:
                 return _replay(store, target, gaps)
             case WorkflowExecution():
                 return _execution(store, target)
+            case Calibration():
+                return _calibration(store, target)
     except (BadInput, IndexError, StopIteration) as error:
         raise VerificationFailed(f"Its result cannot be computed from the bundle: {error}", target.id) from None
     raise VerificationFailed("No bundle is of such a record.", target.id)
@@ -99,6 +108,21 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
     standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate)
     _same_result(board, board.standing, standing, "ranking does", gaps)
     return standing.reason
+
+
+def _calibration(store: Store, calibration: Calibration) -> str:
+    _same_revision(calibration, calibration.analysis_revision or 0, CALIBRATION_REVISION)
+    verdicts = verdicts_of(store, calibration)
+    if len(verdicts) < calibration.content_count:
+        return "Nothing: some of its verdicts are erased or withheld, so its figures are taken as recorded."
+    scored = [one for one in verdicts if one.score is not None]
+    scores, is_good = np.array([one.score for one in scored], float), np.array([one.good for one in scored], bool)
+    good, bad, counts = int(is_good.sum()), int((~is_good).sum()), calibration.counts
+    ours = agreement(scores, is_good, calibration.metric) if min(good, bad) >= FEWEST_OF_A_KIND else None
+    counted = counts and (counts.good, counts.bad, counts.scored, counts.unscored)
+    if ours != calibration.agreement or counted != (good, bad, len(scored), len(verdicts) - len(scored)):
+        raise VerificationFailed("Its figures do not follow from the verdicts in the bundle.", calibration.id)
+    return calibration_summary(calibration, calibration.metric.name)
 
 
 def _execution(store: Store, execution: WorkflowExecution) -> str:

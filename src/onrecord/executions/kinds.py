@@ -46,7 +46,7 @@ EXECUTION = Kind(
     search=_search,
     dated_by="started_at",
     content={
-        **dict.fromkeys(["input", "row", "start", "state", "artifact", "files_read"], "personal"),
+        **dict.fromkeys(["input", "row", "request", "start", "state", "artifact", "files_read"], "personal"),
         **dict.fromkeys(["intent", "step", "assumption", "summary", "trace", "spans"], "personal"),
     },
     lookups=_lookups,

@@ -22,6 +22,7 @@ _QUESTIONS = {
     "Replay": "Does a past decision come out the same?",
     "Drift study": "Has the system's behaviour changed?",
     "Execution": "What happened in one execution",
+    "Calibration": "Does the evaluator agree with people's labels?",
     "Subject": "The records about one subject",
 }
 
@@ -31,10 +32,15 @@ def bundle_page(store: Pinned, contents: Contents) -> bytes:
     outline = page_of(store, view_of(store, target)) if target else _subject(store, contents.chosen)
     reviews = outline.record.get("reviews")
     unreviewed = Section("Reviews", ["Nobody had reviewed this when it was exported." if reviews == [] else None])
+    recomputed = outline.kind not in ("Execution", "Subject")
     page = replace(
         outline,
         kind=f"Evidence: {_QUESTIONS[outline.kind]}",
-        parts=[*outline.parts, unreviewed, _how_to_check(contents, recomputed=reviews is not None)],
+        parts=[
+            *outline.parts,
+            unreviewed,
+            _how_to_check(contents, recomputed=recomputed),
+        ],
         tags=[*outline.tags, f"exported from {head.tenant} {when(head.at)} UTC by {store.actor}"],
     )
     return html(page).encode()

@@ -4,7 +4,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
 from onrecord.scoring.views import calibration_rows, calibration_view
-from onrecord.store.kinds import Kind, Link
+from onrecord.store.kinds import Kind, Link, nothing_more
 
 
 def _lookups(_: Calibration, verdict: Content) -> list[tuple[str, str]]:
@@ -22,4 +22,5 @@ CALIBRATION = Kind(
     lookups=_lookups,
     itemised=True,
     shared=True,
+    bundle=nothing_more,
 )

@@ -56,7 +56,7 @@ def brief_calibration_view(calibration: Calibration) -> View:
 def calibration_view(store: Store, calibration: Calibration) -> View:
     unscored = [] if calibration.first_unscored is None else [calibration.first_unscored]
     return brief_calibration_view(calibration) | {
-        "summary": _summary(calibration, calibration.metric.name),
+        "summary": calibration_summary(calibration, calibration.metric.name),
         "notes": _notes(calibration),
         "disagreements": {
             "count": calibration.disagreements,
@@ -99,7 +99,7 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
             uncalibrated.append(criterion.metrics[0].name)
         for one in newest.values():
             metric = criterion.metrics[one.metric_number].name
-            own = {"metric": metric, "summary": _summary(one, metric)}
+            own = {"metric": metric, "summary": calibration_summary(one, metric)}
             later = (one.finished_at or "") > leaderboard.created_at
             found.append(brief_calibration_view(one) | own | {"retrospective": later})
     notes = [one["summary"] + (" Measured after this ranking." if one["retrospective"] else "") for one in found]
@@ -108,7 +108,7 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
     return {"calibrations": found, "uncalibrated": uncalibrated, "calibration_notes": notes}
 
 
-def _summary(calibration: Calibration, metric: str) -> str:
+def calibration_summary(calibration: Calibration, metric: str) -> str:
     if (counts := calibration.counts) is None:
         return f"It has not ended. What was scored is saved: {counted(calibration.content_count, 'row')}."
     if calibration.agreement is None:

@@ -37,7 +37,7 @@ class NewVerification(Input):
 
 
 class NewExport(Input):
-    target_id: str | None = Field(None, description="A leaderboard, replay, drift study or execution.")
+    target_id: str | None = Field(None, description="A leaderboard, replay, drift study, calibration or execution.")
     subject: str | None = Field(None, description="Or else all the records about this claim or customer.")
 
 

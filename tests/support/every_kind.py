@@ -1,0 +1,40 @@
+"""A workspace with a record of every kind, each kind of content, and people's names wherever they can stand."""
+
+from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, experiment_of, populate
+from tests.support.kit import model
+from tests.support.otlp import imported, span, traced_call
+from tests.support.serving import finished
+
+LATE = "C-late9"
+
+
+def labelled():
+    people = [(GONE, NAME), (STAYS, OTHER_NAME)] * 3
+    return [
+        {"subject": key, "expected": name, "said": name if number % 3 else "Nobody", "good": number > 0 and number != 4}
+        for number, (key, name) in enumerate(people)
+    ]
+
+
+def fill(workspace, server, serving):
+    made = populate(workspace, server)
+    workspace.add_connection("connected", **model(server))
+    made.calibration = workspace.calibrate(labelled(), evaluator="exact_match", output="said", label="good")["id"]
+    workspace.review(made.leaderboard, accept=True, reason="The lead is clear")
+    costly = experiment_of(server, "c", models={"m": model(server, price={"input": 1e6, "output": 0})})
+    workspace.cancel(workspace.run(costly, budget_usd=1, concurrency=1)["id"], reason=f"{NAME} objected")
+
+    imported(workspace, traced_call({"onrecord.subject": GONE, "note": NAME}))
+    made.traced = imported(workspace, [span(3, 1, {"onrecord.subject": LATE, "note": NAME})])["id"]
+    made.traced_replay = workspace.replay(made.traced, reason=f"{NAME} wrote again")["id"]
+
+    editor, scoring = serving.client("editor"), {"target_id": made.execution, "evaluators": ["token_f1"]}
+    finished(editor, editor.post("/api/v1/evaluations", json=scoring))
+
+    workspace.hold(subject=GONE, reason=f"{NAME} sued")
+    workspace.hold(subject=GONE, reason=f"{NAME} settled", release=True)
+    workspace.export(subject=GONE, output="own.zip")
+    workspace.erase(subject="C-3", reason="Asked", confirm=True)
+    workspace.set_retention(3650, reason="Ten years", confirm=True)
+    workspace.checkpoint()
+    return made
