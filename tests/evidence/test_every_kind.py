@@ -8,6 +8,7 @@ from typing import get_args
 
 import pytest
 from pydantic import BaseModel
+from sqlalchemy import select
 
 import onrecord
 from onrecord import BadInput, VerificationFailed, Workspace
@@ -19,7 +20,7 @@ from onrecord.evidence import retention
 from onrecord.evidence.registry import KINDS, kind_of
 from onrecord.store.tables import TABLES
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, assert_gone, disarm, files_of, ids_in, sql
-from tests.support.every_kind import LATE, fill
+from tests.support.every_kind import HELD, LATE, fill
 from tests.support.kit import cli
 from tests.support.serving import ROLES, Serving
 
@@ -166,11 +167,12 @@ def test_a_change_to_a_record_of_any_kind_fails_verification(records, workspace)
     disarm(workspace)
     for kind in KINDS:
         record, change = records[kind.plural][0], f"UPDATE {kind.table.name} SET body = :body WHERE id = :id"
-        sql(workspace, change, id=record.id, body=record.model_copy(update={"created_by": "forger"}).to_bytes())
+        [[body]] = workspace.store.rows(select(kind.table.c.body).where(kind.table.c.id == record.id))
+        sql(workspace, change, id=record.id, body=body.replace(b'"created_by":"', b'"created_by":"not '))
         with pytest.raises(VerificationFailed) as failure:
             workspace.verify()
         assert failure.value.record_id == record.id
-        sql(workspace, change, id=record.id, body=record.to_bytes())
+        sql(workspace, change, id=record.id, body=body)
     assert workspace.verify()["verified"]
 
 
@@ -179,13 +181,16 @@ def test_erasing_every_subject_leaves_no_personal_content_of_any_kind(records, w
     assert_gone(workspace, GONE, NAME, LATE)
     workspace.erase(subject=STAYS, reason="Asked", confirm=True)
     assert_gone(workspace, STAYS, OTHER_NAME)
+    workspace.hold(subject=HELD, reason="Over", release=True)
+    workspace.erase(subject=HELD, reason="Asked", confirm=True)
     assert personal_content(workspace) == OF_NO_SUBJECT
     assert all(workspace.show(record.id) for own in records.values() for record in own)
 
 
 def test_retention_leaves_no_old_personal_content_of_any_kind(records, workspace, monkeypatch):
     monkeypatch.setattr(retention, "cutoff", lambda days: "9")
+    workspace.hold(subject=HELD, reason="Over", release=True)
     workspace.apply_retention()
-    assert_gone(workspace, GONE, NAME, LATE, STAYS, OTHER_NAME)
+    assert_gone(workspace, GONE, NAME, HELD, LATE, STAYS, OTHER_NAME)
     assert personal_content(workspace) == OF_NO_SUBJECT
     assert all(workspace.show(record.id) for own in records.values() for record in own)

@@ -5,7 +5,7 @@ from tests.support.kit import model
 from tests.support.otlp import imported, span, traced_call
 from tests.support.serving import finished
 
-LATE = "C-late9"
+HELD, LATE = "C-held5", "C-late9"
 
 
 def labelled():
@@ -33,6 +33,7 @@ def fill(workspace, server, serving):
 
     workspace.hold(subject=GONE, reason=f"{NAME} sued")
     workspace.hold(subject=GONE, reason=f"{NAME} settled", release=True)
+    workspace.hold(subject=HELD, reason="A letter came")
     workspace.export(subject=GONE, output="own.zip")
     workspace.erase(subject="C-3", reason="Asked", confirm=True)
     workspace.set_retention(3650, reason="Ten years", confirm=True)

@@ -1,6 +1,8 @@
 """A token as JSON."""
 
-from typing import Literal
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import Field
 
 from onrecord.domain.access import Role, Token
 from onrecord.domain.views import RecordView, copied
@@ -17,6 +19,10 @@ class _TokenFields(RecordView):
 
 class TokenView(_TokenFields):
     status: Literal["active", "expired", "revoked"]
+
+
+class NewTokenView(TokenView):
+    token: NotRequired[Annotated[str, Field(description="The secret. A repeat under an idempotency key lacks it.")]]
 
 
 def token_view(_: Store, token: Token) -> TokenView:

@@ -11,7 +11,7 @@ from typing import Any
 
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts
-from onrecord.assets.views import asset_view
+from onrecord.assets.views import AddedAsset, AssetPreview, asset_view
 from onrecord.domain.assets import Asset, check_asset_name
 from onrecord.domain.errors import BadInput
 from onrecord.domain.filters import one_of
@@ -112,11 +112,14 @@ def as_file(filename: str, data: bytes) -> Iterator[Path]:
 
 def _conclude(store: Store, part: Part, name: str, preview: bool) -> View:
     part.name = check_asset_name(name, part.kind)
-    notes = {"notes": part.file.notes if part.file else []}
+    notes = part.file.notes if part.file else []
     if not preview:
         make_current(store, asset := part.save(store))
-        return asset_view(store, asset) | notes
-    view = {"id": None, "kind": part.kind, "name": name, "spec": part.spec} | notes
+        added: AddedAsset = {**asset_view(store, asset), "notes": notes}
+        return dict(added)
+    view: AssetPreview = {"id": None, "kind": part.kind, "name": name, "spec": part.spec, "notes": notes}
     if part.kind == "prompt":
         view["variables"] = sorted(Prompt(part.spec["messages"]).variables)
-    return view | ({"rows": list(islice(part.rows(store), PREVIEW_ROWS))} if part.file else {})
+    if part.file:
+        view["rows"] = list(islice(part.rows(store), PREVIEW_ROWS))
+    return dict(view)

@@ -1,11 +1,13 @@
 """What every view is made of. A view is a record as the JSON that each face gives, typed as a TypedDict."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import BaseModel, GetPydanticSchema
 from typing_extensions import TypedDict  # pydantic refuses that of Python 3.11
 
+from onrecord.domain.assets import AssetKind
+from onrecord.domain.metrics import Metric
 from onrecord.domain.record import Record
 
 View = dict[str, Any]  # of a kind that is not known until the program runs
@@ -21,7 +23,18 @@ class RecordView(TypedDict):
 
 def dump_of(model: type[BaseModel]) -> GetPydanticSchema:
     """Annotates a dict that is this model as JSON, so that the OpenAPI document has the model's schema for it."""
-    return GetPydanticSchema(lambda _, schema_of: schema_of(model))
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(model))
+
+
+class PinView(TypedDict):
+    id: str
+    kind: AssetKind
+    name: str
+    version: int
+    digest: str
+
+
+MetricView = Annotated[View, dump_of(Metric)]
 
 
 def copied(source: BaseModel, shape: Callable[..., V]) -> V:

@@ -25,6 +25,7 @@ from onrecord.evidence.pieces import checked
 from onrecord.evidence.recomputing import is_read, recompute
 from onrecord.evidence.relations import references
 from onrecord.evidence.signing import STATEMENT, opened, opened_checkpoint
+from onrecord.evidence.views import VerifiedBundle
 from onrecord.store.pinned import Pinned, scratch
 from onrecord.store.store import load, type_of
 from onrecord.store.tables import TABLES, contents
@@ -36,7 +37,7 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, O
 
 def verify_bundle(
     file: IO[bytes], keys: Sequence[Ed25519PublicKey], checkpoint: bytes | None, listener: Listener
-) -> dict[str, Any]:
+) -> VerifiedBundle:
     """Raises VerificationFailed, or BadInput for a zip that is unsafe or past a limit."""
     with bundle.open_bundle(file) as archive:
         # 1. A trusted key signed the statement, and the statement covers every file.
@@ -79,9 +80,12 @@ def verify_bundle(
         "exported_by": claimed.exported_by,
         "events": claimed.head.size,
         "root": claimed.head.root,
-        **{name: counts[name] for name in ("records", "pieces", "erased", "withheld")},
+        "records": counts["records"],
+        "pieces": counts["pieces"],
+        "erased": counts["erased"],
+        "withheld": counts["withheld"],
         "recomputed": result,
-        "checkpoint": kept and kept.model_dump(),
+        "checkpoint": kept.model_dump() if kept else None,
         "not_proved": gaps,
     }
 

@@ -14,14 +14,14 @@ from onrecord.domain.errors import Conflict, Forbidden
 from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_content
 from onrecord.domain.ids import short_id
 from onrecord.domain.replays import DriftStudy, Replay
-from onrecord.domain.views import View, plain
+from onrecord.domain.views import copied
 from onrecord.evidence.fences import fences
 from onrecord.evidence.holds import holds_in_force
 from onrecord.evidence.mentions import mentions, without
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import kind_of
 from onrecord.evidence.relations import subject_keys
-from onrecord.evidence.views import hold_view
+from onrecord.evidence.views import ErasurePreview, ExportFields, hold_view
 from onrecord.experiments.lifecycle import state_of
 from onrecord.intake.staged_spans import erase_staged, staged_about
 from onrecord.store.erasure import ERASED, drop_late_spans, empty, note_unwiped, reserve
@@ -75,14 +75,14 @@ class ErasurePlan:
         given = [self.request.subject] if own and self.request.subject else []
         return given or sorted(pair[1] for key in keys if (pair := pair_in(key)))
 
-    def exports(self) -> Iterator[View]:
+    def exports(self) -> Iterator[ExportFields]:
         for export in self.store.find(Export):
             pieces = (self.store.at([(export.id, at)])[export.id, at] for at in range(export.content_count))
             if any(piece.slot == "places" and overlap(self.places, piece.value) for piece in pieces):
-                yield plain(export)
+                yield copied(export, ExportFields)
 
 
-def preview(store: Store, request: Request) -> View:
+def preview(store: Store, request: Request) -> ErasurePreview:
     with snapshot(store) as now:
         plan = ErasurePlan(now, request)
         found = list(islice(mentions(now, plan.subjects(own=True), plan.places), _LISTED + 1))

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from sqlalchemy import ColumnElement, LargeBinary, func, literal, or_, select
 
 from onrecord.domain.evidence import Places
 from onrecord.domain.values import encode
 from onrecord.evidence.registry import kind_of
+from onrecord.evidence.views import Mention
 from onrecord.store.pinned import Pinned
 from onrecord.store.tables import TABLES, contents
 
@@ -19,7 +19,7 @@ def without(subjects: list[str], text: str) -> str:
     return text
 
 
-def mentions(store: Pinned, subjects: list[str], going: Places) -> Iterator[dict[str, Any]]:
+def mentions(store: Pinned, subjects: list[str], going: Places) -> Iterator[Mention]:
     """Finds the subjects as whole words in the same letter case, in content and in fields that cannot be erased."""
     once = {encode(subject)[1:-1] for subject in subjects}
     spellings = once | {encode(one.decode())[1:-1] for one in once}  # a request's JSON is stored as text in JSON

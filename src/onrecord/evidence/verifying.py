@@ -19,6 +19,7 @@ from onrecord.evidence.ledger import read_ledger
 from onrecord.evidence.pieces import Groups, checked, named, stored_pieces
 from onrecord.evidence.registry import kind_of
 from onrecord.evidence.signing import opened_checkpoint
+from onrecord.evidence.views import VerifiedWorkspace
 from onrecord.store.erasure import tombstones_of, unwiped
 from onrecord.store.pinned import Pinned, by_kind, snapshot
 from onrecord.store.store import PAGE, Store, load
@@ -31,7 +32,7 @@ AnyRow = Row[*tuple[Any, ...]]
 
 def verify_workspace(
     store: Store, checkpoint: bytes | None, keys: Sequence[Ed25519PublicKey], listener: Listener, *, own_keys: bool
-) -> dict[str, Any]:
+) -> VerifiedWorkspace:
     """Raises VerificationFailed. `own_keys` says that the keys came from the workspace itself."""
     kept = None if checkpoint is None else opened_checkpoint(checkpoint, keys, store.tenant)
     tree = Tree()
@@ -60,8 +61,10 @@ def verify_workspace(
         "tenant": store.tenant,
         "events": tree.size,
         "root": tree.root.hex(),
-        **{name: audit.counts[name] for name in ("records", "pieces", "erased")},
-        "checkpoint": kept and kept.model_dump(),
+        "records": audit.counts["records"],
+        "pieces": audit.counts["pieces"],
+        "erased": audit.counts["erased"],
+        "checkpoint": kept.model_dump() if kept else None,
         "not_proved": gaps,
     }
 

@@ -1,9 +1,12 @@
 """Checkpoints, exports, holds, erasures and retention periods as JSON."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, NotRequired
 
-from onrecord.domain.evidence import Checkpoint, Erasure, Export, Hold, Places, Retention, add_places
-from onrecord.domain.views import RecordView, copied
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from onrecord.domain.evidence import Checkpoint, Erasure, Export, Hold, Places, Retention, TreeHead, add_places
+from onrecord.domain.views import RecordView, View, copied, dump_of
 from onrecord.store.store import Store
 
 
@@ -56,6 +59,95 @@ class ErasureView(ErasureRow):
 class RetentionView(RecordView):
     days: int | None
     reason: str | None
+
+
+# The answers of operations
+
+
+class SignedCheckpoint(CheckpointView):
+    signed: dict[str, Any]
+
+
+class PlacedHold(HoldView):
+    known: NotRequired[Annotated[bool, Field(description="Whether anything is on record about the subject.")]]
+
+
+class RetiredKey(TypedDict):
+    key_id: str
+    pem: str
+
+
+class PublicKey(RetiredKey):
+    retired: list[RetiredKey]
+
+
+class VerifiedWorkspace(TypedDict):
+    verified: Literal[True]
+    tenant: str
+    events: int
+    root: str
+    records: int
+    pieces: int
+    erased: int
+    checkpoint: Annotated[View, dump_of(TreeHead)] | None
+    not_proved: list[str]
+
+
+class VerifiedBundle(VerifiedWorkspace):
+    target: str | None
+    key_id: str
+    exported_at: str
+    exported_by: str
+    withheld: int
+    recomputed: str | None
+
+
+class NotVerified(TypedDict):
+    verified: Literal[False]
+    problem: str
+    record_id: str | None
+    intact: bool
+
+
+class Mention(TypedDict):
+    id: str
+    slot: str | None
+    position: int | None
+
+
+class ErasurePreview(TypedDict):
+    id: Annotated[str | None, Field(description="The tombstone; null in a preview.")]
+    erased: bool
+    by: Literal["subject", "execution", "retention"]
+    counts: dict[str, int]
+    records: list[str]
+    other_subjects: list[str]
+    holds: list[HoldView]
+    exports: list[ExportFields]
+    shared_artifacts: list[str]
+    mentions: list[Mention]
+    cut_short: bool
+
+
+class _Stamp(TypedDict, total=False):
+    """The keys that an answer has once it stands for a stored record."""
+
+    tenant: str
+    created_by: str
+    created_at: str
+
+
+class ErasureOutcome(ErasurePreview, _Stamp):
+    wiped: Annotated[bool, Field(description="If false, the files still hold old pages. Repeat the request.")]
+
+
+class RetentionStatus(_Stamp):
+    id: str | None
+    days: Annotated[int | None, Field(description="Null while retention is off.")]
+    reason: NotRequired[str | None]
+    due: NotRequired[dict[str, int] | None]
+    erased: NotRequired[dict[str, int] | None]
+    wiped: NotRequired[bool]
 
 
 def checkpoint_view(_: Store, checkpoint: Checkpoint) -> CheckpointView:

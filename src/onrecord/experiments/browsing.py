@@ -76,7 +76,7 @@ def comparison_in_part(store: Store, comparison_id: str, starts: dict[str, int],
     lists: dict[str, CaseList] = {key: getattr(whole, key) for key in starts}
     starts = {key: start if start < len(lists[key].shown) else 0 for key, start in starts.items()}
     parts = {key: CaseList(count=one.count, shown=one.shown[starts[key] :][:size]) for key, one in lists.items()}
-    view = comparison_view(store, whole.model_copy(update=parts))
+    view: View = dict(comparison_view(store, whole.model_copy(update=parts)))
     return view | {key: view[key] | {"start": starts[key], "kept": len(one.shown)} for key, one in lists.items()}
 
 

@@ -1,69 +1,160 @@
 """A comparison as JSON, with its diffs and cases filled in."""
 
 import difflib
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.values import as_text
-from onrecord.domain.views import View, plain
+from onrecord.domain.views import RecordView, View, copied
 from onrecord.executions.views import execution_views
 from onrecord.experiments.slicing import values_in
+from onrecord.experiments.views import CandidateFields
 from onrecord.store.store import Store
 
 
+class FieldChangeView(TypedDict):
+    field: str
+    a: Any
+    b: Any
+    diff: NotRequired[list[str]]
+
+
+class MetricChangeView(TypedDict):
+    metric: str
+    direction: Literal["higher", "lower"]
+    a: float | None
+    b: float | None
+    difference: float | None
+    interval: list[float] | None
+    p_value: float | None
+    cases: int
+    better: Literal["a", "b"] | None
+    note: str | None
+
+
+class SliceView(MetricChangeView):
+    value: str | None
+    name: str
+    erased: bool
+    size: int
+
+
+class CaseSide(TypedDict):
+    id: str
+    input: Any
+    output: Any
+    error: str | None
+    scores: dict[str, float | None]
+
+
+class CasePairView(TypedDict):
+    case_id: str | None
+    difference: float | None
+    a: CaseSide
+    b: CaseSide
+
+
+class CaseListView(TypedDict):
+    count: int
+    shown: list[CasePairView]
+
+
+class _ComparisonFields(RecordView):
+    configuration: list[FieldChangeView]
+    metrics: list[MetricChangeView]
+    flipped_on: str | None
+    relabelled: int
+    only_a: int
+    only_b: int
+    sliced_by: str | None
+    output_changed: bool | None
+    input_changed: bool | None
+    first_differing_step: int | None
+
+
+class _Differences(_ComparisonFields):
+    worse: CaseListView
+    better: CaseListView
+    edited: CaseListView
+    slices: list[SliceView]
+
+
+class CandidateComparisonView(_Differences):
+    kind: Literal["candidates"]
+    a: CandidateFields
+    b: CandidateFields
+    slices_summary: str | None
+
+
+class ExecutionComparisonView(_Differences):
+    kind: Literal["executions"]
+    a: View
+    b: View
+    output_diff: list[str]
+
+
+ComparisonView = CandidateComparisonView | ExecutionComparisonView
+
+
 def text_diff(a: str, b: str) -> list[str]:
-    """Changed lines with a little around them, each marked "-", "+" or " "."""
+    """Gives the changed lines with a little around them, each marked "-", "+" or " "."""
     lines = difflib.unified_diff(a.split("\n"), b.split("\n"), lineterm="", n=2)
     return ["…" if line.startswith("@@") else line for line in list(lines)[3:]]
 
 
-def comparison_view(store: Store, comparison: Comparison) -> View:
-    view = plain(comparison)
-    for change in view["configuration"]:
+def comparison_view(store: Store, comparison: Comparison) -> ComparisonView:
+    differences, (a, b) = _differences(store, comparison), (store.resolve(comparison.a), store.resolve(comparison.b))
+    if isinstance(a, WorkflowExecution) and isinstance(b, WorkflowExecution):
+        first, second = execution_views(store, [a, b])
+        diff = text_diff(*(as_text(side["error"] or side["output"]) for side in (first, second)))
+        return {**differences, "kind": "executions", "a": first, "b": second, "output_diff": diff}
+    one, other = copied(a, CandidateFields), copied(b, CandidateFields)
+    summary = _slices_summary(differences, {"a": one["name"], "b": other["name"]}) if comparison.slices else None
+    return {**differences, "kind": "candidates", "a": one, "b": other, "slices_summary": summary}
+
+
+def _differences(store: Store, comparison: Comparison) -> _Differences:
+    fields = copied(comparison, _ComparisonFields)
+    for change in fields["configuration"]:
         texts = isinstance(change["a"], str) and isinstance(change["b"], str)
         if texts and ("\n" in change["a"] + change["b"] or change["field"].startswith(("prompt", "policies"))):
             change["diff"] = text_diff(change["a"], change["b"])
-    sides = [store.resolve(comparison.a), store.resolve(comparison.b)]
-    if candidates := [side for side in sides if isinstance(side, ExperimentCandidate)]:
-        view["kind"] = "candidates"
-        view["a"], view["b"] = (plain(one, "number", "setup_id") for one in candidates)
-        for key in ("worse", "better", "edited"):
-            view[key] = _cases_view(store, getattr(comparison, key))
-        view["slices"] = _slices_view(store, comparison)
-        view["slices_summary"] = _slices_summary(view) if comparison.slices else None
-    else:
-        view["kind"] = "executions"
-        view["a"], view["b"] = execution_views(store, [side for side in sides if isinstance(side, WorkflowExecution)])
-        outputs = [as_text(view[side]["error"] or view[side]["output"]) for side in "ab"]
-        view["output_diff"] = text_diff(*outputs)
-    return view
+    return {
+        **fields,
+        "worse": _cases_view(store, comparison.worse),
+        "better": _cases_view(store, comparison.better),
+        "edited": _cases_view(store, comparison.edited),
+        "slices": _slices_view(store, comparison),
+    }
 
 
-def _slices_view(store: Store, comparison: Comparison) -> list[View]:
+def _slices_view(store: Store, comparison: Comparison) -> list[SliceView]:
     rows = store.at((one.dataset_id, one.row) for one in comparison.slices)
-    views = []
+    views: list[SliceView] = []
     for one in comparison.slices:
         row = rows[one.dataset_id, one.row]
         value = None if row.erased else values_in(row.value.get(comparison.sliced_by))[one.item]
         name = "(erased)" if row.erased else value or "(blank)"
-        figures = one.change.model_dump(mode="json")
+        figures = copied(one.change, MetricChangeView)
         views.append({"value": value, "name": name, "erased": row.erased, "size": one.size, **figures})
     return views
 
 
-def _slices_summary(view: View) -> str:
-    """Whichever side is ahead overall, its losses are named."""
-    slices, whole = view["slices"], view["metrics"][0]
+def _slices_summary(differences: _Differences, names: dict[str, str]) -> str:
+    """Says on which slices the side that is ahead overall loses, or else wins."""
+    slices, whole = differences["slices"], differences["metrics"][0]
     gain = (whole["difference"] or 0) * (1 if whole["direction"] == "higher" else -1)
     ahead, behind = "ba" if gain >= 0 else "ab"
 
     def won_by(side: str) -> str:
-        names = [one["name"][:60] for one in slices if one["better"] == side]
-        return listed(names) if names else ""
+        won = [one["name"][:60] for one in slices if one["better"] == side]
+        return listed(won) if won else ""
 
-    leader, allowing = view[ahead]["name"], f"allowing for {counted(len(slices), 'slice')}"
+    leader, allowing = names[ahead], f"allowing for {counted(len(slices), 'slice')}"
     if lost := won_by(behind):
         standing = "is ahead overall, but" if gain else "ties overall, but"
         return f"{leader} {standing} is worse on {lost} by more than chance, {allowing}."
@@ -72,20 +163,22 @@ def _slices_summary(view: View) -> str:
     return f"No slice differs by more than chance, {allowing}. A small slice can still hide a real difference."
 
 
-def _cases_view(store: Store, cases: CaseList) -> View:
+def _cases_view(store: Store, cases: CaseList) -> CaseListView:
     ids = [execution_id for pair in cases.shown for execution_id in (pair.a, pair.b)]
-    views = {view["id"]: view for view in execution_views(store, store.find(WorkflowExecution, id=ids))}
+    rows = {row["id"]: row for row in execution_views(store, store.find(WorkflowExecution, id=ids) if ids else [])}
 
-    def side(execution_id: str) -> View:
-        return {key: views[execution_id][key] for key in ("id", "input", "output", "error", "scores")}
-
-    shown = [
-        {
-            "case_id": views[pair.a]["case_id"],
-            "difference": pair.difference,
-            "a": side(pair.a),
-            "b": side(pair.b),
+    def side(key: str) -> CaseSide:
+        row = rows[key]
+        return {
+            "id": key,
+            "input": row["input"],
+            "output": row["output"],
+            "error": row["error"],
+            "scores": row["scores"],
         }
+
+    shown: list[CasePairView] = [
+        {"case_id": rows[pair.a]["case_id"], "difference": pair.difference, "a": side(pair.a), "b": side(pair.b)}
         for pair in cases.shown
     ]
     return {"count": cases.count, "shown": shown}

@@ -20,6 +20,7 @@ from onrecord.domain.replays import Review
 from onrecord.executions.filtering import setups_using
 from onrecord.experiments import views
 from onrecord.experiments.comparison_views import comparison_view
+from onrecord.experiments.leaderboard_views import leaderboard_view, review_view
 from onrecord.store.kinds import Condition, Kind, Link
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -62,7 +63,7 @@ EXPERIMENT = Kind(
     Experiment,
     "experiment",
     "experiments",
-    views.whole_experiment_view,
+    views.experiment_view,
     links=[Link("dataset", "rests_on", Asset), Link("evaluators", "rests_on", Asset)],
     rows=views.experiment_rows,
     filters=["uses", "status"],
@@ -103,7 +104,7 @@ LEADERBOARD = Kind(
     Leaderboard,
     "leaderboard",
     "leaderboards",
-    views.leaderboard_view,
+    leaderboard_view,
     links=[
         _OF_EXPERIMENT,
         Link("run_ids", "rests_on", EvaluationRun),
@@ -131,5 +132,5 @@ COMPARISON = Kind(
     ],
 )
 REVIEW = Kind(
-    Review, "review", "reviews", views.review_view, links=[Link("target_id", "about")], content={"reason": "personal"}
+    Review, "review", "reviews", review_view, links=[Link("target_id", "about")], content={"reason": "personal"}
 )

@@ -1,105 +1,229 @@
-"""Experiments, candidates, runs and leaderboards as JSON."""
+"""Experiments, their candidates and their runs as JSON."""
 
-from onrecord.domain.assets import Asset, Pin
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from onrecord.domain.assets import Asset
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
-from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
-from onrecord.domain.leaderboards import Leaderboard
-from onrecord.domain.replays import Review
-from onrecord.domain.views import View, plain
+from onrecord.domain.experiments import (
+    Action,
+    Criterion,
+    EvaluationRun,
+    Experiment,
+    ExperimentCandidate,
+    ExperimentState,
+    RunOptions,
+    Status,
+)
+from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking
+from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of, dumped
 from onrecord.executions.views import setup_view
 from onrecord.experiments.backtest_views import then_and_now
 from onrecord.experiments.design import candidates_of
+from onrecord.experiments.leaderboard_views import EvaluatorView, LeaderboardView, evaluator_view, leaderboard_view
 from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
-from onrecord.scoring.views import calibrations_for
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 
-def candidate_view(store: Store, candidate: ExperimentCandidate) -> View:
-    return plain(candidate, "number") | {"configuration": setup_view(store.get(Setup, candidate.setup_id))}
+class CandidateFields(RecordView):
+    experiment_id: str
+    name: str
+    metadata: dict[str, Any]
+    candidate_hash: str
 
 
-def run_view(store: Store, run: EvaluationRun) -> View:
-    candidate, so_far = store.get(ExperimentCandidate, run.candidate_id), tally(store, run)
-    view = plain(run) | vars(so_far) | {"candidate": candidate.name, "reason": store.value(run.id, "reason")}
-    failed = store.last(WorkflowExecution, run_id=run.id, status="FAILED") if so_far.failed else None
-    error = failed and {
-        "execution_id": failed.id,
-        "error": (store.value(failed.id, "summary") or {}).get("error"),
+class CandidateView(CandidateFields):
+    setup_id: str
+    configuration: View
+
+
+class _RunFields(RecordView):
+    experiment_id: str
+    candidate_id: str
+    status: Literal["RUNNING", "COMPLETED", "FAILED"]
+    cases: int
+    on_basis: bool
+    started_at: str
+    finished_at: str | None
+
+
+class SampleError(TypedDict):
+    execution_id: str
+    error: str | None
+
+
+class RunView(_RunFields):
+    succeeded: int
+    failed: int
+    candidate: str
+    reason: str | None
+    sample_error: SampleError | None
+
+
+class _StateFields(RecordView):
+    experiment_id: str
+    number: int
+    status: Status
+    action: Action | None
+    options: Annotated[View, dump_of(RunOptions)]
+
+
+class StateView(_StateFields):
+    reason: str | None
+
+
+class CriterionView(RecordView):
+    experiment_id: str
+    evaluator: PinView
+    evaluator_type: str
+    evaluator_version: str
+    metrics: list[MetricView]
+    basis: bool
+    run_ids: list[str]
+    left_out: list[int]
+
+
+class DatasetView(PinView):
+    columns: list[str]
+    roles: dict[str, str]
+    count: int
+
+
+class SampleUnscored(TypedDict):
+    execution_id: str
+    evaluator: str
+    reason: str | None
+
+
+class KnownSpend(TypedDict):
+    candidates: float
+    judges: float
+
+
+class ExperimentFields(RecordView):
+    name: str
+    problem: str | None
+    origin: Literal["experiment", "backtest"]
+    repeats: int
+    ranking: Annotated[View, dump_of(Ranking)]
+    gate: Annotated[View, dump_of(Gate)] | None
+
+
+class ExperimentRow(ExperimentFields):
+    status: Status
+    reason: str | None
+    options: Annotated[View, dump_of(RunOptions)]
+    dataset: DatasetView
+    evaluators: list[EvaluatorView] | list[PinView]
+    candidates: list[CandidateView]
+    runs: list[RunView]
+    sample_unscored: SampleUnscored | None
+    known_spend_usd: KnownSpend
+    leaderboard: Annotated[LeaderboardView | None, Field(description="The latest.")]
+
+
+class BacktestView(ExperimentRow):
+    backtest: View
+
+
+ExperimentView = ExperimentRow | BacktestView
+
+
+class CandidateEstimate(TypedDict):
+    name: str
+    executions: int
+    target: str | None
+    first_request: dict[str, Any] | None
+    input_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    likely_cost_usd: float | None
+
+
+class DryRunView(TypedDict):
+    dry_run: Literal[True]
+    name: str
+    roles: dict[str, str]
+    candidates: list[CandidateEstimate]
+    executions: int
+    first_request: dict[str, Any] | None
+    likely_cost_usd: Annotated[float | None, Field(description="Null if a price is unknown.")]
+    budget_usd: float | None
+    judges: list[str]
+
+
+def candidate_view(store: Store, candidate: ExperimentCandidate) -> CandidateView:
+    configuration = setup_view(store.get(Setup, candidate.setup_id))
+    return {**copied(candidate, CandidateFields), "setup_id": candidate.setup_id, "configuration": configuration}
+
+
+def run_view(store: Store, run: EvaluationRun) -> RunView:
+    so_far = tally(store, run)
+    return {
+        **copied(run, _RunFields),
+        "succeeded": so_far.succeeded,
+        "failed": so_far.failed,
+        "candidate": store.get(ExperimentCandidate, run.candidate_id).name,
+        "reason": store.value(run.id, "reason"),
+        "sample_error": _sample_error(store, run) if so_far.failed else None,
     }
-    return view | {"sample_error": error}
 
 
-def leaderboard_view(store: Store, leaderboard: Leaderboard) -> View:
-    view: View = plain(leaderboard)
-    evidence = {key: view.pop(key) for key in ("run_ids", "criterion_ids", "evidence_digest")}
-    published = {
-        "id": leaderboard.id if leaderboard.revision else None,
-        "strategy": leaderboard.ranking.strategy,
-    }
-    standing: View = view.pop("standing")
-    used = store.find(Criterion, id=leaderboard.criterion_ids)
-    ranked = list({one.metrics[0].name: one for one in used if one.basis}.values())  # a later one takes over the name
-    beside = calibrations_for(store, leaderboard, ranked) | {"reviews": reviews_of(store, leaderboard.id)}
-    beside["evaluators"] = [_criterion_view(one) for one in ranked]
-    return view | published | standing | {"evidence": evidence} | beside
+def state_view(store: Store, state: ExperimentState) -> StateView:
+    return {**copied(state, _StateFields), "reason": store.value(state.id, "reason")}
 
 
-def experiment_view(store: Store, experiment: Experiment) -> View:
+def criterion_view(_: Store, criterion: Criterion) -> CriterionView:
+    return copied(criterion, CriterionView)
+
+
+def experiment_view(store: Store, experiment: Experiment) -> ExperimentView:
+    if experiment.origin == "backtest":
+        return {**_row(store, experiment), "backtest": then_and_now(store, experiment.id)}
+    return _row(store, experiment)
+
+
+def experiment_rows(store: Store, experiments: list[Experiment]) -> list[ExperimentRow]:
+    return [_row(store, one) for one in experiments]
+
+
+def _row(store: Store, experiment: Experiment) -> ExperimentRow:
     state = state_of(store, experiment.id)
     latest = store.last(Leaderboard, experiment_id=experiment.id)
-    dataset = store.get(Asset, experiment.dataset.id)
-    criteria = [one for one in store.find(Criterion, experiment_id=experiment.id) if one.basis]
+    spec = store.get(Asset, experiment.dataset.id).spec
+    applied = [evaluator_view(one) for one in store.find(Criterion, experiment_id=experiment.id) if one.basis]
     by_candidates, by_judges = spent_on(store, experiment.id)
-    return plain(experiment) | {
+    return {
+        **copied(experiment, ExperimentFields),
         "status": state.status,
         "reason": store.value(state.id, "reason"),
-        "options": state.options.model_dump(),
-        "dataset": experiment.dataset.model_dump() | dataset.spec,
-        "evaluators": [_criterion_view(one) for one in criteria] or [pin.model_dump() for pin in experiment.evaluators],
+        "options": dumped(state.options),
+        "dataset": {
+            **copied(experiment.dataset, PinView),
+            "columns": spec["columns"],
+            "roles": spec["roles"],
+            "count": spec["count"],
+        },
+        "evaluators": applied if applied else [copied(pin, PinView) for pin in experiment.evaluators],
         "candidates": [candidate_view(store, candidate) for candidate in candidates_of(store, experiment.id)],
         "runs": [run_view(store, run) for _, run in runs_of(store, experiment.id)],
         "sample_unscored": _sample_unscored(store, experiment) if latest else None,
         "known_spend_usd": {"candidates": by_candidates, "judges": by_judges},
-        "leaderboard": latest and leaderboard_view(store, latest),
+        "leaderboard": leaderboard_view(store, latest) if latest else None,
     }
 
 
-def _criterion_view(criterion: Criterion) -> View:
-    pin: Pin = criterion.evaluator
-    own = criterion.model_dump(include={"evaluator_type", "evaluator_version", "metrics"})
-    return pin.model_dump() | own | {"left_out": len(criterion.left_out)}
+def _sample_error(store: Store, run: EvaluationRun) -> SampleError | None:
+    if (failed := store.last(WorkflowExecution, run_id=run.id, status="FAILED")) is None:
+        return None
+    return {"execution_id": failed.id, "error": (store.value(failed.id, "summary") or {}).get("error")}
 
 
-def _sample_unscored(store: Store, experiment: Experiment) -> View | None:
+def _sample_unscored(store: Store, experiment: Experiment) -> SampleUnscored | None:
     result = store.last(EvaluationResult, TABLES[EvaluationResult].c.unscored, experiment_id=experiment.id)
     if result is None:
         return None
     reason = (store.value(result.id, "verdict") or {}).get("reason")
     return {"execution_id": result.execution_id, "evaluator": result.evaluator_name, "reason": reason}
-
-
-def reviews_of(store: Store, target_id: str) -> list[View]:
-    """Oldest first. The last one stands."""
-    return [review_view(store, review) for review in store.find(Review, target_id=target_id)]
-
-
-def review_view(store: Store, review: Review) -> View:
-    return plain(review) | {"reason": store.value(review.id, "reason")}
-
-
-def state_view(store: Store, state: ExperimentState) -> View:
-    return plain(state) | {"reason": store.value(state.id, "reason")}
-
-
-def criterion_view(_: Store, criterion: Criterion) -> View:
-    return plain(criterion)
-
-
-def experiment_rows(store: Store, experiments: list[Experiment]) -> list[View]:
-    return [experiment_view(store, one) for one in experiments]
-
-
-def whole_experiment_view(store: Store, experiment: Experiment) -> View:
-    backtest = {"backtest": then_and_now(store, experiment.id)} if experiment.origin == "backtest" else {}
-    return experiment_view(store, experiment) | backtest

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -27,7 +27,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 class Rows:
     """JSON Lines gives the items as they are. CSV gives the columns."""
 
-    items: Iterable[View]
+    items: Iterable[Mapping[str, Any]]
     columns: Columns
 
 

@@ -7,7 +7,7 @@ from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.replays import Drift, DriftStudy, Replay
 from onrecord.domain.views import View, plain
 from onrecord.experiments.comparison_views import comparison_view
-from onrecord.experiments.views import reviews_of
+from onrecord.experiments.leaderboard_views import reviews_of
 from onrecord.replays.traces import comparable
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, cast
+
+from typing_extensions import TypedDict
 
 from onrecord.analysis.calibration import FEWEST_OF_A_KIND
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.assets import Asset
-from onrecord.domain.calibrations import Agreement, Calibration
+from onrecord.domain.calibrations import Agreement, Calibration, Confusion, Estimate, LabelCounts
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.leaderboards import Leaderboard
-from onrecord.domain.views import View, plain
+from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
 from onrecord.evaluators import evaluator_version
 from onrecord.executions.views import step_view
 from onrecord.store.assets import roles_of
@@ -21,6 +23,77 @@ _ESTIMATES = ("judge", "groundedness", "answer_relevance", "correctness")
 _MOST_LISTED = 200
 
 
+_Estimate = Annotated[View, dump_of(Estimate)]
+
+
+class _CalibrationFields(RecordView):
+    evaluator: PinView
+    evaluator_type: str
+    evaluator_version: str
+    dataset: PinView
+    output_column: str
+    label_column: str
+    label_meanings: dict[str, bool]
+    cost_usd: float | None
+    known_spend_usd: float
+    status: Literal["RUNNING", "COMPLETED", "FAILED"]
+    finished_at: str | None
+    analysis_revision: int | None
+    counts: Annotated[View, dump_of(LabelCounts)] | None
+
+
+class _AgreementFields(TypedDict):
+    auroc: _Estimate | None
+    balanced_accuracy: _Estimate | None
+    kappa: _Estimate | None
+    confusion: Annotated[View, dump_of(Confusion)] | None
+    folds: int | None
+    threshold: float | None
+    fitted_balanced_accuracy: float | None
+
+
+class CalibrationRow(_CalibrationFields, _AgreementFields):
+    metric: str
+    direction: Literal["higher", "lower"]
+
+
+class LabelledVerdict(TypedDict):
+    row: int
+    subjects: list[str]
+    good: bool
+    score: float | None
+    reason: str | None
+    details: dict[str, Any]
+    steps: list[View]
+    case_id: Any
+    question: Any
+    output: Any
+    label: Any
+
+
+class Disagreements(TypedDict):
+    count: int
+    shown: list[LabelledVerdict]
+
+
+class CalibrationView(CalibrationRow):
+    summary: str
+    notes: list[str]
+    disagreements: Disagreements
+    sample_unscored: LabelledVerdict | None
+
+
+class RankedCalibration(CalibrationRow):
+    summary: str
+    retrospective: bool
+
+
+class Calibrations(TypedDict):
+    calibrations: list[RankedCalibration]
+    uncalibrated: list[str]
+    calibration_notes: list[str]
+
+
 class Judged(NamedTuple):
     row: int
     position: int  # of its verdict
@@ -29,7 +102,7 @@ class Judged(NamedTuple):
 
 
 def verdicts_of(store: Store, calibration: Calibration) -> list[Judged]:
-    """In the file's order, less those that were erased."""
+    """Reads a calibration's verdicts in the file's order, less those that were erased."""
     found = []
     for page in batches(range(calibration.content_count), 128):
         for (_, position), piece in store.at((calibration.id, position) for position in page).items():
@@ -45,17 +118,24 @@ def completed_calibrations(
     return (one for one in found if one.status == "COMPLETED")
 
 
-def brief_calibration_view(calibration: Calibration) -> View:
-    view = plain(
-        calibration, "agreement", "worst", "first_unscored", "disagreements", "metric_number", "options", "exhausted"
-    )
-    figures = plain(calibration)["agreement"] or dict.fromkeys(Agreement.model_fields)
-    return view | {"metric": calibration.metric.name, "direction": calibration.metric.direction, **figures}
+def _row(calibration: Calibration) -> CalibrationRow:
+    no_figures = cast(_AgreementFields, dict.fromkeys(Agreement.model_fields))
+    return {
+        **copied(calibration, _CalibrationFields),
+        "metric": calibration.metric.name,
+        "direction": calibration.metric.direction,
+        **(copied(calibration.agreement, _AgreementFields) if calibration.agreement else no_figures),
+    }
 
 
-def calibration_view(store: Store, calibration: Calibration) -> View:
+def calibration_rows(_: Store, calibrations: list[Calibration]) -> list[CalibrationRow]:
+    return [_row(one) for one in calibrations]
+
+
+def calibration_view(store: Store, calibration: Calibration) -> CalibrationView:
     unscored = [] if calibration.first_unscored is None else [calibration.first_unscored]
-    return brief_calibration_view(calibration) | {
+    return {
+        **_row(calibration),
         "summary": calibration_summary(calibration, calibration.metric.name),
         "notes": _notes(calibration),
         "disagreements": {
@@ -66,8 +146,8 @@ def calibration_view(store: Store, calibration: Calibration) -> View:
     }
 
 
-def labelled_rows(store: Store, calibration: Calibration, positions: Iterable[int]) -> Iterator[View]:
-    """Verdicts with their rows. Whatever was erased is left out."""
+def labelled_rows(store: Store, calibration: Calibration, positions: Iterable[int]) -> Iterator[LabelledVerdict]:
+    """Gives these verdicts with their rows, and leaves out whatever was erased."""
     dataset = calibration.dataset.id
     roles = roles_of(store.get(Asset, dataset))
     for page in batches(positions, 128):
@@ -76,7 +156,8 @@ def labelled_rows(store: Store, calibration: Calibration, positions: Iterable[in
         rows = store.at((dataset, verdict["row"]) for verdict in verdicts)
         for verdict in verdicts:
             if (row := rows[dataset, verdict["row"]].value) is not None:
-                yield verdict | {
+                yield {
+                    **cast(LabelledVerdict, verdict),
                     "row": verdict["row"] + 1,
                     "case_id": row.get(roles.get("id")),
                     "question": row.get(roles.get("question")),
@@ -86,9 +167,17 @@ def labelled_rows(store: Store, calibration: Calibration, positions: Iterable[in
                 }
 
 
-def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Criterion]) -> View:
-    """The newest on each set of labels, for the evaluator versions that were ranked. No part of the snapshot."""
-    found: list[View] = []
+def calibrations_of(store: Store, asset_id: str) -> list[CalibrationRow]:
+    asset = store.get(Asset, asset_id)
+    if asset.kind != "evaluator" or asset.received:
+        return []
+    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
+    return [_row(one) for one in islice(found, _MOST_LISTED)]
+
+
+def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Criterion]) -> Calibrations:
+    """Finds each ranked evaluator's newest calibration on each set of labels. They are no part of the snapshot."""
+    found: list[RankedCalibration] = []
     uncalibrated = []
     for criterion in criteria:
         newest = {
@@ -98,10 +187,9 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
         if not newest and criterion.evaluator_type in _ESTIMATES:
             uncalibrated.append(criterion.metrics[0].name)
         for one in newest.values():
-            metric = criterion.metrics[one.metric_number].name
-            own = {"metric": metric, "summary": calibration_summary(one, metric)}
-            later = (one.finished_at or "") > leaderboard.created_at
-            found.append(brief_calibration_view(one) | own | {"retrospective": later})
+            metric, later = criterion.metrics[one.metric_number].name, (one.finished_at or "") > leaderboard.created_at
+            summary = calibration_summary(one, metric)
+            found.append({**_row(one), "metric": metric, "summary": summary, "retrospective": later})
     notes = [one["summary"] + (" Measured after this ranking." if one["retrospective"] else "") for one in found]
     if uncalibrated:
         notes.append(f"Not calibrated against your labels: {listed(uncalibrated)}.")
@@ -141,15 +229,3 @@ def _notes(calibration: Calibration) -> list[str]:
     if found.auroc.value < 0.5:
         notes.append("The scores run against the labels. If the labels mark faults, name the good one with --positive.")
     return notes
-
-
-def calibrations_of(store: Store, asset_id: str) -> list[View]:
-    asset = store.get(Asset, asset_id)
-    if asset.kind != "evaluator" or asset.received:
-        return []
-    found = completed_calibrations(store, evaluator_version(asset.spec), newest_first=True)
-    return [brief_calibration_view(one) for one in islice(found, _MOST_LISTED)]
-
-
-def calibration_rows(_: Store, calibrations: list[Calibration]) -> list[View]:
-    return [brief_calibration_view(one) for one in calibrations]

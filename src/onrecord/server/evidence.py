@@ -17,12 +17,12 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.evidence import views
 from onrecord.evidence.retention import MAX_DAYS
 from onrecord.server import inputs, outputs
 from onrecord.server.auth import Admin, Editor, Viewer
 from onrecord.server.expiry import expiring
 from onrecord.server.inputs import Id, Input, of_kind
-from onrecord.server.outputs import Output
 from onrecord.server.responses import API, ExactRoute, Json, changed, created
 
 router = APIRouter(
@@ -37,7 +37,7 @@ class NewVerification(Input):
 
 
 class NewExport(Input):
-    target_id: str | None = Field(None, description="A leaderboard, replay, drift study, calibration or execution.")
+    target_id: str | None = Field(None, description="A leaderboard, replay, drift study or execution.")
     subject: str | None = Field(None, description="Or else all the records about this claim or customer.")
 
 
@@ -71,28 +71,6 @@ class NewPeriod(Input):
     confirm: StrictBool = Field(False, description="Without it, the answer only counts what is due.")
 
 
-class Verification(Output):
-    verified: bool
-    problem: str | None = None
-    not_proved: list[str] = Field(default_factory=list)
-
-
-class PublicKey(Output):
-    key_id: str
-    pem: str
-
-
-class Erasure(Output):
-    id: str | None = Field(description="The tombstone; null in a preview.")
-    erased: bool
-    counts: dict[str, int]
-    wiped: bool | None = Field(None, description="If false, the files still hold old pages. Repeat the request.")
-
-
-class Period(Output):
-    days: int | None
-
-
 def _answer(verify: Callable[[], View]) -> Json:
     try:
         return Json(verify())
@@ -100,7 +78,7 @@ def _answer(verify: Callable[[], View]) -> Json:
         return Json(failure.view())
 
 
-@router.post("/verifications", response_model=Verification)
+@router.post("/verifications", response_model=views.VerifiedWorkspace | views.NotVerified)
 def verify(requester: Viewer, body: NewVerification | None = None) -> Json:
     """Checks all of the tenant's evidence. Read `verified`: the status is 200 either way."""
     given = body or NewVerification.model_validate({})
@@ -109,7 +87,11 @@ def verify(requester: Viewer, body: NewVerification | None = None) -> Json:
     return _answer(partial(requester.workspace.verify, checkpoint=checkpoint, key=key))
 
 
-@router.post("/verifications/bundle", response_model=Verification, openapi_extra={"requestBody": _ZIP})
+@router.post(
+    "/verifications/bundle",
+    response_model=views.VerifiedBundle | views.NotVerified,
+    openapi_extra={"requestBody": _ZIP},
+)
 def verify_bundle(requester: Viewer, request: Request) -> Json:
     """Checks a bundle with this server's keys. An outsider does it offline, with a key that they kept."""
     key = requester.workspace.public_key()
@@ -139,24 +121,24 @@ def export(requester: Editor, body: NewExport) -> StreamingResponse:
     return StreamingResponse(chunks(), media_type="application/zip", headers=headers)
 
 
-@router.get("/key", response_model=PublicKey)
+@router.get("/key", response_model=views.PublicKey)
 def show_key(requester: Viewer) -> Json:
     return Json(requester.workspace.public_key())
 
 
-@router.post("/key/rotate", response_model=PublicKey)
+@router.post("/key/rotate", response_model=views.PublicKey)
 def rotate_key(requester: Admin) -> Json:
     """Replaces the signing key. A server with several tenants refuses, since they share it."""
     return Json(requester.workspace.public_key(rotate=True))
 
 
-@router.post("/checkpoints", response_model=outputs.Record)
+@router.post("/checkpoints", response_model=views.SignedCheckpoint)
 def checkpoint(requester: Editor) -> Json:
     """Signs the ledger's head. Keep `signed` where this server's administrators cannot change it."""
     return Json(requester.workspace.checkpoint())
 
 
-@router.post("/erasures", response_model=Erasure)
+@router.post("/erasures", response_model=views.ErasurePreview | views.ErasureOutcome | views.ErasureView)
 def erase(requester: Admin, body: NewErasure) -> Json:
     """Erases a subject's or an execution's content for good. A hold gives 409."""
     view = requester.workspace.erase(
@@ -166,7 +148,7 @@ def erase(requester: Admin, body: NewErasure) -> Json:
     return changed(view) if view["erased"] and view["wiped"] else Json(view)
 
 
-@router.get("/holds", response_model=outputs.Page[outputs.Record])
+@router.get("/holds", response_model=outputs.Page[views.HoldView])
 def list_holds(requester: Admin, query: Annotated[HoldsQuery, Query()]) -> Json:
     """Lists the holds that are in force, newest first and all at once."""
     if query.released:
@@ -174,34 +156,34 @@ def list_holds(requester: Admin, query: Annotated[HoldsQuery, Query()]) -> Json:
     return Json({"items": requester.workspace.holds(), "next": None})
 
 
-@router.post("/holds", status_code=201, response_model=outputs.Record)
+@router.post("/holds", status_code=201, response_model=views.PlacedHold)
 def place_hold(requester: Admin, body: NewHold) -> Json:
     return created(requester.workspace.hold(subject=body.subject, reason=body.reason))
 
 
-@router.post("/holds/release", response_model=outputs.Record)
+@router.post("/holds/release", response_model=views.HoldView)
 def release_subject(requester: Admin, body: SubjectRelease) -> Json:
     """Ends the hold on a subject."""
     return changed(requester.workspace.hold(release=True, **body.given()))
 
 
-@router.post("/holds/{id}/release", response_model=outputs.Record)
+@router.post("/holds/{id}/release", response_model=views.HoldView)
 def release_hold(requester: Admin, id: Id, body: Release) -> Json:
     return changed(requester.workspace.release_hold(of_kind("hold", id), reason=body.reason))
 
 
-@router.get("/retention", response_model=Period)
+@router.get("/retention", response_model=views.RetentionStatus)
 def show_retention(requester: Admin) -> Json:
     return Json(requester.workspace.retention())
 
 
-@router.post("/retention", response_model=Period)
+@router.post("/retention", response_model=views.RetentionStatus)
 def set_retention(requester: Admin, body: NewPeriod) -> Json:
     """Sets the period, which the server applies once a day."""
     return Json(requester.workspace.set_retention(body.days, reason=body.reason, confirm=body.confirm))
 
 
-@router.post("/retention/apply", response_model=Period)
+@router.post("/retention/apply", response_model=views.RetentionStatus)
 def apply_retention(requester: Admin) -> Json:
     """Erases what is due now."""
     return Json(requester.workspace.apply_retention())

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from typing_extensions import TypedDict
+
 from onrecord.domain.jobs import Job, JobKind
 from onrecord.domain.views import RecordView, copied
 from onrecord.store.store import Store
@@ -16,6 +18,15 @@ class _JobFields(RecordView):
 
 class JobView(_JobFields):
     error: str | None
+
+
+class ReplayStageView(TypedDict):
+    """One of a replay's two stages, which has a job's id and is no record."""
+
+    id: str
+    stage: Literal["execution", "evaluation"]
+    status: Literal["RUNNING", "COMPLETED"]
+    replay_id: str
 
 
 def queued_job_view(store: Store, job: Job) -> JobView:

@@ -261,7 +261,7 @@ class Workspace:
 
         keys, kept = public_keys_in(bytes_of(key)), None if checkpoint is None else bytes_of(checkpoint)
         with opened(bundle) if isinstance(bundle, str | os.PathLike) else nullcontext(bundle) as file:
-            return verify_bundle(file, keys, kept, listener or Listener())
+            return dict(verify_bundle(file, keys, kept, listener or Listener()))
 
     def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
         """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""

@@ -341,7 +341,7 @@ class LocalWorkspace(Workspace):
         from onrecord.store.keys import Keys, public_keys_in
 
         keys = [] if checkpoint is None else Keys(self.home).public() if key is None else public_keys_in(key)
-        return verify_workspace(self.store, checkpoint, keys, self.listener, own_keys=key is None)
+        return dict(verify_workspace(self.store, checkpoint, keys, self.listener, own_keys=key is None))
 
     def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
         from onrecord.evidence.exporting import export
@@ -383,10 +383,10 @@ class LocalWorkspace(Workspace):
                 + (" An earlier erasure is not yet wiped from the files; --yes finishes it." if due else "")
             )
         if not confirm:
-            return view
+            return dict(view)
         erasure = erasing.erase(self.store, request)
         done = plain(erasure) | {"erased": True} if erasure else {}
-        return view | done | {"wiped": wipe(self.store.database)}
+        return {**view, **done, "wiped": wipe(self.store.database)}
 
     def _erasure_request(self, subject: str | None, execution: str | None, reason: str) -> erasing.Request:
         if (subject is None) == (execution is None):

@@ -6,6 +6,7 @@ from fastapi import Form, Query, UploadFile
 from pydantic import Field
 from pydantic import Json as JsonText
 
+from onrecord.assets.views import AddedAsset, AssetPreview
 from onrecord.domain.cases import Roles
 from onrecord.domain.views import View
 from onrecord.server import inputs, outputs
@@ -17,8 +18,8 @@ router = api_router("Assets")
 Preview = Annotated[bool, Query(description="Show how it would be read, and store nothing.")]
 _ADDS: dict[str, Any] = {
     "status_code": 201,
-    "response_model": outputs.Asset,
-    "responses": {200: {"model": outputs.Asset, "description": "The preview."}},
+    "response_model": AddedAsset,
+    "responses": {200: {"model": AssetPreview, "description": "The preview."}},
 }
 
 

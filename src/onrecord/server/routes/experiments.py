@@ -6,6 +6,9 @@ from fastapi import Query
 from pydantic import WrapValidator
 
 from onrecord.domain.errors import BadInput
+from onrecord.experiments.comparison_views import ComparisonView
+from onrecord.experiments.leaderboard_views import LeaderboardView
+from onrecord.experiments.views import DryRunView, ExperimentRow, ExperimentView
 from onrecord.server import inputs, outputs
 from onrecord.server.auth import Editor, Viewer
 from onrecord.server.inputs import Id, of_kind
@@ -32,8 +35,8 @@ def _given(body: inputs.Input | None) -> dict[str, Any]:
 @router.post(
     "/experiments",
     status_code=201,
-    response_model=outputs.Experiment,
-    responses={202: {"model": outputs.Experiment, "description": "It has started."}},
+    response_model=ExperimentRow,
+    responses={202: {"model": outputs.queued(ExperimentRow), "description": "It has started."}},
 )
 def create_experiment(
     requester: Editor, body: Definition, run: Annotated[bool, Query(description="Start it at once.")] = False
@@ -43,40 +46,40 @@ def create_experiment(
     return accepted(requester.workspace.run(definition)) if run else created(requester.workspace.draft(definition))
 
 
-@router.post("/dry-runs", response_model=outputs.DryRun)
+@router.post("/dry-runs", response_model=DryRunView)
 def dry_run_definition(requester: Editor, body: Definition) -> Json:
     """The first request and the likely cost. It stores nothing and calls nothing."""
     return Json(requester.workspace.run(_mapping(body), dry_run=True))
 
 
-@router.post("/experiments/{id}/candidates", response_model=outputs.Experiment)
+@router.post("/experiments/{id}/candidates", response_model=ExperimentRow)
 def add_candidate(requester: Editor, id: Id, body: Candidate) -> Json:
     """Only a draft takes one. Its prompt and model are stored ones."""
     return changed(requester.workspace.add_candidate(of_kind("exp", id), _mapping(body)))
 
 
-@router.post("/experiments/{id}/dry-run", response_model=outputs.DryRun)
+@router.post("/experiments/{id}/dry-run", response_model=DryRunView)
 def dry_run_draft(requester: Editor, id: Id, body: inputs.Run | None = None) -> Json:
     return Json(requester.workspace.run(of_kind("exp", id), dry_run=True, **_given(body)))
 
 
-@router.post("/experiments/{id}/run", status_code=202, response_model=outputs.Experiment)
+@router.post("/experiments/{id}/run", status_code=202, response_model=outputs.queued(ExperimentRow))
 def run_draft(requester: Editor, id: Id, body: inputs.Run | None = None) -> Json:
     return accepted(requester.workspace.run(of_kind("exp", id), **_given(body)))
 
 
-@router.post("/experiments/{id}/cancel", response_model=outputs.Experiment)
+@router.post("/experiments/{id}/cancel", response_model=ExperimentView)
 def cancel_experiment(requester: Editor, id: Id, body: inputs.Cancel | None = None) -> Json:
     """Ends a RUNNING experiment as FAILED."""
     return changed(requester.workspace.cancel(of_kind("exp", id), **_given(body)))
 
 
-@router.post("/experiments/{id}/archive", response_model=outputs.Experiment)
+@router.post("/experiments/{id}/archive", response_model=ExperimentView)
 def archive_experiment(requester: Editor, id: Id) -> Json:
     return changed(requester.workspace.archive(of_kind("exp", id)))
 
 
-@router.get("/experiments/{id}/leaderboard", response_model=outputs.Leaderboard)
+@router.get("/experiments/{id}/leaderboard", response_model=LeaderboardView)
 def latest_leaderboard(
     requester: Viewer, id: Id, accepted: Annotated[bool, Query(description="The latest that stands accepted.")] = False
 ) -> Json:
@@ -85,7 +88,7 @@ def latest_leaderboard(
     return Json(find(of_kind("exp", id)))
 
 
-@router.post("/experiments/{id}/leaderboard/preview", response_model=outputs.Leaderboard)
+@router.post("/experiments/{id}/leaderboard/preview", response_model=LeaderboardView)
 def preview_leaderboard(requester: Viewer, id: Id, body: inputs.RankingKeys) -> Json:
     """Ranks with these keys in place of the experiment's own, and stores nothing."""
     changes = body.model_dump(exclude_unset=True, exclude_none=True)
@@ -93,14 +96,14 @@ def preview_leaderboard(requester: Viewer, id: Id, body: inputs.RankingKeys) -> 
     return Json(requester.workspace.leaderboard(of_kind("exp", id), **own, **changes))
 
 
-@router.post("/experiments/{id}/leaderboard", status_code=201, response_model=outputs.Leaderboard)
+@router.post("/experiments/{id}/leaderboard", status_code=201, response_model=LeaderboardView)
 def publish_leaderboard(requester: Editor, id: Id, body: inputs.RankingKeys | None = None) -> Json:
     """Stores a new snapshot, with these keys in place of the experiment's own."""
     changes = body.model_dump(exclude_unset=True) if body else {}
     return created(requester.workspace.leaderboard(of_kind("exp", id), publish=True, **changes))
 
 
-@router.post("/comparisons", status_code=201, response_model=outputs.Record)
+@router.post("/comparisons", status_code=201, response_model=ComparisonView)
 def compare(requester: Editor, body: inputs.NewComparison) -> Json:
     """Two candidates or two executions."""
     return created(requester.workspace.compare(**body.given()))

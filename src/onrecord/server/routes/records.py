@@ -6,11 +6,14 @@ from fastapi import Query
 from pydantic import Field, create_model
 
 from onrecord.domain.assets import AssetKind
+from onrecord.domain.record import Event
 from onrecord.evidence.registry import KINDS, Kind
 from onrecord.server import outputs
 from onrecord.server.auth import Requester, Viewer, having_a_role
 from onrecord.server.inputs import ExecutionFilters, Id, Paging, Period, of_kind
 from onrecord.server.responses import Json, api_router
+from onrecord.work.kinds import JOB
+from onrecord.work.views import ReplayStageView
 
 router = api_router("Reading")
 
@@ -20,20 +23,6 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "assets": {"kind": (AssetKind | None, None), "name": (str | None, None)},
     "jobs": _ABOUT,
     "events": _ABOUT,
-}
-_SHAPES: dict[str, Any] = {
-    "assets": outputs.Asset,
-    "candidates": outputs.Candidate,
-    "evaluations": outputs.Evaluation,
-    "executions": outputs.Execution,
-    "experiments": outputs.Experiment,
-    "jobs": outputs.Job,
-    "leaderboards": outputs.Leaderboard,
-    "replays": outputs.Replay,
-    "reviews": outputs.Review,
-    "runs": outputs.EvaluationRun,
-    "studies": outputs.Study,
-    "tokens": outputs.Token,
 }
 
 
@@ -61,8 +50,8 @@ def _add_show(kind: Kind[Any], reader: Any, shape: Any) -> None:
 
 
 for _kind in KINDS:
-    _reader, _shape = having_a_role(*_kind.readers), _SHAPES.get(_kind.plural, outputs.Record)
-    _add_show(_kind, _reader, _shape)
+    _reader = having_a_role(*_kind.readers)
+    _add_show(_kind, _reader, _kind.view_type | ReplayStageView if _kind is JOB else _kind.view_type)
     if _kind.plural != "holds":  # that list leaves out the released ones, and stands with the other routes for holds
-        _add_list(_kind.plural, list(_kind.filters), _reader, _shape)
-_add_list("events", [], Viewer, outputs.Event)
+        _add_list(_kind.plural, list(_kind.filters), _reader, _kind.row_type)
+_add_list("events", [], Viewer, Event)

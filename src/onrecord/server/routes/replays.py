@@ -2,16 +2,23 @@
 
 from typing import Any
 
-from onrecord.evidence.registry import kind_of
-from onrecord.server import inputs, outputs
+from onrecord.evidence.registry import Kind
+from onrecord.executions.kinds import EXECUTION
+from onrecord.experiments.kinds import EXPERIMENT
+from onrecord.experiments.leaderboard_views import ReviewView
+from onrecord.experiments.views import BacktestView
+from onrecord.replays.kinds import REPLAY, STUDY
+from onrecord.scoring.kinds import CALIBRATION
+from onrecord.server import inputs
 from onrecord.server.auth import Editor
 from onrecord.server.inputs import Id, of_kind
+from onrecord.server.outputs import queued
 from onrecord.server.responses import Json, accepted, api_router, changed, created, url_of
 
 router = api_router("Replays")
 
 
-@router.post("/replays", status_code=202, response_model=outputs.Replay)
+@router.post("/replays", status_code=202, response_model=queued(REPLAY.view_type))
 def replay(requester: Editor, body: inputs.NewReplay) -> Json:
     """Runs an execution's frozen configuration as a new execution, and compares the two."""
     source, evaluators = body.source_execution_id, body.evaluators
@@ -20,28 +27,28 @@ def replay(requester: Editor, body: inputs.NewReplay) -> Json:
     )
 
 
-@router.post("/studies", status_code=202, response_model=outputs.Study)
+@router.post("/studies", status_code=202, response_model=queued(STUDY.view_type))
 def study_drift(requester: Editor, body: inputs.NewStudy) -> Json:
     """Replays a cohort several times each, and says whether it moved by more than noise."""
     options = body.given("execution_ids", "filters") | body.filters.given()
     return accepted(requester.workspace.drift(*body.execution_ids, **options))
 
 
-@router.post("/backtests", status_code=202, response_model=outputs.Experiment)
+@router.post("/backtests", status_code=202, response_model=queued(BacktestView))
 def backtest(requester: Editor, body: inputs.Cohort) -> Json:
     """Runs today's code, prompts and policies on recorded inputs. The code is where the operator recorded it."""
     options = body.given("execution_ids", "filters") | body.filters.given()
     return accepted(requester.workspace.backtest(*body.execution_ids, **options))
 
 
-@router.post("/evaluations", status_code=202, response_model=outputs.Queued)
+@router.post("/evaluations", status_code=202, response_model=queued(EXECUTION.view_type | EXPERIMENT.view_type))
 def evaluate(requester: Editor, body: inputs.NewEvaluation) -> Json:
     """Scores a stored execution or experiment, and gives it back. `Location` is the job."""
     view = requester.workspace.evaluate(body.target_id, evaluator=body.evaluators, budget_usd=body.budget_usd)
     return changed(view, 202, url_of(view["job_id"]))
 
 
-@router.post("/calibrations", status_code=202, response_model=outputs.Queued)
+@router.post("/calibrations", status_code=202, response_model=queued(CALIBRATION.view_type))
 def calibrate(requester: Editor, body: inputs.NewCalibration) -> Json:
     """Measures how well an evaluator agrees with a dataset's labels."""
     options = body.given("dataset")
@@ -50,23 +57,19 @@ def calibrate(requester: Editor, body: inputs.NewCalibration) -> Json:
     return accepted(requester.workspace.calibrate(body.dataset.rows, **body.dataset.given("rows") | options))
 
 
-@router.post("/reviews", status_code=201, response_model=outputs.Review)
+@router.post("/reviews", status_code=201, response_model=ReviewView)
 def review(requester: Editor, body: inputs.NewReview) -> Json:
     return created(requester.workspace.review(body.target_id, accept=body.decision == "accept", reason=body.reason))
 
 
-def _add_retry(prefix: str, shape: Any) -> None:
+def _add_retry(kind: Kind[Any]) -> None:
     def retry(requester: Editor, id: Id, body: inputs.Retry | None = None) -> Json:
         """Continues what was interrupted, under the same id."""
-        return accepted(requester.workspace.retry(of_kind(prefix, id), **(body.given() if body else {})))
+        return accepted(requester.workspace.retry(of_kind(kind.prefix, id), **(body.given() if body else {})))
 
-    kind = kind_of(prefix)
     path, name = f"/{kind.plural}/{{id}}/retry", f"retry_{kind.name.split()[-1]}"
-    router.post(path, name=name, status_code=202, response_model=shape)(retry)
+    router.post(path, name=name, status_code=202, response_model=queued(kind.view_type))(retry)
 
 
-_add_retry("exp", outputs.Experiment)
-_add_retry("exe", outputs.Execution)
-_add_retry("rpl", outputs.Replay)
-_add_retry("study", outputs.Study)
-_add_retry("cal", outputs.Queued)
+for _kind in (EXPERIMENT, EXECUTION, REPLAY, STUDY, CALIBRATION):
+    _add_retry(_kind)

@@ -1,0 +1,98 @@
+"""A leaderboard as JSON, and the reviews that people give to it or to any other result."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from onrecord.domain.experiments import Criterion
+from onrecord.domain.leaderboards import Entry, GateResult, Leaderboard, Package, Ranking, Recommendation
+from onrecord.domain.replays import Review
+from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
+from onrecord.scoring.views import Calibrations, calibrations_for
+from onrecord.store.store import Store
+
+
+class _ReviewFields(RecordView):
+    target_id: str
+    decision: Literal["accept", "reject"]
+
+
+class ReviewView(_ReviewFields):
+    reason: str | None
+
+
+Reviews = Annotated[list[ReviewView], Field(description="Oldest first. The last one stands.")]
+
+
+class _CriterionFields(TypedDict):
+    evaluator_type: str
+    evaluator_version: str
+    metrics: list[MetricView]
+
+
+class EvaluatorView(PinView, _CriterionFields):
+    left_out: int
+
+
+class _LeaderboardFields(TypedDict):
+    tenant: str
+    created_by: str
+    created_at: str
+    experiment_id: str
+    ranking: Annotated[View, dump_of(Ranking)]
+
+
+class _StandingFields(TypedDict):
+    analysis_revision: int
+    strategy_package: Annotated[View, dump_of(Package)] | None
+    direction: Literal["higher", "lower"]
+    entries: list[Annotated[View, dump_of(Entry)]]
+    recommendation: Annotated[View, dump_of(Recommendation)] | None
+    reason: str
+    gate: Annotated[View, dump_of(GateResult)] | None
+
+
+class RankedRecords(TypedDict):
+    run_ids: list[str]
+    criterion_ids: list[str]
+    evidence_digest: str
+
+
+class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
+    id: Annotated[str | None, Field(description="Null in a preview.")]
+    strategy: str
+    evidence: RankedRecords
+    reviews: Reviews
+    evaluators: list[EvaluatorView]
+
+
+def review_view(store: Store, review: Review) -> ReviewView:
+    return {**copied(review, _ReviewFields), "reason": store.value(review.id, "reason")}
+
+
+def reviews_of(store: Store, target_id: str) -> Reviews:
+    return [review_view(store, review) for review in store.find(Review, target_id=target_id)]
+
+
+def evaluator_view(criterion: Criterion) -> EvaluatorView:
+    return {
+        **copied(criterion.evaluator, PinView),
+        **copied(criterion, _CriterionFields),
+        "left_out": len(criterion.left_out),
+    }
+
+
+def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
+    used = store.find(Criterion, id=leaderboard.criterion_ids)
+    ranked = list({one.metrics[0].name: one for one in used if one.basis}.values())  # a later one takes over the name
+    return {
+        "id": leaderboard.id if leaderboard.revision else None,
+        **copied(leaderboard, _LeaderboardFields),
+        "strategy": leaderboard.ranking.strategy,
+        **copied(leaderboard.standing, _StandingFields),
+        "evidence": copied(leaderboard, RankedRecords),
+        **calibrations_for(store, leaderboard, ranked),
+        "reviews": reviews_of(store, leaderboard.id),
+        "evaluators": [evaluator_view(one) for one in ranked],
+    }
