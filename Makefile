@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
 
-.PHONY: demo test docs benchmarks
+.PHONY: demo lint quick test docs benchmarks
 
 demo: .venv/demo-installed
 	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
@@ -12,11 +12,16 @@ demo: .venv/demo-installed
 	@$(BIN)/onrecord show $$($(BIN)/onrecord list experiments $(NEWEST))
 	@printf '\nTo open these results in Studio:\n  $(BIN)/onrecord serve\n'
 
-test: .venv/dev-installed
+lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+quick: lint
+	$(BIN)/pytest -n auto --quick -rfE
+
+test: lint
 	$(BIN)/pytest -n auto
 
 docs: .venv/dev-installed

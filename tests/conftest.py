@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from onrecord import Workspace
 from onrecord.providers import calling
+from tests.support import needs
 from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import right
 from tests.support.model_server import ModelServer
@@ -13,6 +14,14 @@ from tests.support.postgres import Postgres
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and threads that wait for a core spin
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip the tests that need a server, a browser or a model")
+
+
+def pytest_configure(config):
+    needs.quick = config.getoption("quick")
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@ import html
 import io
 import json
 import re
-import shutil
 import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,9 +19,9 @@ from onrecord.present.outline import Finding, Outline, Section, Table
 from onrecord.present.reports import MEDIA_TYPES, report_chunks
 from onrecord.store import store as store_module
 from tests.support.apps import newest, set_world
+from tests.support.browsing import chromium
 from tests.support.kit import cli, definition, from_columns, saved
 from tests.support.model_server import error
-from tests.support.needs import lacking
 
 ANSWERS = ["=1+1", " @SUM(A1)", "-2+3", "-5", "<script>alert(1)</script>", "\x1b[31mred\x00\ud800", 'a,"b"\r\nc', "007"]
 NAME = "<img src=x onerror=alert(1)> @team | [a](http://x.test) #1"
@@ -196,13 +195,7 @@ def test_the_terminal_the_report_and_the_bundle_tell_one_story(workspace, server
 
 
 def test_the_page_in_a_browser(workspace, awkward):
-    from playwright.sync_api import Error, sync_playwright
-
-    with sync_playwright() as playwright:
-        try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        except Error as failure:
-            lacking(f"Chromium cannot start: {failure}")
+    with chromium() as browser:
         page, requests, problems = browser.new_page(viewport={"width": 390, "height": 800}), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: problems.append(message.text))

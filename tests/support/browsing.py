@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from tests.support.needs import lacking
+from tests.support.needs import lacking, starting
 
 _FLAGS = [
     "--disable-gpu",
@@ -18,6 +18,7 @@ _FLAGS = [
 
 @contextmanager
 def chromium():
+    starting("a browser")
     from playwright.sync_api import sync_playwright
 
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -13,6 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.needs import starting
+
 DROP = object()  # close the connection without a word
 
 
@@ -74,6 +76,7 @@ class ModelServer:
         self.connections = set()
 
     def __enter__(self):
+        starting("a model server")
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"

@@ -8,7 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from tests.support.needs import lacking
+from tests.support.needs import lacking, starting
 
 
 def free_port():
@@ -19,6 +19,7 @@ def free_port():
 
 class Postgres:
     def __init__(self):
+        starting("PostgreSQL")
         found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
         if not any(found):
             lacking("PostgreSQL is not installed")

@@ -16,6 +16,7 @@ from onrecord.server.app import create_app
 from onrecord.server.listening import Listening
 from onrecord.workspace.service import Service
 from tests.support.kit import wait_until
+from tests.support.needs import starting
 
 ROLES = ("viewer", "recorder", "editor", "admin")
 
@@ -26,6 +27,7 @@ class _Served:
     url: str
 
     def __init__(self):
+        starting("a server")
         self._tokens, self._cleanup = {}, ExitStack()
 
     def __enter__(self):
