@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onrecord.analysis.evidence import Evidence, Scores
+from onrecord.analysis.evidence import Measurements, Scores
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.errors import BadInput
 from onrecord.domain.leaderboards import Gate, Ranking
@@ -23,7 +23,7 @@ def candidate(name, *, latency=100.0, cost=np.nan, failed=(), version="v1", **sc
     failures = np.zeros(shape, bool)
     failures[list(failed)] = True
     own = {key: Scores(METRICS[key], version, values, np.ones(shape[0], bool)) for key, values in arrays.items()}
-    return Evidence(name, name, failures, np.full(shape, latency), np.full(shape, cost), own)
+    return Measurements(name, name, failures, np.full(shape, latency), np.full(shape, cost), own)
 
 
 def ranked(*candidates, gate=None, **ranking):

@@ -34,7 +34,7 @@ class Outcome:
 
 @dataclass
 class Claim:
-    """One request's hold on its key."""
+    """One request's exclusive use of its key."""
 
     key: str
     since: str = field(default_factory=timestamp)
@@ -70,7 +70,7 @@ def answering(held: Claim) -> Iterator[None]:
 
 
 def claim(database: Database, key: str, request_digest: str) -> Claim | Outcome:
-    """A Claim if the request is now the caller's to carry out; else what came of it before."""
+    """Gives a Claim if the request is now the caller's to carry out, and else what came of it before."""
     now, this = datetime.now(UTC), keys.c.digest == key
     given_up = this & keys.c.status.is_(None) & (keys.c.created_at < timestamp(now - HELD_FOR))
     with suppress(Conflict), database.writing() as connection:
@@ -97,7 +97,7 @@ def claim(database: Database, key: str, request_digest: str) -> Claim | Outcome:
 
 
 def settle(database: Database, held: Claim, outcome: Outcome) -> None:
-    """A refusal frees the key. So does a failure, unless something was stored that a repeat would store again."""
+    """Keeps an outcome under its key. A refusal frees the key, and so does a failure that stored nothing."""
     held.settled = True
     change = keys.update().values(asdict(outcome)) if outcome.status < 400 else keys.delete()
     unless_stored = [keys.c.status.is_(None)] if outcome.status >= 500 else []

@@ -20,7 +20,7 @@ from onrecord.store.tables import TABLES
 from onrecord.store.tables.access import credentials
 from onrecord.store.writing import Write, write
 
-Kind = Literal["bearer", "cookie", "code"]
+Credential = Literal["bearer", "cookie", "code"]
 DEFAULT_EXPIRY = "90d"
 SIGN_IN_LASTS = timedelta(hours=12)
 CODE_LASTS = timedelta(minutes=15)
@@ -38,7 +38,7 @@ class Principal:
 
 
 def create_token(store: Store, role: str, name: str | None, expires: str) -> tuple[Token, str]:
-    """The token, and its secret for the only time."""
+    """Creates a token, and gives its secret for the only time."""
     role = one_of(role, get_args(Role), "a role")
     token = store.new(Token, name=role, role=role, expires_at=_expiry(expires))
     own_name = f"{role} {short_id(token.id)}" if name is None else check_name(name, "a token")
@@ -61,7 +61,7 @@ def create_sign_in_code(store: Store) -> str:
 
 
 def sign_in(database: Database, secret: str) -> str | None:
-    """A cookie's value for a one-time code or a token; None if it is neither, or is spent, expired or revoked."""
+    """Trades a one-time code or a token for a cookie's value. Gives None if it is not valid now."""
     secret = secret.strip()
     if principal := principal_for(database, bearer=secret):
         with database.writing() as connection:
@@ -101,7 +101,7 @@ def _save(connection: Connection, token: Token) -> Token:
     return cast(Token, write(connection, token.tenant, token.created_by, [Write("token.created", token)])[0])
 
 
-def _issue(connection: Connection, kind: Kind, tenant: str, holder: str, lasts: timedelta | None) -> str:
+def _issue(connection: Connection, kind: Credential, tenant: str, holder: str, lasts: timedelta | None) -> str:
     secret = _PREFIXES[kind] + secrets.token_hex(32)
     connection.execute(credentials.delete().where(credentials.c.expires_at <= timestamp()))
     row = {"kind": kind, "tenant": tenant, "holder": holder, "expires_at": lasts and _after(lasts)}
@@ -109,7 +109,7 @@ def _issue(connection: Connection, kind: Kind, tenant: str, holder: str, lasts: 
     return secret
 
 
-def _opens(kind: Kind, secret: str) -> ColumnElement[bool]:
+def _opens(kind: Credential, secret: str) -> ColumnElement[bool]:
     columns = credentials.c
     fresh = or_(columns.expires_at.is_(None), columns.expires_at > timestamp())
     return and_(columns.digest == digest(encode(secret)), columns.kind == kind, fresh)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
 from onrecord.analysis.statistics import ALPHA, Floats, paired_p_value, tidy
 from onrecord.domain.comparisons import FieldChange, MetricChange
@@ -28,7 +28,7 @@ def field_changes(a: dict[str, Any], b: dict[str, Any], path: str = "") -> Itera
             yield FieldChange(field=path + key, a=left, b=right)
 
 
-def subset(evidence: Evidence, cases: NDArray[np.intp]) -> Evidence:
+def subset(evidence: Measurements, cases: NDArray[np.intp]) -> Measurements:
     scores = {
         name: replace(own, values=own.values[cases], applies=own.applies[cases])
         for name, own in evidence.scores.items()
@@ -37,7 +37,7 @@ def subset(evidence: Evidence, cases: NDArray[np.intp]) -> Evidence:
     return replace(evidence, scores=scores, **arrays)
 
 
-def shared_measures(a: Evidence, b: Evidence, ranking: Ranking) -> list[Measure]:
+def shared_measures(a: Measurements, b: Measurements, ranking: Ranking) -> list[Measure]:
     """`overall` first, where both sides have the same evaluator versions; then each metric that compares."""
     shared = [
         own.metric for name, own in a.scores.items() if name in b.scores and b.scores[name].version == own.version
@@ -48,7 +48,7 @@ def shared_measures(a: Evidence, b: Evidence, ranking: Ranking) -> list[Measure]
     return measures
 
 
-def metric_changes(a: Evidence, b: Evidence, measures: list[Measure]) -> list[MetricChange]:
+def metric_changes(a: Measurements, b: Measurements, measures: list[Measure]) -> list[MetricChange]:
     usage = [UsageMeasure.of(name, [a, b]) for name in (LATENCY, COST)]
     changes = [metric_change(measure, a, b) for measure in measures]
     for name, own in (a.scores | b.scores).items():
@@ -70,7 +70,7 @@ def metric_changes(a: Evidence, b: Evidence, measures: list[Measure]) -> list[Me
     return [with_caveat(change) for change in changes + [metric_change(measure, a, b) for measure in usage]]
 
 
-def metric_change(measure: Measure, a: Evidence, b: Evidence) -> MetricChange:
+def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricChange:
     """As on a leaderboard, the side ahead has its missing cases at the worst, and the other's unscored left out."""
     score_a, score_b = measure.score(a)[0], measure.score(b)[0]
     change = MetricChange(metric=measure.name, direction=measure.direction, a=score_a, b=score_b)
@@ -112,7 +112,7 @@ def with_caveat(change: MetricChange) -> MetricChange:
     return change.model_copy(update={"note": "; ".join(filter(None, [change.note, caveat]))})
 
 
-def gains(measure: Measure, a: Evidence, b: Evidence) -> Floats:
+def gains(measure: Measure, a: Measurements, b: Measurements) -> Floats:
     """By case, how much better b did; zero where either is unscored."""
     change = measure.by_case(b, "omit").values - measure.by_case(a, "omit").values
     return np.nan_to_num(change).round(9) * (1 if measure.direction == "higher" else -1)

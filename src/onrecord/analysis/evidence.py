@@ -24,7 +24,7 @@ class Scores:
 
 
 @dataclass
-class Evidence:
+class Measurements:
     name: str
     candidate_id: str
     failed: Mask  # a case that was never run counts as failed
@@ -66,7 +66,7 @@ class Evidence:
         return None if self.failed.all() or np.isnan(values).any() else tidy(math.fsum(values) / len(values))
 
 
-def evidence_digest(candidates: list[Evidence]) -> str:
+def evidence_digest(candidates: list[Measurements]) -> str:
     hasher = hashlib.sha256()
     for evidence in candidates:
         arrays: list[Floats | Mask] = [evidence.failed, evidence.latency, evidence.cost]

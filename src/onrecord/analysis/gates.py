@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.wording import counted, figure
 from onrecord.domain.leaderboards import GateResult
 
 
-def judge_gate(measure: Measure, candidate: Evidence, incumbent: Evidence, max_drop: float) -> GateResult:
+def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurements, max_drop: float) -> GateResult:
     """To pass, all that is missing counts against the candidate. To regress, only what is known does."""
 
     def result(outcome: Any, reason: str, **figures: Any) -> GateResult:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from onrecord.analysis.evidence import Evidence, Scores
+from onrecord.analysis.evidence import Measurements, Scores
 from onrecord.analysis.statistics import Floats, Sample, mean_and_interval
 from onrecord.analysis.strategies import Strategy, guarded, installed_names, load_strategy
 from onrecord.domain.errors import BadInput, suggestion
@@ -57,16 +57,16 @@ class Measure(ABC):
         return []
 
     @abstractmethod
-    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         """Values by case and repeat, and each case's weight."""
 
-    def by_case(self, evidence: Evidence, missing: Missing = "worst") -> CaseValues:
+    def by_case(self, evidence: Measurements, missing: Missing = "worst") -> CaseValues:
         values, weights = self.by_execution(evidence, missing)
         known = (~np.isnan(values)).sum(axis=1)
         means = np.nansum(values, axis=1) / np.where((known > 0) & (weights > 0), known, np.nan)
         return CaseValues(means, weights)
 
-    def score(self, evidence: Evidence) -> tuple[float | None, Interval | None]:
+    def score(self, evidence: Measurements) -> tuple[float | None, Interval | None]:
         cases = self.by_case(evidence)
         counted = ~np.isnan(cases.values)
         if not counted.any():
@@ -81,7 +81,7 @@ class Measure(ABC):
         return Paired(differences[both], first.weights[both], self.high - self.low)
 
 
-def _filled(scores: Scores, evidence: Evidence, missing: Missing) -> Floats:
+def _filled(scores: Scores, evidence: Measurements, missing: Missing) -> Floats:
     metric = scores.metric
     if missing == "omit":
         return np.where(evidence.failed, metric.worst, scores.values)
@@ -99,7 +99,7 @@ class OneMetric(Measure):
     def metrics(self) -> list[str]:
         return [self.name]
 
-    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         scores = evidence.scores[self.name]
         return _filled(scores, evidence, missing), scores.applies.astype(float)
 
@@ -115,7 +115,7 @@ class Overall(Measure):
     def metrics(self) -> list[str]:
         return [*self.weights, *self.hallucinations]
 
-    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         total, weights = np.zeros(evidence.failed.shape), np.zeros(len(evidence.failed))
         for name, weight in self.weights.items():
             scores = evidence.scores[name]
@@ -139,16 +139,16 @@ class UsageMeasure(Measure):
     """Latency or cost. Neither has a highest value, so the range is taken from what was seen."""
 
     @classmethod
-    def of(cls, name: str, candidates: list[Evidence]) -> "UsageMeasure":
+    def of(cls, name: str, candidates: list[Measurements]) -> "UsageMeasure":
         known = [(evidence, mean) for evidence in candidates if (mean := evidence.mean_usage(name)) is not None]
         high = max((max(float(evidence.usage(name).max()), 2 * mean) for evidence, mean in known), default=0.0)
         return cls(name, 0.0, high, "lower")
 
-    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         values = np.where(evidence.failed & (missing == "best"), 0, evidence.usage(self.name))
         return values, np.full(len(values), float(evidence.mean_usage(self.name) is not None))
 
-    def score(self, evidence: Evidence) -> tuple[float | None, Interval | None]:
+    def score(self, evidence: Measurements) -> tuple[float | None, Interval | None]:
         """On its own range, so that no other candidate changes its interval."""
         return evidence.mean_usage(self.name), Measure.score(self.of(self.name, [evidence]), evidence)[1]
 
@@ -194,7 +194,7 @@ class Installed(Measure):
             self._known[scores] = value
         return self._known[scores]
 
-    def by_execution(self, evidence: Evidence, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         scores = np.stack([evidence.scores[name].values for name in self.needs], axis=-1)
         applies = np.all([evidence.scores[name].applies for name in self.needs], axis=0)
         whole = ~np.isnan(scores).any(axis=-1) & ~evidence.failed & applies[:, None]
@@ -220,7 +220,7 @@ def overall(metrics: list[Metric], ranking: Ranking, *, hallucination_aware: boo
     return Overall("hallucination_aware", ranking.hallucination_score, 1.0, "higher", weights, hallucinations)
 
 
-def measure_named(name: str, metrics: list[Metric], ranking: Ranking, candidates: list[Evidence]) -> Measure:
+def measure_named(name: str, metrics: list[Metric], ranking: Ranking, candidates: list[Measurements]) -> Measure:
     if name in USAGE_STRATEGIES:
         return UsageMeasure.of(USAGE_STRATEGIES[name], candidates)
     if name in RESERVED_NAMES:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.gates import judge_gate
 from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, OneMetric, UsageMeasure, measure_named
 from onrecord.analysis.recommendation import recommend
@@ -45,7 +45,7 @@ def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gat
             raise BadInput(f"`{key}` names {candidate!r}, which is no candidate. {suggestion(candidate, names)}")
 
 
-def rank(basis: Basis, candidates: list[Evidence], ranking: Ranking, gate: Gate | None = None) -> Standing:
+def rank(basis: Basis, candidates: list[Measurements], ranking: Ranking, gate: Gate | None = None) -> Standing:
     check_ranking(basis.metrics, [evidence.name for evidence in candidates], ranking, gate)
     field = _Field(basis, candidates, ranking)
     sign = -1 if field.measure.direction == "higher" else 1
@@ -81,7 +81,7 @@ def rank(basis: Basis, candidates: list[Evidence], ranking: Ranking, gate: Gate 
 class _Field:
     """The candidates of one ranking."""
 
-    def __init__(self, basis: Basis, candidates: list[Evidence], ranking: Ranking) -> None:
+    def __init__(self, basis: Basis, candidates: list[Measurements], ranking: Ranking) -> None:
         self.basis, self.ranking = basis, ranking
         self.by_name = {evidence.name: evidence for evidence in candidates}
         self.measure, self.overall = self.named(ranking.strategy), self.named("overall")
@@ -99,7 +99,7 @@ class _Field:
         on_basis = [evidence for evidence in self.by_name.values() if evidence.on_basis]
         return measure_named(name, self.basis.metrics, self.ranking, on_basis)
 
-    def incomparable(self, evidence: Evidence, measures: list[Measure]) -> list[str]:
+    def incomparable(self, evidence: Measurements, measures: list[Measure]) -> list[str]:
         if not evidence.on_basis:
             return ["is not comparable: its dataset lacks some of the experiment's cases"]
         lacking = [
@@ -109,7 +109,7 @@ class _Field:
         ]
         return [f"is not comparable: it lacks the experiment's version of {listed(lacking)}"] if lacking else []
 
-    def too_incomplete(self, evidence: Evidence) -> list[str]:
+    def too_incomplete(self, evidence: Measurements) -> list[str]:
         if evidence.run_failed:
             return ["has a run that failed"]
         counts = evidence.counts(self.basis.versions)
@@ -119,7 +119,7 @@ class _Field:
             return [f"has {missing:,} of {total:,} results failed or unscored, past the limit of {limit}"]
         return []
 
-    def unmet(self, evidence: Evidence) -> list[str]:
+    def unmet(self, evidence: Measurements) -> list[str]:
         reasons = []
         for measure, condition in self.required:
             value = measure.score(evidence)[0]
@@ -135,7 +135,7 @@ class _Field:
                 reasons.append(f"is {drop:.3f} below the best overall, and {self.ranking.max_drop:g} is allowed")
         return reasons
 
-    def entry(self, evidence: Evidence) -> Entry:
+    def entry(self, evidence: Measurements) -> Entry:
         incomparable = self.incomparable(evidence, self.needs)
         score, interval = (None, None) if incomparable else self.measure.score(evidence)
         why_not = incomparable or self.too_incomplete(evidence)

@@ -1,13 +1,13 @@
 """Whom to recommend, how sure that is, and why, in plain words."""
 
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.measures import Measure, UsageMeasure
 from onrecord.analysis.statistics import ALPHA, cases_to_detect, paired_p_value
 from onrecord.analysis.wording import counted, figure, listed, p_text
 from onrecord.domain.leaderboards import Entry, Recommendation, Rival
 
 
-def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Evidence]) -> Recommendation | None:
+def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Measurements]) -> Recommendation | None:
     eligible = [entry for entry in entries if entry.eligible]
     if not eligible:
         return None
@@ -60,7 +60,7 @@ def _standing(measure: Measure, leader: Entry, rivals: list[Rival], close: list[
     )
 
 
-def _caveats(measure: Measure, leader: Entry, entries: list[Entry], evidence: dict[str, Evidence]) -> list[str]:
+def _caveats(measure: Measure, leader: Entry, entries: list[Entry], evidence: dict[str, Measurements]) -> list[str]:
     caveats = []
     if isinstance(measure, UsageMeasure):
         best = max(entries, key=lambda entry: entry.metrics["overall"] or 0)

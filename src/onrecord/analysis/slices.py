@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onrecord.analysis.comparison import metric_change, subset
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.statistics import ALPHA, holm, tidy
 from onrecord.domain.comparisons import MetricChange
@@ -28,7 +28,9 @@ def check_slices(column: str, values: int, cases: int) -> None:
         )
 
 
-def slice_changes(measure: Measure, a: Evidence, b: Evidence, slices: Sequence[Sequence[int]]) -> list[MetricChange]:
+def slice_changes(
+    measure: Measure, a: Measurements, b: Measurements, slices: Sequence[Sequence[int]]
+) -> list[MetricChange]:
     """For each list of cases. P-values are Holm-adjusted, and `better` goes by those."""
     members = [np.array(cases, np.intp) for cases in slices]
     changes = [metric_change(measure, subset(a, cases), subset(b, cases)) for cases in members]

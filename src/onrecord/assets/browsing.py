@@ -18,7 +18,7 @@ _MOST = 200
 
 
 def catalog(store: Store, kind: str | None, search: str, start: int, limit: int) -> View:
-    """The newest version of each name, by kind and name."""
+    """Gives a page with the newest version of each name, by kind and name."""
     conditions = store.where(_assets) + ([_assets.c.kind == printable(kind)] if kind else [])
     conditions += [_assets.c.name.icontains(printable(word), autoescape=True) for word in search.split()[:20]]
     key = _assets.c["kind", "name"]
@@ -33,13 +33,13 @@ def catalog(store: Store, kind: str | None, search: str, start: int, limit: int)
 
 
 def nameable(store: Store, kind: AssetKind) -> list[View]:
-    """The newest versions that an experiment may name, by name and then the newest first."""
+    """Lists the newest versions that an experiment may name, by name and then the newest first."""
     own = (one for one in store.find(Asset, newest_first=True, kind=kind) if not one.received)
     return [plain(one) for one in sorted(islice(own, _MOST), key=lambda one: one.name)]
 
 
 def versions_of(store: Store, asset_id: str) -> View:
-    """Newest first, with the one that applications get and the one before this."""
+    """Lists an asset's versions, newest first, and says which one applications get and which came before this."""
     asset = store.get(Asset, asset_id)
     named = {"kind": asset.kind, "name": asset.name}
     current = current_asset(store, asset.kind, asset.name)
@@ -52,7 +52,7 @@ def versions_of(store: Store, asset_id: str) -> View:
 
 
 def uses_of(store: Store, asset_id: str) -> View:
-    """The newest experiments that pin a version, with the candidates that do, and whether any set-up does."""
+    """Lists the newest experiments that pin a version, with their candidates, and says whether any set-up does."""
     setups = {
         setup.id
         for setup in store.find(Setup)

@@ -9,7 +9,7 @@ from onrecord.store.store import Store
 
 
 def add_connection(store: Store, model: Part) -> ModelConnection:
-    """It is also registered as a model, so that experiments and applications can name it."""
+    """Adds a connection, and registers it as a model so that experiments and applications can name it."""
     asset: Asset = model.save(store)
     make_current(store, asset)
     for standing in connections_of(store):

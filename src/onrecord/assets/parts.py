@@ -53,11 +53,11 @@ class Parts:
         return {one.name for one in self.store.find(Registration, kind=kind)}
 
     def defined(self, kind: AssetKind) -> dict[str, Any]:
-        """The document's own prompts or models."""
+        """Resolves the prompts or models that the document itself defines."""
         return dict(self.document.value.get(f"{kind}s") or {}) if isinstance(self.document.value, dict) else {}
 
     def named(self, kind: AssetKind, name: str) -> Part:
-        """A prompt or model that the document defines, else a registered one."""
+        """Finds a prompt or model that the document defines, or else a registered one."""
         section, defined = f"{kind}s", self.defined(kind)
         if name not in defined:
             if defined and not _is_version(name) and name not in asset_names(self.store, kind):
@@ -112,7 +112,7 @@ class Parts:
         return Part("policy", check_asset_name(name, "policy"), {"text": self._text(value)})
 
     def dataset(self, entry: DatasetEntry, columns: Roles | None, name: str, *, optional_columns: bool = False) -> Part:
-        """With `optional_columns`, the roles apply only where the dataset has such a column."""
+        """Resolves a dataset. With `optional_columns`, a role applies only where the dataset has that column."""
         if (entry.file is None) == (entry.rows is None):
             raise BadInput("A dataset is a file's path, name@version, {file: PATH} or {rows: [...]}.")
         if entry.file and (_is_version(entry.file) or self.is_remote):
@@ -140,7 +140,7 @@ class Parts:
         return Part("dataset", check_asset_name(name, "dataset"), spec, file=dataset)
 
     def evaluator(self, value: Any) -> Part:
-        """A bare name is a file of settings, a type, or else a stored evaluator."""
+        """Resolves an evaluator. A bare name is a file of settings, a type, or else a stored evaluator."""
         if _is_version(value):
             return self.registered("evaluator", value)
         if isinstance(value, str) and value.endswith((".yaml", ".yml", ".json")):

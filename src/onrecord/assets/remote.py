@@ -62,7 +62,7 @@ def check_evaluator(settings: Mapping[str, Any]) -> None:
 
 
 def _parts_of(part: Any, root: dict[str, Any], depth: int = 0) -> Iterator[Any]:
-    """Every value in a schema, and again wherever a $ref leads to it."""
+    """Yields every value in a schema, and yields it again wherever a $ref leads to it."""
     if depth > 100:
         raise BadInput(f"The schema refers to itself, or is nested more than 100 deep. {_OPERATOR_CAN}")
     yield part
@@ -85,7 +85,7 @@ def _target(reference: str, root: dict[str, Any]) -> Any:
 
 
 def check_template(messages: list[Message], cases: Iterable[Mapping[str, Any]] = ()) -> None:
-    """A template that does more than fill in values is first compiled, and rendered for each case, elsewhere."""
+    """Tries a template that does more than fill in values on each case, in a process of its own."""
     rest, count = _PLACEHOLDER.subn("_", "\n".join(message["content"] for message in messages))
     if count + len(messages) > 200 or re.search(r"\{[{%#_]", rest):
         _try("The prompt", {"messages": messages}, cases)

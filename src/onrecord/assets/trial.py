@@ -35,7 +35,7 @@ def _try_patterns(patterns: list[str]) -> None:
 
 
 def _watch(frame: FrameType, event: str, argument: Any) -> Any:
-    """Jinja works out constants as it compiles, and hides that one was too large."""
+    """Notices a constant that is too large, which Jinja works out as it compiles and would hide."""
     frame.f_trace_lines = False
     if event == "exception" and argument[0] is MemoryError:
         os._exit(1)

@@ -32,7 +32,7 @@ _STRUCTURED = (".yaml", ".yml", ".json")
 
 class _Quiet(Listener):
     def warning(self, text: str) -> None:
-        """A dataset's notes may quote its content, so they go to the sender and not to the log."""
+        """Logs nothing. A dataset's notes may quote its content, so they go only to the sender."""
 
 
 def define(store: Store, kind: str, name: str, value: Any, preview: bool, columns: Any = None) -> View:
@@ -56,7 +56,7 @@ def define(store: Store, kind: str, name: str, value: Any, preview: bool, column
 def upload(
     store: Store, kind: str, name: str, filename: str, data: bytes, preview: bool, options: dict[str, Any]
 ) -> View:
-    """Of the file's name only the ending counts, for the format."""
+    """Registers a file's bytes. Of the file's name only the ending counts, for the format."""
     kind = _uploadable(kind, options)
     with as_file(filename, data) as path:
         if kind == "dataset":
@@ -91,7 +91,7 @@ def _uploadable(kind: str, options: dict[str, Any]) -> str:
 
 
 def _check_encoding(name: str | None) -> None:
-    """Python also has codecs that are no character set, and some of those take quadratic time."""
+    """Refuses Python's codecs that are no character set, since some of those take quadratic time."""
     with suppress(LookupError, ValueError):
         if not name or not re.match("punycode|idna|.*escape|undefined", codecs.lookup(name).name):
             return

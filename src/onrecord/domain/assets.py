@@ -24,7 +24,7 @@ class Pin(Frozen):
 
 
 class Asset(Record):
-    """A dataset's rows are content, one piece each; all else stands in `spec`."""
+    """One immutable version. A dataset's rows are content, one piece each, and all else stands in `spec`."""
 
     prefix = "asset"
 
@@ -52,7 +52,7 @@ class Registration(Record):
 
 
 def split_reference(reference: str) -> tuple[str, int | None]:
-    """`name@3` as its name and version; anything else is a name alone."""
+    """Splits `name@3` into its name and version. Anything else is a name alone."""
     match = re.fullmatch(r"(.+)@([0-9]{1,9})", reference)
     return (match[1], int(match[2])) if match else (reference, None)
 

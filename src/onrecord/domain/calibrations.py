@@ -18,7 +18,7 @@ class Estimate(Frozen):
 
 
 class Confusion(Frozen):
-    """Good and bad are the labels. Passed and failed are what the score and a threshold said."""
+    """Counts answers by their label (good or bad) and by what the score and a threshold said (passed or failed)."""
 
     good_passed: int
     good_failed: int
@@ -27,7 +27,7 @@ class Confusion(Frozen):
 
 
 class Agreement(Frozen):
-    """Balanced accuracy, kappa and the confusion are cross-validated: no row helped choose its own threshold."""
+    """Says how well scores match labels. All but AUROC is cross-validated: no row helped choose its own threshold."""
 
     auroc: Estimate
     balanced_accuracy: Estimate
@@ -50,7 +50,7 @@ class LabelCounts(Frozen):
 
 
 class Calibration(Record):
-    """Its content is one `verdict` for each row given to the evaluator, with a judge's calls, as they came."""
+    """Measures an evaluator against labels. Its content is a `verdict` for each row, with a judge's calls."""
 
     prefix = "cal"
 

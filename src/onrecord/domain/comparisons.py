@@ -16,7 +16,7 @@ class FieldChange(Frozen):
 
 
 class MetricChange(Frozen):
-    """`difference` is b minus a, in the metric's own unit."""
+    """Compares one metric on both sides. `difference` is b minus a, in the metric's own unit."""
 
     metric: str
     direction: Literal["higher", "lower"]

@@ -15,7 +15,7 @@ def commit_to(salt: bytes, data: bytes) -> bytes:
 
 
 def extend_chain(head: bytes, slot: str, commitment: bytes) -> bytes:
-    """A record's `content_digest` after one more piece. It starts empty."""
+    """Gives a record's `content_digest` after one more piece. The chain starts empty."""
     return hashlib.sha256(head + commitment + slot.encode()).digest()
 
 

@@ -32,7 +32,7 @@ class NotRecomputed(VerificationFailed):
 
 
 class TreeHead(Frozen):
-    """What a checkpoint signs."""
+    """The size and root of a tenant's log at one moment, which a checkpoint signs."""
 
     tenant: str
     size: int = Field(ge=0, lt=1 << 63)
@@ -51,7 +51,7 @@ class Checkpoint(Record):
 
 
 class Export(Record):
-    """Its content is the `places` that the bundle discloses, and for one person's records the `subject`."""
+    """Says that a bundle was made. Its content is the `places` disclosed, and any `subject` that it is about."""
 
     prefix = "xpt"
 
@@ -62,7 +62,7 @@ class Export(Record):
 
 
 class Hold(Record):
-    """Its content is the `subject`, the `reason` and at the end the `release_reason`."""
+    """A legal hold keeps a subject from erasure. Its content is the `subject`, `reason` and `release_reason`."""
 
     prefix = "hold"
 
@@ -75,7 +75,7 @@ class Hold(Record):
 
 
 class Erasure(Record):
-    """A tombstone. Its content is the `reason` and the `places` that it emptied."""
+    """An erasure leaves this tombstone. Its content is the `reason` and the `places` that were emptied."""
 
     prefix = "era"
 
@@ -84,7 +84,7 @@ class Erasure(Record):
 
 
 class Retention(Record):
-    """The newest one stands. Its content is the `reason`."""
+    """Sets a tenant's retention period, until a newer one does. Its content is the `reason`."""
 
     prefix = "ret"
 
@@ -92,7 +92,7 @@ class Retention(Record):
 
 
 def places_as_content(places: Places, lookup: str | None = None) -> Iterator[Content]:
-    """With `lookup`, each piece can be found by the ids in it."""
+    """Packs places into pieces of content. With `lookup`, each piece can be found by the ids in it."""
     flat = ((owner, position) for owner in sorted(places) for position in sorted(places[owner]))
     while some := list(islice(flat, _PLACES_IN_A_PIECE)):
         value: dict[str, list[int]] = {}

@@ -40,7 +40,7 @@ _WAY_FORWARD: dict[Status, str] = {
 
 
 class RunOptions(Frozen):
-    """How the work is done. None of it belongs to any candidate's configuration."""
+    """Says how work is done. No option belongs to any candidate's configuration."""
 
     concurrency: int = Field(default=8, ge=1, le=1024)
     budget_usd: float | None = Field(default=None, ge=0)
@@ -64,7 +64,7 @@ class Experiment(Record):
 
 
 class ExperimentState(Record):
-    """The lifecycle is a numbered series of these, so two writers cannot both take the next step."""
+    """One step of an experiment's lifecycle. Steps are numbered, so two writers cannot both take the next one."""
 
     prefix = "state"
 
@@ -100,7 +100,7 @@ def candidate_hash(setup: Setup, metadata: dict[str, Any]) -> str:
 
 
 class EvaluationRun(Record):
-    """Its content is `rows`, which matches a dataset of its own to the cases, and why it failed."""
+    """Ties a candidate to its executions. Its content is the `rows` of its own dataset, and the `reason` it failed."""
 
     prefix = "run"
 

@@ -12,7 +12,7 @@ _DIGITS = 12
 
 
 def case_ids(rows: Iterable[Row], roles: Roles) -> Iterator[str]:
-    """Each row's `id` as text, else a digest of its question and, from the second on, its occurrence."""
+    """Gives each row's `id` as text, or else a digest of its question, numbered from its second occurrence on."""
     if "id" in roles:
         yield from (as_text(row.get(roles["id"])) for row in rows)
         return
@@ -25,7 +25,7 @@ def case_ids(rows: Iterable[Row], roles: Roles) -> Iterator[str]:
 
 
 def _essence(row: Row, roles: Roles) -> Any:
-    """The question, or else all that the row says but its label. As text, so that CSV and JSON agree."""
+    """Gives the question, or else all of the row but its label. It is given as text, so that CSV and JSON agree."""
     question = row.get(roles["question"]) if "question" in roles else None
     if not is_blank(question):
         return _text(question)

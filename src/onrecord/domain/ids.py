@@ -3,7 +3,6 @@
 import os
 import time
 from datetime import UTC, datetime
-from functools import lru_cache
 
 _TIME_DIGITS = 14  # microseconds, in hex
 _RANDOM_DIGITS = 14
@@ -15,7 +14,7 @@ def new_id(prefix: str) -> str:
 
 
 def short_id(record_id: str) -> str:
-    """The prefix and the random tail. The head would be alike for ids made together."""
+    """Shortens an id to its prefix and its random tail. The head would be alike for ids made together."""
     prefix, _, digits = record_id.partition("_")
     return f"{prefix}_{digits[-SHORT_DIGITS:]}"
 
@@ -25,13 +24,5 @@ def is_whole(record_id: str) -> bool:
 
 
 def timestamp(moment: datetime | None = None) -> str:
-    """UTC at a fixed width, so that text order is time order."""
-    if moment:
-        return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
-    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
-    return f"{_whole_second(seconds)}.{microseconds:06}Z"
-
-
-@lru_cache(maxsize=2)
-def _whole_second(seconds: int) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat()[:-6]
+    """Writes a moment, by default now, in UTC at a fixed width, so that text order is time order."""
+    return (moment.astimezone(UTC) if moment else datetime.now(UTC)).isoformat(timespec="microseconds")[:-6] + "Z"

@@ -5,7 +5,7 @@ from onrecord.domain.record import Record
 
 
 class ModelConnection(Record):
-    """The newest of a name stands. Only the operator makes one."""
+    """Lets a tenant's remote work call a model. Only the operator makes one, and the newest of a name stands."""
 
     prefix = "conn"
 
@@ -15,7 +15,7 @@ class ModelConnection(Record):
 
 
 class Amendment(Record):
-    """Its content is a `summary`, which names the subjects, and the late `spans`."""
+    """Adds late spans to a sealed trace. Its content is the `spans`, and a `summary` that names their subjects."""
 
     prefix = "amd"
 

@@ -8,7 +8,7 @@ JobKind = Literal["experiment", "study", "replay", "retry", "evaluate", "calibra
 
 
 class Job(Record):
-    """Its content is `arguments` and `error`. It is COMPLETED once its record has gone as far as it will go."""
+    """Stands for long work on a record, and is COMPLETED once that has gone as far as it will go."""
 
     prefix = "job"
 
@@ -23,5 +23,5 @@ class Job(Record):
 
     @property
     def active_for(self) -> str | None:
-        """Unique in the store, so that a record has one job at a time."""
+        """Names the record while the job lasts. The column is unique, so a record has one job at a time."""
         return None if self.sealed else self.record_id

@@ -68,7 +68,7 @@ class GateResult(Frozen):
 
 
 class Counts(Frozen):
-    """Of executions: cases times repeats."""
+    """Counts a candidate's executions, of which there are cases times repeats."""
 
     total: int
     scored: int
@@ -116,7 +116,7 @@ class Package(Frozen):
 
 
 class Standing(Frozen):
-    """All that the analysis concludes from the evidence."""
+    """Holds all that the analysis concludes from the scores."""
 
     analysis_revision: int
     strategy_package: Package | None = None  # where the strategy is not built in

@@ -15,7 +15,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 def subtrees(start: int, stop: int) -> Iterator[Span]:
-    """The fewest complete subtrees that cover a span, from the left."""
+    """Gives the fewest complete subtrees that cover a span, from the left."""
     while start < stop:
         width = 1 << ((stop - start).bit_length() - 1)
         width = min(width, start & -start or width)
@@ -58,12 +58,12 @@ class Tree:
         return _join(self._edge)
 
     def hash_of(self, span: Span) -> bytes:
-        """Of a kept span that is a node of the tree."""
+        """Gives the hash of a kept span that is a node of the tree."""
         return _join([self._kept[part] for part in subtrees(*span)])
 
 
 def _descend(leaf: int, size: int) -> Iterator[tuple[Span, Span]]:
-    """From the root down to a leaf: each node on the way, with its sibling."""
+    """Walks from the root down to a leaf, and gives each node on the way with its sibling."""
     start, stop = 0, size
     while stop - start > 1:
         split = start + (1 << ((stop - start - 1).bit_length() - 1))
@@ -74,12 +74,12 @@ def _descend(leaf: int, size: int) -> Iterator[tuple[Span, Span]]:
 
 
 def inclusion_spans(leaf: int, size: int) -> list[Span]:
-    """The nodes whose hashes prove that a leaf is in a tree."""
+    """Gives the nodes whose hashes prove that a leaf is in a tree."""
     return [sibling for _, sibling in _descend(leaf, size)][::-1]
 
 
 def consistency_spans(earlier: int, size: int) -> list[Span]:
-    """The nodes whose hashes prove that a tree begins with its first `earlier` leaves."""
+    """Gives the nodes whose hashes prove that a tree begins with its first `earlier` leaves."""
     spans: list[Span] = []
     for node, sibling in _descend(earlier - 1, size) if 0 < earlier < size else ():
         spans.append(sibling)

@@ -28,7 +28,7 @@ class Metric(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A score of None means unscored, and `reason` then says why. Reason and details are content."""
+    """Holds an evaluator's scores for one answer. A score of None means unscored, and `reason` then says why."""
 
     scores: dict[str, float | None]
     reason: str | None = None

@@ -86,6 +86,6 @@ class Prompt:
 
 
 def variables_of(row: Row, roles: Roles) -> Mapping[str, Any]:
-    """Every column by its name; also each role by its name, and the whole as `row`."""
+    """Gives a template each column by its name, each role by its name, and the whole as `row`."""
     by_role: Row = {role: row[column] for role, column in roles.items() if column in row}
     return {"row": row, **by_role, **row}

@@ -1,8 +1,9 @@
 """What every record has, and the ledger entry that commits to it."""
 
 import json
-from json.encoder import encode_basestring as _quote
 from typing import ClassVar
+
+import rfc8785
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
@@ -25,7 +26,7 @@ class Record(Frozen):
 
     @property
     def sealed(self) -> bool:
-        """Whether the store refuses to change it. Only work in progress is not sealed."""
+        """Says whether the store refuses to change the record. Only work in progress is not sealed."""
         return True
 
     def to_bytes(self) -> bytes:
@@ -46,17 +47,7 @@ class Event(Frozen):
     record_digest: str  # of the record's stored bytes after this change
 
     def to_bytes(self) -> bytes:
-        return event_bytes(**vars(self))
-
-
-def event_bytes(
-    tenant: str, sequence: int, type: str, at: str, actor: str, record_id: str, record_digest: str
-) -> bytes:
-    """The event as RFC 8785 writes it, without the cost of a general writer."""
-    return (
-        f'{{"actor":{_quote(actor)},"at":{_quote(at)},"record_digest":{_quote(record_digest)},'
-        f'"record_id":{_quote(record_id)},"sequence":{sequence},"tenant":{_quote(tenant)},"type":{_quote(type)}}}'
-    ).encode()
+        return rfc8785.dumps(self.model_dump())
 
 
 def check_name(name: str, what: str) -> str:

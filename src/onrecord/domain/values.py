@@ -42,7 +42,7 @@ def decode(data: bytes | str) -> Any:
 
 
 def encode(value: Any) -> bytes:
-    """Strict, compact, ASCII JSON in the value's own key order."""
+    """Writes strict, compact, ASCII JSON in the value's own key order."""
     return _write(value, 0, _quote, ",", ":").encode()
 
 
@@ -50,12 +50,12 @@ _plain_encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_
 
 
 def encode_own(value: Any) -> bytes:
-    """`encode`, several times faster, for a value in which all that a user gave is text."""
+    """Writes what `encode` does, several times faster, for a value in which all that a user gave is text."""
     return _plain_encoder.encode(value).encode()
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, nothing for null, and anything else as readable JSON."""
+    """Gives text as it is, nothing for null, and anything else as readable JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else _write(value, 0, json.encoder.encode_basestring, ", ", ": ")
@@ -80,10 +80,7 @@ def _write(value: Any, depth: int, quote: Callable[[str], str], comma: str, colo
         raise BadInput(f"A value is nested more than {MAX_NESTING} deep, which is the limit. Flatten it.")
     depth += 1
     if isinstance(value, dict):
-        pairs = [
-            quote(key) + colon + (quote(item) if type(item) is str else _write(item, depth, quote, comma, colon))
-            for key, item in value.items()
-        ]
+        pairs = [quote(key) + colon + _write(item, depth, quote, comma, colon) for key, item in value.items()]
         return "{" + comma.join(pairs) + "}"
     if isinstance(value, list | tuple):
         return "[" + comma.join([_write(item, depth, quote, comma, colon) for item in value]) + "]"
@@ -91,7 +88,7 @@ def _write(value: Any, depth: int, quote: Callable[[str], str], comma: str, colo
 
 
 def is_blank(value: Any) -> bool:
-    """Whether a cell says nothing. 0 and false say something."""
+    """Says whether a cell is empty. 0 and false are not."""
     if isinstance(value, list):
         return all(is_blank(item) for item in value)
     return value is None or (isinstance(value, str) and not value.strip())
@@ -102,7 +99,7 @@ def subjects_in(value: Any) -> list[str]:
 
 
 def canonical(value: Any) -> bytes:
-    """The same bytes for equal values, whatever the order of their keys."""
+    """Gives the same bytes for equal values, whatever the order of their keys."""
     return encode(in_key_order(value))
 
 
@@ -120,5 +117,5 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """The text with whatever could steer a terminal or break an encoder spelled as an escape."""
+    """Spells as an escape whatever could steer a terminal or break an encoder."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.claims import Claim, Question
-from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.words import Clause, clauses, is_number, stem
 
 OPPOSITE = "the context says the opposite"
@@ -17,7 +17,7 @@ _AMOUNT = re.compile(r"[1-9][0-9]{0,15}(?:\.[0-9]+)?")
 _UNITS = frozenset(map(stem, known.UNITS))
 
 
-def find_conflict(claim: Claim, question: Question, evidence: Evidence, rounded: Set[str] = frozenset()) -> str | None:
+def find_conflict(claim: Claim, question: Question, evidence: Passages, rounded: Set[str] = frozenset()) -> str | None:
     for clause in claim.clauses:
         if rounded.isdisjoint(clause.words) and (conflict := number_conflict(clause, question, evidence)):
             return conflict
@@ -37,7 +37,7 @@ def find_conflict(claim: Claim, question: Question, evidence: Evidence, rounded:
     return None
 
 
-def rounded_numbers(claim: Claim, evidence: Evidence) -> set[str]:
+def rounded_numbers(claim: Claim, evidence: Passages) -> set[str]:
     """Such as the 400 of "more than 400 tonnes", where the context has 412 tonnes."""
     found = set()
     for hedge in _HEDGED.finditer(claim.wording):
@@ -50,7 +50,7 @@ def rounded_numbers(claim: Claim, evidence: Evidence) -> set[str]:
     return found
 
 
-def _exact_figures(claim: Claim, unit: str, evidence: Evidence) -> Iterator[float]:
+def _exact_figures(claim: Claim, unit: str, evidence: Passages) -> Iterator[float]:
     for place in evidence.sentences.covering(claim.words, frozenset(), 2):
         source = evidence.sentences.entries[place]
         if not _HEDGED.search(evidence.texts[place]):  # "over 500" does not stand for the rule "over 550"
@@ -77,7 +77,7 @@ def is_reversed(claim: Clause, sources: list[Clause]) -> bool:
     return bool(denied - {word for source in sources for word in source.words if word not in source.negated})
 
 
-def number_conflict(claim: Clause, question: Question, evidence: Evidence) -> str | None:
+def number_conflict(claim: Clause, question: Question, evidence: Passages) -> str | None:
     if not (quantities := claim.quantities()):
         return None
     about = {word for word in claim.words if not is_number(word)} or question.words  # a bare number is an answer

@@ -9,7 +9,7 @@ from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator, references
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.conflicts import find_conflict
-from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.matching import Contains, tokens
 from onrecord.evaluators.script import plain
@@ -34,7 +34,7 @@ class LexicalCorrectness(_Correctness):
             if _declines(answer) and any(map(_declines, expected)):
                 return self.scored(1.0, "The answer declines, as the reference does.")
             return self.scored(0.0, ASSERTS_NOTHING)
-        said = Evidence([claim.wording for claim in claims])
+        said = Passages([claim.wording for claim in claims])
         found = (_agreement(Claim(text, 0, len(text)), claims, said, question) for text in expected)
         return self.scored(*max(found, key=lambda pair: pair[0]))
 
@@ -43,7 +43,7 @@ def _declines(text: str) -> bool:
     return bool(known.DECLINING.search(plain(text)))
 
 
-def _agreement(reference: Claim, claims: list[Claim], said: Evidence, question: Question) -> tuple[float, str | None]:
+def _agreement(reference: Claim, claims: list[Claim], said: Passages, question: Question) -> tuple[float, str | None]:
     """The reference is checked against the answer, as a claim is against its context."""
     wanted, given = reference.opening_reply, claims[0].opening_reply
     if wanted is not None and given is not None and (wanted != given or reference.yes_or_no is not None):

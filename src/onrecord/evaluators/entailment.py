@@ -7,7 +7,7 @@ from typing import Self
 
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
-from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.support import CONTRADICTED, Support
 
 MODELS_SAY = 0.4  # the weight of entailment against that of the words, where one sentence holds the evidence
@@ -24,7 +24,7 @@ class Entailment:
     say: float = 0.0
 
     @classmethod
-    def of(cls, claim: Claim, lexical: Support, question: Question, evidence: Evidence) -> Self:
+    def of(cls, claim: Claim, lexical: Support, question: Question, evidence: Passages) -> Self:
         if not evidence.texts or _words_settle(claim, question, evidence):
             return cls(claim, lexical)
         is_reply = claim.yes_or_no is not None
@@ -72,7 +72,7 @@ class Entailment:
         return replace(self.lexical, level=level)
 
 
-def _words_settle(claim: Claim, question: Question, evidence: Evidence) -> bool:
+def _words_settle(claim: Claim, question: Question, evidence: Passages) -> bool:
     """As they do for a sentence of the context, a phrase from one, and a yes or no that states nothing definite."""
     if claim.yes_or_no is not None:
         return not question.is_closed or question.negated

@@ -50,7 +50,7 @@ class Index:
         return chosen
 
 
-class Evidence:
+class Passages:
     def __init__(self, context: Any) -> None:
         self.texts = context_sentences(context)
 

@@ -11,7 +11,7 @@ from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
 from onrecord.evaluators.entailment import Entailment
-from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.support import SUPPORTED, Support, lexical_support
 
@@ -60,8 +60,8 @@ def _claims(case: Case) -> list[Claim]:
     return find_claims(as_text(case.output), Question(case.question))
 
 
-def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Evidence]:
-    question, evidence = Question(case.question), Evidence(case.context)
+def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
+    question, evidence = Question(case.question), Passages(case.context)
     claims = find_claims(as_text(case.output), question)
     distinct = {claim.text: claim for claim in claims}  # a model that loops repeats one claim thousands of times
     by_text = {text: lexical_support(claim, question, evidence) for text, claim in distinct.items()}

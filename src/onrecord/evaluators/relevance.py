@@ -13,7 +13,7 @@ from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator
 from onrecord.evaluators.claims import ASSERTS_NOTHING, SHORT, Question, find_claims
 from onrecord.evaluators.cross_encoders import TEMPERATURE, CrossEncoded, Logits, Pair, Reading
-from onrecord.evaluators.evidence import Evidence, Index
+from onrecord.evaluators.evidence import Index, Passages
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.script import is_latin
 from onrecord.evaluators.words import Clause, all_words, content_words, is_number
@@ -36,7 +36,7 @@ class _Answer:
         self.words = {word for claim in self.claims for word in claim.words}
         self.new_words = self.words - self.question.words
         self.is_short = len(self.words) <= SHORT
-        self.evidence = Evidence(case.context)
+        self.evidence = Passages(case.context)
         self.copied = self._copied(as_text(case.context).strip())
         self.source = self._source() if len(self.claims) <= 2 else ""  # a longer answer speaks for itself
 

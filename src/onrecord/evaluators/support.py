@@ -7,7 +7,7 @@ from statistics import fmean
 
 from onrecord.evaluators.claims import GENERAL_WORDS, Claim, Question
 from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict, rounded_numbers
-from onrecord.evaluators.evidence import Evidence
+from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.words import Clause, all_words, is_number, names
 
 SUPPORTED = 0.5  # a claim with less support than this is a hallucination
@@ -27,7 +27,7 @@ class Support:
     contradicted: bool = False
 
 
-def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Support:
+def lexical_support(claim: Claim, question: Question, evidence: Passages) -> Support:
     if claim.yes_or_no is not None:
         return reply_support(claim.yes_or_no, question, evidence)
     if claim.opening_reply is not None and question.is_closed:
@@ -60,7 +60,7 @@ def lexical_support(claim: Claim, question: Question, evidence: Evidence) -> Sup
     return Support(level)
 
 
-def absent_words(claim: Claim, evidence: Evidence) -> list[str]:
+def absent_words(claim: Claim, evidence: Passages) -> list[str]:
     """Those that the context lacks, however it divides them: "Wi-Fi" is "WiFi", and "takeout" is "take out"."""
     if not (absent := [word for word in claim.words if word not in evidence.words]):
         return []
@@ -68,7 +68,7 @@ def absent_words(claim: Claim, evidence: Evidence) -> list[str]:
     return [word for word in absent if is_number(word) or not (word in joined or evidence.has_in_two(word))]
 
 
-def reply_support(yes: bool, question: Question, evidence: Evidence) -> Support:
+def reply_support(yes: bool, question: Question, evidence: Passages) -> Support:
     """A bare yes or no claims what the question asks, or its opposite."""
     asked = Clause([word for clause in question.clauses for word in clause.words])
     sources = evidence.clauses.closest(asked.words, question.words)

@@ -83,7 +83,7 @@ def open_bundle(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
 
 
 def _check_directory(file: IO[bytes]) -> int:
-    """Opening a zip reads its whole directory, so the size of that is checked first."""
+    """Refuses a zip whose directory is too large, since opening a zip reads all of that."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - 98))
     tail = file.read().rjust(98, b"\0")

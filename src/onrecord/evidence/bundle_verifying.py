@@ -38,7 +38,7 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, O
 def verify_bundle(
     file: IO[bytes], keys: Sequence[Ed25519PublicKey], checkpoint: bytes | None, listener: Listener
 ) -> VerifiedBundle:
-    """Raises VerificationFailed, or BadInput for a zip that is unsafe or past a limit."""
+    """Verifies a bundle, or raises VerificationFailed. A zip that is unsafe or past a limit is BadInput."""
     with bundle.open_bundle(file) as archive:
         # 1. A trusted key signed the statement, and the statement covers every file.
         statement, signer = opened(_whole(archive, bundle.ENVELOPE), STATEMENT, bundle.Statement, keys)
@@ -116,7 +116,7 @@ def _lines(archive: zipfile.ZipFile, name: str) -> Iterator[dict[str, Any]]:
 def _read_ledger(
     archive: zipfile.ZipFile, claimed: bundle.Predicate, proofs: bundle.Proofs
 ) -> dict[str, tuple[int, bytes]]:
-    """The leaf and the digest of each record that the ledger vouches for."""
+    """Gives the leaf and the digest of each record that the ledger vouches for."""
     tree, head, digests = Tree(), claimed.head, {}
     root, target_proved = bytes.fromhex(head.root), claimed.target is None
     for line in _lines(archive, bundle.LEDGER):

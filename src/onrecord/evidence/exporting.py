@@ -36,7 +36,7 @@ _CHECKPOINTS_PROVED = 1000
 
 @dataclass(frozen=True)
 class Contents:
-    """What a bundle holds, for the page that tells people so."""
+    """Says what a bundle holds, for the page that tells people so."""
 
     chosen: Selection
     head: TreeHead
@@ -57,7 +57,7 @@ def export(
     page: PageWriter,
     listener: Listener,
 ) -> Export:
-    """The file is empty, and open for reading too. Hand it on only if this returns."""
+    """Writes a bundle to an empty file that is open for reading too. Hand the file on only if this returns."""
     with snapshot(store) as now:
         chosen = of_subject(now, subject) if subject else beneath(now, now.resolve(record or ""))
         erasures = {one.id for one in now.find(Erasure)}
@@ -147,7 +147,7 @@ def _line(**fields: Any) -> bytes:
 
 
 def _ledger(store: Pinned, tree: Tree, leaves: list[int]) -> Iterator[bytes]:
-    """The chosen events, and between them the fewest hashes that complete the tree: one proof for them all."""
+    """Writes the chosen events, and between them the fewest hashes that complete the tree: one proof for them all."""
     query = select(events.c.body.cast(LargeBinary)).order_by(events.c.sequence)
     bodies = (
         row[0] for page in batches(leaves) for row in store.rows(query.where(*store.where(events, sequence=page)))
@@ -205,7 +205,7 @@ def _add(archive: zipfile.ZipFile, name: str, chunks: Iterable[bytes]) -> bundle
 
 
 def _store_uncompressed(file: IO[bytes]) -> None:
-    """Very repetitive content packs so well that a verifier would take the bundle for a zip bomb."""
+    """Repacks a bundle whose content is so repetitive that a verifier would take it for a zip bomb."""
     with tempfile.TemporaryFile() as packed:
         file.seek(0)
         shutil.copyfileobj(file, packed)

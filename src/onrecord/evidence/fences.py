@@ -17,7 +17,7 @@ from onrecord.workflows.journal import Journal, Result, Summary
 
 
 def fences(store: Store, reach: Reach) -> Iterator[Write]:
-    """The process that was at work meets a conflict at its next write, and that write is dropped."""
+    """Gives the writes that end the work in progress. Its process meets a conflict, and drops its next write."""
     ended = {"finished_at": timestamp()}
     for page in batches(sorted(reach.executions)):
         for execution in store.find(WorkflowExecution, id=page, sealed=False):
@@ -34,7 +34,7 @@ def fences(store: Store, reach: Reach) -> Iterator[Write]:
 
 
 def _forestall(store: Store, one: Run, reach: Reach) -> Iterator[Write]:
-    """A prompt's execution is first stored when its answer comes. This takes its place before then."""
+    """Stores a failed execution in the place of each one that would be stored only when its answer comes."""
     run, experiment = one.run, one.experiment
     sources: dict[int, str] = {}
     if experiment.origin == "backtest":

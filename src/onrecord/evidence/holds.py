@@ -23,7 +23,7 @@ def holds_in_force(store: Store, subject: str | None = None) -> Iterator[Hold]:
 
 
 def place_hold(store: Store, subject: str, reason: str) -> Hold:
-    """Each matter gets a hold of its own, so that the end of one does not free the records for the others."""
+    """Places one hold for each reason, so that the end of one matter does not free the records for the others."""
     reason = required_reason(reason, "A hold")
     if same := [one for one in holds_in_force(store, subject) if store.value(one.id, "reason") == reason]:
         return same[0]

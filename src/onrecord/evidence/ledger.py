@@ -24,7 +24,7 @@ def has_other_tenants(store: Store) -> bool:
 
 
 def recorded_roots(store: Pinned) -> dict[int, str]:
-    """The root at each size for which a checkpoint was made."""
+    """Gives the root at each size for which a checkpoint was made."""
     table, roots = TABLES[Checkpoint], {}
     for row in store.stream(select(cast(table.c.body, LargeBinary)).where(*store.where(table))):
         with suppress(ValueError, KeyError, TypeError):  # a damaged one is named when its own turn comes

@@ -27,7 +27,7 @@ def kind_named(plural: str) -> Kind[Any] | None:
 
 
 def list_records(store: Store, plural: str, filters: Filters) -> Iterator[View]:
-    """Raises for a bad filter at once, so that nothing is printed before the error."""
+    """Lists lazily, but refuses a bad filter at once, so that nothing is printed before the error."""
     if (kind := kind_named(plural)) is None:
         return (event.model_dump() for event in _events(store, filters))
     pages = batches(kind.find(store, filters), _ROWS_AT_ONCE)

@@ -29,7 +29,7 @@ def sign(payload: BaseModel, payload_type: str, key: Ed25519PrivateKey) -> bytes
 
 
 def opened(signed: bytes, payload_type: str, model: type[M], keys: Sequence[Ed25519PublicKey]) -> tuple[M, str]:
-    """The payload, and the id of the key that signed it."""
+    """Checks an envelope's signature, and gives its payload and the id of the key that signed it."""
     what = "checkpoint" if payload_type == CHECKPOINT else "bundle's statement"
     try:
         envelope = Envelope.from_dict(json.loads(signed))

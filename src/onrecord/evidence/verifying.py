@@ -33,7 +33,7 @@ AnyRow = Row[*tuple[Any, ...]]
 def verify_workspace(
     store: Store, checkpoint: bytes | None, keys: Sequence[Ed25519PublicKey], listener: Listener, *, own_keys: bool
 ) -> VerifiedWorkspace:
-    """Raises VerificationFailed. `own_keys` says that the keys came from the workspace itself."""
+    """Verifies a tenant, or raises VerificationFailed. `own_keys` says that the keys are the workspace's own."""
     kept = None if checkpoint is None else opened_checkpoint(checkpoint, keys, store.tenant)
     tree = Tree()
     with snapshot(store) as now:
@@ -76,7 +76,7 @@ _NO_CHECKPOINT = (
 
 
 def _pages(rows: Iterator[AnyRow], tenant: str) -> Iterator[list[Event]]:
-    """What comes before a fault in the ledger is handed on first, since it may hold an earlier one."""
+    """Cuts the ledger into pages. The events before a fault are handed on first, since they may show an earlier one."""
     page: list[Event] = []
     try:
         for row in rows:
@@ -99,7 +99,7 @@ def _event(row: AnyRow, tenant: str) -> Event:
 
 
 def _raw(column: Column[Any]) -> Any:
-    """As stored: SQLite would let a 2 pass for true, which no query finds."""
+    """Reads a column as it is stored. SQLite would let a 2 pass for true, which no query finds."""
     return type_coerce(column, NullType()).label(column.name)
 
 
@@ -142,7 +142,7 @@ class _Audit:
         return Groups(self.store.stream(ordered), lambda row: row.owner)
 
     def _erased(self, ids: list[str]) -> Places:
-        """What the tombstones say. They are checked themselves at their own events."""
+        """Reads what the tombstones say was erased. They are checked themselves at their own events."""
         places: Places = {}
         wanted = set(ids)
         for owner, positions in tombstones_of(self.store, ids).items():
@@ -190,7 +190,7 @@ class _Audit:
         return None
 
     def check_nothing_else(self) -> None:
-        """No row of the tenant's stands outside the ledger."""
+        """Checks that no row of the tenant's stands outside the ledger."""
         owners = [(table, table.c.id, kind.prefix) for kind, table in TABLES.items()]
         for table, column, prefix in [*owners, (contents, contents.c.owner, ""), (lookups, lookups.c.owner, "")]:
             recorded = exists().where(*self.store.where(events, record_id=column))

@@ -52,7 +52,7 @@ def _with_outcome(store: Store, rows: list[View]) -> list[View]:
 
 
 def snapshots_of(store: Store, experiment_id: str) -> list[View]:
-    """Newest first."""
+    """Lists an experiment's leaderboards, newest first."""
     found = store.find(Leaderboard, newest_first=True, experiment_id=experiment_id)
     return _snapshot_rows(store, list(islice(found, _MOST_RELATED)))
 
@@ -71,7 +71,7 @@ def _snapshot_rows(store: Store, boards: list[Leaderboard]) -> list[View]:
 
 
 def comparison_in_part(store: Store, comparison_id: str, starts: dict[str, int], size: int) -> View:
-    """Its view with only some of each list of cases. `start` is where they begin among the `kept`."""
+    """Gives a comparison with a part of each list of cases. `start` is where that begins among the `kept`."""
     whole = store.get(Comparison, comparison_id)
     lists: dict[str, CaseList] = {key: getattr(whole, key) for key in starts}
     starts = {key: start if start < len(lists[key].shown) else 0 for key, start in starts.items()}
@@ -81,7 +81,7 @@ def comparison_in_part(store: Store, comparison_id: str, starts: dict[str, int],
 
 
 def comparisons_of(store: Store, candidate_ids: list[str]) -> list[View]:
-    """Newest first. A comparison has no column for its sides, but its body is ASCII that names them."""
+    """Lists the candidates' comparisons, newest first. No column has their sides, so their bodies are searched."""
     if not candidate_ids:
         return []
     table = TABLES[Comparison]

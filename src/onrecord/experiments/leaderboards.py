@@ -6,7 +6,7 @@ import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import func, select
 
-from onrecord.analysis.evidence import Evidence, Scores, evidence_digest
+from onrecord.analysis.evidence import Measurements, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
@@ -18,7 +18,7 @@ from onrecord.store.tables import TABLES
 
 _executions, _evaluations = TABLES[WorkflowExecution], TABLES[EvaluationResult]
 _REMEMBERED_FIGURES = 8_000_000  # about 64 MB
-_remembered: dict[tuple[object, ...], tuple[list[Evidence], str]] = {}  # oldest first; numbers, and no content
+_remembered: dict[tuple[object, ...], tuple[list[Measurements], str]] = {}  # oldest first; numbers, and no content
 _remembering = threading.Lock()
 
 
@@ -38,9 +38,9 @@ def basis_of(criteria: list[Criterion]) -> Basis:
 
 def gather(
     store: Store, candidate: ExperimentCandidate, run: EvaluationRun, repeats: int, criteria: list[Criterion]
-) -> Evidence:
+) -> Measurements:
     shape = run.cases, repeats
-    evidence = Evidence(
+    evidence = Measurements(
         candidate.name,
         candidate.id,
         failed=np.ones(shape, bool),
@@ -76,8 +76,8 @@ def gather(
     return evidence
 
 
-def _remember(key: tuple[object, ...], candidates: list[Evidence], digest: str) -> None:
-    def figures(some: list[Evidence]) -> int:
+def _remember(key: tuple[object, ...], candidates: list[Measurements], digest: str) -> None:
+    def figures(some: list[Measurements]) -> int:
         return sum(1000 + one.failed.size * (3 + len(one.scores)) for one in some)
 
     with _remembering:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onrecord.analysis.evidence import Evidence
+from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.slices import check_slices, slice_changes, worst_first
 from onrecord.assets.design import Part
@@ -23,7 +23,7 @@ def values_in(cell: Any) -> list[str | None]:
 
 
 def slices_by(
-    store: Store, name: str, places: Sequence[Sequence[Place]], measure: Measure, a: Evidence, b: Evidence
+    store: Store, name: str, places: Sequence[Sequence[Place]], measure: Measure, a: Measurements, b: Measurements
 ) -> tuple[str, list[Slice]]:
     """`places` has each case's rows. The first of them whose dataset has the column gives its value."""
     datasets = dict.fromkeys(part for rows in places for part, _ in rows)

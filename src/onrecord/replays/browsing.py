@@ -21,7 +21,7 @@ def replays_done(store: Store, study_id: str) -> int:
 
 
 def series_of(store: Store, study_id: str) -> list[View]:
-    """For each metric, its mean in the record and in the replays, in periods of equal length.
+    """Gives each metric's mean in the record and in the replays, in periods of equal length.
 
     For the decision, `now` is the share of replays that differ from the record, and there is no `then`.
     """

@@ -56,18 +56,18 @@ def find_artifact(store: Store, digest: str) -> Asset | None:
 
 
 def keeping_artifacts(store: Store) -> AbstractContextManager[object]:
-    """From finding an artifact until an execution refers to it. Only an outbox ever removes one."""
+    """Keeps an outbox from removing an artifact between finding it and storing the execution that read it."""
     return store.artifacts_lock(shared=True) if isinstance(store, Outbox) else nullcontext()
 
 
 def artifact_chunk(store: Store, asset_id: str, position: int) -> str | None:
-    """In base64. Empty past the last, and None if it was erased."""
+    """Gives one chunk in base64. It is empty past the last, and None if the artifact was erased."""
     piece = store.at([(asset_id, position)]).get((asset_id, position))
     return piece.value if piece and piece.slot == "bytes" else ""
 
 
 def read_artifact(store: Store, asset_id: str, copy: Path) -> bool:
-    """False if it was erased."""
+    """Copies an artifact's bytes out. Gives False if it was erased."""
     with copy.open("wb") as file:
         for position in range(store.get(Asset, asset_id).content_count - 1):
             piece = store.at([(asset_id, position)])[asset_id, position]

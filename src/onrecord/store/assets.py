@@ -23,7 +23,7 @@ _CURRENT = (
 
 
 def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
-    """What is `received` becomes the operator's own version if there is one with this content, never the reverse."""
+    """Stores a version. What is `received` takes the operator's version with this content, never the reverse."""
     content_digest = digest(encode(spec))
     same = _assets.c.digest == content_digest
     return put_version(store, kind, name, spec, content_digest, same, tuple, received=received)
@@ -79,13 +79,13 @@ def make_current(store: Store, asset: Asset) -> None:
 
 
 def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
-    """The version that was registered last, now or at an earlier time."""
+    """Finds the version that was registered last, now or at an earlier time."""
     found = store.database.glance(_CURRENT, (store.tenant, kind, name, as_of or "9"))
     return store.get(Asset, json.loads(found[0][0])["asset_id"]) if found else None
 
 
 def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str | None = None) -> Asset:
-    """What an application gets: `name@3`, or the registered version. An experiment's draft of it never is."""
+    """Finds what an application gets: `name@3`, or the registered version, and never an experiment's draft."""
     if split_reference(reference)[1] is not None:
         return find_asset(store, kind, reference)
     if found := reference.isprintable() and current_asset(store, kind, reference, as_of):
@@ -98,7 +98,7 @@ def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str |
 
 
 def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
-    """`name@3`; for a name alone its registered version, else its newest."""
+    """Finds `name@3`, or for a name alone its registered version, or else its newest."""
     name, version = split_reference(reference)
     newest = store.last(Asset, by="version", kind=kind, name=name) if name.isprintable() else None
     if newest is None:
@@ -131,14 +131,14 @@ def roles_of(dataset: Asset) -> Roles:
 
 
 def dataset_pieces(store: Store, dataset: Asset, positions: Iterable[int] | None = None) -> Iterator[Content]:
-    """The rows at these positions, or all of them, a few at a time."""
+    """Reads the rows at these positions, or all of them, a few at a time."""
     for batch in batches(range(dataset.spec["count"]) if positions is None else positions, 128):
         found = store.at((dataset.id, position) for position in batch)
         yield from (found[dataset.id, position] for position in batch)
 
 
 def dataset_rows(store: Store, dataset: Asset, positions: Iterable[int] | None = None) -> Iterator[Row]:
-    """An erased row comes as an empty one."""
+    """Reads a dataset's rows. An erased row comes as an empty one."""
     return (piece.value or {} for piece in dataset_pieces(store, dataset, positions))
 
 

@@ -30,7 +30,7 @@ class Deadlock(StoreUnavailable):
 
 
 def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
-    """For the hot paths: straight to the driver, which takes a fifth of the time. `?` marks a value."""
+    """Runs SQL straight on the driver, which takes a fifth of the time, for the hot paths. `?` marks a value."""
     cursor = connection.connection.cursor()
     cursor.execute(sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s"), values)
     return cursor
@@ -70,7 +70,7 @@ class Database:
             yield connection
 
     def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
-        """A few rows by an index, on a hot path. An idle writer has their pages, and spares a trip to the pool."""
+        """Reads a few indexed rows on a hot path. An idle writer has their pages, and spares a trip to the pool."""
         with self._explained():
             if self._writer and (rows := self._writer.read_if_idle(sql, values)) is not None:
                 return rows
@@ -79,7 +79,7 @@ class Database:
 
     @property
     def turn(self) -> AbstractContextManager[object]:
-        """To be held around `transaction`. Unlike `writing`, a bare lock is let go wherever Ctrl-C falls."""
+        """Gives the lock to hold around `transaction`. Unlike `writing`, it is let go wherever Ctrl-C falls."""
         return self._writer.turn if self._writer else nullcontext()
 
     @contextmanager
@@ -89,7 +89,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, flushed: bool = True) -> Iterator[Connection]:
-        """Unless `flushed`, the commit outlives a killed process at once, and a power cut after a later one."""
+        """Begins a write. Unless `flushed`, it outlives a killed process at once, and a power cut after a later one."""
         with self._explained(), self._writer.begin(flushed) if self._writer else self.engine.begin() as connection:
             if not (self.is_sqlite or flushed):
                 execute(connection, "SET LOCAL synchronous_commit = off")
@@ -141,7 +141,7 @@ class Database:
                 migrations.upgrade(connection)
 
     def _lacks_log(self) -> bool:
-        """A new SQLite file does, and so does a restored backup."""
+        """Says whether SQLite has no write-ahead log yet, as with a new file or a restored backup."""
         if not self.is_sqlite:
             return False
         with self.reading() as connection:

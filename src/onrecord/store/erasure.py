@@ -32,7 +32,7 @@ def empty(connection: Connection, store: Store, places: Places) -> None:
 
 
 def drop_late_spans(connection: Connection, store: Store, executions: set[str]) -> None:
-    """Those that wait to amend these executions. No server may be running to discard them."""
+    """Deletes the spans that wait to amend these executions, since no server may be running to discard them."""
     waiting = select(staged_spans.c.trace_id).where(*store.where(staged_spans))
     sealed = select(*traces.c["trace_id", "execution_id"]).where(*store.where(traces), traces.c.trace_id.in_(waiting))
     for page in batches(sorted(row.trace_id for row in connection.execute(sealed) if row.execution_id in executions)):
@@ -40,7 +40,7 @@ def drop_late_spans(connection: Connection, store: Store, executions: set[str]) 
 
 
 def tombstones_of(store: Store, owners: list[str]) -> Places:
-    """The pieces of erasures that name these records."""
+    """Finds the pieces of erasures that name these records."""
     found: Places = {}
     query = select(lookups.c.owner, lookups.c.position)
     for page in batches(owners):
@@ -55,19 +55,19 @@ def _notes(database: Database) -> Path:
 
 
 def note_unwiped(database: Database, erasure_id: str) -> None:
-    """Call it before the commit, so that a crash after that cannot lose the duty."""
+    """Notes that the files need wiping. Call it before the commit, so that a crash cannot lose the duty."""
     if database.is_sqlite:
         _notes(database).mkdir(exist_ok=True)
         (_notes(database) / erasure_id).touch()
 
 
 def unwiped(database: Database) -> list[str]:
-    """The erasures whose content may still stand in the SQLite files."""
+    """Lists the erasures whose content may still stand in the SQLite files."""
     return sorted(path.name for path in _notes(database).glob("*")) if database.is_sqlite else []
 
 
 def wipe(database: Database) -> bool:
-    """False if another process is reading an older state, which keeps the old pages alive."""
+    """Clears erased content from the files. Gives False if a reader of an older state keeps the old pages alive."""
     if not database.is_sqlite:
         with database.writing() as connection:
             connection.exec_driver_sql("ANALYZE lookups")  # the planner's statistics hold samples of the keys

@@ -30,7 +30,7 @@ def file_lock(path: Path, *, shared: bool = False, wait: bool = True) -> Iterato
 
 
 def _close_copies() -> None:
-    """Or a child would keep the lock of a parent that was killed."""
+    """Closes a forked child's copies of the locks, which would outlive a parent that was killed."""
     while _descriptors:
         os.close(_descriptors.pop())
 

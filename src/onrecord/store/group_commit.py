@@ -29,7 +29,7 @@ class GroupCommit:
         self._thread.shutdown()
 
     def commit(self, write: Write, *alongside: Write) -> asyncio.Future[Record | None]:
-        """The record once it is durable, with all that is `alongside`. None if another writer stored it first.
+        """Gives the record once it is durable with all that is `alongside`, or None if another writer was first.
 
         The write goes through even if the caller is cancelled, because its answer is already paid for.
         """
@@ -40,7 +40,7 @@ class GroupCommit:
         return done
 
     async def commit_all(self, writes: Sequence[Write]) -> None:
-        """Each by itself, so that one conflict spoils no other."""
+        """Commits each write by itself, so that one conflict spoils no other."""
         await asyncio.gather(*map(self.commit, writes))
 
     async def _drain(self) -> None:

@@ -43,21 +43,21 @@ class Keys:
         self._private, self._retired = self.folder / "signing.pem", self.folder / "retired.pem"
 
     def signing(self) -> Ed25519PrivateKey:
-        """Made on first use."""
+        """Gives the private key, and makes it on first use."""
         with self._locked():
             return self._current() or self._generate()
 
     def retired(self) -> list[Ed25519PublicKey]:
-        """Oldest first."""
+        """Lists the public keys that no longer sign, oldest first."""
         return public_keys_in(self._retired.read_bytes()) if self._retired.exists() else []
 
     def public(self) -> list[Ed25519PublicKey]:
-        """Every key that has signed here. It makes none."""
+        """Lists every key that has signed here, and makes none."""
         current = self._current()
         return [*([current.public_key()] if current else []), *self.retired()]
 
     def rotate(self) -> None:
-        """The old private key is dropped. Its public half stays, so that what it signed still verifies."""
+        """Replaces the private key. The old public key stays, so that what it signed still verifies."""
         with self._locked():
             if kept := self.public():
                 self._replace(self._retired, "".join(map(public_pem, [*kept[1:], kept[0]])).encode())

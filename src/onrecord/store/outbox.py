@@ -30,7 +30,7 @@ _IN_THE_WAY = ["assets_no_update", *(f"{table.name}_no_delete" for table in _EMP
 
 class Outbox(Store):
     def __init__(self, home: Path, url: str, tenant: str, actor: str) -> None:
-        """One for each server and ONRECORD_TENANT, so that evidence never goes to another than it was made for."""
+        """Opens the outbox for this server and ONRECORD_TENANT, so that evidence never goes to another."""
         self.folder = home / "outbox" / hashlib.sha256(json.dumps([url, tenant]).encode()).hexdigest()[:16]
         for folder in (home, self.folder, self.folder / "locks", self.folder / "notes"):
             prepare_home(folder)
@@ -45,7 +45,7 @@ class Outbox(Store):
         return None
 
     def set_note(self, name: str, value: Any) -> None:
-        """None removes it. Other processes see the old value or the new one."""
+        """Stores a note, or removes it for None. Other processes see the old value or the new one."""
         path = self.folder / "notes" / name
         if value is None:
             path.unlink(missing_ok=True)
@@ -61,7 +61,7 @@ class Outbox(Store):
         return self.lock("artifacts", shared=shared, wait=shared)
 
     def is_held(self, execution_id: str) -> bool:
-        """Whether a live process is still scoring or retrying it."""
+        """Says whether a live process is still scoring or retrying an execution."""
         if not (self.folder / "locks" / execution_id).exists():
             return False
         with suppress(Forbidden), self.database.exclusive(execution_id):
@@ -69,14 +69,14 @@ class Outbox(Store):
         return True
 
     def free_numbers(self, assets: Sequence[Asset]) -> None:
-        """A server that was restored may give a number out again. The old holder can still be read by its id."""
+        """Frees version numbers that a restored server gave out again. The old holder can still be read by its id."""
         with self.database.writing() as connection:
             for asset in assets:
                 same = self.where(_assets, kind=asset.kind, name=asset.name, version=asset.version)
                 connection.execute(_assets.update().where(*same).values(version=None))
 
     def remove(self, execution_ids: Sequence[str]) -> None:
-        """These executions and their scores, which have been delivered."""
+        """Removes these delivered executions and their scores."""
         with self.database.writing() as connection:
             scores = connection.scalars(select(_evaluations.c.id).where(_evaluations.c.execution_id.in_(execution_ids)))
             _delete(connection, [*execution_ids, *scores])

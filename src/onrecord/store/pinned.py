@@ -46,7 +46,7 @@ class Pinned(Store):
 
 @contextmanager
 def snapshot(store: Store) -> Iterator[Pinned]:
-    """The store as it is now, while others go on writing."""
+    """Reads the store as it is now, while others go on writing."""
     with store.database.reading() as connection:
         if store.database.is_sqlite:
             connection.exec_driver_sql("BEGIN")
@@ -56,7 +56,7 @@ def snapshot(store: Store) -> Iterator[Pinned]:
 
 
 class _Scratch(Database):
-    """SQLite keeps a nameless database in memory, and spills it to a file that no other process can open."""
+    """A nameless database, which SQLite keeps in memory and spills to a file that no other process can open."""
 
     def __init__(self) -> None:
         import sqlite3
@@ -67,7 +67,7 @@ class _Scratch(Database):
 
 @contextmanager
 def scratch(tenant: str) -> Iterator[Pinned]:
-    """Empty tables that belong to no workspace and are gone afterwards."""
+    """Gives empty tables that belong to no workspace and are gone afterwards."""
     database = _Scratch()
     try:
         with database.engine.connect() as connection:

@@ -54,7 +54,7 @@ class Writer:
 
     @contextmanager
     def begin(self, flushed: bool) -> Iterator[Connection]:
-        """For the thread whose turn it is."""
+        """Begins a transaction for the thread whose turn it is."""
         if not self._idle:  # Ctrl-C came between two lines, and left a transaction open
             self._disconnect()
         self._idle = False
@@ -105,7 +105,7 @@ class Writer:
         return opened
 
     def _disconnect(self) -> None:
-        """Through the driver, since SQLAlchemy leaves a detached connection open once Ctrl-C has met it."""
+        """Closes through the driver, since SQLAlchemy leaves a detached connection open once Ctrl-C has met it."""
         if own := self._open:
             with suppress(sqlite3.Error):
                 own.driver.rollback()  # closing would put that off while a traceback holds a cursor

@@ -46,12 +46,12 @@ class Store:
         self._governing: dict[str, Record] = {}  # they never change, and each execution asks for them
 
     def new(self, kind: type[R], /, **fields: Any) -> R:
-        """A record that is stamped but not yet stored."""
+        """Makes a record that is stamped but not yet stored."""
         stamp: dict[str, Any] = {"id": new_id(kind.prefix), "created_by": self.actor, "created_at": timestamp()}
         return kind(tenant=self.tenant, **(stamp | fields))
 
     def commit(self, writes: Sequence[Write]) -> list[Record]:
-        """All of them or none. Raises Conflict if another writer was first."""
+        """Stores all of the writes or none. Raises Conflict if another writer was first."""
         return self._commit(writes, flushed=True) if writes else []
 
     def commit_unflushed(self, writes: Sequence[Write]) -> list[Record]:
@@ -79,7 +79,7 @@ class Store:
         return func.likely(tenant) if among_others and self.database.is_sqlite else tenant
 
     def where(self, table: Table, /, **equal: Any) -> list[ColumnElement[bool]]:
-        """Conditions on columns, the tenant's first. A list means any of its values."""
+        """Gives conditions on columns, the tenant's first. A list means any of its values."""
         return [
             self._own(table, among_others=bool(equal)),
             *(
@@ -91,7 +91,7 @@ class Store:
     def find(
         self, kind: type[R], /, *conditions: ColumnElement[bool], newest_first: bool = False, **equal: Any
     ) -> Iterator[R]:
-        """In order of id, a page at a time, so that no read stays open while the caller works."""
+        """Finds records in order of id, a page at a time, so that no read stays open while the caller works."""
         table = TABLES[kind]
         query = select(table.c.id, table.c.body).where(*self.where(table, **equal), *conditions)
         query = query.order_by(table.c.id.desc() if newest_first else table.c.id).limit(PAGE)
@@ -115,7 +115,7 @@ class Store:
             yield from (row.id for row in self.rows(query))
 
     def resolve(self, reference: str) -> Record:
-        """Any record, by its id or the short form of it."""
+        """Finds any record by its id or the short form of it."""
         match = re.fullmatch(r"([a-z]+)_([0-9a-f]+)", reference)
         if not match or (kind := type_of(reference)) is None or len(match[2]) < SHORT_DIGITS:
             raise NotFound(f"{reference[:80]!r} is not an id. Ids look like exp_1a2b3c4d; `onrecord list` shows them.")
@@ -139,7 +139,7 @@ class Store:
         return record
 
     def contents(self, owners: Iterable[str], slots: Sequence[str] = ()) -> dict[str, list[Content]]:
-        """Each owner's pieces in order: all of them, or those in some slots."""
+        """Reads each owner's pieces in order: all of them, or those in some slots."""
         found: dict[str, list[Content]] = {owner: [] for owner in owners}
         for batch in batches(found):
             query = _PIECES.where(*self.where(contents, owner=batch)).order_by(contents.c.owner, contents.c.position)
@@ -151,12 +151,12 @@ class Store:
         return self.contents([owner], slots)[owner]
 
     def value(self, owner: str, slot: str) -> Any:
-        """The last value in a slot; None if there is none or it was erased."""
+        """Reads the last value in a slot. Gives None if there is none or it was erased."""
         pieces = self.pieces(owner, slot)
         return pieces[-1].value if pieces else None
 
     def at(self, places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Content]:
-        """Pieces by owner and position."""
+        """Reads pieces by owner and position."""
         found = {}
         for batch in batches(sorted(set(places))):
             owners, positions = (list({place[part] for place in batch}) for part in (0, 1))
@@ -171,11 +171,11 @@ class Store:
         return [found[reference.owner, reference.position] for reference in references]
 
     def owners_by(self, name: str, value: str) -> Select[str]:
-        """A query for the ids of the records with content that this lookup finds."""
+        """Selects the ids of the records with content that this lookup finds."""
         return select(lookups.c.owner).where(lookups.c.tenant == self.tenant, lookups.c.key == lookup_key(name, value))
 
     def events(self, *conditions: ColumnElement[bool]) -> Iterator[Event]:
-        """Newest first."""
+        """Reads the tenant's events, newest first."""
         own = self._own(events, among_others=bool(conditions))
         query = select(events.c.body).where(own, *conditions).order_by(events.c.sequence.desc())
         return (Event.model_validate_json(row.body) for row in self.stream(query))

@@ -1,11 +1,10 @@
 """Puts records, their content and their events into one transaction."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Table
@@ -13,7 +12,7 @@ from sqlalchemy import Connection, Table
 from onrecord.domain.content import Content, extend_chain
 from onrecord.domain.errors import Conflict
 from onrecord.domain.ids import short_id, timestamp
-from onrecord.domain.record import Record, event_bytes
+from onrecord.domain.record import Event, Record
 from onrecord.domain.values import decode, digest, encode
 from onrecord.store.database import execute
 from onrecord.store.tables import TABLES, contents, events, lookups
@@ -54,15 +53,8 @@ def _names(table: Table) -> tuple[str, ...]:
     return tuple(table.c.keys())
 
 
-@cache
-def _copier(kind: type[Record]) -> tuple[tuple[str, ...], Callable[[Record], tuple[Any, ...]]]:
-    names = _names(TABLES[kind])[:-1]
-    return names, attrgetter(*names)
-
-
 def columns_of(record: Record, body: bytes) -> dict[str, Any]:
-    names, copy = _copier(type(record))
-    row = dict(zip(names, copy(record), strict=True))
+    row = {name: getattr(record, name) for name in _names(TABLES[type(record)])[:-1]}
     if "served_models" in row:
         row["served_models"] = "".join([f"\n{name}\n" for name in row["served_models"]])
     row["body"] = body
@@ -137,7 +129,8 @@ def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Writ
     size = execute(connection, _ADVANCE_HEAD, (tenant, len(writes))).fetchall()[0][0]
     at = timestamp()
     for sequence, (one, record_digest) in enumerate(zip(writes, digests, strict=True), size - len(writes)):
-        body = event_bytes(tenant, sequence, one.event, at, actor, one.record.id, record_digest)
-        inserts.add(events, (tenant, sequence, one.record.id, body))
+        change = {"type": one.event, "record_id": one.record.id, "record_digest": record_digest}
+        event = Event(tenant=tenant, sequence=sequence, at=at, actor=actor, **change)
+        inserts.add(events, (tenant, sequence, one.record.id, event.to_bytes()))
     inserts.flush()
     return stored

@@ -15,7 +15,7 @@ class EndpointNews(BaseModel):
     exhausted_in_silence: int = 0  # a turn may be too short to see an outage by itself
 
 
-class Hold(BaseModel):
+class Reservation(BaseModel):
     """A call in flight. The first of its kind has no likely cost."""
 
     strand: int
@@ -26,7 +26,7 @@ class Board(BaseModel):
     endpoints: dict[str, EndpointNews] = {}
     spent: float = 0.0
     history: dict[str, tuple[int, float]] = {}  # calls and their cost, by payee
-    holds: dict[str, Hold] = {}
+    holds: dict[str, Reservation] = {}
 
     def endpoint(self, name: str) -> EndpointNews:
         return self.endpoints.setdefault(name, EndpointNews())

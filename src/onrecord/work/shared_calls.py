@@ -13,7 +13,7 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.providers import Connections
 from onrecord.providers.budget import Budget, BudgetSpent, Spent, fits, likely_cost
 from onrecord.providers.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint
-from onrecord.work.board import Board, Hold
+from onrecord.work.board import Board, Reservation
 from onrecord.work.history import History
 from onrecord.work.strands import StrandStore
 
@@ -53,7 +53,7 @@ class SharedBudget(Budget):
             likely = likely_cost(board.history.get(payee))
             held = [limit if hold.likely is None else hold.likely for hold in board.holds.values()]
             if fits(limit, board.spent, sum(held), len(held), likely):
-                board.holds[key] = Hold(strand=self._store.strand.number, likely=likely)
+                board.holds[key] = Reservation(strand=self._store.strand.number, likely=likely)
             elif not held:
                 raise BudgetSpent(limit, board.spent)
             return key in board.holds

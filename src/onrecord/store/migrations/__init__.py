@@ -20,7 +20,7 @@ def format_of(connection: Connection) -> int:
 
 
 def upgrade(connection: Connection) -> None:
-    """In the caller's transaction, so that a store is never left between two formats."""
+    """Brings the tables up to date in the caller's transaction, so that a store is never left between formats."""
     schema, found = Schema(connection), format_of(connection)
     if found == 0:
         schema.execute("CREATE TABLE onrecord_version (format INTEGER NOT NULL)")

@@ -15,11 +15,11 @@ class Schema:
         self.connection.exec_driver_sql(statement)
 
     def table(self, name: str, *columns: Column[Any], clustered: bool = False) -> None:
-        """SQLite keeps the rows of a `clustered` table in its primary key, which spares each commit a page."""
+        """Creates a table. SQLite keeps a `clustered` one in its primary key, which spares each commit a page."""
         Table(name, MetaData(), *columns, sqlite_with_rowid=not clustered).create(self.connection)
 
     def index(self, name: str, table: str, columns: list[str], *, unique: bool = False, sparse: bool = False) -> None:
-        """A `sparse` one leaves out the rows whose first column is NULL."""
+        """Creates an index. A `sparse` one leaves out the rows whose first column is NULL."""
         quoted = ", ".join(f'"{column}"' for column in columns)
         condition = f' WHERE "{columns[0]}" IS NOT NULL' if sparse else ""
         self.execute(f"CREATE {'UNIQUE ' * unique}INDEX {name} ON {table} ({quoted}){condition}")
@@ -47,7 +47,7 @@ class Schema:
             )
 
     def protect(self, table: str, refuse_update_when: str) -> None:
-        """No row is ever deleted, and none is updated where the condition holds."""
+        """Creates triggers by which no row is ever deleted, and none is updated where the condition holds."""
         refuse = (
             "EXECUTE FUNCTION refuse_change()" if self.is_postgres else f"BEGIN SELECT RAISE(ABORT, '{_REFUSAL}'); END"
         )

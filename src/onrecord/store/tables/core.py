@@ -33,7 +33,7 @@ metadata = MetaData()
 
 
 def record_table(name: str, /, *indexes: str, **columns: Any) -> Table:
-    """Each index is its columns' names, after `unique` and `sparse` if it is; see `Schema.index`."""
+    """Describes a record's table. An index is its columns' names, after any `unique` and `sparse`."""
     table = Table(
         name,
         metadata,
