@@ -36,7 +36,10 @@ def agreement(scores: Floats, is_good: Mask, metric: Metric) -> Agreement:
 
 
 def disagreements(scores: Floats, is_good: Mask, metric: Metric, threshold: float | None) -> list[int]:
-    """The rows on the wrong side of the threshold. The worst is the one whose score is furthest from its label."""
+    """Returns the rows on the wrong side of the threshold.
+
+    The worst is the one whose score is furthest from its label.
+    """
     passed = np.ones_like(is_good) if threshold is None else _upward(metric) * (scores - threshold) >= 0
     wrong = np.flatnonzero(passed != is_good)
     distance = np.abs(scores - np.where(is_good, metric.best, metric.worst))[wrong]
@@ -44,7 +47,10 @@ def disagreements(scores: Floats, is_good: Mask, metric: Metric, threshold: floa
 
 
 def auroc(good: Floats, bad: Floats) -> Estimate:
-    """Of sorted scores, with a tie as half. The interval spans DeLong's and Newcombe's, which is never a point."""
+    """Returns the AUROC of sorted scores, with a tie as half.
+
+    The interval spans DeLong's and Newcombe's, which is never a point.
+    """
     beats, loses_to = _share_below(good, bad), 1 - _share_below(bad, good)
     area, pairs, mean_size = math.fsum(beats) / len(good), len(good) * len(bad), (len(good) + len(bad)) / 2
     freedom = min(len(good), len(bad)) - 1
@@ -66,7 +72,7 @@ def auroc(good: Floats, bad: Floats) -> Estimate:
 
 
 def best_threshold(good: Floats, bad: Floats) -> float:
-    """Of sorted scores: the cut with the best balanced accuracy, half way between two. At or above it passes."""
+    """Returns the cut with the best balanced accuracy, half way between two sorted scores. At or above it passes."""
     levels = np.unique(np.concatenate([good, bad]))
     if len(levels) == 1:
         return -math.inf
@@ -78,7 +84,7 @@ def best_threshold(good: Floats, bad: Floats) -> float:
 
 
 def balanced_accuracy(table: Confusion) -> Estimate:
-    """The mean of two rates. Their Wilson intervals are combined by squaring and adding."""
+    """Returns the mean of two rates. Their Wilson intervals are combined by squaring and adding."""
     sizes = table.good_passed + table.good_failed, table.bad_passed + table.bad_failed
     rates = table.good_passed / sizes[0], table.bad_failed / sizes[1]
     ends = [wilson(rate, size) for rate, size in zip(rates, sizes, strict=True)]
@@ -87,14 +93,17 @@ def balanced_accuracy(table: Confusion) -> Estimate:
 
 
 def kappa(table: Confusion) -> Estimate:
-    """Cohen's. The interval is the large-sample one with about one imagined row in each cell, so it has width."""
+    """Returns Cohen's kappa.
+
+    The interval is the large-sample one with about one imagined row in each cell, so it has width.
+    """
     cells = np.array([[table.good_passed, table.good_failed], [table.bad_passed, table.bad_failed]], float)
     value, (centre, error) = _kappa(cells)[0], _kappa(cells + Z**2 / 4)
     return _estimate(value, min(value, centre - Z * error), max(value, centre + Z * error), floor=-1)
 
 
 def _kappa(cells: Floats) -> tuple[float, float]:
-    """With its standard error by the delta method."""
+    """Returns kappa with its standard error by the delta method."""
     shares = cells / cells.sum()
     labelled, said = shares.sum(axis=1), shares.sum(axis=0)
     chance = float(labelled @ said)
@@ -114,7 +123,7 @@ def _cross_validated(good: Floats, bad: Floats, folds: int) -> Confusion:
 
 
 def _dealt(count: int, folds: int, seed: bytes) -> Floats:
-    """Each row's fold, shuffled the same way in any year."""
+    """Returns each row's fold, shuffled the same way in any year."""
     noise = np.frombuffer(hashlib.shake_256(b"onrecord folds " + seed).digest(8 * count), "<u8")
     return (np.argsort(noise, kind="stable") % folds).astype(np.float64)
 

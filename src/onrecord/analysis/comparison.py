@@ -38,7 +38,7 @@ def subset(evidence: Measurements, cases: NDArray[np.intp]) -> Measurements:
 
 
 def shared_measures(a: Measurements, b: Measurements, ranking: Ranking) -> list[Measure]:
-    """`overall` first, where both sides have the same evaluator versions; then each metric that compares."""
+    """Lists `overall` first, where both sides have the same evaluator versions, and then each metric that compares."""
     shared = [
         own.metric for name, own in a.scores.items() if name in b.scores and b.scores[name].version == own.version
     ]
@@ -71,7 +71,10 @@ def metric_changes(a: Measurements, b: Measurements, measures: list[Measure]) ->
 
 
 def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricChange:
-    """As on a leaderboard, the side ahead has its missing cases at the worst, and the other's unscored left out."""
+    """Compares two candidates on one measure.
+
+    As on a leaderboard, the side ahead has its missing cases at the worst, and the other's unscored are left out.
+    """
     score_a, score_b = measure.score(a)[0], measure.score(b)[0]
     change = MetricChange(metric=measure.name, direction=measure.direction, a=score_a, b=score_b)
     if score_a is None or score_b is None or measure.low == measure.high:
@@ -98,7 +101,10 @@ def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricC
 
 
 def with_caveat(change: MetricChange) -> MetricChange:
-    """The verdict is the leaderboard's test, and the interval is built another way. Where they part, it says why."""
+    """Adds a note where the verdict and the interval disagree.
+
+    The verdict is the leaderboard's test, and the interval is built another way.
+    """
     if change.interval is None or bool(change.better) != (change.interval[0] <= 0 <= change.interval[1]):
         return change
     if change.better:
@@ -113,6 +119,6 @@ def with_caveat(change: MetricChange) -> MetricChange:
 
 
 def gains(measure: Measure, a: Measurements, b: Measurements) -> Floats:
-    """By case, how much better b did; zero where either is unscored."""
+    """Returns how much better b did on each case, or zero where either is unscored."""
     change = measure.by_case(b, "omit").values - measure.by_case(a, "omit").values
     return np.nan_to_num(change).round(9) * (1 if measure.direction == "higher" else -1)

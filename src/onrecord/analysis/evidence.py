@@ -38,7 +38,10 @@ class Measurements:
     served: set[str] = field(default_factory=set)  # each different list of the models that served an execution
 
     def counts(self, versions: Mapping[str, str]) -> Counts:
-        """Of the metrics that everyone is ranked by. An evaluator of its own counts only where it has no other."""
+        """Counts the cases by the metrics that everyone is ranked by.
+
+        A candidate's own evaluator counts only where it has no other.
+        """
         unscored, applies = np.zeros_like(self.failed), np.zeros_like(self.failed)
         shared = [own for name, own in self.scores.items() if versions.get(name) == own.version]
         for scores in shared or self.scores.values():
@@ -56,12 +59,15 @@ class Measurements:
         )
 
     def usage(self, name: str) -> Floats:
-        """A failed case takes the candidate's own worst, so that failing is no way to be fast or cheap."""
+        """Returns each case's latency or cost.
+
+        A failed case takes the candidate's own worst, so that failing is no way to be fast or cheap.
+        """
         values = {LATENCY: self.latency, COST: self.cost}[name]
         return values if self.failed.all() else np.where(self.failed, values[~self.failed].max(), values)
 
     def mean_usage(self, name: str) -> float | None:
-        """Unknown if it is unknown for any answered case."""
+        """Returns the mean latency or cost, which is unknown if that of any answered case is."""
         values = self.usage(name).ravel()
         return None if self.failed.all() or np.isnan(values).any() else tidy(math.fsum(values) / len(values))
 

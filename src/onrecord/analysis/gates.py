@@ -9,7 +9,7 @@ from onrecord.domain.leaderboards import GateResult
 
 
 def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurements, max_drop: float) -> GateResult:
-    """To pass, all that is missing counts against the candidate. To regress, only what is known does."""
+    """Judges a gate. To pass, all that is missing counts against the candidate. To regress, only what is known does."""
 
     def result(outcome: Any, reason: str, **figures: Any) -> GateResult:
         names: dict[str, Any] = {"candidate": candidate.name, "against": incumbent.name, "metric": measure.name}

@@ -53,7 +53,7 @@ class Measure(ABC):
 
     @property
     def metrics(self) -> list[str]:
-        """The evaluators' metrics that it needs."""
+        """Names the evaluators' metrics that the measure needs."""
         return []
 
     @abstractmethod
@@ -149,7 +149,7 @@ class UsageMeasure(Measure):
         return values, np.full(len(values), float(evidence.mean_usage(self.name) is not None))
 
     def score(self, evidence: Measurements) -> tuple[float | None, Interval | None]:
-        """On its own range, so that no other candidate changes its interval."""
+        """Returns a candidate's score and interval, on its own range so that no other candidate changes them."""
         return evidence.mean_usage(self.name), Measure.score(self.of(self.name, [evidence]), evidence)[1]
 
 

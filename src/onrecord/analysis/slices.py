@@ -31,7 +31,7 @@ def check_slices(column: str, values: int, cases: int) -> None:
 def slice_changes(
     measure: Measure, a: Measurements, b: Measurements, slices: Sequence[Sequence[int]]
 ) -> list[MetricChange]:
-    """For each list of cases. P-values are Holm-adjusted, and `better` goes by those."""
+    """Compares the candidates on each list of cases. P-values are Holm-adjusted, and `better` goes by those."""
     members = [np.array(cases, np.intp) for cases in slices]
     changes = [metric_change(measure, subset(a, cases), subset(b, cases)) for cases in members]
     tested = {index: change.p_value for index, change in enumerate(changes) if change.p_value is not None}
@@ -42,6 +42,9 @@ def slice_changes(
 
 
 def worst_first(change: MetricChange) -> tuple[bool, bool, float]:
-    """A sort key, for b. A loss that is more than chance goes before a larger one in a handful of cases."""
+    """Returns a key that sorts b's worst slices first.
+
+    A loss that is more than chance goes before a larger one in a handful of cases.
+    """
     gain = (change.difference or 0) * (1 if change.direction == "higher" else -1)
     return change.difference is None, change.better != "a", gain

@@ -22,7 +22,7 @@ _FLIPS = 9999
 
 
 def tidy(value: float) -> float:
-    """Without the last digits, which depend on the order of summing, so that equal figures are equal."""
+    """Drops the last digits, which depend on the order of summing, so that equal figures are equal."""
     return float(f"{value:.12g}") + 0.0
 
 
@@ -46,7 +46,7 @@ class Sample:
         return cls(total**2 / math.fsum((weights**2).tolist()), tidy(mean), variance, low, high)
 
     def interval(self, size: float | None = None) -> Interval:
-        """Agresti and Coull's 95% interval, for any bounded value.
+        """Returns Agresti and Coull's 95% interval, for any bounded value.
 
         It adds about two imagined cases at each end of the range, so identical results never prove much.
         """
@@ -59,7 +59,7 @@ class Sample:
         return tidy(max(self.low, centre - half)), tidy(min(self.high, centre + half))
 
     def cases_until(self, settled: Callable[[Interval], bool]) -> int | None:
-        """How many cases like these it takes for the interval to settle a question."""
+        """Returns how many cases like these it takes for the interval to settle a question."""
         few, many = math.ceil(self.size), MAX_CASES
         if not settled(self.interval(many)):
             return None
@@ -83,7 +83,7 @@ def mean_and_interval(values: Floats, weights: Floats, low: float, high: float) 
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """The exact two-sided p-value, which for 0/1 scores is McNemar's."""
+    """Returns the exact two-sided p-value, which for 0/1 scores is McNemar's."""
     flips, fewer = wins + losses, min(wins, losses)
     log_term = math.lgamma(flips + 1) - math.lgamma(fewer + 1) - math.lgamma(flips - fewer + 1)
     term, tail = math.exp(log_term - flips * math.log(2)), 0.0
@@ -94,7 +94,7 @@ def sign_test(wins: int, losses: int) -> float:
 
 
 def paired_p_value(differences: Floats) -> float:
-    """The two-sided sign-flip test that the per-case differences are centred on zero."""
+    """Returns the p-value of the two-sided sign-flip test that the per-case differences are centred on zero."""
     differences = differences[np.abs(differences) > 1e-12]
     count = len(differences)
     if count == 0:
@@ -119,7 +119,7 @@ def paired_p_value(differences: Floats) -> float:
 
 
 def cases_to_detect(differences: Floats) -> int | None:
-    """About how many cases find a true difference of the observed size four times in five."""
+    """Estimates how many cases find a true difference of the observed size four times in five."""
     mean = math.fsum(differences) / max(1, len(differences))
     if abs(mean) < 1e-12:
         return None
@@ -130,7 +130,7 @@ def cases_to_detect(differences: Floats) -> int | None:
 
 
 def holm(p_values: list[float]) -> list[float]:
-    """P-values adjusted so that the whole family errs at most as often as one test."""
+    """Adjusts p-values so that the whole family errs at most as often as one test."""
     adjusted, floor = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - rank)))

@@ -20,11 +20,11 @@ class Strategy:
     direction: Literal["higher", "lower"] = "higher"
 
     def needs(self, metrics: Sequence[Metric]) -> Sequence[str]:
-        """The names of the experiment's metrics that `value` reads."""
+        """Returns the names of the experiment's metrics that `value` reads."""
         return [metric.name for metric in metrics]
 
     def value(self, scores: Mapping[str, float]) -> float:
-        """What one answer is worth, from `low` to `high`. It must depend on the scores alone."""
+        """Returns what one answer is worth, from `low` to `high`. It must depend on the scores alone."""
         raise NotImplementedError
 
 
@@ -33,7 +33,7 @@ def installed_names() -> list[str]:
 
 
 def load_strategy(name: str) -> tuple[Strategy, Package] | None:
-    """Importing it is all that the analysis ever asks of its surroundings."""
+    """Imports an installed strategy, which is all that the analysis ever asks of its surroundings."""
     points = list(entry_points(group=ENTRY_POINTS, name=name))
     if not points:
         return None

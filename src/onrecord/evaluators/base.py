@@ -58,17 +58,17 @@ class Evaluator(Frozen):
 
     @property
     def needs(self) -> frozenset[Role]:
-        """The roles that must not be blank for it to apply to a case."""
+        """Names the roles that must not be blank for the evaluator to apply to a case."""
         return frozenset()
 
     @property
     def models(self) -> tuple[Model, ...]:
-        """The models that it asks through `call_model`."""
+        """Returns the models that the evaluator asks through `call_model`."""
         return ()
 
     @classmethod
     def resolve(cls, settings: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
-        """The settings with each reference replaced by what it refers to."""
+        """Returns the settings with each reference replaced by what it refers to."""
         return settings
 
     def prepare(self) -> None:
@@ -81,7 +81,7 @@ class Evaluator(Frozen):
         return (self.checked(self.evaluate, case) for case in cases)
 
     async def score(self, cases: Sequence[Case], call_model: CallModel) -> list[Verdict]:
-        """One verdict a case. The work is done off the event loop, where calls are being timed."""
+        """Returns one verdict a case. The work is done off the event loop, where calls are being timed."""
         cancelled = threading.Event()
         try:
             return await asyncio.to_thread(
@@ -98,7 +98,7 @@ class Evaluator(Frozen):
         return Verdict({metric.name: None for metric in self.metrics}, reason)
 
     def checked(self, conclude: Callable[..., Verdict], *arguments: Any) -> Verdict:
-        """Unscored if `conclude` raises, or gives a score off the scale."""
+        """Returns the verdict of `conclude`, or an unscored one if that raises or gives a score off the scale."""
         try:
             verdict = conclude(*arguments)
             scores = {metric.name: in_range(verdict.scores[metric.name], metric) for metric in self.metrics}
@@ -108,7 +108,7 @@ class Evaluator(Frozen):
 
 
 class UserDefined(Evaluator):
-    """The user says what is measured, and so declares its scale and what it needs."""
+    """An evaluator for which the user says what is measured, and so declares its scale and what it needs."""
 
     range: list[float] = Field([0.0, 1.0], min_length=2, max_length=2)
     direction: Literal["higher", "lower"] = "higher"
@@ -136,7 +136,7 @@ class UserDefined(Evaluator):
 
 
 def in_range(value: Any, metric: Metric) -> float:
-    """The value as a score. Nothing is clamped: a value off the scale means that the scorer is broken."""
+    """Returns the value as a score. Nothing is clamped: a value off the scale means that the scorer is broken."""
     if type(value) in (bool, float) and metric.low <= value <= metric.high:
         return float(value)
     if getattr(value, "shape", None) == ():  # a numpy or torch scalar
@@ -149,7 +149,7 @@ def in_range(value: Any, metric: Metric) -> float:
 
 
 def references(case: Case) -> list[str]:
-    """The acceptable answers, as text."""
+    """Returns the acceptable answers, as text."""
     listed = case.expected if isinstance(case.expected, list | tuple) else [case.expected]
     if found := [as_text(answer) for answer in listed if not is_blank(answer)]:
         return found
@@ -157,6 +157,6 @@ def references(case: Case) -> list[str]:
 
 
 def named_file(setting: Any) -> str | None:
-    """The path in a setting of the form {file: path}."""
+    """Returns the path in a setting of the form {file: path}."""
     is_file = isinstance(setting, Mapping) and list(setting) == ["file"]
     return str(setting["file"]) if is_file else None

@@ -35,7 +35,7 @@ BUILT_IN: dict[str, str | dict[str, str]] = {
 
 
 def find_class(settings: Mapping[str, Any]) -> tuple[type[Evaluator], dict[str, str]]:
-    """The class that the settings ask for, and the keys that chose it."""
+    """Returns the class that the settings ask for, and the keys that chose it."""
     type_name = str(settings.get("type"))
     if (found := BUILT_IN.get(type_name)) is None:
         return _from_another_package(type_name), {"type": type_name}

@@ -46,12 +46,12 @@ class Claim:
 
     @cached_property
     def wording(self) -> str:
-        """Without citations and markup."""
+        """Returns the claim without citations and markup."""
         return " ".join(_MARKUP.sub("", self.text).split())
 
     @cached_property
     def proposition(self) -> str:
-        """Without "According to the text," and the like."""
+        """Returns the claim without "According to the text," and the like."""
         return known.LEAD_IN.sub("", self.wording, count=1) or self.wording
 
     @cached_property
@@ -64,7 +64,7 @@ class Claim:
 
     @cached_property
     def label(self) -> list[str]:
-        """The words of "Medication:" before a statement, which the writer chose to file it under."""
+        """Returns the words of "Medication:" before a statement, which the writer chose to file it under."""
         label = _LABEL.match(self.proposition)
         words = content_words(label[0]) if label else []
         return words if len(self.words) >= len(words) + 3 else []
@@ -75,14 +75,14 @@ class Claim:
 
     @cached_property
     def opening_reply(self) -> bool | None:
-        """True if it opens with a yes, False with a no, None with anything else."""
+        """Returns True if the claim opens with a yes, False with a no, and None with anything else."""
         opening = _AFTER_OPENING.split(self.wording, maxsplit=1)[0][:30]
         word = "".join(all_words(opening)).removeprefix("theansweris").removeprefix("answer")
         return True if word in known.YES else False if word in known.NO else None
 
     @cached_property
     def yes_or_no(self) -> bool | None:
-        """The same, if it says no more than that."""
+        """Returns True or False if the claim says no more than yes or no."""
         if self.opening_reply is None or content_words("".join(_AFTER_OPENING.split(self.wording, maxsplit=1)[1:])):
             return None
         return self.opening_reply
@@ -102,12 +102,12 @@ class Question:
 
     @property
     def statement(self) -> str:
-        """What a yes would assert, near enough: "Is fire covered?" less its first word."""
+        """Returns what a yes would assert, near enough: "Is fire covered?" less its first word."""
         asking = (self.text[start:end].strip().partition(" ") for start, end in sentences(self.text))
         return " ".join(rest.rstrip("?") + "." for first, _, rest in asking if first.lower() in known.AUXILIARIES)
 
     def is_only_introduced_by(self, claim: Claim) -> bool:
-        """As by "There are several ways to cook beets", which adds no particular to the question."""
+        """Tells whether a claim adds no particular to the question, as with "There are several ways to cook beets"."""
         if self.is_closed or _SIGNPOSTS.isdisjoint(claim.words):
             return False
         return all(word in GENERAL_WORDS or word in self.words for word in claim.words)
@@ -119,7 +119,7 @@ class Question:
 
 
 def find_claims(answer: str, question: Question, *, with_headings: bool = False) -> list[Claim]:
-    """Empty for an answer that asserts nothing. Headings, if wanted, come last."""
+    """Finds an answer's claims, which are none if it asserts nothing. Headings, if wanted, come last."""
     claims: list[Claim] = []
     headings: list[Claim] = []
     declines = False
@@ -142,7 +142,7 @@ def find_claims(answer: str, question: Question, *, with_headings: bool = False)
 
 
 def _after_declining(answer: str, start: int, end: int) -> list[tuple[int, int]]:
-    """What the sentence goes on to assert: "I don't know, but it is 60 days"."""
+    """Returns what the sentence goes on to assert: "I don't know, but it is 60 days"."""
     edges = [start, *(edge for turn in _TURN.finditer(answer, start, end) for edge in turn.span()), end]
     parts = zip(edges[::2], edges[1::2], strict=True)
     return [(a, b) for a, b in parts if not known.DECLINING.search(plain(answer[a:b]))]

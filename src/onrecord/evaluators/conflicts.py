@@ -38,7 +38,7 @@ def find_conflict(claim: Claim, question: Question, evidence: Passages, rounded:
 
 
 def rounded_numbers(claim: Claim, evidence: Passages) -> set[str]:
-    """Such as the 400 of "more than 400 tonnes", where the context has 412 tonnes."""
+    """Finds numbers that round the context's, such as the 400 of "more than 400 tonnes" where it has 412 tonnes."""
     found = set()
     for hedge in _HEDGED.finditer(claim.wording):
         side = known.HEDGES[hedge[1].casefold()]
@@ -66,7 +66,7 @@ def _misreads_a_flag(claim: Clause, flags: dict[str, bool]) -> bool:
 
 
 def is_reversed(claim: Clause, sources: list[Clause]) -> bool:
-    """Whether a source negates what the claim states, or states what it negates, and none agrees with it."""
+    """Tells whether a source negates what the claim states, or states what it negates, and none agrees with it."""
     words = set(claim.words)
     if not sources or 2 * len(words & set(sources[0].words)) < len(words):
         return False

@@ -44,7 +44,7 @@ def _declines(text: str) -> bool:
 
 
 def _agreement(reference: Claim, claims: list[Claim], said: Passages, question: Question) -> tuple[float, str | None]:
-    """The reference is checked against the answer, as a claim is against its context."""
+    """Checks the reference against the answer, as a claim is checked against its context."""
     wanted, given = reference.opening_reply, claims[0].opening_reply
     if wanted is not None and given is not None and (wanted != given or reference.yes_or_no is not None):
         return float(wanted == given), None

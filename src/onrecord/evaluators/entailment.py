@@ -45,21 +45,27 @@ class Entailment:
 
     @property
     def _labels(self) -> tuple[str, str]:
-        """The one that bears the claim out, and the one that tells against it."""
+        """Returns the label that bears the claim out, and the one that tells against it."""
         return ("contradiction", "entailment") if self.claim.yes_or_no is False else ("entailment", "contradiction")
 
     def _best(self, outputs: dict[Pair, Logits]) -> Pair:
         return max(self.pairs, key=lambda pair: _probability(outputs[pair], self._labels[0]))
 
     def converse(self, outputs: dict[Pair, Logits]) -> Pair | None:
-        """A contradiction holds both ways round. Most of those that a small model imagines do not."""
+        """Returns the pair to check the other way round.
+
+        A contradiction holds both ways, and most of those that a small model imagines do not.
+        """
         if not self.pairs or self._labels[1] != "contradiction":
             return None
         premise, hypothesis = best = self._best(outputs)
         return (hypothesis, premise) if _probability(outputs[best], "contradiction") > 0.5 else None
 
     def support(self, outputs: dict[Pair, Logits]) -> Support:
-        """Small models miss numbers, so a plain conflict of words stands."""
+        """Returns the claim's support by the model's outputs.
+
+        Small models miss numbers, so a plain conflict of words stands.
+        """
         if not self.pairs:
             return self.lexical
         entailed, against = (_probability(outputs[self._best(outputs)], label) for label in self._labels)
@@ -73,7 +79,10 @@ class Entailment:
 
 
 def _words_settle(claim: Claim, question: Question, evidence: Passages) -> bool:
-    """As they do for a sentence of the context, a phrase from one, and a yes or no that states nothing definite."""
+    """Tells whether words alone settle a claim.
+
+    They do for a sentence of the context, a phrase from one, and a yes or no that states nothing definite.
+    """
     if claim.yes_or_no is not None:
         return not question.is_closed or question.negated
     return evidence.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else evidence.has_sentence(claim.text)

@@ -31,7 +31,7 @@ class Index:
         return sorted(place for place, count in counts.items() if count == most)
 
     def closest(self, words: Iterable[str], asked: Set[str]) -> list[Clause]:
-        """Those that hold most of the words, less any that another outdoes on the question's words."""
+        """Returns the clauses that hold most of the words, less any that another outdoes on the question's words."""
         tied = [self.entries[place] for place in self.holding_most(words)]
         if len(tied) < 2:
             return tied
@@ -41,7 +41,7 @@ class Index:
         return [entry for entry, own in zip(tied, shared, strict=True) if own in best]
 
     def covering(self, words: Iterable[str], asked: Set[str], most: int) -> list[int]:
-        """A few entries that hold as many of the words as they can between them, best first."""
+        """Returns a few entries that hold as many of the words as they can between them, best first."""
         left, chosen = set(words), list[int]()
         wanted = left | asked
         while len(chosen) < most and (places := self.holding_most(left)):
@@ -94,7 +94,7 @@ class Passages:
         return f" {' '.join(all_words(text))} " in self._lines
 
     def has_in_two(self, word: str) -> bool:
-        """Such as "takeout", where the context has "take out"."""
+        """Tells whether the context writes the word as two, such as "take out" for "takeout"."""
         starts = (cut for cut in range(2, len(word) - 1) if word[:cut] in self._first_words)
         return any(f" {word[:cut]} {word[cut:]}" in self._lines for cut in starts)
 
@@ -114,7 +114,7 @@ class Passages:
         }
 
     def abbreviates(self, name: str) -> bool:
-        """Whether a field holds a two-letter code for it, as "state: CA" does for California."""
+        """Tells whether a field holds a two-letter code for the name, as "state: CA" does for California."""
         codes = f": {name[:2]};".upper(), f": {name[0]}{name[-1]};".upper()
         return any(code in f"{text};" for text in self.texts for code in codes)
 

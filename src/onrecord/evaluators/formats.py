@@ -31,7 +31,7 @@ def _search(pattern: str, text: str) -> bool:
 
 
 class Regex(Evaluator):
-    """1 if the pattern is found anywhere in the answer."""
+    """Scores 1 if the pattern is found anywhere in the answer."""
 
     pattern: str = Field(min_length=1)
 
@@ -46,7 +46,7 @@ class Regex(Evaluator):
 
 
 class JsonSchema(Evaluator):
-    """1 if the whole answer is JSON that the schema accepts."""
+    """Scores 1 if the whole answer is JSON that the schema accepts."""
 
     definition: dict[str, Any] = Field(default_factory=dict, alias="schema")
 
@@ -123,7 +123,7 @@ def _check_references(resource: Any, resolver: Any) -> None:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
-    """The library's keyword, with a time limit."""
+    """Checks the `pattern` keyword as the library does, but with a time limit."""
     from jsonschema import ValidationError
 
     if isinstance(value, str) and not _search(pattern, value):
@@ -131,7 +131,7 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[Exception]:
-    """The library's keyword in decimal, so that 19.99 is a multiple of 0.01."""
+    """Checks the `multipleOf` keyword in decimal, so that 19.99 is a multiple of 0.01."""
     from jsonschema import ValidationError
 
     if validator.is_type(value, "number") and Fraction(

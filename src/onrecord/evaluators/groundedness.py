@@ -52,7 +52,7 @@ class _Groundedness(Evaluator):
 
 
 def _credit(level: float) -> float:
-    """An S-curve, so that a faithful claim in other words earns nearly as much as a quotation."""
+    """Maps support to credit by an S-curve, so that a faithful paraphrase earns nearly as much as a quotation."""
     return level**2 / (level**2 + (1 - level) ** 2)
 
 

@@ -38,17 +38,20 @@ class Judged(Evaluator):
 
     @abstractmethod
     def task(self) -> str:
-        """What to judge, and the form of the reply."""
+        """Tells the judge what to judge, and the form of the reply."""
 
     @abstractmethod
     def exhibits(self, case: Case) -> dict[str, Any] | Verdict:
-        """What the judge is shown, by title; or the verdict, where no judge is needed to reach it."""
+        """Returns what the judge is shown, by title; or the verdict, where no judge is needed to reach it."""
 
     def conclude(self, case: Case, reply: dict[str, Any]) -> Verdict:
         return self.scored(in_range(reply["score"], self.metrics[0]), as_text(reply.get("reason")) or None)
 
     async def score(self, cases: Sequence[Case], call_model: CallModel) -> list[Verdict]:
-        """Whatever `call_model` raises is raised here, but for Unscorable, which leaves that one case unscored."""
+        """Asks the judge about each case.
+
+        Whatever `call_model` raises is raised here, but for Unscorable, which leaves that one case unscored.
+        """
         slots = asyncio.Semaphore(CASES_AT_ONCE)
 
         async def judge(case: Case) -> Verdict:
@@ -104,7 +107,7 @@ def _shown(value: Any) -> str:
 
 
 def read_reply(text: str) -> dict[str, Any]:
-    """The one verdict in a reply. A score is never picked out of prose, nor chosen from among several."""
+    """Returns the one verdict in a reply. A score is never picked out of prose, nor chosen from among several."""
     body = _after_thinking(text).strip()
     if bare := re.fullmatch(rf"(?:score: *)?({_NUMBER})", body, re.IGNORECASE):
         return {"score": float(bare[1])}

@@ -89,7 +89,7 @@ class TokenF1(_Match):
 
 
 class Decision(Evaluator):
-    """1 if the output is the very JSON value that is expected. A list is one value here, and so is null."""
+    """Scores 1 if the output is the very JSON value that is expected. A list is one value here, and so is null."""
 
     def evaluate(self, case: Case) -> Verdict:
         return self.scored(canonical(case.output) == canonical(case.expected))

@@ -19,7 +19,7 @@ from onrecord.evaluators.importing import import_frozen
 
 
 class _PrintsToStderr:
-    """Like redirect_stdout, but right when its uses overlap and end in any order."""
+    """Redirects stdout to stderr, and stays right when its uses overlap and end in any order."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

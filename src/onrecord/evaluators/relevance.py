@@ -57,7 +57,7 @@ class _Answer:
         return ""
 
     def settled(self) -> tuple[float, str | None] | None:
-        """The score and reason, where the form of the answer is enough to give them."""
+        """Returns the score and reason, where the form of the answer is enough to give them."""
         if not self.claims:
             return 0.0, ASSERTS_NOTHING
         replies = [claim.yes_or_no is not None for claim in self.claims]
@@ -70,12 +70,12 @@ class _Answer:
         return None
 
     def _only_restates(self) -> bool:
-        """Nothing is new, and it is neither a name picked out of the question nor a longer statement."""
+        """Tells whether the answer has nothing new, and is no name picked out of the question or longer statement."""
         asked = sum(len(clause.words) for clause in self.question.clauses)
         return not self.new_words and all(0 < asked / 2 <= len(claim.words) <= asked for claim in self.claims)
 
     def overlap(self) -> float:
-        """The root of the share of the question's words that it takes up, since few good answers take up all."""
+        """Returns the root of the share of the question's words in the answer, since few good answers have all."""
         asked = self.question.words
         return math.sqrt(len(asked & {*self.words, *content_words(self.source)}) / len(asked)) if asked else PLAUSIBLE
 
@@ -96,14 +96,14 @@ class _Answer:
         return PLAUSIBLE, "The answer is too short to tell, and no context places it."
 
     def _padding(self) -> float:
-        """The share of the answer that is left once the question's words are accounted for."""
+        """Returns the share of the answer that is left once the question's words are accounted for."""
         claims = Index([Clause(claim.words) for claim in self.claims])
         needed = claims.covering(self.question.words, self.question.words, 3) or [0]
         sizes = [len(claim.text) for claim in self.claims]
         return 1 - sum(sizes[place] for place in needed) / sum(sizes)
 
     def pairs(self) -> list[Pair]:
-        """The answer in parts that a model can read whole, and its source."""
+        """Returns the answer in parts that a model can read whole, and its source."""
         parts = [""]
         for claim in self.claims:
             if len(parts[-1]) > 600:

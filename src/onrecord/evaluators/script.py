@@ -14,7 +14,7 @@ _RAISED_OR_FRACTION = re.compile("([\u00b2\u00b3\u00b9\u00bc-\u00be\u2070-\u207b
 
 
 def plain(text: str) -> str:
-    """One spelling for characters that read alike. Powers and fractions stay, since 2² is not 22."""
+    """Gives characters that read alike one spelling. Powers and fractions stay, since 2² is not 22."""
     if text.isascii():
         return text
     parts = _RAISED_OR_FRACTION.split(text)
@@ -23,6 +23,6 @@ def plain(text: str) -> str:
 
 
 def is_latin(text: str) -> bool:
-    """Whether at least half of the letters are of the Latin alphabet."""
+    """Tells whether at least half of the letters are of the Latin alphabet."""
     letters = [character < "\u0250" for character in text if character.isalpha()]
     return 2 * sum(letters) >= len(letters)

@@ -21,7 +21,7 @@ _ABBREVIATION = re.compile(
 
 
 def sentences(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each sentence or line."""
+    """Yields the start and end of each sentence or line."""
     start = 0
     for end in _ends(text):
         while end - start > LONGEST:
@@ -49,7 +49,7 @@ def context_sentences(context: Any) -> list[str]:
 
 
 def passages(value: Any, label: str = "") -> Iterator[str]:
-    """A context as plain text. In JSON, a record's short fields make one line, with their keys as words."""
+    """Yields a context as plain text. In JSON, a record's short fields make one line, with their keys as words."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         value = _parsed(value.strip())
     if isinstance(value, list | tuple):
@@ -72,7 +72,7 @@ def passages(value: Any, label: str = "") -> Iterator[str]:
 
 
 def _parsed(text: str) -> Any:
-    """JSON, or a record as Python prints it, which is how many end up in a cell."""
+    """Parses JSON, or a record as Python prints it, which is how many end up in a cell."""
     with suppress(ValueError, RecursionError):
         return decode(text)
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, BadInput):

@@ -14,7 +14,7 @@ _NO_PART_OF_A_SCORE = ("price", "api_key_env")
 
 
 def freeze_evaluator(settings: str | Mapping[str, Any], resolver: Resolver) -> dict[str, Any]:
-    """A self-contained JSON spec, with every default spelled out."""
+    """Returns a self-contained JSON spec, with every default spelled out."""
     if isinstance(settings, str):
         settings = {"type": settings}
     if not isinstance(settings, Mapping) or not isinstance(settings.get("type"), str):
@@ -43,13 +43,13 @@ def load_evaluator(spec: Mapping[str, Any]) -> Evaluator:
 
 
 def settings_of(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """The same spec, brought to this installation's revision."""
+    """Returns the same spec, brought to this installation's revision."""
     kind, identity = find_class(spec)
     return _spec(_build(kind, identity, {key: spec[key] for key in _keys(kind) if key in spec}), identity)
 
 
 def evaluator_version(spec: Mapping[str, Any]) -> str:
-    """A digest of all that shapes the score. It can be taken of a spec that cannot be loaded here."""
+    """Returns a digest of all that shapes the score. It can be taken of a spec that cannot be loaded here."""
     shaping = {key: value for key, value in spec.items() if key != "name"}
     if isinstance(judge := shaping.get("model"), Mapping):
         shaping["model"] = {key: value for key, value in judge.items() if key not in _NO_PART_OF_A_SCORE}
@@ -57,7 +57,7 @@ def evaluator_version(spec: Mapping[str, Any]) -> str:
 
 
 def _canonical(value: Any) -> Any:
-    """The same whichever way a store orders keys and spells numbers."""
+    """Returns a form that is the same whichever way a store orders keys and spells numbers."""
     if isinstance(value, Mapping):
         return {key: _canonical(value[key]) for key in sorted(value)}
     if isinstance(value, list | tuple):

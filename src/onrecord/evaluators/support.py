@@ -61,7 +61,7 @@ def lexical_support(claim: Claim, question: Question, evidence: Passages) -> Sup
 
 
 def absent_words(claim: Claim, evidence: Passages) -> list[str]:
-    """Those that the context lacks, however it divides them: "Wi-Fi" is "WiFi", and "takeout" is "take out"."""
+    """Lists the words that the context lacks, however it divides them: "Wi-Fi" is "WiFi", "takeout" is "take out"."""
     if not (absent := [word for word in claim.words if word not in evidence.words]):
         return []
     joined = {word for pair in pairwise(claim.words) if "".join(pair) in evidence.words for word in pair}
@@ -69,7 +69,7 @@ def absent_words(claim: Claim, evidence: Passages) -> list[str]:
 
 
 def reply_support(yes: bool, question: Question, evidence: Passages) -> Support:
-    """A bare yes or no claims what the question asks, or its opposite."""
+    """Returns the support for a bare yes or no, which claims what the question asks, or its opposite."""
     asked = Clause([word for clause in question.clauses for word in clause.words])
     sources = evidence.clauses.closest(asked.words, question.words)
     if not sources:

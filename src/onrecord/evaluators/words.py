@@ -27,7 +27,7 @@ class Clause:
     currencies: dict[str, str] = field(default_factory=dict)  # by number
 
     def quantities(self) -> list[tuple[str, str]]:
-        """Each number, with its currency or else the word after it."""
+        """Returns each number, with its currency or else the word after it."""
         return [
             (word, self.currencies.get(word, after)) for word, after in pairwise([*self.words, ""]) if is_number(word)
         ]
@@ -42,13 +42,13 @@ def content_words(text: str) -> list[str]:
 
 
 def all_words(text: str) -> list[str]:
-    """Function words too, and nothing stemmed."""
+    """Returns every word, with the function words and nothing stemmed."""
     pattern = "[a-z]+|[0-9]+" if text.isascii() else rf"\d+|{LETTER}+|[{UNSPACED}]"  # the same, but faster
     return re.findall(pattern, plain(text).casefold())
 
 
 def names(sentence: str) -> dict[str, str]:
-    """The content words that are written as proper names, each with its spelling."""
+    """Returns the content words that are written as proper names, each with its spelling."""
     if _GERMAN.search(sentence):  # every noun has a capital
         return {}
     after_label = sentence[sentence.find(":", 0, 40) + 1 :]  # so has "Claim Limit: ..."
@@ -59,7 +59,7 @@ def names(sentence: str) -> dict[str, str]:
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """One finds tokens. The other, slower for its groups, takes each distinct token apart."""
+    """Compiles two patterns. One finds tokens. The other, slower for its groups, takes each distinct token apart."""
     spelled = list(known.NUMBER_WORDS)
     tens, units, scales = "|".join(spelled[-8:]), "|".join(spelled[1:10]), "|".join(known.SCALES)
     pattern = rf"""
@@ -114,7 +114,7 @@ def clauses(sentence: str) -> list[Clause]:
 
 @lru_cache(maxsize=1 << 16)
 def _read(token: str) -> tuple[str, ...]:
-    """The content words and markers that one token stands for."""
+    """Returns the content words and markers that one token stands for."""
     if token.isascii() and token.isalpha():
         return _word(token)
     match = _patterns()[1].match(token)
@@ -166,7 +166,7 @@ def stem(word: str) -> str:
 
 
 def _number(written: str, scale: str | None) -> str:
-    """One spelling for 1,500, 1.500,00 and 1.5 thousand."""
+    """Gives 1,500, 1.500,00 and 1.5 thousand one spelling."""
     if written[-1].isalpha():
         written = str(sum(int(known.NUMBER_WORDS[part]) for part in re.split("[- ]", written)))
     digits = re.sub("[$€£ ]", "", written)
@@ -185,7 +185,10 @@ _UNSPACED_MARKER = re.compile(
 
 
 def _unspaced(run: str) -> tuple[str, ...]:
-    """With no spaces to go by, overlapping pairs of characters stand for words. Particles separate them."""
+    """Splits a script without spaces into overlapping pairs of characters, which stand for words.
+
+    Particles separate them.
+    """
     words: list[str] = []
     for place, part in enumerate(_UNSPACED_MARKER.split(run)):
         if part and place % 2:

@@ -75,7 +75,7 @@ def add_candidate(parts: Parts, experiment: Experiment) -> None:
 
 
 def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], publish: bool) -> Leaderboard:
-    """The latest snapshot; with changes to the experiment's ranking a preview; or a new snapshot."""
+    """Returns the latest snapshot; with changes to the experiment's ranking a preview; or a new snapshot."""
     state = lifecycle.state_of(store, experiment.id)
     if publish or state.status != "ARCHIVED":
         state.require("COMPLETED", "given a leaderboard")
@@ -91,7 +91,7 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
 
 
 def accepted_leaderboard(store: Store, experiment: Experiment) -> Leaderboard:
-    """The latest snapshot whose last review accepts it."""
+    """Returns the latest snapshot whose last review accepts it."""
     for snapshot in store.find(Leaderboard, newest_first=True, experiment_id=experiment.id):
         if (review := store.last(Review, target_id=snapshot.id)) and review.decision == "accept":
             return snapshot
@@ -106,7 +106,10 @@ def dry_run(store: Store, design: Design, listener: Listener) -> dict[str, Any]:
 
 
 def sampled_dry_run(store: Store, design: Design, sample: int) -> dict[str, Any]:
-    """Of a stored draft. It estimates from some of the cases, and leaves the checks of every case to `begin`."""
+    """Makes a dry run of a stored draft.
+
+    It estimates from some of the cases, and leaves the checks of every case to `begin`.
+    """
     check_criteria(design)
     check_models(models_of(design), design.options.budget_usd, keys=False)
     matched = ((one, match_cases(store, design, one.dataset)) for one in design.candidates)
@@ -129,7 +132,7 @@ def _summary(design: Design, candidates: list[dict[str, Any]]) -> dict[str, Any]
 
 
 def _some_of(rows: Sequence[int], count: int) -> list[int]:
-    """At random, since a file is often sorted or cycles through its topics, and the same ones each time."""
+    """Picks rows at random, and the same ones each time, since a file is often sorted or cycles through its topics."""
     return random.Random(0).sample(rows, min(count, len(rows)))
 
 

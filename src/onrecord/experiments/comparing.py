@@ -45,7 +45,10 @@ def compare(store: Store, a: str, b: str, experiment: str | None = None, by: str
 
 
 def _sides(store: Store, a: str, b: str, experiment: str | None) -> list[object]:
-    """A name means the candidate of the given experiment, else of the newest that has each name given."""
+    """Finds the two records to compare.
+
+    A name means the candidate of the given experiment, else of the newest that has each name given.
+    """
     names = [side for side in (a, b) if not side.startswith(("cand_", "exe_", "exp_", "run_"))]
     found: dict[str, ExperimentCandidate] = {}
     experiments = [store.get(Experiment, experiment)] if experiment else store.find(Experiment, newest_first=True)

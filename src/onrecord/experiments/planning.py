@@ -18,7 +18,7 @@ from onrecord.work.listener import Listener
 
 @dataclass(frozen=True)
 class Matching:
-    """For each case of a run: its row in the candidate's dataset, and in the experiment's if it has one."""
+    """The row of each of a run's cases, in the candidate's dataset and in the experiment's if it has one."""
 
     rows: list[int] | range
     basis_rows: list[int | None] | range
@@ -44,7 +44,7 @@ def match_cases(store: Store, design: Design, own: Part | None) -> Matching:
 
 
 def left_out(store: Store, design: Design, evaluator: Part, own: Part, matching: Matching) -> list[int]:
-    """The cases that an evaluator cannot apply to, because they lack a label, question or context."""
+    """Returns the cases that an evaluator cannot apply to, because they lack a label, question or context."""
     needs = set(load_evaluator(evaluator.spec).needs)
     if any(_brings_context(design, candidate) for candidate in design.candidates):
         needs.discard("context")  # an empty retrieval is then the candidate's own doing

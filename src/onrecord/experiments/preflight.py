@@ -77,6 +77,6 @@ def judges_of(design: Design) -> list[Model]:
 
 
 def models_of(design: Design) -> list[Model]:
-    """Those that a run will call."""
+    """Lists the models that a run will call."""
     own = [candidate.model(key) for candidate in design.candidates for key in candidate.models]
     return list({model.model_dump_json(): model for model in own + judges_of(design)}.values())

@@ -54,7 +54,7 @@ class EarlierAnswers:
                     )
 
     def find(self, model: Model, body: bytes, repeat: int, candidate: str, case: int) -> Step | None:
-        """Where several sent one request, each gets its own answer back."""
+        """Finds an earlier answer to a request. Where several cases sent one request, each gets its own answer back."""
         if not self._places:
             return None
         key = _key(target_of(model), body, repeat)

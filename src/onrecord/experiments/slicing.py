@@ -16,7 +16,10 @@ Place = tuple[Part, int]  # a dataset and a row's position
 
 
 def values_in(cell: Any) -> list[str | None]:
-    """A list, such as of tags, puts its case in each of their slices. Blank cells are a slice too."""
+    """Returns the slices that a cell puts its case in: one for each item of a list, such as of tags.
+
+    Blank cells are a slice too.
+    """
     items = cell if isinstance(cell, list) else [cell]
     values: list[str | None] = [as_text(item).strip() for item in items if not is_blank(item)]
     return list(dict.fromkeys(values)) or [None]
@@ -25,7 +28,10 @@ def values_in(cell: Any) -> list[str | None]:
 def slices_by(
     store: Store, name: str, places: Sequence[Sequence[Place]], measure: Measure, a: Measurements, b: Measurements
 ) -> tuple[str, list[Slice]]:
-    """`places` has each case's rows. The first of them whose dataset has the column gives its value."""
+    """Compares two candidates on each slice of a column.
+
+    `places` has each case's rows, and the first whose dataset has the column gives its value.
+    """
     datasets = dict.fromkeys(part for rows in places for part, _ in rows)
     column = column_named(name, list(dict.fromkeys(one for part in datasets for one in part.spec["columns"])), "--by")
     having = {part for part in datasets if column in part.spec["columns"]}

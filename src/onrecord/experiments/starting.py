@@ -20,7 +20,7 @@ class _Warnings(Listener):
 
 
 def review_of(store: Store, draft_id: str, *, every_case: bool) -> View:
-    """The dry run with its warnings. `sample` is how many cases it read, if that was not all of them."""
+    """Returns the dry run with its warnings. `sample` is how many cases it read, if that was not all of them."""
     design, _ = stored_draft(store, store.get(Experiment, draft_id))
     warnings = _Warnings()
     for candidate in design.candidates:

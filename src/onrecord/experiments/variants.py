@@ -13,7 +13,7 @@ from onrecord.work.listener import Listener
 
 
 def entry_of(store: Store, candidate_id: str) -> dict[str, Any]:
-    """The entry of `candidates` that would make this one again."""
+    """Returns the entry of `candidates` that would make this one again."""
     candidate = store.get(ExperimentCandidate, candidate_id)
     experiment, setup = store.get(Experiment, candidate.experiment_id), store.get(Setup, candidate.setup_id)
     frozen = setup.configuration
@@ -32,7 +32,10 @@ def entry_of(store: Store, candidate_id: str) -> dict[str, Any]:
 
 
 def sequel_of(store: Store, experiment_id: str, candidates: list[dict[str, Any]]) -> dict[str, Any]:
-    """The definition of another experiment on the same cases and evaluators. Nothing that names a rival is kept."""
+    """Returns the definition of another experiment on the same cases and evaluators.
+
+    Nothing that names a rival is kept.
+    """
     experiment = store.get(Experiment, experiment_id)
     return {
         "name": experiment.name,
@@ -46,6 +49,6 @@ def sequel_of(store: Store, experiment_id: str, candidates: list[dict[str, Any]]
 
 
 def reworded(store: Store, name: str, messages: list[dict[str, str]]) -> Asset:
-    """Another version of a prompt. It is not registered, so applications go on getting the one that is."""
+    """Makes another version of a prompt. It is not registered, so applications go on getting the one that is."""
     parts = Parts(store, Document("The prompt", messages, {}), None, Listener())
     return parts.prompt(name, messages, ()).save(store)

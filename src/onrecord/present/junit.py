@@ -25,5 +25,5 @@ def junit(name: str, view: View, checks: list[Check]) -> bytes:
 
 
 def _legal(text: str) -> str:
-    """XML 1.0 cannot hold control characters, half surrogates or these two, even as references."""
+    """Spells out what XML 1.0 cannot hold even as a reference, such as control characters and half surrogates."""
     return re.sub("[\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], printable(text))

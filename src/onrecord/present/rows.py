@@ -25,7 +25,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 @dataclass(frozen=True)
 class Rows:
-    """JSON Lines gives the items as they are. CSV gives the columns."""
+    """A report's rows. JSON Lines gives the items as they are, and CSV gives the columns."""
 
     items: Iterable[Mapping[str, Any]]
     columns: Columns
@@ -51,7 +51,7 @@ def _at(value: Any, path: tuple[str | int, ...]) -> Any:
 
 
 def _cell(value: Any) -> str:
-    """A spreadsheet takes what follows an apostrophe for text."""
+    """Returns a cell's text, after an apostrophe if a spreadsheet could take it for a formula."""
     text = "\r\n".join(map(printable, as_text(value).split("\r\n")))
     return "'" + text if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
@@ -61,7 +61,7 @@ def _plain(names: str) -> Columns:
 
 
 def _with(columns: Columns, key: str, names: Iterable[str]) -> Columns:
-    """The values under `key` go by their own names, where those are free."""
+    """Adds columns for the values under `key`, which go by their own names where those are free."""
     return columns | {f"{key}.{name}" if name in columns else name: (key, name) for name in dict.fromkeys(names)}
 
 

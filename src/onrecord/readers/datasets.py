@@ -43,7 +43,7 @@ class Dataset:
         return iter(self._spool)
 
     def rows(self) -> Iterator[Row]:
-        """A row from JSON has only the keys that it was written with."""
+        """Yields each row. One from JSON has only the keys that it was written with."""
         return map(decode, self._spool)
 
 
@@ -80,7 +80,7 @@ def read_dataset(
 
 
 def dataset_from_rows(rows: Iterable[Mapping[str, Any]], *, columns: Roles | None = None) -> Dataset:
-    """A dataset from mappings of JSON values, checked as a file would be."""
+    """Makes a dataset from mappings of JSON values, checked as a file would be."""
     try:
         return _collect(enumerate(rows, 1), "row", columns or {}, Notes())
     except BadInput as error:

@@ -47,7 +47,7 @@ def delimited_rows(
 
 
 def _best_reading(file: TextIO, usual: str, role_names: set[str], header_row: int | None, notes: Notes) -> _Reading:
-    """The header decides: the separator that splits it into known names, and then the rows to match."""
+    """Picks the separator that splits the header into known names, and then the rows to match."""
     readings, doubts = [], []
     for separator in dict.fromkeys(usual + _SEPARATORS):
         try:
@@ -76,7 +76,7 @@ def _best_reading(file: TextIO, usual: str, role_names: set[str], header_row: in
 
 
 def _check_single_column(reading: _Reading, notes: Notes) -> None:
-    """Under a single name, a comma is text, unless the rows look like a table whose header lacks a name."""
+    """Refuses a single column whose rows look like a table whose header lacks a name. Otherwise its commas are text."""
     separator, header, below = reading
     widths = {len(line.cells) for line in below}
     if widths <= {1}:

@@ -28,14 +28,14 @@ class Line(NamedTuple):
 
 
 def head_of(lines: Iterable[Line], header_row: int | None) -> Iterator[Line]:
-    """Enough of a table to tell its shape: the first rows that say anything, with long cells cut."""
+    """Yields enough of a table to tell its shape: the first rows that say anything, with long cells cut."""
     wanted = (line for line in lines if line.number >= (header_row or 1) and line.filled)
     for number, cells in islice(wanted, _HEAD_ROWS):
         yield Line(number, [cell[:_HEAD_CELL_LENGTH] for cell in cells])
 
 
 def find_header(head: list[Line], role_names: set[str], header_row: int | None, unit: str) -> Line:
-    """The first row, unless a later one is plainly the header. In doubt, the user is asked."""
+    """Returns the first row, unless a later one is plainly the header. In doubt, the user is asked."""
     if header_row is not None:
         if not head or head[0].number != header_row:
             raise BadInput(f"`header_row` is {header_row}, but {unit} {header_row} holds no column names.")
@@ -56,7 +56,7 @@ def find_header(head: list[Line], role_names: set[str], header_row: int | None, 
 
 
 def _rival(head: list[Line], role_names: set[str]) -> Line | None:
-    """The row with the best claim to be the header in place of the first."""
+    """Returns the row with the best claim to be the header in place of the first."""
     if named := next((line for line in head if line.count_roles(role_names) > 1), None):
         return named
     if head[0].count_roles(role_names):

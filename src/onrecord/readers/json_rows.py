@@ -49,7 +49,7 @@ def jsonl_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
 
 
 def json_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
-    """Item by item, so that a fault can be placed and only the text is held whole."""
+    """Yields the items one by one, so that a fault can be placed and only the text is held whole."""
     text = whole_text(file)
     if not text or text.isspace():
         return

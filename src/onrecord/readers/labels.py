@@ -14,7 +14,7 @@ _USUAL |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed"], False)
 
 
 def column_named(name: str, columns: list[str], option: str) -> str:
-    """Whatever the letter case or spacing, as for roles."""
+    """Finds a column by its name, whatever the letter case or spacing, as for roles."""
     found = [name] if name in columns else [column for column in columns if fold(column) == fold(name)]
     if len(found) != 1:
         raise BadInput(f"{option} names {name!r}, which is no column. {suggestion(name, columns)}")
@@ -22,7 +22,7 @@ def column_named(name: str, columns: list[str], option: str) -> str:
 
 
 def label_meanings(cells: Iterable[Any], column: str, positive: str | None) -> dict[str, bool]:
-    """Whether each label marks a good answer."""
+    """Says of each label whether it marks a good answer."""
     words = [None if is_blank(cell) else _word(cell) for cell in cells]
     seen = [word for word in dict.fromkeys(words) if word is not None]
     if not seen:
@@ -52,5 +52,5 @@ def is_good(cell: Any, meanings: dict[str, bool]) -> bool | None:
 
 
 def _word(cell: Any) -> str:
-    """A spreadsheet may save 1 as 1.0 or 1,00."""
+    """Gives a label one spelling, since a spreadsheet may save 1 as 1.0 or 1,00."""
     return re.sub(r"^([01])[.,]0{1,2}$", r"\1", as_text(cell).strip().casefold())

@@ -21,18 +21,18 @@ _KEY_ROLES = ("id", "subject")  # a column that is given one of these may play a
 
 
 def fold(name: str) -> str:
-    """The name without letter case, spacing or punctuation."""
+    """Returns the name without letter case, spacing or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def role_names(chosen: Roles) -> set[str]:
-    """Every name, folded, that would give a column a role."""
+    """Returns every name, folded, that would give a column a role."""
     usual = [name for groups in _NAMES.values() for group in groups for name in group]
     return {fold(name) for name in [*usual, *chosen.values()]} - {""}
 
 
 def find_roles(columns: list[str], chosen: Roles) -> Roles:
-    """The roles that the user chose, and the rest by name."""
+    """Returns the roles that the user chose, and the rest by name."""
     for role in chosen:
         if role not in _NAMES:
             raise BadInput(f"`columns` names {role!r}, which is not a role. {suggestion(role, _NAMES)}")

@@ -18,7 +18,7 @@ _LIST_AS_TEXT = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
 
 
 def encode_row(row: Any, place: str) -> bytes:
-    """The row as it will be stored, if it is an object of JSON values within the limits."""
+    """Returns the row as it will be stored, if it is an object of JSON values within the limits."""
     if not isinstance(row, dict | Mapping) or not row:
         raise BadInput(f'{place} is not an object with named values. Write each case like {{"question": "…"}}.')
     try:

@@ -25,7 +25,7 @@ _TOO_LARGE = "which is the limit for xlsx. Save the sheet as CSV"
 
 
 def cell_name(row: int, column: int) -> str:
-    """B7 for row 7, column 2."""
+    """Names a cell as a spreadsheet does: B7 for row 7, column 2."""
     letters = ""
     while column:
         column, letter = divmod(column - 1, 26)
@@ -77,7 +77,7 @@ class Survey:
         return sizes
 
     def _find_reshaping_styles(self) -> set[str]:
-        """The styles under which a number reads differently from how it is stored."""
+        """Returns the styles under which a number reads differently from how it is stored."""
         formats = _PERCENT_FORMATS | {
             each["numFmtId"]
             for each in self._elements("styles.xml", "numFmt")

@@ -9,7 +9,7 @@ _BATCH_BYTES = 1 << 16
 
 
 class Spool:
-    """Append every line first. Then read them any number of times, from any thread."""
+    """Lines that are all appended first, and then read any number of times, from any thread."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object

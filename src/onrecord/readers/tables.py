@@ -17,7 +17,7 @@ _FIGURE = re.compile(r"[\W\d]*")
 
 
 def table_rows(lines: Iterator[Line], header_row: int, unit: str, notes: Notes) -> Iterator[tuple[int, Row]]:
-    """The cases under the header. `unit` is what the user calls a numbered row: "line" or "row"."""
+    """Yields the cases under the header. `unit` is what the user calls a numbered row: "line" or "row"."""
     for header in lines:
         if header.number == header_row:
             break
@@ -63,7 +63,7 @@ def _column_names(header: Line, unit: str) -> list[str]:
 
 
 def _check_width(line: Line, first: Line, names: list[str], unit: str) -> None:
-    """Spare separators pass only if every row has them: on one row, they mean that its cells have shifted."""
+    """Refuses spare separators unless every row has them: on one row, they mean that its cells have shifted."""
     widest = max(line, first, key=lambda each: len(each.cells))
     if any(names[len(line.cells) :]):
         culprit, fix = (

@@ -26,7 +26,10 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
 
 
 def has_many_lines(file: TextIO) -> bool:
-    """Whether it could hold too many cases. Counting bytes is some fifty times faster than reading cases."""
+    """Tells whether the file could hold too many cases.
+
+    Counting bytes is some fifty times faster than reading cases.
+    """
     with Path(file.name).open("rb") as raw:
         return sum(block.count(b"\n") for block in iter(partial(raw.read, MIB), b"")) >= MAX_CASES
 
@@ -46,7 +49,7 @@ def whole_text(file: TextIO) -> str:
 
 
 def lines(file: TextIO) -> Iterator[str]:
-    """From the start of the file, each with its ending."""
+    """Yields the lines from the start of the file, each with its ending."""
     file.seek(0)
     number = 1
     try:

@@ -27,7 +27,7 @@ class Document:
     lines: dict[Place, int]
 
     def locate(self, place: Place) -> str:
-        """Such as "experiment.yaml, line 7 (models.hosted)"."""
+        """Names a place in the file, such as "experiment.yaml, line 7 (models.hosted)"."""
         line = next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), None)
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
         return self.name + (f", line {line}" if line else "") + (f" ({path})" if path else "")

@@ -35,7 +35,7 @@ _executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecuti
 
 
 def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int | None, listener: Listener) -> list[str]:
-    """The ids of the executions that have ended, oldest first."""
+    """Returns the ids of the executions that have ended, oldest first."""
     if limit is not None and limit < 1:
         raise BadInput("The limit must be at least 1.")
     picked = [store.get(WorkflowExecution, one).id for one in named]
@@ -92,7 +92,10 @@ async def continue_study(store: Store, study_id: str, concurrency: int, listener
 
 
 class StudyPass:
-    """The replays are numbered round by round, so that two of one source do not share a moment's luck."""
+    """One pass over a study.
+
+    Replays are numbered round by round, so that two of one source do not share a moment's luck.
+    """
 
     def __init__(self, store: Store, study: DriftStudy, listener: Listener) -> None:
         self.store, self.study, self.listener = store, study, listener
@@ -180,7 +183,10 @@ class StudyPass:
         store.save("study.completed", completed, pieces)
 
     def _conditions(self) -> list[str]:
-        """What several replays could not hold. One replay's own, such as a claim's file, stays erasable with it."""
+        """Returns what several replays could not hold.
+
+        One replay's own, such as a claim's file, stays erasable with it.
+        """
         sources: dict[str, set[str]] = {}
         for page in batches(self.replays.values()):
             findings = self.store.contents((one.id for one in page), ["findings"])

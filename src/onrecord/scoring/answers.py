@@ -38,7 +38,7 @@ class Answer:
 
     @classmethod
     def of_arguments(cls, given: Any, summary: Summary) -> Self:
-        """A role is an argument, or a field of one."""
+        """Makes an answer from a workflow's arguments. A role is an argument, or a field of one."""
         arguments = given if isinstance(given, dict) else {"input": given}
         flat = {key: item for value in arguments.values() if isinstance(value, dict) for key, item in value.items()}
         flat |= arguments
@@ -47,7 +47,10 @@ class Answer:
 
 
 def answers_of(parts: StoredParts, executions: Sequence[WorkflowExecution]) -> dict[str, Answer]:
-    """By execution, unless erased. The label and question are the experiment's; the context is the candidate's."""
+    """Maps each execution that is not erased to its answer.
+
+    The label and question are the experiment's; the context is the candidate's.
+    """
     store = parts.store
     references = [ref for execution in executions for ref in (execution.saw[0], execution.judged_by) if ref]
     rows = {place: piece.value for place, piece in store.at((ref.owner, ref.position) for ref in references).items()}

@@ -26,7 +26,7 @@ class CannotScore(BadInput):
 
 class ConfinedPython(Python):
     def prepare(self) -> None:
-        """Nothing is imported in this process."""
+        """Does nothing, since nothing is imported in this process."""
 
     async def score(self, cases: Sequence[Case], call_model: CallModel) -> list[Verdict]:
         order = encode({"settings": self.model_dump(by_alias=True), "cases": [asdict(case) for case in cases]})

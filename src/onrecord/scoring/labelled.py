@@ -36,7 +36,7 @@ class Labelled:
         return cls(dataset, output, label, label_meanings(cells, label, positive))
 
     def answers(self, store: Store, needs: frozenset[Role]) -> Iterator[LabelledRow]:
-        """By row, where there is a label and all that the evaluator needs. It never sees the label."""
+        """Yields each row that has a label and all that the evaluator needs. The evaluator never sees the label."""
         roles: list[Role] = ["expected", "question", "context"]
         for number, row in enumerate(self.dataset.rows(store)):
             if (good := is_good(row.get(self.label), self.meanings)) is not None:

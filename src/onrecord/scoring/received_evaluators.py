@@ -14,7 +14,7 @@ from onrecord.workflows.confinement import code_not_allowed
 
 
 def operators_twin(store: Store, asset: Asset) -> Asset | None:
-    """An evaluator of the same name and version that the operator has made since."""
+    """Returns an evaluator of the same name and version that the operator has made since."""
     version, named = evaluator_version(asset.spec), store.find(Asset, kind="evaluator", name=asset.name)
     alike = (one for one in named if not one.received and one.spec["name"] == asset.spec["name"])
     return next((one for one in alike if evaluator_version(one.spec) == version), None)

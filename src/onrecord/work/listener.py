@@ -23,7 +23,7 @@ class Listener:
         logging.getLogger("onrecord").warning(text)
 
     def started(self, record_id: str) -> None:
-        """From now on there is something for `retry` to continue."""
+        """Reports that there is now something for `retry` to continue."""
 
     def progress(self, progress: Progress) -> None:
         pass

@@ -17,7 +17,10 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 
 
 class JsonLines(logging.Formatter):
-    """Plain values in `extra` become fields. An exception's text may quote content, so it gives its type and place."""
+    """Formats a log record as JSON, with the plain values in `extra` as fields.
+
+    An exception's text may quote content, so it gives its type and place.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class JsonLines(logging.Formatter):
 
 
 def _silence_subprocesses() -> None:
-    """What a replayed workflow or an evaluator prints may be content, or pass for a line of the log."""
+    """Discards what a replayed workflow or an evaluator prints, which may be content, or pass for a line of the log."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")  # a copy is not inherited
     faulthandler.enable(sys.stderr)
     with Path(os.devnull).open("wb") as nowhere:

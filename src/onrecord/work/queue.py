@@ -44,7 +44,7 @@ class TeamQueue:
             write(connection, store.tenant, store.actor, [job])
 
     def find(self, job_id: str, ticket: int) -> tuple[Job, Strand] | None:
-        """None for a ticket that has been replaced."""
+        """Returns a ticket's job and strand, or None if the ticket has been replaced."""
         query = select(_jobs.c.body, job_strands).where(_jobs.c.id == job_strands.c.job_id)
         with self.database.reading() as connection:
             row = connection.execute(query.where(Strand(job_id, ticket=ticket).current)).first()
@@ -80,7 +80,7 @@ class TeamQueue:
         log.info(last.event.replace(".", " "), extra=about(job))
 
     def reissue_lost(self) -> None:
-        """A strand whose ticket is gone was dropped or reaped. Our tables say what is left, not the queue."""
+        """Gives a new ticket to each strand that was dropped or reaped. Our tables say what is left, not the queue."""
         alive = exists().where(_tickets.c.id == job_strands.c.ticket, text("status IN ('todo', 'doing')"))
         with self.database.reading() as connection:
             lost = [Strand(*row) for row in connection.execute(select(job_strands).where(~alive))]

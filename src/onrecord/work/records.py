@@ -40,7 +40,7 @@ def end(store: Store, job: Job, error: str | None) -> None:
 
 
 def explain(job: Job, error: Exception) -> str:
-    """Only our own errors are written for users, and known to hold no secret."""
+    """Words an error for users. Only our own are written for them, and known to hold no secret."""
     if isinstance(error, OnrecordError):
         return str(error)
     log.error("job met an unexpected error", exc_info=error, extra=about(job))
@@ -65,7 +65,7 @@ def reserved(store: Store, record_id: str, *, take_over: bool) -> Iterator[Job |
 
 
 def _content(store: Store, job: Job, slot: str, value: Any) -> Content:
-    """It is found by the subjects of the job's record, so that it is erased with them."""
+    """Makes content that is found by the subjects of the job's record, so that it is erased with them."""
     source_id = getattr(store.resolve(job.record_id), "source_execution_id", None)
     summary = store.value(source_id or job.record_id, "summary") or {}
     return Content.of(slot, value, [("subject", subject) for subject in summary.get("subjects", [])])

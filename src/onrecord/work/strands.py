@@ -39,11 +39,14 @@ class Strand:
     takeovers: int = 0
 
     def width(self, concurrency: int) -> int:
-        """Its part of the job's concurrency. The parts add up to the whole, so no worker need ask another."""
+        """Returns the strand's part of the job's concurrency.
+
+        The parts add up to the whole, so no worker need ask another.
+        """
         return len(range(self.number, concurrency, self.among))
 
     def items(self, total: int, concurrency: int) -> Iterator[int]:
-        """Its part of the work, in proportion to its width."""
+        """Yields the strand's part of the work, in proportion to its width."""
         return (item for item in range(self.position, total) if item % concurrency % self.among == self.number)
 
     @property
@@ -86,7 +89,7 @@ class StrandStore(Store):
                 save_board(connection, self.strand.job_id, board)
 
     def board(self) -> tuple[Board, float]:
-        """With the time by the database's clock."""
+        """Reads the board, with the time by the database's clock."""
         query = select(job_boards.c.body, DATABASE_CLOCK).where(job_boards.c.job_id == job_strands.c.job_id)
         for body, now in self.rows(query.where(self.strand.current)):
             return read_board(body), now
@@ -97,7 +100,10 @@ class StrandStore(Store):
         return [decode(row.body) for row in self.rows(query)]
 
     def _fence(self, connection: Connection) -> None:
-        """The lock keeps a takeover waiting until this transaction has ended."""
+        """Raises Superseded if the strand was taken over.
+
+        Its lock keeps a takeover waiting until this transaction has ended.
+        """
         query = select(job_strands.c.number).where(self.strand.current).with_for_update(read=True)
         if connection.scalar(query) is None:
             raise Superseded

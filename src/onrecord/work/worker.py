@@ -36,7 +36,10 @@ _END_FROZEN_SESSIONS = """
 
 
 def _report_unless_lost_ticket(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Procrastinate cannot end a ticket that was reaped, or while the database is away. Both are logged already."""
+    """Reports an error, unless Procrastinate failed to end a ticket that was reaped or whose database is away.
+
+    Both are logged already.
+    """
     if not isinstance(context.get("exception"), ConnectorException):
         loop.default_exception_handler(context)
 
@@ -89,7 +92,7 @@ class Worker:
                 reaping.cancel()
 
     async def _reap(self, app: App) -> None:
-        """A stalled ticket is replaced and not retried, since its worker may wake and end the one that it holds."""
+        """Replaces stalled tickets. They are not retried, since a worker may wake and end the one that it holds."""
         while True:
             await asyncio.sleep(HEARTBEAT_S)
             with suppress(ConnectorException, StoreUnavailable):  # another worker was first, or the database is away

@@ -12,7 +12,7 @@ _MOST_LEVELS = 12
 
 
 class _Branch(dict[str, Any]):
-    """Made from dotted names, unlike a mapping that is one attribute's value."""
+    """A mapping made from dotted names, unlike one that is a single attribute's value."""
 
 
 def first(attributes: Attributes, *names: str) -> Any:
@@ -25,7 +25,7 @@ def first_text(attributes: Attributes, *names: str) -> str | None:
 
 
 def parsed(value: Any) -> Any:
-    """The object or array that a text spells in JSON, if it can be stored. Anything else as it is."""
+    """Returns the object or array that a text spells in JSON, if it can be stored, and anything else as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
         return value
     try:
@@ -42,7 +42,7 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def numbered(attributes: Attributes, prefix: str) -> list[Any]:
-    """The list that `prefix.0.role`, `prefix.1.role` and so on spell. None stands where items are missing."""
+    """Returns the list that `prefix.0.role`, `prefix.1.role` and so on spell. None stands where items are missing."""
     tree = _Branch()
     for key in sorted(key for key in attributes if key.startswith(f"{prefix}.")):
         *path, leaf = key[len(prefix) + 1 :].split(".", _MOST_LEVELS)

@@ -28,7 +28,7 @@ class Conversation:
 
 
 def conversation_of(span: Span, logs: Sequence[LogEvent]) -> Conversation:
-    """`logs` are the span's own, in order."""
+    """Reads a model call's messages from its span, and from the span's own `logs` in order."""
     own = [
         LogEvent(span.trace_id, span.span_id, event.name, event.time_ns, None, event.attributes, position)
         for position, event in enumerate(span.events)
@@ -91,7 +91,7 @@ def _listed(attributes: Attributes, current: str, older: str, openinference: str
 
 
 def _with_parts(message: Any) -> Any:
-    """The older spelling writes a list of parts as JSON in `content`."""
+    """Parses a message's list of parts, which the older spelling writes as JSON in `content`."""
     parts = parsed(mapping(message).get("content"))
     kinds = ("text", "image", "image_url", "tool_use", "tool_result")
     if parts and isinstance(parts, list) and all(mapping(part).get("type") in kinds for part in parts):
@@ -108,7 +108,7 @@ def _payload(event: LogEvent) -> dict[str, Any]:
 
 
 def _meets_length_limit(attributes: Attributes) -> bool:
-    """Whether the longest attribute is a message's text, and its length looks imposed."""
+    """Tells whether the longest attribute is a message's text, and its length looks imposed."""
     texts = {key: value for key, value in attributes.items() if isinstance(value, str)}
     limit = max(map(len, texts.values()), default=0)
     longest = {key: text for key, text in texts.items() if len(text) == limit}

@@ -17,7 +17,7 @@ _ENVELOPES = ("trace", "result")  # as the query APIs of Tempo and Jaeger wrap a
 
 
 def read_trace_file(path: Path) -> tuple[list[Span], list[LogEvent]]:
-    """All that the file holds, of however many traces."""
+    """Returns all that the file holds, of however many traces."""
     spans: list[Span] = []
     logs: list[LogEvent] = []
     place = str(path)

@@ -24,7 +24,7 @@ class Messages:
     finish_reason: str | None = None
 
     def add_all(self, traced: Any, role: str | None = None) -> None:
-        """`role` is that of a message that names none."""
+        """Adds the traced messages. `role` is that of a message that names none."""
         if not isinstance(messages := parsed(traced), list):
             self.lacking.add(gaps.CUT_SHORT)
             return
@@ -59,7 +59,7 @@ class Messages:
         self.items.append(message)
 
     def _split(self, traced: Any) -> tuple[Any, list[Any], list[Message]]:
-        """A message's own content, its tool calls, and the tool results that it carries."""
+        """Returns a message's own content, its tool calls, and the tool results that it carries."""
         if traced is None or isinstance(traced, str):
             return traced and self._checked(traced), [], []
         content, calls, results = [], [], []

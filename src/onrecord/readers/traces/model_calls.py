@@ -4,7 +4,7 @@ from onrecord.readers.traces.tree import Node, Tree
 
 
 def model_calls(tree: Tree) -> list[Node]:
-    """One span for each call, in the order of their starts."""
+    """Returns one span for each call, in the order of their starts."""
     calls = []
     within: dict[Node, list[Node]] = {}
     for node in reversed(tree.nodes):
@@ -19,7 +19,10 @@ def model_calls(tree: Tree) -> list[Node]:
 
 
 def _stands_for(outer: Node, inner: list[Node]) -> bool:
-    """The innermost span is nearest to what was sent, so an outer one wins only by having the content."""
+    """Tells whether an outer span stands for the call.
+
+    The innermost is nearest to what was sent, so an outer one wins only by having the content.
+    """
     if not inner:
         return True
     answered = [call for call in inner if call.span.status != "error"]

@@ -36,7 +36,7 @@ class Fields:
         return [Fields(item, f"{self._at(name)}[{index}]") for index, item in enumerate(items)]
 
     def text(self, name: str, label: str = "") -> str:
-        """`label` is what the sender calls the value, which may show it to be a secret."""
+        """Reads a text field. `label` is what the sender calls the value, which may show it to be a secret."""
         text = self._typed(name, str, "text") or ""
         if is_too_long(text):
             raise self.wrong(name, f"{MAX_VALUE_BYTES // MIB} MiB at most, which is the limit")
@@ -56,7 +56,7 @@ class Fields:
         return value
 
     def optional_id(self, name: str, size: int) -> str | None:
-        """OTLP writes ids in hex, and protobuf's own JSON in base64. All zeros means none."""
+        """Reads an id, which OTLP writes in hex and protobuf's own JSON in base64. All zeros means none."""
         text = self._typed(name, str, "text") or ""
         with suppress(ValueError):
             is_hex = len(text) in (2 * size, 16)  # older systems have trace ids of 8 bytes
@@ -85,7 +85,7 @@ class Fields:
         return found
 
     def value(self, label: str = "", depth: int = 0) -> Any:
-        """An AnyValue. What JSON has no value for keeps OTLP's wrapping, as in {"doubleValue": "NaN"}."""
+        """Reads an AnyValue. What JSON has no value for keeps OTLP's wrapping, as in {"doubleValue": "NaN"}."""
         if self.get("stringValue") is not None:
             return self.text("stringValue", label)
         if self.get("intValue") is not None:

@@ -24,7 +24,10 @@ _BARE = ("llm.frequency_penalty", "llm.presence_penalty", "llm.top_k", "llm.chat
 
 
 def parameters_of(attributes: Attributes, lacking: set[str]) -> dict[str, Any]:
-    """In the names of Chat Completions. Adds to `lacking` what was traced and cannot be sent again."""
+    """Returns the parameters by their names in Chat Completions.
+
+    Adds to `lacking` what was traced and cannot be sent again.
+    """
     traced = {key.removeprefix("llm."): attributes[key] for key in _BARE if key in attributes}
     for prefix in _PREFIXES:
         traced |= {key[len(prefix) :]: attributes[key] for key in sorted(attributes) if key.startswith(prefix)}
@@ -50,7 +53,7 @@ def parameters_of(attributes: Attributes, lacking: set[str]) -> dict[str, Any]:
 
 
 def _lacks_format(response_format: Any, attributes: Attributes) -> bool:
-    """That JSON was asked for is often traced without its schema."""
+    """Tells whether JSON was asked for but traced without its schema, as it often is."""
     if response_format is None:
         names = (
             "gen_ai.output.type",
@@ -63,7 +66,7 @@ def _lacks_format(response_format: Any, attributes: Attributes) -> bool:
 
 
 def functions_of(attributes: Attributes, lacking: set[str]) -> list[dict[str, Any]]:
-    """The tools that the model was offered, each as a Chat Completions function."""
+    """Returns the tools that the model was offered, each as a Chat Completions function."""
     tools = (
         parsed(attributes.get("gen_ai.tool.definitions"))
         or [mapping(mapping(tool).get("tool")).get("json_schema") for tool in numbered(attributes, "llm.tools")]

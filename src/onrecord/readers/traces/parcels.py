@@ -35,12 +35,12 @@ class Parcel:
 
     @property
     def named(self) -> set[tuple[str, str]]:
-        """Each attribute that may name a subject, with its value."""
+        """Returns each attribute that may name a subject, with its value."""
         places = [span.resource | span.attributes for span in self.spans]
         return {(name, one) for place in places for name in SUBJECT_NAMES for one in subjects_in(place.get(name))}
 
     def beyond(self, known: "Parcel") -> "Parcel":
-        """What is not among the known, each once, in an order that does not depend on arrival."""
+        """Returns what is not among the known, each once, in an order that does not depend on arrival."""
         spans = _beyond(self.spans, known.spans)
         logs = _beyond(self.logs, known.logs)
         return Parcel(sorted(spans, key=lambda span: span.start_ns), sorted(logs, key=lambda event: event.time_ns))
@@ -56,7 +56,7 @@ class Parcel:
 
 
 def subjects_among(named: Collection[tuple[str, str]]) -> list[str]:
-    """The values of the first attribute that a trace has."""
+    """Returns the values of the first attribute that a trace has."""
     return next(filter(None, (sorted(one for key, one in named if key == name) for name in SUBJECT_NAMES)), [])
 
 

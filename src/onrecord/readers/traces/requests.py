@@ -48,7 +48,10 @@ def request_of(conversation: Conversation) -> Request:
 
 
 def _is_request_body(sent: dict[str, Any]) -> bool:
-    """OpenInference keeps what the official clients were given. A framework's own objects have no `role`."""
+    """Tells whether this is what an official client was given, which OpenInference keeps.
+
+    A framework's own objects have no `role`.
+    """
     messages = sent.get("messages")
     if not first_text(sent, "model") or not messages or not isinstance(messages, list):
         return False

@@ -14,7 +14,7 @@ _LONGEST_REMEMBERED = 200
 
 
 def without_secrets(text: str, label: str = "") -> str:
-    """`label` is what the sender calls the value, which may show it to be a secret."""
+    """Takes the secrets out of a text. `label` is what the sender calls the value, which may show it to be a secret."""
     may_name_one = label and (len(label) > _LONGEST_REMEMBERED or _names_a_secret(label))
     if may_name_one and (named := secret_in(label, text)):
         return text.replace(named, SECRET_REMOVED)

@@ -31,7 +31,7 @@ _FINGERPRINTS = (
 
 
 def model_step(node: Node, usage: Usage | None) -> tuple[Step, set[str]]:
-    """The step, and what it lacks. Where the request is not whole, the span's attributes stand in its place."""
+    """Returns the step, and what it lacks. Where the request is not whole, the span's attributes stand in its place."""
     conversation = node.conversation
     attributes, answered = conversation.attributes, conversation.answered
     request, answer = request_of(conversation), answer_of(conversation)
@@ -82,7 +82,7 @@ def output_of(node: Node) -> Any:
 
 
 def answer_of(conversation: Conversation) -> str | None:
-    """The first choice's text, or else its tool calls as a live call would give them."""
+    """Returns the first choice's text, or else its tool calls as a live call would give them."""
     if not conversation.answered.items:
         return None
     message = conversation.answered.items[0]
@@ -93,7 +93,7 @@ def answer_of(conversation: Conversation) -> str | None:
 
 
 def error_of(span: Span) -> str | None:
-    """An exception that was recorded and then handled is no error."""
+    """Returns the span's error. An exception that was recorded and then handled is none."""
     if span.status != "error":
         return None
     raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
@@ -124,7 +124,10 @@ def _value(span: Span, names: tuple[str, ...], side: str) -> Any:
 
 
 def _served_model(conversation: Conversation, requested: str | None) -> str | None:
-    """`llm.model_name` may be either name, so it is the served one only if it is not the requested one."""
+    """Returns the served model.
+
+    `llm.model_name` may be either name, so it counts only if it is not the requested one.
+    """
     attributes = conversation.attributes
     reply = mapping(attributes.get("output.value"))
     either = first_text(attributes, "llm.model_name")

@@ -45,7 +45,7 @@ class Trace:
 
 
 def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
-    """The spans are those of one trace. Log events of other traces are passed over."""
+    """Interprets the spans of one trace. Log events of other traces are passed over."""
     spans = list(spans)
     if len({span.trace_id for span in spans}) != 1:
         raise BadInput("An execution is made of one or more spans with the same trace id.")
@@ -80,7 +80,7 @@ def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
 
 
 def _enclosing(tree: Tree, calls: list[Node]) -> list[Node]:
-    """The application's own spans that hold all of its model calls, the outermost first."""
+    """Returns the application's own spans that hold all of its model calls, the outermost first."""
     held = Counter(calls)
     for node in reversed(tree.nodes):
         if node.parent:
@@ -97,7 +97,10 @@ def _input(enclosing: list[Node], calls: list[Node]) -> dict[str, Any]:
 
 
 def _lacking_code(calls: list[Node], last_call: Step | None, output: Any) -> set[str]:
-    """A replay has only the request to send, so the model's answer must be all that became the output."""
+    """Says what a replay lacks.
+
+    It has only the request to send, so the model's answer must be all that became the output.
+    """
     if last_call is None:
         return {gaps.NO_MODEL_CALL}
     if len(calls) > 1:
@@ -116,7 +119,7 @@ def _workflow(tree: Tree) -> str:
 
 
 def _values(tree: Tree, name: str) -> list[str]:
-    """An attribute's values throughout the trace, the outermost first."""
+    """Returns an attribute's values throughout the trace, the outermost first."""
     traced = [node.span.attributes.get(name, node.span.resource.get(name)) for node in tree.nodes]
     values = [value for each in traced for value in (each if isinstance(each, list) else [each])]
     return [as_text(value) for value in values if not is_blank(value)]

@@ -77,7 +77,10 @@ def _kind_of(span: Span) -> Kind:
 
 
 def _linked(nodes: dict[str, Node]) -> list[Node]:
-    """A span whose parent is missing, or among its own descendants, stands at the top beside the root."""
+    """Links the spans into a tree.
+
+    One whose parent is missing, or among its own descendants, stands at the top beside the root.
+    """
     in_order = sorted(nodes.values(), key=lambda node: (node.span.start_ns, -node.span.end_ns, node.span.span_id))
     below, twins = defaultdict(list), _twins(in_order)
     for node in in_order:
@@ -98,7 +101,7 @@ def _linked(nodes: dict[str, Node]) -> list[Node]:
 
 
 def _twins(in_order: list[Node]) -> dict[Node, str]:
-    """Where a client traces a call beside its instrumentation's span, not under it: the id of that span."""
+    """Maps a client's own span of a call to the id of its instrumentation's span, where the two are siblings."""
     twins = {}
     with_content: dict[bytes, Span] = {}
     for node in in_order:

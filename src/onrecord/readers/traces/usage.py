@@ -31,7 +31,7 @@ Counted = dict[Node, Usage | None]  # None for an answered call that nobody coun
 
 
 def counted_usage(tree: Tree, calls: Collection[Node]) -> Counted:
-    """The spans whose counts add up to the trace's."""
+    """Returns the spans whose counts add up to the trace's."""
     within: dict[Node, Counted] = {}
     for node in reversed(tree.nodes):
         counted = {key: usage for child in node.children for key, usage in within.pop(child).items()}
@@ -50,7 +50,7 @@ def counted_usage(tree: Tree, calls: Collection[Node]) -> Counted:
 
 
 def total(usages: Iterable[Usage | None]) -> Usage | None:
-    """Unknown if any part is."""
+    """Adds up usages. The total is unknown if any part is."""
     parts = list(usages)
     if not parts or None in parts:
         return None
