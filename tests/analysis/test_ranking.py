@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from onrecord.analysis.evidence import Measurements, Scores
+from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.errors import BadInput
 from onrecord.domain.leaderboards import Gate, Ranking

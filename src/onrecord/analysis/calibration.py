@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from onrecord.analysis.evidence import Mask
+from onrecord.analysis.measurements import Mask
 from onrecord.analysis.statistics import Floats, Z, tidy, wilson
 from onrecord.domain.calibrations import Agreement, Confusion, Estimate
 from onrecord.domain.metrics import Metric

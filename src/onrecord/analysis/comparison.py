@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
 from onrecord.analysis.statistics import ALPHA, Floats, paired_p_value, tidy
 from onrecord.domain.comparisons import FieldChange, MetricChange
@@ -28,13 +28,13 @@ def field_changes(a: dict[str, Any], b: dict[str, Any], path: str = "") -> Itera
             yield FieldChange(field=path + key, a=left, b=right)
 
 
-def subset(evidence: Measurements, cases: NDArray[np.intp]) -> Measurements:
+def subset(measured: Measurements, cases: NDArray[np.intp]) -> Measurements:
     scores = {
         name: replace(own, values=own.values[cases], applies=own.applies[cases])
-        for name, own in evidence.scores.items()
+        for name, own in measured.scores.items()
     }
-    arrays = {name: getattr(evidence, name)[cases] for name in ("failed", "latency", "cost")}
-    return replace(evidence, scores=scores, **arrays)
+    arrays = {name: getattr(measured, name)[cases] for name in ("failed", "latency", "cost")}
+    return replace(measured, scores=scores, **arrays)
 
 
 def shared_measures(a: Measurements, b: Measurements, ranking: Ranking) -> list[Measure]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.wording import counted, figure
 from onrecord.domain.leaderboards import GateResult

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from onrecord.analysis.evidence import Measurements, Scores
+from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.statistics import Floats, Sample, mean_and_interval
 from onrecord.analysis.strategies import Strategy, guarded, installed_names, load_strategy
 from onrecord.domain.errors import BadInput, suggestion
@@ -57,17 +57,17 @@ class Measure(ABC):
         return []
 
     @abstractmethod
-    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         """Values by case and repeat, and each case's weight."""
 
-    def by_case(self, evidence: Measurements, missing: Missing = "worst") -> CaseValues:
-        values, weights = self.by_execution(evidence, missing)
+    def by_case(self, measured: Measurements, missing: Missing = "worst") -> CaseValues:
+        values, weights = self.by_execution(measured, missing)
         known = (~np.isnan(values)).sum(axis=1)
         means = np.nansum(values, axis=1) / np.where((known > 0) & (weights > 0), known, np.nan)
         return CaseValues(means, weights)
 
-    def score(self, evidence: Measurements) -> tuple[float | None, Interval | None]:
-        cases = self.by_case(evidence)
+    def score(self, measured: Measurements) -> tuple[float | None, Interval | None]:
+        cases = self.by_case(measured)
         counted = ~np.isnan(cases.values)
         if not counted.any():
             return None, None
@@ -81,12 +81,12 @@ class Measure(ABC):
         return Paired(differences[both], first.weights[both], self.high - self.low)
 
 
-def _filled(scores: Scores, evidence: Measurements, missing: Missing) -> Floats:
+def _filled(scores: Scores, measured: Measurements, missing: Missing) -> Floats:
     metric = scores.metric
     if missing == "omit":
-        return np.where(evidence.failed, metric.worst, scores.values)
+        return np.where(measured.failed, metric.worst, scores.values)
     stand_in = metric.worst if missing == "worst" else metric.best
-    return np.where(evidence.failed | np.isnan(scores.values), stand_in, scores.values)
+    return np.where(measured.failed | np.isnan(scores.values), stand_in, scores.values)
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ class OneMetric(Measure):
     def metrics(self) -> list[str]:
         return [self.name]
 
-    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
-        scores = evidence.scores[self.name]
-        return _filled(scores, evidence, missing), scores.applies.astype(float)
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+        scores = measured.scores[self.name]
+        return _filled(scores, measured, missing), scores.applies.astype(float)
 
 
 @dataclass(frozen=True)
@@ -115,22 +115,22 @@ class Overall(Measure):
     def metrics(self) -> list[str]:
         return [*self.weights, *self.hallucinations]
 
-    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
-        total, weights = np.zeros(evidence.failed.shape), np.zeros(len(evidence.failed))
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+        total, weights = np.zeros(measured.failed.shape), np.zeros(len(measured.failed))
         for name, weight in self.weights.items():
-            scores = evidence.scores[name]
+            scores = measured.scores[name]
             worst, best = scores.metric.worst, scores.metric.best
-            scaled = (_filled(scores, evidence, missing) - worst) / (best - worst)
+            scaled = (_filled(scores, measured, missing) - worst) / (best - worst)
             share = scores.applies * weight * len(weights) / max(1, scores.applies.sum())
             total += np.where(scores.applies[:, None], scaled, 0) * share[:, None]
             weights += share
         total /= np.where(weights > 0, weights, np.nan)[:, None]
         for name in self.hallucinations:
-            scores = evidence.scores[name]
-            found = np.where(scores.applies[:, None], _filled(scores, evidence, missing), 0)
+            scores = measured.scores[name]
+            found = np.where(scores.applies[:, None], _filled(scores, measured, missing), 0)
             total = np.where(found > 0, self.low, total + 0 * found)  # the product carries NaN over
         if missing != "best":
-            total[evidence.failed] = self.low
+            total[measured.failed] = self.low
         return total, weights / sum(self.weights.values())
 
 
@@ -140,17 +140,17 @@ class UsageMeasure(Measure):
 
     @classmethod
     def of(cls, name: str, candidates: list[Measurements]) -> "UsageMeasure":
-        known = [(evidence, mean) for evidence in candidates if (mean := evidence.mean_usage(name)) is not None]
-        high = max((max(float(evidence.usage(name).max()), 2 * mean) for evidence, mean in known), default=0.0)
+        known = [(measured, mean) for measured in candidates if (mean := measured.mean_usage(name)) is not None]
+        high = max((max(float(measured.usage(name).max()), 2 * mean) for measured, mean in known), default=0.0)
         return cls(name, 0.0, high, "lower")
 
-    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
-        values = np.where(evidence.failed & (missing == "best"), 0, evidence.usage(self.name))
-        return values, np.full(len(values), float(evidence.mean_usage(self.name) is not None))
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+        values = np.where(measured.failed & (missing == "best"), 0, measured.usage(self.name))
+        return values, np.full(len(values), float(measured.mean_usage(self.name) is not None))
 
-    def score(self, evidence: Measurements) -> tuple[float | None, Interval | None]:
+    def score(self, measured: Measurements) -> tuple[float | None, Interval | None]:
         """Returns a candidate's score and interval, on its own range so that no other candidate changes them."""
-        return evidence.mean_usage(self.name), Measure.score(self.of(self.name, [evidence]), evidence)[1]
+        return measured.mean_usage(self.name), Measure.score(self.of(self.name, [measured]), measured)[1]
 
 
 @dataclass(frozen=True)
@@ -194,14 +194,14 @@ class Installed(Measure):
             self._known[scores] = value
         return self._known[scores]
 
-    def by_execution(self, evidence: Measurements, missing: Missing) -> tuple[Floats, Floats]:
-        scores = np.stack([evidence.scores[name].values for name in self.needs], axis=-1)
-        applies = np.all([evidence.scores[name].applies for name in self.needs], axis=0)
-        whole = ~np.isnan(scores).any(axis=-1) & ~evidence.failed & applies[:, None]
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+        scores = np.stack([measured.scores[name].values for name in self.needs], axis=-1)
+        applies = np.all([measured.scores[name].applies for name in self.needs], axis=0)
+        whole = ~np.isnan(scores).any(axis=-1) & ~measured.failed & applies[:, None]
         values = np.full(whole.shape, np.nan)
         values[whole] = [self.value(tuple(row)) for row in scores[whole].tolist()]
         metric = Metric(name=self.name, low=self.low, high=self.high, direction=self.direction)
-        return _filled(Scores(metric, "", values, applies), evidence, missing), applies.astype(float)
+        return _filled(Scores(metric, "", values, applies), measured, missing), applies.astype(float)
 
 
 def overall(metrics: list[Metric], ranking: Ranking, *, hallucination_aware: bool = False) -> Overall:

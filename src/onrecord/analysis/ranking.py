@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from onrecord.analysis.evidence import Measurements
 from onrecord.analysis.gates import judge_gate
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, OneMetric, UsageMeasure, measure_named
 from onrecord.analysis.recommendation import recommend
 from onrecord.analysis.statistics import tidy
@@ -46,12 +46,12 @@ def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gat
 
 
 def rank(basis: Basis, candidates: list[Measurements], ranking: Ranking, gate: Gate | None = None) -> Standing:
-    check_ranking(basis.metrics, [evidence.name for evidence in candidates], ranking, gate)
+    check_ranking(basis.metrics, [measured.name for measured in candidates], ranking, gate)
     field = _Field(basis, candidates, ranking)
     sign = -1 if field.measure.direction == "higher" else 1
     # A tie keeps the order of the file, with the eligible first.
     entries = sorted(
-        (field.entry(evidence) for evidence in candidates),
+        (field.entry(measured) for measured in candidates),
         key=lambda entry: (
             not entry.comparable,
             entry.score is None,
@@ -83,77 +83,77 @@ class _Field:
 
     def __init__(self, basis: Basis, candidates: list[Measurements], ranking: Ranking) -> None:
         self.basis, self.ranking = basis, ranking
-        self.by_name = {evidence.name: evidence for evidence in candidates}
+        self.by_name = {measured.name: measured for measured in candidates}
         self.measure, self.overall = self.named(ranking.strategy), self.named("overall")
         self.required = [(self.named(name), condition) for name, condition in ranking.require.items()]
         self.needs = [self.measure, *(measure for measure, _ in self.required)]
         if ranking.strategy in USAGE_STRATEGIES or ranking.no_worse_than:
             self.needs.append(self.overall)
         self.quality = {
-            evidence.name: self.overall.score(evidence)[0]
-            for evidence in candidates
-            if not self.incomparable(evidence, [self.overall])
+            measured.name: self.overall.score(measured)[0]
+            for measured in candidates
+            if not self.incomparable(measured, [self.overall])
         }
 
     def named(self, name: str) -> Measure:
-        on_basis = [evidence for evidence in self.by_name.values() if evidence.on_basis]
+        on_basis = [measured for measured in self.by_name.values() if measured.on_basis]
         return measure_named(name, self.basis.metrics, self.ranking, on_basis)
 
-    def incomparable(self, evidence: Measurements, measures: list[Measure]) -> list[str]:
-        if not evidence.on_basis:
+    def incomparable(self, measured: Measurements, measures: list[Measure]) -> list[str]:
+        if not measured.on_basis:
             return ["is not comparable: its dataset lacks some of the experiment's cases"]
         lacking = [
             name
             for name in dict.fromkeys(name for measure in measures for name in measure.metrics)
-            if name not in evidence.scores or evidence.scores[name].version != self.basis.versions[name]
+            if name not in measured.scores or measured.scores[name].version != self.basis.versions[name]
         ]
         return [f"is not comparable: it lacks the experiment's version of {listed(lacking)}"] if lacking else []
 
-    def too_incomplete(self, evidence: Measurements) -> list[str]:
-        if evidence.run_failed:
+    def too_incomplete(self, measured: Measurements) -> list[str]:
+        if measured.run_failed:
             return ["has a run that failed"]
-        counts = evidence.counts(self.basis.versions)
+        counts = measured.counts(self.basis.versions)
         missing, total = counts.failed + counts.unscored, counts.total - counts.left_out
         if missing > tidy(self.ranking.max_missing * total):
             limit = f"{self.ranking.max_missing * 100:g}%"
             return [f"has {missing:,} of {total:,} results failed or unscored, past the limit of {limit}"]
         return []
 
-    def unmet(self, evidence: Measurements) -> list[str]:
+    def unmet(self, measured: Measurements) -> list[str]:
         reasons = []
         for measure, condition in self.required:
-            value = measure.score(evidence)[0]
+            value = measure.score(measured)[0]
             if value is None or not meets(value, condition):
                 reasons.append(f"has {measure.name} {figure(measure.name, value)}, and {condition} is required")
         if incumbent := self.ranking.no_worse_than:
-            gate = Gate(candidate=evidence.name, against=incumbent, max_drop=self.ranking.max_drop)
-            if (verdict := self.gate(gate, evidence.name)).result != "passed":
+            gate = Gate(candidate=measured.name, against=incumbent, max_drop=self.ranking.max_drop)
+            if (verdict := self.gate(gate, measured.name)).result != "passed":
                 reasons.append(f"is not shown to be no worse than {incumbent}: {verdict.reason.rstrip('.')}")
         elif isinstance(self.measure, UsageMeasure):
-            drop = tidy(max(value or 0 for value in self.quality.values()) - (self.quality[evidence.name] or 0))
+            drop = tidy(max(value or 0 for value in self.quality.values()) - (self.quality[measured.name] or 0))
             if drop > self.ranking.max_drop:
                 reasons.append(f"is {drop:.3f} below the best overall, and {self.ranking.max_drop:g} is allowed")
         return reasons
 
-    def entry(self, evidence: Measurements) -> Entry:
-        incomparable = self.incomparable(evidence, self.needs)
-        score, interval = (None, None) if incomparable else self.measure.score(evidence)
-        why_not = incomparable or self.too_incomplete(evidence)
+    def entry(self, measured: Measurements) -> Entry:
+        incomparable = self.incomparable(measured, self.needs)
+        score, interval = (None, None) if incomparable else self.measure.score(measured)
+        why_not = incomparable or self.too_incomplete(measured)
         if not why_not:
-            why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(evidence)
-        metrics = {name: OneMetric.of(own.metric).score(evidence)[0] for name, own in evidence.scores.items()}
-        metrics |= {"overall": self.quality.get(evidence.name)}
-        metrics |= {name: evidence.mean_usage(name) for name in (LATENCY, COST)}
+            why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(measured)
+        metrics = {name: OneMetric.of(own.metric).score(measured)[0] for name, own in measured.scores.items()}
+        metrics |= {"overall": self.quality.get(measured.name)}
+        metrics |= {name: measured.mean_usage(name) for name in (LATENCY, COST)}
         return Entry(
             rank=None,
-            candidate=evidence.name,
-            candidate_id=evidence.candidate_id,
+            candidate=measured.name,
+            candidate_id=measured.candidate_id,
             score=score,
             interval=interval,
             eligible=not why_not,
             comparable=not incomparable,
             why_not=why_not,
-            counts=evidence.counts(self.basis.versions),
+            counts=measured.counts(self.basis.versions),
             metrics=metrics,
         )
 
@@ -164,9 +164,9 @@ class _Field:
             return GateResult(**undecided, reason="No candidate is recommended.")
         candidate, incumbent = self.by_name[name], self.by_name[gate.against]
         measure = measure_named(gate.metric, self.basis.metrics, self.ranking, [candidate, incumbent])
-        for evidence in (candidate, incumbent):
-            if why := self.incomparable(evidence, [measure]):
-                return GateResult(**undecided, reason=f"{evidence.name} {why[0]}.")
+        for measured in (candidate, incumbent):
+            if why := self.incomparable(measured, [measure]):
+                return GateResult(**undecided, reason=f"{measured.name} {why[0]}.")
         verdict = judge_gate(measure, candidate, incumbent, gate.max_drop)
         if verdict.result == "passed" and (why := self.too_incomplete(candidate)):
             return GateResult(**undecided, reason=f"{name} {why[0]}.")

@@ -1,21 +1,21 @@
 """Whom to recommend, how sure that is, and why, in plain words."""
 
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, UsageMeasure
 from onrecord.analysis.statistics import ALPHA, cases_to_detect, paired_p_value
 from onrecord.analysis.wording import counted, figure, listed, p_text
 from onrecord.domain.leaderboards import Entry, Recommendation, Rival
 
 
-def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Measurements]) -> Recommendation | None:
+def recommend(measure: Measure, entries: list[Entry], measured: dict[str, Measurements]) -> Recommendation | None:
     eligible = [entry for entry in entries if entry.eligible]
     if not eligible:
         return None
     leader, *others = eligible
-    own = measure.by_case(evidence[leader.candidate], "worst")
+    own = measure.by_case(measured[leader.candidate], "worst")
     rivals = []
     for other in others:
-        paired = measure.pair(own, measure.by_case(evidence[other.candidate], "omit"))
+        paired = measure.pair(own, measure.by_case(measured[other.candidate], "omit"))
         lead = paired.sample().mean if len(paired.differences) else 0.0
         p_value = paired_p_value(paired.weighted)
         beaten = lead > 0 and p_value < ALPHA
@@ -30,7 +30,7 @@ def recommend(measure: Measure, entries: list[Entry], evidence: dict[str, Measur
             )
         )
     close = [rival for rival in rivals if not rival.beaten]
-    sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries, evidence)]
+    sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries, measured)]
     return Recommendation(
         candidate=leader.candidate,
         confidence="too_close" if close else "clear" if rivals else "unopposed",
@@ -60,7 +60,7 @@ def _standing(measure: Measure, leader: Entry, rivals: list[Rival], close: list[
     )
 
 
-def _caveats(measure: Measure, leader: Entry, entries: list[Entry], evidence: dict[str, Measurements]) -> list[str]:
+def _caveats(measure: Measure, leader: Entry, entries: list[Entry], measured: dict[str, Measurements]) -> list[str]:
     caveats = []
     if isinstance(measure, UsageMeasure):
         best = max(entries, key=lambda entry: entry.metrics["overall"] or 0)
@@ -77,8 +77,8 @@ def _caveats(measure: Measure, leader: Entry, entries: list[Entry], evidence: di
         at_worst = leader.score == (measure.low if measure.direction == "higher" else measure.high)
     if at_worst:
         caveats.append("That is the worst possible score, so check the evaluators and the labels.")
-    for entry in [entry for entry in entries if len(evidence[entry.candidate].served) > 1][:3]:
-        names = sorted({name for served in evidence[entry.candidate].served for name in served.split("\n") if name})
+    for entry in [entry for entry in entries if len(measured[entry.candidate].served) > 1][:3]:
+        names = sorted({name for served in measured[entry.candidate].served for name in served.split("\n") if name})
         caveats.append(
             f"The answers of {entry.candidate} did not all come from the same served model: {listed(names)}."
         )

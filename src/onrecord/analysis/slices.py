@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onrecord.analysis.comparison import metric_change, subset
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.statistics import ALPHA, holm, tidy
 from onrecord.domain.comparisons import MetricChange

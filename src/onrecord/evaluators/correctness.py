@@ -9,9 +9,9 @@ from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator, references
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.conflicts import find_conflict
-from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.matching import Contains, tokens
+from onrecord.evaluators.passages import Passages
 from onrecord.evaluators.script import plain
 from onrecord.evaluators.support import CONTRADICTED, REPEATED, SUPPORTED, reply_support
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
-from onrecord.evaluators.evidence import Passages
+from onrecord.evaluators.passages import Passages
 from onrecord.evaluators.support import CONTRADICTED, Support
 
 MODELS_SAY = 0.4  # the weight of entailment against that of the words, where one sentence holds the evidence
@@ -24,20 +24,20 @@ class Entailment:
     say: float = 0.0
 
     @classmethod
-    def of(cls, claim: Claim, lexical: Support, question: Question, evidence: Passages) -> Self:
-        if not evidence.texts or _words_settle(claim, question, evidence):
+    def of(cls, claim: Claim, lexical: Support, question: Question, context: Passages) -> Self:
+        if not context.texts or _words_settle(claim, question, context):
             return cls(claim, lexical)
         is_reply = claim.yes_or_no is not None
         words, hypothesis = (question.words, question.statement) if is_reply else (set(claim.words), claim.proposition)
-        chosen = evidence.sentences.covering(words, question.words, 3) or range(min(3, len(evidence.texts)))
-        if _RECORD.match(evidence.texts[chosen[0]]):
+        chosen = context.sentences.covering(words, question.words, 3) or range(min(3, len(context.texts)))
+        if _RECORD.match(context.texts[chosen[0]]):
             return cls(claim, lexical)
         # The sentence before the nearest often says who "it" or "she" is.
         nearest, around = (chosen[0],), tuple(sorted({max(chosen[0] - 1, 0), *chosen}))
-        premises = [" ".join(evidence.texts[place] for place in places) for places in sorted({nearest, around})]
+        premises = [" ".join(context.texts[place] for place in places) for places in sorted({nearest, around})]
         # Small models do best on one sentence, and often miss support that is spread over several.
         in_one, in_all = (
-            len(words.intersection(word for place in places for word in evidence.sentences.entries[place].words))
+            len(words.intersection(word for place in places for word in context.sentences.entries[place].words))
             for places in (nearest, around)
         )
         say = MODELS_SAY * (in_one / in_all if in_all else 1)
@@ -78,14 +78,14 @@ class Entailment:
         return replace(self.lexical, level=level)
 
 
-def _words_settle(claim: Claim, question: Question, evidence: Passages) -> bool:
+def _words_settle(claim: Claim, question: Question, context: Passages) -> bool:
     """Tells whether words alone settle a claim.
 
     They do for a sentence of the context, a phrase from one, and a yes or no that states nothing definite.
     """
     if claim.yes_or_no is not None:
         return not question.is_closed or question.negated
-    return evidence.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else evidence.has_sentence(claim.text)
+    return context.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else context.has_sentence(claim.text)
 
 
 def _probability(logits: Logits, label: str) -> float:

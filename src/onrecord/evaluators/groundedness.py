@@ -11,8 +11,8 @@ from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
 from onrecord.evaluators.entailment import Entailment
-from onrecord.evaluators.evidence import Passages
 from onrecord.evaluators.judging import Judged, reply_form
+from onrecord.evaluators.passages import Passages
 from onrecord.evaluators.support import SUPPORTED, Support, lexical_support
 
 LEAST_WORDS = 6  # a shorter claim weighs as this many words: it is a whole assertion all the same
@@ -61,10 +61,10 @@ def _claims(case: Case) -> list[Claim]:
 
 
 def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
-    question, evidence = Question(case.question), Passages(case.context)
+    question, context = Question(case.question), Passages(case.context)
     claims = find_claims(as_text(case.output), question)
     distinct = {claim.text: claim for claim in claims}  # a model that loops repeats one claim thousands of times
-    by_text = {text: lexical_support(claim, question, evidence) for text, claim in distinct.items()}
+    by_text = {text: lexical_support(claim, question, context) for text, claim in distinct.items()}
     supports = {claim: by_text[claim.text] for claim in claims}
     # A yes, a no or "The steps are:" stands or falls with what follows it, unless the context contradicts it.
     explained = {
@@ -73,7 +73,7 @@ def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
         if one.contradicted
         or not (claim.yes_or_no is not None or claim.text.endswith(":") or question.is_only_introduced_by(claim))
     }
-    return explained or supports, question, evidence
+    return explained or supports, question, context
 
 
 class LexicalGroundedness(_Groundedness):
@@ -93,8 +93,8 @@ class ModelGroundedness(CrossEncoded, _Groundedness):
             )
 
     def read(self, case: Case) -> Reading:
-        supports, question, evidence = _by_words(case)
-        checks = [Entailment.of(claim, lexical, question, evidence) for claim, lexical in supports.items()]
+        supports, question, context = _by_words(case)
+        checks = [Entailment.of(claim, lexical, question, context) for claim, lexical in supports.items()]
         return Reading(
             [pair for check in checks for pair in check.pairs],
             lambda outputs: self.verdict({check.claim: check.support(outputs) for check in checks}),

@@ -13,8 +13,8 @@ from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator
 from onrecord.evaluators.claims import ASSERTS_NOTHING, SHORT, Question, find_claims
 from onrecord.evaluators.cross_encoders import TEMPERATURE, CrossEncoded, Logits, Pair, Reading
-from onrecord.evaluators.evidence import Index, Passages
 from onrecord.evaluators.judging import Judged, reply_form
+from onrecord.evaluators.passages import Index, Passages
 from onrecord.evaluators.script import is_latin
 from onrecord.evaluators.words import Clause, all_words, content_words, is_number
 
@@ -36,7 +36,7 @@ class _Answer:
         self.words = {word for claim in self.claims for word in claim.words}
         self.new_words = self.words - self.question.words
         self.is_short = len(self.words) <= SHORT
-        self.evidence = Passages(case.context)
+        self.context = Passages(case.context)
         self.copied = self._copied(as_text(case.context).strip())
         self.source = self._source() if len(self.claims) <= 2 else ""  # a longer answer speaks for itself
 
@@ -45,15 +45,15 @@ class _Answer:
             return 1.0
         if 3 * len(self.text) < len(context):  # too little of it to matter
             return 0.0
-        pairs = self.evidence.word_pairs
+        pairs = self.context.word_pairs
         return len(pairs.intersection(pairwise(all_words(self.text)))) / len(pairs) if pairs else 0.0
 
     def _source(self) -> str:
-        words, sentences = self.new_words or self.words, self.evidence.sentences
+        words, sentences = self.new_words or self.words, self.context.sentences
         for place in sentences.covering(words, self.question.words, 1):
             if 3 * len(words.intersection(sentences.entries[place].words)) >= 2 * len(words):
-                refers_back = place > 0 and _PRONOUN.match(self.evidence.texts[place])
-                return " ".join(self.evidence.texts[place - bool(refers_back) : place + 1])
+                refers_back = place > 0 and _PRONOUN.match(self.context.texts[place])
+                return " ".join(self.context.texts[place - bool(refers_back) : place + 1])
         return ""
 
     def settled(self) -> tuple[float, str | None] | None:
@@ -80,7 +80,7 @@ class _Answer:
         return math.sqrt(len(asked & {*self.words, *content_words(self.source)}) / len(asked)) if asked else PLAUSIBLE
 
     def result(self, addressed: float) -> tuple[float, str | None]:
-        if self.copied >= WHOLE and len(self.evidence.texts) > 1:
+        if self.copied >= WHOLE and len(self.context.texts) > 1:
             return addressed * (1 - self._padding()) ** 2 / 2, "The answer copies the whole context."
         if not self.is_short:
             focus = 1 - max(ASIDE, self.copied**2) * self._padding()

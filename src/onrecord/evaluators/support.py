@@ -7,7 +7,7 @@ from statistics import fmean
 
 from onrecord.evaluators.claims import GENERAL_WORDS, Claim, Question
 from onrecord.evaluators.conflicts import OPPOSITE, find_conflict, is_reversed, number_conflict, rounded_numbers
-from onrecord.evaluators.evidence import Passages
+from onrecord.evaluators.passages import Passages
 from onrecord.evaluators.words import Clause, all_words, is_number, names
 
 SUPPORTED = 0.5  # a claim with less support than this is a hallucination
@@ -27,57 +27,57 @@ class Support:
     contradicted: bool = False
 
 
-def lexical_support(claim: Claim, question: Question, evidence: Passages) -> Support:
+def lexical_support(claim: Claim, question: Question, context: Passages) -> Support:
     if claim.yes_or_no is not None:
-        return reply_support(claim.yes_or_no, question, evidence)
+        return reply_support(claim.yes_or_no, question, context)
     if claim.opening_reply is not None and question.is_closed:
-        reply = reply_support(claim.opening_reply, question, evidence)
+        reply = reply_support(claim.opening_reply, question, context)
         if reply.contradicted:
             return reply
-    if not claim.is_short and evidence.has_sentence(claim.text):
+    if not claim.is_short and context.has_sentence(claim.text):
         return Support(1.0)
     if not claim.words:  # "A", "The Who"
-        return Support(float(evidence.quotes(claim.proposition)))
-    absent = absent_words(claim, evidence)
-    rounded = rounded_numbers(claim, evidence) if any(map(is_number, absent)) else set()
+        return Support(float(context.quotes(claim.proposition)))
+    absent = absent_words(claim, context)
+    rounded = rounded_numbers(claim, context) if any(map(is_number, absent)) else set()
     absent = [word for word in absent if word not in rounded]
     repeated = question.words if question.is_open else set()
     found = sum(REPEATED if word in repeated else 1 for word in claim.words if word not in absent)
     general = {word for word in absent if word in GENERAL_WORDS or word in claim.label}
     missing = sum(REPEATED if word in repeated else GENERAL if word in general else 1 for word in absent)
-    if _FIRST_PERSON.search(claim.wording) and not evidence.quotes(claim.wording):  # an opinion
+    if _FIRST_PERSON.search(claim.wording) and not context.quotes(claim.wording):  # an opinion
         missing += 1
-    quoted = fmean([pair in evidence.word_pairs for pair in pairwise(all_words(claim.proposition))] or [1])
+    quoted = fmean([pair in context.word_pairs for pair in pairwise(all_words(claim.proposition))] or [1])
     share = found / (found + missing)
     level = share - (1 - quoted) * max(share - REWORDED, 0) / 2
-    if conflict := find_conflict(claim, question, evidence, rounded):
+    if conflict := find_conflict(claim, question, context, rounded):
         return Support(level * CONTRADICTED, conflict, contradicted=True)
     for word, written in names(claim.wording).items() if missing else ():
         if word in absent and not (
-            word in question.words or evidence.abbreviates(written) or evidence.spells_out(written)
+            word in question.words or context.abbreviates(written) or context.spells_out(written)
         ):
             return Support(level * NAME_MISSING, f"the context does not mention {written}")
     return Support(level)
 
 
-def absent_words(claim: Claim, evidence: Passages) -> list[str]:
+def absent_words(claim: Claim, context: Passages) -> list[str]:
     """Lists the words that the context lacks, however it divides them: "Wi-Fi" is "WiFi", "takeout" is "take out"."""
-    if not (absent := [word for word in claim.words if word not in evidence.words]):
+    if not (absent := [word for word in claim.words if word not in context.words]):
         return []
-    joined = {word for pair in pairwise(claim.words) if "".join(pair) in evidence.words for word in pair}
-    return [word for word in absent if is_number(word) or not (word in joined or evidence.has_in_two(word))]
+    joined = {word for pair in pairwise(claim.words) if "".join(pair) in context.words for word in pair}
+    return [word for word in absent if is_number(word) or not (word in joined or context.has_in_two(word))]
 
 
-def reply_support(yes: bool, question: Question, evidence: Passages) -> Support:
+def reply_support(yes: bool, question: Question, context: Passages) -> Support:
     """Returns the support for a bare yes or no, which claims what the question asks, or its opposite."""
     asked = Clause([word for clause in question.clauses for word in clause.words])
-    sources = evidence.clauses.closest(asked.words, question.words)
+    sources = context.clauses.closest(asked.words, question.words)
     if not sources:
         return Support(0.0, "the context does not speak of what was asked")
     share = len(question.words.intersection(sources[0].words)) / len(question.words)
     if question.negated:  # "Isn't it covered?" takes a yes or a no for the same fact
         return Support(SUPPORTED)
-    denied = is_reversed(asked, sources) or any(number_conflict(part, question, evidence) for part in question.clauses)
+    denied = is_reversed(asked, sources) or any(number_conflict(part, question, context) for part in question.clauses)
     if denied:
         return Support(0.0, OPPOSITE, contradicted=True) if yes else Support(1.0)
     if yes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from onrecord.analysis import drift, ranking
 from onrecord.analysis.calibration import CALIBRATION_REVISION, FEWEST_OF_A_KIND, agreement
-from onrecord.analysis.evidence import evidence_digest
+from onrecord.analysis.measurements import evidence_digest
 from onrecord.analysis.replays import movement, result_of
 from onrecord.analysis.strategies import load_strategy
 from onrecord.domain.calibrations import Calibration

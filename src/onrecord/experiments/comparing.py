@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import select
 
 from onrecord.analysis.comparison import field_changes, gains, metric_changes, shared_measures, subset
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.comparisons import CaseList, CasePair, Comparison

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import func, select
 
-from onrecord.analysis.evidence import Measurements, Scores, evidence_digest
+from onrecord.analysis.measurements import Measurements, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onrecord.analysis.evidence import Measurements
+from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.slices import check_slices, slice_changes, worst_first
 from onrecord.assets.design import Part

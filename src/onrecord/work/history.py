@@ -12,7 +12,7 @@ from onrecord.providers.calling import Earlier
 from onrecord.store.store import PAGE, Store
 
 # Executions or evaluations: a column whose value is the same in those that call the same models, and conditions.
-Results = tuple[Column[Any], Sequence[ColumnElement[bool]]]
+ResultQuery = tuple[Column[Any], Sequence[ColumnElement[bool]]]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class History:
     steps: Earlier | None = None  # recent calls, of which one may be sent again as a control
 
 
-def history_of(store: Store, endings: Iterable[str], *results: Results) -> History:
+def history_of(store: Store, endings: Iterable[str], *results: ResultQuery) -> History:
     """Reads the history. `endings` are the ids of the records that keep what each pass left over."""
     left = [piece.value for pieces in store.contents(endings, ["leftover"]).values() for piece in pieces if piece.value]
     spent = Spent(sum(one["controls_usd"] for one in left))
@@ -32,7 +32,7 @@ def history_of(store: Store, endings: Iterable[str], *results: Results) -> Histo
     return History(spent, suspects, lambda: (step for some in results for step in _recent_steps(store, some)))
 
 
-def _add_spending(store: Store, spent: Spent, results: Results) -> None:
+def _add_spending(store: Store, spent: Spent, results: ResultQuery) -> None:
     """Adds what the results cost. One of each group shows how the group's cost is shared among models."""
     alike, conditions = results
     columns = alike.table.c
@@ -46,7 +46,7 @@ def _add_spending(store: Store, spent: Spent, results: Results) -> None:
             spent.history[payee] = calls + count, cost + total * charge / sum(one for _, one in charges)
 
 
-def _recent_steps(store: Store, results: Results) -> Iterator[Step]:
+def _recent_steps(store: Store, results: ResultQuery) -> Iterator[Step]:
     alike, conditions = results
     columns = alike.table.c
     for [value] in store.rows(select(alike).where(*conditions).distinct()):
