@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from onrecord.assets import remote
+from onrecord.assets import restrictions
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import Asset, AssetKind, Registration, check_asset_name
 from onrecord.domain.calls import Model
@@ -89,7 +89,7 @@ class Parts:
             if not any(message["content"].strip() for message in messages):
                 raise BadInput('The prompt is empty. Write one, such as "{{ question }}".')
             if self.is_remote:
-                remote.check_template(messages)
+                restrictions.check_template(messages)
             Prompt(messages)
             return Part("prompt", check_asset_name(name, "prompt"), {"messages": messages})
 
@@ -152,7 +152,7 @@ class Parts:
             raise BadInput("An evaluator is a type such as exact_match, or a mapping with `type`.")
         try:
             if self.is_remote:
-                remote.check_evaluator({"type": value} if isinstance(value, str) else value)
+                restrictions.check_evaluator({"type": value} if isinstance(value, str) else value)
             spec = freeze_evaluator(value, self)
         except BadInput:
             if isinstance(value, str) and value in asset_names(self.store, "evaluator"):

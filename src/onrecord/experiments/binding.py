@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from onrecord.assets import remote
+from onrecord.assets import restrictions
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.assets.parts import Parts
 from onrecord.domain.errors import BadInput
@@ -105,7 +105,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
             candidate.prompts = {"": parts.named("prompt", entry.prompt)}
             candidate.models = {"": parts.named("model", entry.model)}
             if parts.is_remote:
-                remote.check_params(entry.params)
+                restrictions.check_params(entry.params)
             candidate.params = entry.params
         check_name(name, "a candidate")
         if name == "recommended" or any(other.name == name for other in design.candidates):

@@ -4,7 +4,7 @@ import os
 import re
 
 from onrecord.analysis.ranking import check_ranking
-from onrecord.assets import remote
+from onrecord.assets import restrictions
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
@@ -44,7 +44,7 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     check_prompt(prompt, dataset, candidate.name, listener)
     if is_remote:
         build_request(adapter.model, prompt.messages, adapter.model.params)
-        remote.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
+        restrictions.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
     else:
         adapter.check_params()
     for number, row in enumerate(dataset.rows(store), 1):

@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from onrecord.assets.remote import check_evaluator
+from onrecord.assets.restrictions import check_evaluator
 from onrecord.domain.assets import Asset
 from onrecord.domain.values import encode
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator

@@ -14,6 +14,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
+from onrecord.evidence.registry import kind_of
 from onrecord.studio import advice, differences, plots
 
 FOLDERS = {
@@ -174,6 +175,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 GLOBALS: dict[str, Any] = {
     "address": address,
+    "kind_of": kind_of,
     "metric": metric,
     "figure": wording.figure,
     "signed": wording.signed,

@@ -49,7 +49,7 @@ class ServedWorkspace(LocalWorkspace):
 
     # What a caller over HTTP may not do
 
-    _folder = None  # so a definition reads no file, takes no code, defines no model, and is vetted by assets/remote.py
+    _folder = None  # so a definition reads no file, takes no code, defines no model, and is vetted
 
     def _file(self, path: PathLike) -> NoReturn:
         raise BadInput("A file cannot be named here. Send what it holds.")
