@@ -7,8 +7,8 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.leaderboards import Ranking
-from onrecord.evidence.registry import view_of
 from onrecord.executions.views import execution_views
+from onrecord.experiments.views import experiment_view
 from onrecord.present.outline import (
     Depth,
     Facts,
@@ -36,7 +36,7 @@ def page_of(store: Store, view: View) -> Outline:
         appendices = [_set_ups(store, view), _answers(store, view), _provenance(view, view["leaderboard"])]
         return replace(outline, parts=[*outline.parts, *appendices])
     if outline.kind == "Leaderboard":
-        experiment = view_of(store, store.get(Experiment, view["experiment_id"]))
+        experiment = experiment_view(store, store.get(Experiment, view["experiment_id"]))
         ranked = basis({**experiment, "evaluators": view["evaluators"]})
         parts = [ranked, *outline.parts, _set_ups(store, experiment), _provenance(experiment, view)]
         return replace(outline, title=experiment["name"], tags=[], lede=experiment["problem"], parts=parts)

@@ -1,12 +1,18 @@
 """The outlines of an asset and of a tenant's connections."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import Facts, Outline, Section, Table, View, made, message, pin, pins, wrapping
 
+if TYPE_CHECKING:
+    from onrecord.assets.views import AssetView
 
-def asset(view: View) -> Outline:
+
+def asset(view: AssetView) -> Outline:
     facts = Facts([("Digest", view["digest"]), ("Created", made(view))])
     return Outline(
         pin(view),

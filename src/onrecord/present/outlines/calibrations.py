@@ -1,5 +1,9 @@
 """The outline of how well an evaluator agrees with labels, and where it does not."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
 from onrecord.analysis.wording import counted, dollars, figure, span
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import (
@@ -12,7 +16,6 @@ from onrecord.present.outline import (
     Plot,
     Section,
     Table,
-    View,
     Word,
     clip,
     figures,
@@ -22,7 +25,9 @@ from onrecord.present.outline import (
     tally,
 )
 
-_FIGURES = {"auroc": "AUROC", "balanced_accuracy": "Balanced accuracy", "kappa": "Kappa"}
+if TYPE_CHECKING:
+    from onrecord.scoring.views import CalibrationView, Disagreements, LabelledVerdict
+
 _NOT_COUNTED = {
     "blank_label": "with a blank label",
     "left_out": "that it cannot apply to",
@@ -31,7 +36,7 @@ _NOT_COUNTED = {
 }
 
 
-def calibration(view: View) -> Outline:
+def calibration(view: CalibrationView) -> Outline:
     name, counts, unscored = short_id(view["id"]), view["counts"], view["sample_unscored"]
     labels = f": {counts['good']:,} good, {counts['bad']:,} bad" if counts else ""
     facts = [
@@ -45,12 +50,13 @@ def calibration(view: View) -> Outline:
     ]
     parts: list[Finding | Section] = [Section("", [Facts(facts)], Depth.DETAIL)]
     scores = ["report", name, "-o", "scores.csv"]
-    if view["status"] == "COMPLETED":
-        finding = Finding("Finding", None, f"AUROC {figure('', view['auroc']['value'])}", view["summary"])
+    if auroc := view["auroc"]:
+        finding = Finding("Finding", None, f"AUROC {figure('', auroc['value'])}", view["summary"])
         parts += [_agreement(view), finding, _disagreements(view["disagreements"])]
         commands = [["report", name, "-o", "calibration.html"], scores]
     else:
-        reason = "\n".join([*view.get("unfinished", []), view["summary"]])
+        unfinished = cast(list[str], view.get("unfinished", []))  # only the pass that has just ended says this
+        reason = "\n".join([*unfinished, view["summary"]])
         parts.append(Finding("Finding", Word(view["status"]), "There are no figures.", reason))
         commands = [["retry", name] if view["status"] == "RUNNING" else scores]
     record = [("Rows", tally(counts)), ("Evaluator version", view["evaluator_version"])]
@@ -60,16 +66,18 @@ def calibration(view: View) -> Outline:
     return Outline(f"Calibration of {pin(view['evaluator'])}", parts, commands, "Calibration", view)
 
 
-def _agreement(view: View) -> Section:
+def _agreement(view: CalibrationView) -> Section:
+    every = {"AUROC": view["auroc"], "Balanced accuracy": view["balanced_accuracy"], "Kappa": view["kappa"]}
+    known = {title: one for title, one in every.items() if one}
     table = Table(
         ["Agreement", *figures("Value", "95% interval")],
-        [[title, figure("", view[key]["value"]), span("", view[key]["interval"])] for key, title in _FIGURES.items()],
-        Plot([Mark(view[key]["value"], view[key]["interval"]) for key in _FIGURES], "", after=0),
+        [[title, figure("", one["value"]), span("", one["interval"])] for title, one in known.items()],
+        Plot([Mark(one["value"], one["interval"]) for one in known.values()], "", after=0),
     )
     return Section("Agreement with the labels", [table, *view["notes"]])
 
 
-def _disagreements(found: View) -> Section:
+def _disagreements(found: Disagreements) -> Section:
     rows = [
         [
             _case(one),
@@ -85,5 +93,5 @@ def _disagreements(found: View) -> Section:
     return Section(title, [Table(headers, rows, total=found["count"], brief=range(5))], Depth.DETAIL)
 
 
-def _case(row: View) -> str:
+def _case(row: LabelledVerdict) -> str:
     return clip(row["row"] if row["case_id"] is None else row["case_id"], 80)

@@ -1,5 +1,9 @@
 """The outline of what changed between two candidates or executions, beside what it did to quality."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
 from onrecord.analysis.wording import counted, figure, p_text, signed, span
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import (
@@ -22,40 +26,50 @@ from onrecord.present.outline import (
     wrapping,
 )
 
+if TYPE_CHECKING:
+    from onrecord.experiments.comparison_views import (
+        CandidateComparisonView,
+        CaseSide,
+        ComparisonView,
+        ExecutionComparisonView,
+        MetricChangeView,
+    )
+
 _CASES_SHOWN = 20
 _TONES: dict[str | None, Tone] = {"a": "bad", "b": "good", None: "plain"}
 
 
-def comparison(view: View) -> Outline:
-    a, b = (view[side].get("name") or short_id(view[side]["id"]) for side in "ab")
-    sides = Facts((key.upper(), f"{view[key].get('name', '')} {short_id(view[key]['id'])}".strip()) for key in "ab")
+def comparison(view: ComparisonView) -> Outline:
+    both: dict[str, View] = {"A": view["a"], "B": view["b"]}
+    a, b = (side.get("name") or short_id(side["id"]) for side in both.values())
+    sides = Facts((key, f"{side.get('name', '')} {short_id(side['id'])}".strip()) for key, side in both.items())
     parts: list[Finding | Section] = [Section("", [sides]), _configuration(view)]
     if view["kind"] == "executions":
         erased = view["a"]["erased"] or view["b"]["erased"]
         same = "was erased" if erased else "differs" if view["output_changed"] else "is the same"
         finding = Finding("Finding", None, f"The output {same}.", "Each execution is one sample, so nothing is tested.")
         parts += [output(view), metrics(view["metrics"], "A", "B"), finding]
-        commands = [["show", short_id(view[side]["id"])] for side in "ab"]
+        commands = [["show", short_id(side["id"])] for side in both.values()]
     else:
         parts += [metrics(view["metrics"], "A", "B"), _lead(view["metrics"][0], a, b)]
         if view["slices"]:
             parts += [_slices(view), Finding("Slices", None, f"By {view['sliced_by']}", view["slices_summary"])]
         parts += [_flipped(view, "worse"), _flipped(view, "better"), *_set_aside(view)]
         first = (view["worse"]["shown"] or view["better"]["shown"])[:1]
-        commands = [["compare", *(short_id(case[side]["id"]) for side in "ab")] for case in first]
+        commands = [["compare", short_id(case["a"]["id"]), short_id(case["b"]["id"])] for case in first]
         commands.append(["show", short_id(view["id"]), "--json"])
     return Outline(f"Comparison of {a} and {b}", parts, commands, "Comparison", view)
 
 
-def _lead(change: View, a: str, b: str) -> Finding:
-    name, winner = change["metric"], {"a": a, "b": b}.get(change["better"])
+def _lead(change: MetricChangeView, a: str, b: str) -> Finding:
+    name, winner = change["metric"], {"a": a, "b": b}.get(change["better"] or "")
     headline = f"{winner} is better on {name}." if winner else f"Neither is shown better on {name}."
     test = "" if change["p_value"] is None else f", on {counted(change['cases'], 'case')} ({p_text(change['p_value'])})"
     reason = f"{a} has {figure(name, change['a'])} and {b} has {figure(name, change['b'])}{test}."
     return Finding("Finding", None, headline, reason)
 
 
-def _configuration(view: View) -> Section:
+def _configuration(view: ComparisonView) -> Section:
     diffs = [
         Listing(change.get("diff") or [f"-{clip(change['a'])}", f"+{clip(change['b'])}"], change["field"], diff=True)
         for change in view["configuration"]
@@ -63,7 +77,7 @@ def _configuration(view: View) -> Section:
     return Section("Configuration", diffs or ["The same."], Depth.DETAIL)
 
 
-def output(view: View) -> Section:
+def output(view: ExecutionComparisonView) -> Section:
     """Shows how the outputs of two executions differ."""
     step, lines = view["first_differing_step"], view["output_diff"]
     erased = view["a"]["erased"] or view["b"]["erased"]
@@ -79,17 +93,18 @@ def _change_columns(a: str, b: str) -> list[Column | str]:
     return [*figures(a, b, "Change"), Column("95% interval", figures=True, wraps=True), "Better"]
 
 
-def _change_cells(change: View, a: str, b: str) -> list[str]:
+def _change_cells(change: MetricChangeView, a: str, b: str) -> list[str]:
     name = change["metric"]
     return [
-        *(figure(name, change[side]) for side in "ab"),
+        figure(name, change["a"]),
+        figure(name, change["b"]),
         signed(name, change["difference"]),
         span(name, change["interval"], signed),
-        {"a": a, "b": b}.get(change["better"], "–"),
+        {"a": a, "b": b}.get(change["better"] or "", "–"),
     ]
 
 
-def metrics(changes: list[View], a: str, b: str) -> Section:
+def metrics(changes: list[MetricChangeView], a: str, b: str) -> Section:
     tested = any(change["p_value"] is not None for change in changes)
     width = 6 if tested else 4
     rows = [[change["metric"], *_change_cells(change, a, b)][:width] for change in changes]
@@ -98,21 +113,24 @@ def metrics(changes: list[View], a: str, b: str) -> Section:
     return Section("Metrics", [Table([wrapping("Metric"), *_change_columns(a, b)][:width], rows), *map(Note, notes)])
 
 
-def _slices(view: View) -> Section:
+def _slices(view: CandidateComparisonView) -> Section:
     slices = view["slices"]
-    marks = [one["interval"] and Mark(one["difference"], one["interval"], _TONES[one["better"]]) for one in slices]
+    marks = [
+        Mark(one["difference"] or 0, one["interval"], _TONES[one["better"]]) if one["interval"] else None
+        for one in slices
+    ]
     table = Table(
-        [wrapping(view["sliced_by"]), *figures("Cases"), *_change_columns("A", "B")],
+        [wrapping(view["sliced_by"] or ""), *figures("Cases"), *_change_columns("A", "B")],
         [[clip(one["name"], 80), f"{one['size']:,}", *_change_cells(one, "A", "B")] for one in slices],
-        Plot(marks, view["flipped_on"], after=0, zero=True),
+        Plot(marks, view["flipped_on"] or "", after=0, zero=True),
         brief={place for place, one in enumerate(slices) if place < 20 or one["better"]},
     )
     note = Note("Each interval is for its slice alone. Better is the paired test, adjusted for them all.")
     return Section(f"{view['flipped_on']} by {view['sliced_by']}, the worst for B first", [table, note])
 
 
-def _flipped(view: View, how: str) -> Section:
-    def said(side: View) -> str:
+def _flipped(view: CandidateComparisonView, how: Literal["worse", "better"]) -> Section:
+    def said(side: CaseSide) -> str:
         return clip(f"(failed) {side['error']}" if side["error"] else side["output"])
 
     rows = [
@@ -124,10 +142,14 @@ def _flipped(view: View, how: str) -> Section:
     return Section(f"B did {how} on {counted(count, 'case')}, by {view['flipped_on']}", [table], Depth.DETAIL)
 
 
-def _set_aside(view: View) -> list[Section]:
+def _set_aside(view: CandidateComparisonView) -> list[Section]:
     edited = ", ".join(str(case["case_id"]) for case in view["edited"]["shown"][:10])
-    reasons = {"relabelled": "a changed question or label", "only_a": "being only in A", "only_b": "being only in B"}
-    left_out = [f"{counted(view[key], 'case')} for {why}." for key, why in reasons.items() if view[key]]
+    reasons = {
+        "a changed question or label": view["relabelled"],
+        "being only in A": view["only_a"],
+        "being only in B": view["only_b"],
+    }
+    left_out = [f"{counted(count, 'case')} for {why}." for why, count in reasons.items() if count]
     return [
         Section(f"{counted(view['edited']['count'], 'case')} with another row on each side", [edited], Depth.DETAIL),
         Section("Left out of the figures", left_out),

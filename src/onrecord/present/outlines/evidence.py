@@ -1,6 +1,9 @@
 """The outlines of verifications, exports, checkpoints, erasures, holds and retention."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.ids import short_id
@@ -19,6 +22,9 @@ from onrecord.present.outline import (
     when,
     wrapping,
 )
+
+if TYPE_CHECKING:
+    from onrecord.evidence.views import ErasureOutcome, ErasurePreview, HoldView, PlacedHold, RetentionStatus
 
 _LISTED = 10
 _NOUNS = {
@@ -91,12 +97,15 @@ def _some(title: str, lines: Iterable[str]) -> Section:
     return Section(title, [Listing(shown[:_LISTED] + more)])
 
 
-def erasure(view: View) -> Outline:
+def erasure(view: ErasurePreview | ErasureOutcome) -> Outline:
     attempted, content = "wiped" in view, f"content of {_amounts(view['counts'])}"
     if view["erased"]:
         title, lede = "Erased", f"The {content} is gone. Scores, times and the ledger stay."
     elif attempted:
-        title, lede = "", "Nothing was left to erase." + (" The files are now clear of it." if view["wiped"] else "")
+        title, lede = (
+            "",
+            "Nothing was left to erase." + (" The files are now clear of it." if view.get("wiped") else ""),
+        )
     else:
         title, lede = "Preview", f"This would erase the {content}. Scores, times and the ledger stay."
     unerasable = "its own fields, which cannot be erased"
@@ -124,30 +133,33 @@ def erasure(view: View) -> Outline:
     return Outline(title, parts, commands, record=view, tags=tags, lede=lede)
 
 
-def hold(view: View) -> Outline:
+def hold(view: PlacedHold) -> Outline:
     facts = Facts([("Reason", view["reason"]), ("Released because", view["release_reason"])])
+    subject = view["subject"] or ""
     unknown = Word("Nothing is on record about this subject yet. Check how it is spelled.")
     return Outline(
         "On hold" if view["active"] else "Released",
         [Section("", [facts, unknown if view.get("known") is False else None])],
-        [["hold"], ["list", "executions", "--subject", view["subject"]]],
+        [["hold"], ["list", "executions", "--subject", subject]],
         record=view,
-        tags=[view["subject"]],
+        tags=[subject],
     )
 
 
-def holds(found: Sequence[View]) -> Outline:
-    rows = [[short_id(one["id"]), one["subject"], when(one["created_at"]), one_line(one["reason"])] for one in found]
+def holds(found: Sequence[HoldView]) -> Outline:
+    rows = [
+        [short_id(one["id"]), one["subject"] or "", when(one["created_at"]), one_line(one["reason"])] for one in found
+    ]
     return message(Table(["Id", wrapping("Subject"), "Since", wrapping("Reason")], rows) or "No hold is in force.")
 
 
-def retention(view: View) -> Outline:
+def retention(view: RetentionStatus) -> Outline:
     if view["days"] is None:
         return message("Retention is off: content is kept until it is erased on request.")
     period = counted(view["days"], "day")
     lines = [f"Content is erased after {period}." if view["id"] else f"Preview of a period of {period}; it is not set."]
-    for key, words in (("due", "Due now"), ("erased", "Erased now")):
-        if counts := view.get(key):
+    for words, counts in (("Due now", view.get("due")), ("Erased now", view.get("erased"))):
+        if counts:
             held = f" Holds keep {counted(counts['held'], 'older execution')}." if counts["held"] else ""
             lines.append(f"{words}: {_amounts(counts)}.{held}")
     if view.get("wiped") is False:

@@ -1,7 +1,10 @@
 """The outlines of an experiment, a candidate, a dry run, and what `init` wrote."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from onrecord.analysis.wording import counted, dollars, figure
 from onrecord.domain.ids import short_id
@@ -29,10 +32,13 @@ from onrecord.present.outlines.assets import configuration_facts
 from onrecord.present.outlines.backtests import after_backtest, then_and_now
 from onrecord.present.outlines.leaderboards import after_ranking, standing
 
+if TYPE_CHECKING:
+    from onrecord.experiments.views import CandidateView, DryRunView, ExperimentView, RunView
+
 _TROUBLES_SHOWN = 10
 
 
-def experiment(view: View) -> Outline:
+def experiment(view: ExperimentView) -> Outline:
     board, backtest = view["leaderboard"], "backtest" in view
     parts: list[Finding | Section] = [basis(view)]
     if board:
@@ -47,12 +53,13 @@ def experiment(view: View) -> Outline:
     return Outline(view["name"], parts, _after(view), kind, view, [Word(view["status"])], view["problem"])
 
 
-def basis(view: View) -> Section:
+def basis(view: ExperimentView) -> Section:
     """Says what an experiment's candidates were measured on, and what that cost."""
     dataset = view["dataset"]
     cases = min(dataset["count"], view["options"]["limit"] or dataset["count"])
     size = counted(cases, "case") + (f" of {dataset['count']:,}" if cases < dataset["count"] else "")
-    spend = [f"{dollars(amount)} by {who}" for who, amount in view["known_spend_usd"].items() if amount]
+    spent = {"candidates": view["known_spend_usd"]["candidates"], "judges": view["known_spend_usd"]["judges"]}
+    spend = [f"{dollars(amount)} by {who}" for who, amount in spent.items() if amount]
     facts = [
         ("Dataset", f"{pin(dataset)}, {size}" + (f", {view['repeats']} repeats" if view["repeats"] > 1 else "")),
         ("Evaluators", pins(view["evaluators"])),
@@ -62,10 +69,10 @@ def basis(view: View) -> Section:
     return Section("", [Facts(facts)], Depth.DETAIL)
 
 
-def _runs(view: View) -> Section:
+def _runs(view: ExperimentView) -> Section:
     runs = {run["candidate"]: run for run in view["runs"]}
 
-    def progress(run: View) -> list[str]:
+    def progress(run: RunView) -> list[str]:
         done = f"{run['succeeded'] + run['failed']:,} of {run['cases'] * view['repeats']:,}"
         return [Word(run["status"]), done, f"{run['succeeded']:,}", f"{run['failed']:,}"]
 
@@ -76,7 +83,7 @@ def _runs(view: View) -> Section:
     return Section("Runs" if runs else "To be run", [Table([wrapping("Candidate"), "Id", *more], rows)])
 
 
-def _trouble(view: View) -> list[Section]:
+def _trouble(view: ExperimentView) -> list[Section]:
     reasons, examples = [], []
     for run in view["runs"]:
         if run["reason"] and run["reason"] != view["reason"]:
@@ -91,7 +98,7 @@ def _trouble(view: View) -> list[Section]:
     ]
 
 
-def _after(view: View) -> Sequence[Command | None]:
+def _after(view: ExperimentView) -> Sequence[Command | None]:
     name = short_id(view["id"])
     if view["status"] == "DRAFT":
         return [["run", name, "--dry-run"], ["run", name]]
@@ -102,7 +109,7 @@ def _after(view: View) -> Sequence[Command | None]:
     return (after_backtest(view) if "backtest" in view else []) or [["list", "executions", "--experiment", name]]
 
 
-def candidate(view: View) -> Outline:
+def candidate(view: CandidateView) -> Outline:
     facts = [
         *configuration_facts(view["configuration"]),
         ("Metadata", view["metadata"]),
@@ -113,19 +120,17 @@ def candidate(view: View) -> Outline:
     )
 
 
-def dry_run(view: View) -> Outline:
+def dry_run(view: DryRunView) -> Outline:
     parts = []
     if first := next((one for one in view["candidates"] if one["first_request"]), None):
         request = json.dumps(first["first_request"], indent=2, ensure_ascii=False)
         parts.append(Section(f"First request, of {first['name']}, to {first['target']}", [Listing([request])]))
-    rows = [
-        [one["name"], f"{one['executions']:,}", figure(COST, one["likely_cost_usd"])]
-        for one in [*view["candidates"], {**view, "name": "in all"}]
-    ]
-    blocks = [
+    rows = [[one["name"], f"{one['executions']:,}", figure(COST, one["likely_cost_usd"])] for one in view["candidates"]]
+    rows.append(["in all", f"{view['executions']:,}", figure(COST, view["likely_cost_usd"])])
+    blocks: list[Table | str | None] = [
         Table([wrapping("Candidate"), *figures("Executions", "Likely cost")], rows),
         "The cost assumes 4 characters a token, and answers as long as their limit or 256 tokens.",
-        view["judges"] and f"Calls to the judge ({', '.join(view['judges'])}) come on top.",
+        f"Calls to the judge ({', '.join(view['judges'])}) come on top." if view["judges"] else None,
         "To start, give the same command without --dry-run.",
     ]
     return Outline(view["name"], [*parts, Section("", blocks)], tags=["a dry run: nothing was called or stored"])

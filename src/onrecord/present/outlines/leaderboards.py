@@ -1,5 +1,9 @@
 """The outline of a leaderboard: the ranks, every metric, and the recommendation with its reason."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from onrecord.analysis.wording import entry_notes, figure, p_text, signed, span, unit_of
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
@@ -22,18 +26,21 @@ from onrecord.present.outline import (
 )
 from onrecord.present.outlines.reviews import reviews, sign_off
 
+if TYPE_CHECKING:
+    from onrecord.experiments.leaderboard_views import LeaderboardView
+
 _CONFIDENCES = {
     "clear": "{} is recommended, and its lead is more than chance.",
     "too_close": "{} ranks first, but its lead could be chance.",
 }
 
 
-def leaderboard(board: View) -> Outline:
+def leaderboard(board: LeaderboardView) -> Outline:
     tag = f"published {when(board['created_at'])} UTC" if board["id"] else "a preview, not stored"
     return Outline("Leaderboard", standing(board), after_ranking(board), "Leaderboard", board, [tag])
 
 
-def after_ranking(board: View) -> list[Command | None]:
+def after_ranking(board: LeaderboardView) -> list[Command | None]:
     entries = board["entries"]
     return [
         ["compare", *(short_id(entry["candidate_id"]) for entry in entries[1::-1])] if entries[1:] else None,
@@ -43,7 +50,7 @@ def after_ranking(board: View) -> list[Command | None]:
     ]
 
 
-def standing(board: View) -> list[Finding | Section]:
+def standing(board: LeaderboardView) -> list[Finding | Section]:
     chosen, gate = board["recommendation"], board["gate"]
     parts: list[Finding | Section] = [_ranks(board), _metrics(board)]
     if chosen:
@@ -62,7 +69,7 @@ def standing(board: View) -> list[Finding | Section]:
     return [*parts, Section("", [caution if chosen else None]), reviews(board)]
 
 
-def _ranks(board: View) -> Section:
+def _ranks(board: LeaderboardView) -> Section:
     entries, unit, package = board["entries"], unit_of(board["strategy"]), board["strategy_package"]
 
     def mark(entry: View) -> Mark | None:
@@ -98,7 +105,7 @@ def _ranks(board: View) -> Section:
     return Section(f"Ranking by {board['strategy']}", [table, *remarks, *(Note(note) for note in notes if note)])
 
 
-def _metrics(board: View) -> Section:
+def _metrics(board: LeaderboardView) -> Section:
     entries = board["entries"]
     known = dict.fromkeys(name for entry in entries for name, value in entry["metrics"].items() if value is not None)
     names = [name for name in known if name != unit_of(board["strategy"])]

@@ -1,10 +1,17 @@
 """The outline of a review, and the reviews' place in what they sign off."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import Command, Outline, Section, View, Word, clip, made
 
+if TYPE_CHECKING:
+    from onrecord.experiments.leaderboard_views import ReviewView
 
-def review(view: View) -> Outline:
+
+def review(view: ReviewView) -> Outline:
     target = short_id(view["target_id"])
     tags = [f"of {target}", Word(view["decision"])]
     return Outline("Review", next=[["show", target]], record=view, tags=tags, lede=f"{made(view)}: {_reason(view)}")
@@ -20,5 +27,5 @@ def sign_off(view: View) -> Command:
     return ["retry", name] if view.get("status") == "RUNNING" else ["review", name, "--accept", "--reason", "WHY"]
 
 
-def _reason(view: View) -> str:
+def _reason(view: ReviewView) -> str:
     return str(view["reason"] or "The reason was erased.")
