@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,29 @@ class Measurements:
     cut_off: int = 0
     reused: int = 0
     served: set[str] = field(default_factory=set)  # each different list of the models that served an execution
+    absent: int = 0  # cases that a stored incumbent never had
+
+    def on_cases(self, cases: Sequence[int | None], applies: Mapping[str, Mask]) -> "Measurements":
+        """Rearranges the results for another experiment, with its metrics alone. None stands for an unscored case."""
+        present = np.array([case is not None for case in cases], bool)[:, None]
+        rows = np.array([case or 0 for case in cases], int)
+
+        def taken(values: Floats) -> Floats:
+            return np.where(present, values[rows], np.nan)
+
+        return replace(
+            self,
+            failed=self.failed[rows] & present,
+            latency=taken(self.latency),
+            cost=taken(self.cost),
+            scores={
+                name: replace(own, values=taken(own.values), applies=applies[name])
+                for name, own in self.scores.items()
+                if name in applies
+            },
+            on_basis=True,
+            absent=int((~present).sum()),
+        )
 
     def counts(self, versions: Mapping[str, str]) -> Counts:
         """Counts the cases by the metrics that everyone is ranked by.

@@ -1,5 +1,6 @@
 """From evidence to ranked entries, with who is eligible and why not."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from onrecord.analysis.gates import judge_gate
@@ -7,9 +8,9 @@ from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, OneMetric, UsageMeasure, measure_named
 from onrecord.analysis.recommendation import recommend
 from onrecord.analysis.statistics import tidy
-from onrecord.analysis.wording import figure, listed
+from onrecord.analysis.wording import counted, figure, listed
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Standing, meets
+from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Standing, meets, names_a_stored_candidate
 from onrecord.domain.metrics import COST, LATENCY, Metric
 
 # Raise this with any change that could alter a stored leaderboard's figures.
@@ -41,13 +42,21 @@ def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gat
                 "fail. `max_drop` is in the metric's own unit: 5 points of a share are 0.05."
             )
     for key, candidate in named.items():
-        if candidate is not None and candidate not in names:
+        stored = key != "gate.candidate" and names_a_stored_candidate(candidate or "")
+        if candidate is not None and candidate not in names and not stored:
             raise BadInput(f"`{key}` names {candidate!r}, which is no candidate. {suggestion(candidate, names)}")
 
 
-def rank(basis: Basis, candidates: list[Measurements], ranking: Ranking, gate: Gate | None = None) -> Standing:
+def rank(
+    basis: Basis,
+    candidates: list[Measurements],
+    ranking: Ranking,
+    gate: Gate | None = None,
+    incumbents: Mapping[str, Measurements] | None = None,
+) -> Standing:
+    """Ranks the candidates. `incumbents` are stored candidates by id, which gates name and which get no entry."""
     check_ranking(basis.metrics, [measured.name for measured in candidates], ranking, gate)
-    field = _Field(basis, candidates, ranking)
+    field = _Field(basis, candidates, ranking, incumbents or {})
     sign = -1 if field.measure.direction == "higher" else 1
     # A tie keeps the order of the file, with the eligible first.
     entries = sorted(
@@ -81,8 +90,10 @@ def rank(basis: Basis, candidates: list[Measurements], ranking: Ranking, gate: G
 class _Field:
     """The candidates of one ranking."""
 
-    def __init__(self, basis: Basis, candidates: list[Measurements], ranking: Ranking) -> None:
-        self.basis, self.ranking = basis, ranking
+    def __init__(
+        self, basis: Basis, candidates: list[Measurements], ranking: Ranking, incumbents: Mapping[str, Measurements]
+    ) -> None:
+        self.basis, self.ranking, self.incumbents = basis, ranking, incumbents
         self.by_name = {measured.name: measured for measured in candidates}
         self.measure, self.overall = self.named(ranking.strategy), self.named("overall")
         self.required = [(self.named(name), condition) for name, condition in ranking.require.items()]
@@ -128,7 +139,7 @@ class _Field:
         if incumbent := self.ranking.no_worse_than:
             gate = Gate(candidate=measured.name, against=incumbent, max_drop=self.ranking.max_drop)
             if (verdict := self.gate(gate, measured.name)).result != "passed":
-                reasons.append(f"is not shown to be no worse than {incumbent}: {verdict.reason.rstrip('.')}")
+                reasons.append(f"is not shown to be no worse than {verdict.against}: {verdict.reason.rstrip('.')}")
         elif isinstance(self.measure, UsageMeasure):
             drop = tidy(max(value or 0 for value in self.quality.values()) - (self.quality[measured.name] or 0))
             if drop > self.ranking.max_drop:
@@ -159,10 +170,12 @@ class _Field:
 
     def gate(self, gate: Gate, recommended: str | None) -> GateResult:
         name = recommended if gate.candidate == "recommended" else gate.candidate
-        undecided = {**gate.model_dump(), "candidate": name, "result": "inconclusive"}
+        if (incumbent := self.by_name.get(gate.against) or self.incumbents.get(gate.against)) is None:
+            raise BadInput(f"The gate is against {gate.against}, whose results are not given.")
+        undecided = {**gate.model_dump(), "candidate": name, "against": incumbent.name, "result": "inconclusive"}
         if name is None:
             return GateResult(**undecided, reason="No candidate is recommended.")
-        candidate, incumbent = self.by_name[name], self.by_name[gate.against]
+        candidate = self.by_name[name]
         measure = measure_named(gate.metric, self.basis.metrics, self.ranking, [candidate, incumbent])
         for measured in (candidate, incumbent):
             if why := self.incomparable(measured, [measure]):
@@ -170,4 +183,7 @@ class _Field:
         verdict = judge_gate(measure, candidate, incumbent, gate.max_drop)
         if verdict.result == "passed" and (why := self.too_incomplete(candidate)):
             return GateResult(**undecided, reason=f"{name} {why[0]}.")
+        if incumbent.absent:
+            absent = f"{incumbent.name} has no answer to {counted(incumbent.absent, 'new or changed case')}."
+            return verdict.model_copy(update={"reason": f"{verdict.reason} {absent}"})
         return verdict

@@ -99,7 +99,10 @@ def leaderboard(
         list[str] | None, Option("--weights", "--weight", metavar="METRIC=N", help="A weight in overall.")
     ] = None,
     require: Annotated[list[str] | None, Option(metavar="CONDITION", help="Such as 'latency_ms<2000'.")] = None,
-    no_worse_than: Annotated[str | None, Option(metavar="CANDIDATE", help="Must pass a gate against it.")] = None,
+    no_worse_than: Annotated[
+        str | None,
+        Option(metavar="CANDIDATE", help="Must pass a gate against it: a name, an id, or accepted:EXPERIMENT_NAME."),
+    ] = None,
     max_drop: Annotated[float | None, Option(help="The quality that may be given up.")] = None,
     max_missing: Annotated[float | None, Option(help="The share that may be failed or unscored.")] = None,
     hallucination_score: Annotated[float | None, Option(help="What a hallucinating case scores.")] = None,

@@ -12,6 +12,7 @@ from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.record import Record
 
 Interval = tuple[float, float]
+ACCEPTED = "accepted:"  # before an experiment's name, for the recommendation last accepted under that name
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
@@ -30,6 +31,10 @@ def _checked_condition(condition: str) -> str:
 def meets(value: float, condition: str) -> bool:
     symbol, bound = _parse_condition(condition)
     return bool(_OPERATORS[symbol](value, bound))
+
+
+def names_a_stored_candidate(reference: str) -> bool:
+    return reference.startswith(ACCEPTED) or re.fullmatch("cand_[0-9a-f]{8,}", reference) is not None
 
 
 class Ranking(Frozen):
@@ -127,6 +132,15 @@ class Standing(Frozen):
     gate: GateResult | None
 
 
+class Incumbent(Frozen):
+    """A candidate of an earlier experiment, whose stored scores a gate was held against."""
+
+    candidate_id: str
+    run_id: str
+    criterion_ids: list[str]
+    cases: list[Annotated[int, Field(ge=0)] | None]  # its run's number for each case; None if that is new or changed
+
+
 class Leaderboard(Record):
     prefix = "lb"
 
@@ -136,3 +150,4 @@ class Leaderboard(Record):
     run_ids: list[str]
     criterion_ids: list[str]
     evidence_digest: str  # of the scores, latencies and costs that were ranked
+    incumbents: list[Incumbent] = Field(default_factory=list)

@@ -14,7 +14,7 @@ from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import NotRecomputed, VerificationFailed
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution, config_hash
-from onrecord.domain.experiments import Criterion, Experiment
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
@@ -22,7 +22,7 @@ from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
 from onrecord.executions.comparing import results_of
 from onrecord.executions.recorded import steps_in
-from onrecord.experiments.leaderboards import basis_of, gather
+from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.replays.observing import decisions_in, left_out, observe, observe_scores
 from onrecord.replays.traces import comparable
@@ -92,10 +92,21 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
     experiment = store.get(Experiment, board.experiment_id)
     criteria = [store.get(Criterion, key) for key in board.criterion_ids]
     runs = {run.id: (candidate, run) for candidate, run in runs_of(store, experiment.id)}
-    if experiment.repeats > MAX_REPEATS or any(run.cases > MAX_CASES for _, run in runs.values()):
+    every_run = [
+        *(run for _, run in runs.values()),
+        *(store.get(EvaluationRun, one.run_id) for one in board.incumbents),
+    ]
+    if any(
+        run.cases > MAX_CASES or store.get(Experiment, run.experiment_id).repeats > MAX_REPEATS for run in every_run
+    ):
         raise BadInput("it has more cases or repeats than an experiment can have.")
     candidates = [gather(store, *runs[key], experiment.repeats, criteria) for key in board.run_ids]
-    if evidence_digest(candidates) != board.evidence_digest:
+    stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in board.incumbents}
+    if any(len(old.failed) != len(new.failed) for old in stored.values() for new in candidates if new.on_basis):
+        raise BadInput("its incumbent is not matched to each of its cases.")
+    if stored:
+        gaps.append("Which cases the stored incumbent had answered unchanged is taken from the leaderboard's record.")
+    if evidence_digest([*candidates, *stored.values()]) != board.evidence_digest:
         raise VerificationFailed("The scores in the bundle are not those that it ranked.", board.id)
     if package := board.standing.strategy_package:
         installed = load_strategy(board.ranking.strategy)
@@ -105,7 +116,7 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
                 f"{package.name} {package.version}, which is not installed here. Install it if you trust it.",
                 board.id,
             )
-    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate)
+    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate, stored)
     _same_result(board, board.standing, standing, "ranking does", gaps)
     return standing.reason
 

@@ -53,7 +53,9 @@ def _search_leaderboards(store: Store, filters: Filters, within: list[Condition]
 
 
 def _ranked(store: Store, leaderboard: Leaderboard) -> Iterator[str]:
-    yield from store.ids_where(WorkflowExecution, "run_id", leaderboard.run_ids)
+    yield from store.ids_where(
+        WorkflowExecution, "run_id", [*leaderboard.run_ids, *(one.run_id for one in leaderboard.incumbents)]
+    )
     yield from store.ids_where(ExperimentState, "experiment_id", [leaderboard.experiment_id])
 
 
@@ -109,6 +111,9 @@ LEADERBOARD = Kind(
         _OF_EXPERIMENT,
         Link("run_ids", "rests_on", EvaluationRun),
         Link("criterion_ids", "rests_on", Criterion),
+        Link("incumbents.candidate_id", "rests_on", ExperimentCandidate),
+        Link("incumbents.run_id", "rests_on", EvaluationRun),
+        Link("incumbents.criterion_ids", "rests_on", Criterion),
         Link("standing.entries.candidate_id", "rests_on", ExperimentCandidate),
     ],
     filters=["experiment"],

@@ -59,10 +59,16 @@ class RankedRecords(TypedDict):
     evidence_digest: str
 
 
+class IncumbentView(TypedDict):
+    candidate_id: str
+    matched_cases: Annotated[int, Field(description="The cases on which its stored scores count.")]
+
+
 class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
     id: Annotated[str | None, Field(description="Null in a preview.")]
     strategy: str
     evidence: RankedRecords
+    incumbents: list[IncumbentView]
     reviews: Reviews
     evaluators: list[EvaluatorView]
 
@@ -92,6 +98,10 @@ def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
         "strategy": leaderboard.ranking.strategy,
         **copied(leaderboard.standing, _StandingFields),
         "evidence": copied(leaderboard, RankedRecords),
+        "incumbents": [
+            {"candidate_id": one.candidate_id, "matched_cases": len(one.cases) - one.cases.count(None)}
+            for one in leaderboard.incumbents
+        ],
         **calibrations_for(store, leaderboard, ranked),
         "reviews": reviews_of(store, leaderboard.id),
         "evaluators": [evaluator_view(one) for one in ranked],

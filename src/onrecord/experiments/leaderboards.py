@@ -6,12 +6,13 @@ import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import func, select
 
-from onrecord.analysis.measurements import Measurements, Scores, evidence_digest
+from onrecord.analysis.measurements import Mask, Measurements, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
-from onrecord.domain.leaderboards import Leaderboard, Ranking
+from onrecord.domain.leaderboards import Incumbent, Leaderboard, Ranking
 from onrecord.domain.metrics import Metric
+from onrecord.experiments.incumbents import incumbents_of, pin_ranking, title_of
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -23,7 +24,7 @@ _remembering = threading.Lock()
 
 
 def _latest(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
-    """By metric. An evaluator that was added later takes over the name."""
+    """Returns each metric's criterion, by name. An evaluator that was added later takes over the name."""
     return {metric.name: (metric, criterion) for criterion in criteria for metric in criterion.metrics}
 
 
@@ -61,8 +62,7 @@ def gather(
 
     targets = {}
     for name, (metric, criterion) in _latest([one for one in criteria if run.id in one.run_ids]).items():
-        applies = np.ones(run.cases, bool)
-        applies[criterion.left_out] = False
+        applies = _applies(criterion, run.cases)
         evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies)
         targets[criterion.evaluator.id, name] = evidence.scores[name]
     scored = select(_executions.c.case_number, _executions.c.repeat, _evaluations.c.body).join_from(
@@ -74,6 +74,21 @@ def gather(
             if (target := targets.get((result["evaluator_id"], name))) and target.applies[case]:
                 target.values[case, repeat] = value
     return evidence
+
+
+def gather_incumbent(store: Store, incumbent: Incumbent, criteria: list[Criterion]) -> Measurements:
+    """Gathers a stored candidate's results, on the cases and metrics of the experiment that has these criteria."""
+    candidate, run = store.get(ExperimentCandidate, incumbent.candidate_id), store.get(EvaluationRun, incumbent.run_id)
+    repeats = store.get(Experiment, run.experiment_id).repeats
+    evidence = gather(store, candidate, run, repeats, [store.get(Criterion, key) for key in incumbent.criterion_ids])
+    evidence.name = title_of(candidate)
+    basis = _latest([criterion for criterion in criteria if criterion.basis])
+    applies = {name: _applies(criterion, len(incumbent.cases)) for name, (_, criterion) in basis.items()}
+    return evidence.on_cases(incumbent.cases, applies)
+
+
+def _applies(criterion: Criterion, cases: int) -> Mask:
+    return ~np.isin(np.arange(cases), criterion.left_out)
 
 
 def _remember(key: tuple[object, ...], candidates: list[Measurements], digest: str) -> None:
@@ -88,7 +103,7 @@ def _remember(key: tuple[object, ...], candidates: list[Measurements], digest: s
 
 
 def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
-    """Not stored: that is publishing. Only a preview may rank the scores that this process gathered earlier."""
+    """Makes a leaderboard without storing it. Only a preview may rank the scores that this process gathered earlier."""
     criteria = list(store.find(Criterion, experiment_id=experiment.id))
     runs = runs_of(store, experiment.id)
     # The runs have ended and no score is ever changed, so the evidence can differ only by something that was added.
@@ -99,12 +114,16 @@ def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, 
     else:
         candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
         _remember(key, candidates, digest := evidence_digest(candidates))
+    ranking = pin_ranking(store, experiment, ranking)
+    incumbents = incumbents_of(store, experiment, ranking, criteria)
+    stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in incumbents}
     return store.new(
         Leaderboard,
         experiment_id=experiment.id,
         ranking=ranking,
-        standing=rank(basis_of(criteria), candidates, ranking, experiment.gate),
+        standing=rank(basis_of(criteria), candidates, ranking, experiment.gate, stored),
         run_ids=[run.id for _, run in runs],
         criterion_ids=[criterion.id for criterion in criteria],
-        evidence_digest=digest,
+        evidence_digest=evidence_digest([*candidates, *stored.values()]) if stored else digest,
+        incumbents=incumbents,
     )

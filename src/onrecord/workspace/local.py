@@ -39,6 +39,7 @@ from onrecord.experiments.binding import bind
 from onrecord.experiments.comparing import compare
 from onrecord.experiments.design import Design
 from onrecord.experiments.evaluating import check_evaluation
+from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document
@@ -193,12 +194,15 @@ class LocalWorkspace(Workspace):
         design, draft = self._design(experiment)
         changes = {"limit": limit, "concurrency": concurrency, "budget_usd": budget_usd, "reuse": reuse}
         design.options = with_options(self.store, design.options, changes)
+        pin_incumbents(self.store, design, self.listener)
         if dry_run:
             return actions.dry_run(self.store, design, self.listener)
         return self._work("experiment", actions.begin(self.store, design, draft, self.listener))
 
     def draft(self, experiment: Definition) -> View:
-        return view_of(self.store, lifecycle.draft(self.store, bind(self._parts(experiment))))
+        design = bind(self._parts(experiment))
+        pin_incumbents(self.store, design, self.listener)
+        return view_of(self.store, lifecycle.draft(self.store, design))
 
     def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
         experiment = self.store.get(Experiment, draft)
