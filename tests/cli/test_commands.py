@@ -1,8 +1,7 @@
+"""Each test runs twice: in a local workspace, and against a server on loopback."""
+
 import re
 import shlex
-import stat
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +10,7 @@ from tests.support.kit import cli, definition, entries, from_columns, right, sav
 from tests.support.model_server import error
 from tests.support.needs import need_model
 
+pytestmark = pytest.mark.usefixtures("where")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -105,22 +105,6 @@ def test_ranking_flags(server):
     key = cli("run", saved(definition(server, evaluators=["exact_match", "token_f1"])), "--json").json["id"]
     ran = cli("leaderboard", key, "--weights", "token_f1=3", "--require", "latency_ms<0", "--json")
     assert (ran.code, ran.json["id"], ran.json["ranking"]["weights"]) == (1, None, {"token_f1": 3})
-
-
-def test_the_workspace_is_private_and_found_from_below(monkeypatch, tmp_path):
-    monkeypatch.delenv("ONRECORD_HOME")
-    cli("run", saved(from_columns({"a": [1]})))
-    assert stat.S_IMODE(Path(".onrecord").stat().st_mode) == 0o700
-    assert Path(".onrecord/.gitignore").read_text() == "*\n"
-    (tmp_path / "below").mkdir()
-    monkeypatch.chdir(tmp_path / "below")
-    assert len(cli("list", "experiments", "--json").json) == 1
-    assert cli("list", "experiments", "--json", "--tenant", "other").json == []
-
-
-def test_help_loads_nothing_heavy():
-    loaded = subprocess.check_output([sys.executable, "-c", "import sys, onrecord.cli; print(*sys.modules)"], text=True)
-    assert not {"sqlalchemy", "pydantic", "numpy", "rich", "aiohttp"} & set(loaded.split())
 
 
 def test_on_a_real_model_the_prompt_without_the_passage_is_last():

@@ -1,5 +1,8 @@
 """Only a command that stores something makes a workspace."""
 
+import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +73,18 @@ def test_storing_something_makes_one_and_says_where(words, event, tmp_path):
 def test_a_script_can_refuse_to_make_one():
     with pytest.raises(BadInput, match="There is no workspace"):
         Workspace(if_missing="refuse")
+
+
+def test_the_workspace_is_private_and_found_from_below(monkeypatch, tmp_path):
+    cli("run", saved(from_columns({"a": [1]})))
+    assert stat.S_IMODE(Path(".onrecord").stat().st_mode) == 0o700
+    assert Path(".onrecord/.gitignore").read_text() == "*\n"
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")
+    assert len(cli("list", "experiments", "--json").json) == 1
+    assert cli("list", "experiments", "--json", "--tenant", "other").json == []
+
+
+def test_help_loads_nothing_heavy():
+    loaded = subprocess.check_output([sys.executable, "-c", "import sys, onrecord.cli; print(*sys.modules)"], text=True)
+    assert not {"sqlalchemy", "pydantic", "numpy", "rich", "aiohttp"} & set(loaded.split())

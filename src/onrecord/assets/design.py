@@ -7,6 +7,7 @@ from typing import Any, Literal
 from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles, Row
+from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.prompts import Prompt
@@ -72,6 +73,8 @@ class CandidateDesign:
         return PromptAdapter(Prompt(self.prompts[""].spec["messages"]), self.model(""), self.dataset.roles)
 
     def model(self, key: str) -> Model:
+        if (stored := self.models[key].stored) and stored.received:
+            raise Forbidden(f"The model {stored.pin} came from another machine, so only a connection can stand for it.")
         spec = self.models[key].spec
         return Model(**spec | {"params": spec["params"] | self.params})
 

@@ -24,7 +24,7 @@ from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 
 
-def _is_version(value: Any) -> bool:
+def is_version(value: Any) -> bool:
     return isinstance(value, str) and re.fullmatch(r"[^\n{}@]{1,200}@[0-9]+", value) is not None
 
 
@@ -60,7 +60,7 @@ class Parts:
         """Finds a prompt or model that the document defines, or else a registered one."""
         section, defined = f"{kind}s", self.defined(kind)
         if name not in defined:
-            if defined and not _is_version(name) and name not in asset_names(self.store, kind):
+            if defined and not is_version(name) and name not in asset_names(self.store, kind):
                 raise BadInput(f"No {kind} is named {name!r}. {suggestion(name, defined)}")
             return self.registered(kind, name)
         if (kind, name) not in self._made:
@@ -70,7 +70,7 @@ class Parts:
 
     def prompt(self, name: str, value: Any, place: Place) -> Part:
         with at(self.document, *place):
-            if _is_version(value):
+            if is_version(value):
                 return self.registered("prompt", value)
             if isinstance(value, dict):
                 path = self.path(parse(FileEntry, value, self.document, place).file)
@@ -95,7 +95,7 @@ class Parts:
 
     def new_model(self, name: str, value: Any, place: Place) -> Part:
         with at(self.document, *place):
-            if _is_version(value) or (self.is_remote and isinstance(value, str)):
+            if is_version(value) or (self.is_remote and isinstance(value, str)):
                 return self.registered("model", value)
             if self.is_remote:
                 raise BadInput("A model cannot be defined here. Name one of the server's connections.")
@@ -115,7 +115,7 @@ class Parts:
         """Resolves a dataset. With `optional_columns`, a role applies only where the dataset has that column."""
         if (entry.file is None) == (entry.rows is None):
             raise BadInput("A dataset is a file's path, name@version, {file: PATH} or {rows: [...]}.")
-        if entry.file and (_is_version(entry.file) or self.is_remote):
+        if entry.file and (is_version(entry.file) or self.is_remote):
             part = self.registered("dataset", entry.file)
             wanted = entry.columns or ({} if optional_columns else columns or {})
             if wanted.items() <= part.roles.items():
@@ -141,7 +141,7 @@ class Parts:
 
     def evaluator(self, value: Any) -> Part:
         """Resolves an evaluator. A bare name is a file of settings, a type, or else a stored evaluator."""
-        if _is_version(value):
+        if is_version(value):
             return self.registered("evaluator", value)
         if isinstance(value, str) and value.endswith((".yaml", ".yml", ".json")):
             settings = read_yaml(self.path(value))
@@ -184,11 +184,16 @@ class Parts:
         return value if isinstance(value, str) else self.text(value.file)
 
 
-def register(store: Store, kind: str, name: str, path: Path, listener: Listener, **dataset_options: Any) -> Asset:
-    """Stores a version and makes it the one that applications get."""
+def check_registrable(kind: str) -> str:
     kinds = ("prompt", "model", "dataset", "policy", "evaluator")
     if kind not in kinds:
         raise BadInput(f"{kind!r} cannot be registered. {suggestion(kind, kinds)}")
+    return kind
+
+
+def register(store: Store, kind: str, name: str, path: Path, listener: Listener, **dataset_options: Any) -> Asset:
+    """Stores a version and makes it the one that applications get."""
+    check_registrable(kind)
     document = read_yaml(path) if kind in ("model", "evaluator") else Document(str(path), None, {})
     parts, value = Parts(store, document, path.parent, listener), document.value
     if kind == "prompt":

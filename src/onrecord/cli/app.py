@@ -82,12 +82,13 @@ class Invocation:
         """Returns the workspace for a command that only its operator can run."""
         from onrecord.workspace.local import LocalWorkspace
 
-        if not isinstance(self.workspace, LocalWorkspace):
+        if os.environ.get("ONRECORD_URL", "").strip():
             raise BadInput(
                 f"ONRECORD_URL names a server, and `onrecord {command}` works only on this machine's own workspace. "
-                "Unset ONRECORD_URL and ONRECORD_TOKEN for it."
+                "Unset ONRECORD_URL for it."
             )
-        return self.workspace
+        workspace = LocalWorkspace(tenant=self.tenant, listener=self.listener, if_missing=self.if_missing)
+        return self.cleanup.enter_context(workspace)
 
     def print(self, answer: Answer) -> None:
         self.listener.finish()
@@ -119,7 +120,7 @@ class Invocation:
         )
         try:
             return Answer(self.workspace.show(record_id), INTERRUPTED)
-        except StoreUnavailable:
+        except OnrecordError:
             return Answer({"id": record_id, "interrupted": True}, INTERRUPTED, lambda value: None)
 
 
@@ -137,7 +138,7 @@ def _execute(invocation: Invocation, work: Callable[[], Answer | None]) -> int:
         except StoreUnavailable as error:
             if invocation.listener.record_id is None:
                 raise
-            answer = invocation.interrupted(f"{error}.")
+            answer = invocation.interrupted(f"{str(error).rstrip('.')}.")
         if answer is None:
             return DONE
         try:

@@ -1,6 +1,5 @@
 """Commands that find, show and register records."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -32,8 +31,6 @@ def list_records(
     """
     from onrecord.present.outlines import lists
 
-    if kind.lower() == "executions" and os.environ.get("ONRECORD_URL"):
-        invocation.listener.notice("This is the workspace here. What was recorded to ONRECORD_URL is on that server.")
     most = _ROWS_FOR_PEOPLE if limit is None else limit
     records = invocation.workspace.stream(kind, limit=limit, **filters)
     return Answer(records, outline=partial(lists.records, kind=kind.lower(), most=most))

@@ -14,7 +14,7 @@ Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let t
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
 
 
-@command("retry", if_missing="defer")  # what it continues may be in the outbox
+@command("retry")
 def retry(
     invocation: Invocation,
     record: Id,

@@ -32,8 +32,9 @@ def worker(
         )
     if invocation.tenant:
         raise BadInput("A worker serves every tenant, so --tenant does not apply.")
+    home = invocation.own_workspace("worker").home
     configure_logging()
-    with Service(allow_code=allow_code or ()) as service, suppress(KeyboardInterrupt):
+    with Service(home, allow_code=allow_code or ()) as service, suppress(KeyboardInterrupt):
         service.start(work_here=True)
         while True:
             time.sleep(0.2)  # a signal that lands on another thread does not end a sleep

@@ -61,6 +61,7 @@ class Experiment(Record):
     repeats: int
     ranking: Ranking
     gate: Gate | None = None
+    received: bool = False  # it runs on the machine that sent it, so nothing that it names is trusted
 
 
 class ExperimentState(Record):

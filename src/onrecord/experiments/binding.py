@@ -30,7 +30,7 @@ def bind(parts: Parts) -> Design:
     with at(document, "candidates"):
         check_candidate_count(len(entries))
     with at(document, "dataset"):
-        dataset = parts.dataset(file.dataset, file.columns, _dataset_name(file.dataset, file.name))
+        dataset = parts.dataset(file.dataset, file.columns, dataset_name(file.dataset, file.name))
     design = Design(
         name=file.name,
         problem=file.problem,
@@ -72,7 +72,7 @@ def _grid(file: ExperimentFile) -> list[CandidateEntry]:
     return [CandidateEntry(prompt=prompt, model=model) for prompt, model in product(prompts, models)]
 
 
-def _dataset_name(entry: DatasetEntry, fallback: str) -> str:
+def dataset_name(entry: DatasetEntry, fallback: str) -> str:
     return entry.name or re.sub(r"@(?=[0-9]+$)", "-", Path(entry.file).stem.strip() if entry.file else fallback)
 
 
@@ -112,7 +112,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
             raise BadInput(f"The name {name!r} is taken. Give this candidate another `name`.")
         if entry.dataset:
             with at(parts.document, *place, "dataset"):
-                own_name = _dataset_name(entry.dataset, f"{design.name} {name}"[:200].strip())
+                own_name = dataset_name(entry.dataset, f"{design.name} {name}"[:200].strip())
                 candidate.dataset = parts.dataset(entry.dataset, design.dataset.roles, own_name, optional_columns=True)
         if entry.evaluators:
             candidate.evaluators = _evaluators(parts, entry.evaluators, (*place, "evaluators"))

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onrecord.assets.design import CandidateDesign, Part, StoredParts
+from onrecord.domain.errors import Forbidden
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, RunOptions
+from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.store.store import Store
 
@@ -21,13 +23,20 @@ class Design:
     gate: Gate | None
     options: RunOptions
     origin: Literal["experiment", "backtest"] = "experiment"
+    received: bool = False
 
 
 def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]:
     return sorted(store.find(ExperimentCandidate, experiment_id=experiment_id), key=lambda one: one.number)
 
 
-def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions) -> Design:
+def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *, to_run: bool = True) -> Design:
+    """Reads a stored experiment. A received one names the sender's code and hosts, so it is never given `to_run`."""
+    if experiment.received and to_run:
+        raise Forbidden(
+            f"{short_id(experiment.id)} runs on the machine that sent it. Continue it with `onrecord retry` in the "
+            "folder where it was started, or end it with `onrecord cancel`."
+        )
     return Design(
         name=experiment.name,
         problem=experiment.problem,
@@ -39,4 +48,5 @@ def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions) -
         gate=experiment.gate,
         options=options,
         origin=experiment.origin,
+        received=experiment.received,
     )

@@ -57,7 +57,10 @@ async def _evaluate_experiment(
 ) -> list[str]:
     """Scores every answer, and only then adds the evaluators to the experiment, so no ranking sees half of them."""
     state = lifecycle.state_of(store, experiment.id)
-    design, runs = design_of(StoredParts(store), experiment, state.options), lifecycle.runs_of(store, experiment.id)
+    design, runs = (
+        design_of(StoredParts(store), experiment, state.options, to_run=False),
+        lifecycle.runs_of(store, experiment.id),
+    )
     run_ids = {candidate.name: run.id for candidate, run in runs}
     planned = [PlannedCriterion(part, True, [], list(run_ids)) for part in evaluators]
     if experiment.origin == "experiment":

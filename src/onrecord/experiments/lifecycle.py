@@ -78,6 +78,7 @@ def draft(store: Store, design: Design) -> Experiment:
         repeats=design.repeats,
         ranking=design.ranking,
         gate=design.gate,
+        received=design.received,
     )
     state = store.new(
         ExperimentState,
@@ -136,7 +137,7 @@ def criterion_of(store: Store, experiment_id: str, planned: PlannedCriterion, ru
         evaluator=planned.evaluator.save(store).pin,
         evaluator_type=spec["type"],
         evaluator_version=evaluator_version(spec),
-        metrics=list(load_evaluator(spec).metrics),
+        metrics=planned.metrics or list(load_evaluator(spec).metrics),
         basis=planned.basis,
         run_ids=[run_ids[name] for name in planned.candidates],
         left_out=planned.left_out,

@@ -8,6 +8,7 @@ from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
+from onrecord.domain.metrics import Metric
 from onrecord.domain.values import as_text, encode, is_blank
 from onrecord.evaluators import load_evaluator
 from onrecord.experiments.design import Design
@@ -84,6 +85,7 @@ class PlannedCriterion:
     basis: bool
     left_out: list[int]
     candidates: list[str] = field(default_factory=list)
+    metrics: list[Metric] | None = None  # given for an evaluator that must not be loaded
 
 
 @dataclass(frozen=True)

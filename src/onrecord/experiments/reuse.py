@@ -70,7 +70,7 @@ class EarlierAnswers:
 
 def point_out_reuse(store: Store, design: Design, listener: Listener) -> None:
     """Looks at the first requests of the last few experiments, so that it costs no time."""
-    earlier = list(islice(store.find(Experiment, newest_first=True), 5))
+    earlier = [one for one in islice(store.find(Experiment, newest_first=True), 5) if not one.received]
     if design.options.reuse or not earlier:
         return
     planned = set()

@@ -74,7 +74,7 @@ async def finish(executing: Pass, state: ExperimentState) -> None:
     store.commit(closing)
     calls, verdicts = executing.loop.left, scoring.loop.left
     reasons = [*calls.reasons(f"of {executing.total:,} executions"), *scoring.unfinished]
-    _conclude(store, experiment, state, reasons, [*calls.stored(), *verdicts.stored()])
+    conclude(store, experiment, state, reasons, [*calls.stored(), *verdicts.stored()])
 
 
 def _first_error(store: Store, run: EvaluationRun) -> str:
@@ -82,7 +82,7 @@ def _first_error(store: Store, run: EvaluationRun) -> str:
     return f"No case succeeded: {(store.value(failed.id, 'summary') or {}).get('error')}"
 
 
-def _conclude(
+def conclude(
     store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str], left: list[Content]
 ) -> None:
     runs = [run for _, run in runs_of(store, experiment.id)]

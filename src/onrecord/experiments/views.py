@@ -107,6 +107,9 @@ class ExperimentFields(RecordView):
     name: str
     problem: str | None
     origin: Literal["experiment", "backtest"]
+    received: Annotated[
+        bool, Field(description="It ran on the sender's machine, whose word its answers and scores are.")
+    ]
     repeats: int
     ranking: Annotated[View, dump_of(Ranking)]
     gate: Annotated[View, dump_of(Gate)] | None

@@ -1,6 +1,7 @@
 """The server's end of recording. Each execution is rebuilt here, so its hashes, totals and stamps are the server's."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 from sqlalchemy import func, select
@@ -66,7 +67,7 @@ def receive(store: Store, delivery: Delivery) -> list[Receipt]:
         try:
             if not _is_stored(store, sent):
                 writes[sent.id] = _writes(store, setup, evaluators, delivery.setup.workflow, sent)
-        except _NeedsArtifacts as needs:
+        except NeedsArtifacts as needs:
             receipts[sent.id] = Receipt(id=sent.id, result="needs_artifacts", artifacts=list(needs.args))
         except BadInput as error:
             receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail=printable(str(error)))
@@ -82,8 +83,8 @@ def receive(store: Store, delivery: Delivery) -> list[Receipt]:
     return list(receipts.values())
 
 
-class _NeedsArtifacts(Exception):
-    pass
+class NeedsArtifacts(Exception):
+    """Holds the digests of the files that the sender must upload first."""
 
 
 def _is_stored(store: Store, sent: SentExecution) -> bool:
@@ -99,7 +100,7 @@ def _setup_from(store: Store, sent: SentSetup) -> tuple[Setup, list[Asset]]:
         for kind, field in FIELDS.items()
     }
     for evaluator in sent.evaluators:
-        _check_evaluator(evaluator)
+        check_evaluator(evaluator)
     evaluators = [put_asset(store, "evaluator", one.name, one.spec, received=True) for one in sent.evaluators]
     code = put_asset(store, "code", sent.workflow, sent.code.model_dump(), received=True).pin if sent.code else None
     configuration = Configuration(adapter="workflow", code=code, packages=sent.packages, **pins)
@@ -115,7 +116,7 @@ def _own_version(store: Store, kind: AssetKind, pin: Pin) -> Pin:
     return found.pin
 
 
-def _check_evaluator(sent: SentEvaluator) -> None:
+def check_evaluator(sent: SentEvaluator) -> None:
     """Without loading it, which could run code or read weights."""
     for key in ("name", "type"):
         check_name(sent.spec[key] if isinstance(sent.spec.get(key), str) else "", f"an evaluator's `{key}`")
@@ -135,24 +136,29 @@ def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, 
         strays=[*map(printable, sent.strays)],
     )
     journal = Journal(execution, setup, summary := summary_from(sent.summary))
-    _see(store, journal, sent)
+    slots = [slot for slot, _ in sent.saw]
+    if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact"}:
+        raise BadInput("What it saw must be its input, its start, and then state and artifacts.")
+    see(store, journal, sent.saw)
     for text in sent.steps:
         journal.step(step_from(text))
     for text in sent.assumptions:
         journal.add("assumption", checked(text, Assumption, "An assumption"))
     journal.changes["finished_at"] = sent.finished_at
     sealing = journal.seal(Result(summary.output, sent.cause, summary.error, sent.latency_ms, summary.decision))
-    scored = [_score_write(store, sent.id, evaluators, score) for score in sent.scores]
+    return [sealing, *score_writes(store, sent.id, evaluators, sent.scores)]
+
+
+def score_writes(store: Store, execution_id: str, evaluators: list[Asset], scores: list[SentScore]) -> list[Write]:
+    scored = [_score_write(store, execution_id, evaluators, score) for score in scores]
     if len({cast(EvaluationResult, one.record).evaluator_id for one in scored}) < len(scored):
         raise BadInput("One evaluator scores it twice.")
-    return [sealing, *scored]
+    return scored
 
 
-def _see(store: Store, journal: Journal, sent: SentExecution) -> None:
-    slots, missing = [slot for slot, _ in sent.saw], []
-    if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact"}:
-        raise BadInput("What it saw must be its input, its start, and then state and artifacts.")
-    for slot, text in sent.saw:
+def see(store: Store, journal: Journal, saw: Sequence[tuple[str, str]]) -> None:
+    missing = []
+    for slot, text in saw:
         value, lookups = checked(text, _SHAPES[slot], f"Its {slot}"), []
         if slot in ("state", "artifact") and not isinstance(value["name"], str):
             raise BadInput(f"Its {slot} must be named by text.")
@@ -166,7 +172,7 @@ def _see(store: Store, journal: Journal, sent: SentExecution) -> None:
                 missing.append(file)
         journal.see(slot, value, lookups)
     if missing:
-        raise _NeedsArtifacts(*dict.fromkeys(missing))
+        raise NeedsArtifacts(*dict.fromkeys(missing))
 
 
 def _score_write(store: Store, execution_id: str, evaluators: list[Asset], sent: SentScore) -> Write:

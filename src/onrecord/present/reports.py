@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO
 
 from onrecord.analysis.wording import listed
 from onrecord.domain.errors import BadInput
@@ -28,17 +27,15 @@ MEDIA_TYPES = {
 _UNSIGNED = Section("", [Note("This page is a copy; onrecord export gives the signed evidence.")], Depth.APPENDIX)
 
 
-def write_report(store: Store, record: Record, suffix: str, out: IO[bytes]) -> None:
-    """Writes the report, or refuses before the first byte."""
-    for chunk in report_chunks(store, record, suffix):
-        out.write(chunk)
+def check_suffix(suffix: str) -> str:
+    if suffix.lower() not in MEDIA_TYPES:
+        raise BadInput(f"A report's name must end in one of {', '.join(MEDIA_TYPES)}.")
+    return suffix.lower()
 
 
 def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
     """Returns the report in chunks. It refuses when it is called, and reads the rows as it is consumed."""
-    suffix = suffix.lower()
-    if suffix not in MEDIA_TYPES:
-        raise BadInput(f"A report's name must end in one of {', '.join(MEDIA_TYPES)}.")
+    suffix = check_suffix(suffix)
     kind = reported(record)
     if suffix == ".xml" and kind.checks is None:
         others = listed([one for one in MEDIA_TYPES if one != suffix]).replace(" and ", " or ")

@@ -40,7 +40,11 @@ class Reenactor:
             else:
                 # The recorded bytes, so that a later release's rendering cannot change them.
                 body = recorded.request.encode(errors="surrogateescape")
-                model = route(self.parts.store, model_of(recorded), body) if is_trace else design.model("")
+                model = (
+                    route(self.parts.store, model_of(recorded), body)
+                    if journal.execution.received
+                    else design.model("")
+                )
                 step = await ask(model, body)
             result = result_of(journal.step(step))
             if is_trace and not result.cause:

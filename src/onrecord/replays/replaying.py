@@ -120,7 +120,7 @@ class Replayer:
         if setup.configuration.code and setup.site == ELSEWHERE and not self.store.allow_code:
             return code_not_allowed("The workflow", self.store.tenant)
         try:
-            if setup.configuration.adapter == "trace" and replay.mode == "live":
+            if setup.configuration.adapter in ("trace", "prompt") and replay.mode == "live":
                 call = call_in(steps_in(evidence))
                 route(self.store, model_of(call), call.request.encode(errors="surrogateescape"))
             for pin in replay.evaluators:

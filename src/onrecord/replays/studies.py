@@ -115,7 +115,8 @@ class StudyPass:
     def models(self) -> list[Model]:
         """Returns the models that the cohort's set-ups name."""
         parts, setups = StoredParts(self.store), (self.store.get(Setup, key) for key in set(self._setups.values()))
-        return [Model(**parts[pin.id].spec) for setup in setups for pin in setup.configuration.models.values()]
+        assets = (parts[pin.id].save(self.store) for setup in setups for pin in setup.configuration.models.values())
+        return [Model(**asset.spec) for asset in assets if not asset.received]
 
     async def replay(
         self, numbers: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False

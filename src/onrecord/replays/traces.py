@@ -14,7 +14,7 @@ def call_in(steps: list[Step]) -> Step:
 
 def model_of(call: Step) -> Model:
     """Its API and name, which is all that a connection is matched by."""
-    return Model(provider="anthropic" if call.target == "/v1/messages" else "openai", model=call.name)
+    return Model(provider="anthropic" if (call.target or "").endswith("/messages") else "openai", model=call.name)
 
 
 def shaped_like(output: Any, text_then: str | None, text_now: str | None) -> Any:

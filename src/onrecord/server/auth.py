@@ -76,7 +76,9 @@ def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Requester]]:
         if principal.role not in roles:
             raise HTTPException(403, f"This needs the role {' or '.join(roles)}, and yours is {principal.role}.")
         await check_csrf(request, principal)
-        return Requester(service_of(request).workspace(principal.tenant, principal.actor), principal)
+        workspace = service_of(request).workspace(principal.tenant, principal.actor)
+        request.state.remarks = workspace.remarks
+        return Requester(workspace, principal)
 
     return requester
 

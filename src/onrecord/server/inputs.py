@@ -69,6 +69,10 @@ class Run(Limits):
     reuse: str | None = Field(None, description="Take the answers to identical requests from this experiment.")
 
 
+class Start(Run):
+    run: bool = Field(False, description="Start it at once.")
+
+
 class Retry(Limits):
     assume: Literal["done", "not-done"] | None = Field(None, description="Of a side effect whose outcome is unknown.")
     reason: str | None = None

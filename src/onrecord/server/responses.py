@@ -1,5 +1,6 @@
 """JSON in and out with nothing lost: big integers, `12.50`, NUL, half a surrogate pair."""
 
+import json
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -12,8 +13,10 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
 from onrecord.evidence.registry import kind_of
+from onrecord.workspace.served import Remarks
 
 API = "/api/v1"
+_LONGEST_HEADER = 3000
 
 
 class Json(JSONResponse):
@@ -56,12 +59,26 @@ class _ExactRequest(Request):
         return await run_in_threadpool(_read_json, await self.body())
 
 
+def _header_of(remarks: Remarks) -> str:
+    """Writes what a command would print beside its result, as JSON that is short enough for a proxy's buffer."""
+    notices, warnings = remarks.notices, remarks.warnings
+    for kept in range(len(notices) + len(warnings), -1, -1):
+        fitting = {"notices": notices[: max(0, kept - len(warnings))], "warnings": warnings[:kept]}
+        header = json.dumps(fitting | {"more_warnings": len(warnings[kept:])})
+        if len(header) <= _LONGEST_HEADER:
+            break
+    return header
+
+
 class ExactRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_exactly(request: Request) -> Response:
-            return await handle(_ExactRequest(request.scope, request.receive))
+            response = await handle(_ExactRequest(request.scope, request.receive))
+            if (remarks := getattr(request.state, "remarks", None)) and (remarks.warnings or remarks.notices):
+                response.headers["Onrecord-Remarks"] = _header_of(remarks)
+            return response
 
         return handle_exactly
 

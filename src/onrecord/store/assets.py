@@ -114,8 +114,8 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
         raise NotFound(f"The {kind} {name!r} has no version {version}. Its newest is {newest.pin}.")
     if found.received:
         raise Forbidden(
-            f"The {kind} {found.pin} came with an application's recording, and serves only replays of those. "
-            f"To use it elsewhere, register it: `onrecord register {kind} NAME FILE`."
+            f"The {kind} {found.pin} came with an application's recording or a delivered experiment, and serves "
+            f"only replays of those. To use it elsewhere, register it: `onrecord register {kind} NAME FILE`."
         )
     return found
 

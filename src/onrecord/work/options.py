@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from onrecord.domain.errors import Forbidden
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.readers.experiment_file import parse
 from onrecord.store.store import Store
@@ -10,5 +11,7 @@ from onrecord.store.store import Store
 def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
     changes = {name: value for name, value in changes.items() if value is not None}
     if "reuse" in changes:
-        changes["reuse"] = store.get(Experiment, changes["reuse"]).id
+        if (earlier := store.get(Experiment, changes["reuse"])).received:
+            raise Forbidden(f"The answers of {changes['reuse']} are its sender's word, so they are not reused here.")
+        changes["reuse"] = earlier.id
     return parse(RunOptions, options.model_dump() | changes)

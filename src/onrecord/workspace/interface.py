@@ -30,10 +30,7 @@ class Workspace:
     """
 
     def __new__(cls, home: PathLike | None = None, *_: Any, **options: Any) -> Self:
-        from onrecord.workspace.local import LocalWorkspace
-
-        kind: Any = LocalWorkspace if cls is Workspace else cls
-        made: Self = super().__new__(kind)
+        made: Self = super().__new__(_implementation(home, options) if cls is Workspace else cls)
         return made
 
     def __init__(
@@ -359,6 +356,19 @@ class Workspace:
 
     def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
         raise NotImplementedError
+
+
+def _implementation(home: PathLike | None, options: Mapping[str, Any]) -> Any:
+    """Chooses by the arguments, else by the environment. A token alone is remote too, and is refused there."""
+    named_local = home is not None or options.get("database_url") is not None
+    in_environment = any(os.environ.get(name, "").strip() for name in ("ONRECORD_URL", "ONRECORD_TOKEN"))
+    if options.get("url") is not None or options.get("token") is not None or (in_environment and not named_local):
+        from onrecord.workspace.remote import RemoteWorkspace
+
+        return RemoteWorkspace
+    from onrecord.workspace.local import LocalWorkspace
+
+    return LocalWorkspace
 
 
 def names_a_draft(experiment: Definition) -> bool:

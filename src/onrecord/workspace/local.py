@@ -56,7 +56,6 @@ from onrecord.work.options import with_options
 from onrecord.work.records import end, reserved
 from onrecord.work.threads import run_here
 from onrecord.workflows.declared import Names, listed
-from onrecord.workspace import outbox
 from onrecord.workspace.files import PathLike, read_definition
 from onrecord.workspace.interface import (
     Definition,
@@ -173,11 +172,7 @@ class LocalWorkspace(Workspace):
         return [_connection_view(one) for one in connections_of(self.store)]
 
     def outbox(self, *, send: bool = False) -> View:
-        from onrecord.intake.outbox.link import Link
-
-        if (link := Link.from_environment()) is None:
-            raise BadInput("Only an application that records to a server has an outbox. Set ONRECORD_URL as it does.")
-        return outbox.waiting(link, self.home, self.tenant, send=send)
+        raise BadInput("Only an application that records to a server has an outbox. Set ONRECORD_URL as it does.")
 
     # Experiments
 
@@ -262,11 +257,6 @@ class LocalWorkspace(Workspace):
         assume: str | None = None,
         reason: str | None = None,
     ) -> View:
-        from onrecord.intake.outbox.link import Link
-
-        if self._folder and (link := Link.from_environment()):  # noqa: SIM102
-            if done := outbox.retry_execution(link, self.home, self.tenant, record, assume, reason, self.listener):
-                return done
         found, changes = self.store.resolve(record), {"budget_usd": budget_usd, "concurrency": concurrency}
         check_retry(self.store, found, assume, reason)
         options = self._options(**changes)

@@ -21,6 +21,8 @@ from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 from onrecord.workflows.unsettled import Assumption
 
+CAN_CONTINUE = "The same request continues it."  # ends the error of a job that left work, after the reasons
+
 
 class Silent(Listener):
     """Drops notices and warnings, since they may quote content, which has no place in a server's log."""
@@ -85,4 +87,4 @@ async def perform(store: Store, job: Job) -> None:
         if execution.revision != given.get("revision"):
             given = {}  # an assumption was about the step in doubt then, and another may be in doubt now
     if left := await carry_out(store, job.kind, job.record_id, given, Silent()):
-        raise ModelError("\n".join([*left, "The same request continues it."]))
+        raise ModelError("\n".join([*left, CAN_CONTINUE]))

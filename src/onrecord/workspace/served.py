@@ -9,11 +9,15 @@ from typing import Any, NoReturn, Protocol
 from onrecord.assets.uploads import as_file
 from onrecord.domain.deliveries import Delivery, Receipt
 from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.experiments import Experiment
 from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
+from onrecord.domain.sent_experiments import SentEnding, SentExperiment, SentResult
 from onrecord.domain.views import View
 from onrecord.evidence.ledger import has_other_tenants
 from onrecord.evidence.listing import active_jobs, events_after, ledger_size
+from onrecord.experiments.received_results import receive_results
+from onrecord.experiments.receiving import receive_design, receive_ending
 from onrecord.intake import receiving
 from onrecord.intake.importing import import_file
 from onrecord.intake.staged_spans import stage
@@ -21,12 +25,12 @@ from onrecord.readers.traces.parcels import Parcel
 from onrecord.store.artifacts import put_file
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
+from onrecord.work.listener import Listener
 from onrecord.work.records import new_job, reserved
 from onrecord.workflows.declared import Names
 from onrecord.workspace.browsing import Browsing
 from onrecord.workspace.files import PathLike
 from onrecord.workspace.local import LocalWorkspace
-from onrecord.workspace.performing import Silent
 
 
 class Queue(Protocol):
@@ -37,11 +41,26 @@ class Queue(Protocol):
     def wake(self) -> None: ...
 
 
+class Remarks(Listener):
+    """Keeps notices and warnings for the response. They may quote content, which has no place in a server's log."""
+
+    def __init__(self) -> None:
+        self.notices: list[str] = []
+        self.warnings: list[str] = []
+
+    def notice(self, text: str) -> None:
+        self.notices.append(text)
+
+    def warning(self, text: str) -> None:
+        self.warnings.append(text)
+
+
 class ServedWorkspace(LocalWorkspace):
     """The caller is on another machine, so it may name no file, variable, host or code on this one."""
 
     def __init__(self, home: Path, store: Store, queue: Queue) -> None:
-        self.home, self.store, self.listener, self._queue = home, store, Silent(), queue
+        self.home, self.store, self._queue = home, store, queue
+        self.listener = self.remarks = Remarks()
         self.browse = Browsing(store)
 
     def close(self) -> None:
@@ -55,19 +74,14 @@ class ServedWorkspace(LocalWorkspace):
         raise BadInput("A file cannot be named here. Send what it holds.")
 
     def _code(self, reference: str | None) -> None:
-        if reference is not None:
-            raise BadInput("Code cannot be named here. Run `onrecord backtest --code` on the server's machine.")
+        refuse_code(reference)
 
     def _allowed(self, allow: Names) -> builtins.list[str]:
-        if allow:
-            raise BadInput("A host or path cannot be allowed from here. Declare it with `allow=` on the workflow.")
+        refuse_allowing(allow)
         return []
 
     def add_connection(self, name: str, **_: Any) -> NoReturn:
-        raise BadInput("Only the operator adds a connection, with `onrecord connection add` on the server's machine.")
-
-    def outbox(self, *, send: bool = False) -> NoReturn:
-        raise BadInput("An outbox belongs to an application's own machine.")
+        refuse_connection()
 
     def public_key(self, *, rotate: bool = False) -> View:
         if rotate and has_other_tenants(self.store):
@@ -113,5 +127,38 @@ class ServedWorkspace(LocalWorkspace):
     def receive_executions(self, delivery: Delivery) -> builtins.list[Receipt]:
         return receiving.receive(self.store, delivery)
 
+    def receive_design(self, sent: SentExperiment, *, preview: bool) -> View:
+        """Stores an experiment that is about to run on the sender's machine. A preview stores and returns nothing."""
+        experiment = receive_design(self.store, sent, self.listener, preview=preview)
+        return self.show(experiment.id) if experiment else {}
+
+    def receive_results(self, experiment: str, results: builtins.list[SentResult]) -> builtins.list[Receipt]:
+        found = self.store.get(Experiment, experiment)
+        with reserved(self.store, found.id, take_over=False):
+            return receive_results(self.store, found, results)
+
+    def receive_ending(self, experiment: str, sent: SentEnding) -> View:
+        found = self.store.get(Experiment, experiment)
+        with reserved(self.store, found.id, take_over=False):
+            receive_ending(self.store, found, sent)
+        return self.show(found.id)
+
     def receive_artifact(self, data: bytes) -> View:
         return {"bytes": put_file(self.store, io.BytesIO(data)).spec["bytes"]}
+
+
+# No route has a field for these, so a remote workspace refuses them itself, in the same words.
+
+
+def refuse_code(reference: str | None) -> None:
+    if reference is not None:
+        raise BadInput("Code cannot be named here. Run `onrecord backtest --code` on the server's machine.")
+
+
+def refuse_allowing(allow: Names) -> None:
+    if allow:
+        raise BadInput("A host or path cannot be allowed from here. Declare it with `allow=` on the workflow.")
+
+
+def refuse_connection() -> NoReturn:
+    raise BadInput("Only the operator adds a connection, with `onrecord connection add` on the server's machine.")

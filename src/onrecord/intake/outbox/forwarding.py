@@ -4,7 +4,7 @@ import base64
 import itertools
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import select
@@ -20,6 +20,7 @@ from onrecord.intake.outbox.link import Link, Rejected, Undelivered
 from onrecord.intake.outbox.mirror import OWN, refresh
 from onrecord.store.artifacts import artifact_chunk
 from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
+from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 _log = logging.getLogger("onrecord")
@@ -36,8 +37,7 @@ class Forwarding:
         self, outbox: Outbox, link: Link, *, rejected_too: bool = False, deadline: float | None = None
     ) -> None:
         self.outbox, self.link, self.rejected_too, self.deadline = outbox, link, rejected_too, deadline
-        self.delivered = 0
-        self._files: dict[str, str] = {}  # each artifact's id, by its digest
+        self.delivered, self._packer = 0, Packer(outbox)
 
     def run(self) -> None:
         """Raises Undelivered, with the rest left waiting."""
@@ -50,7 +50,7 @@ class Forwarding:
             refresh(self.outbox, self.link, self._timeout())  # which also checks whose token this is
         for (setup_id, workflow), keys in by_setup.items():
             setup = self.outbox.get(Setup, setup_id)
-            for batch in self._batches(setup, keys):
+            for batch in in_batches(self._packer.pack(self.outbox.get(WorkflowExecution, key)) for key in keys):
                 self._deliver(self._pack_setup(setup, workflow), batch)
 
     def _timeout(self) -> float:
@@ -58,18 +58,6 @@ class Forwarding:
         if left <= 0:
             raise Undelivered("There was no time left to send it all.")
         return left
-
-    def _batches(self, setup: Setup, keys: list[str]) -> Iterator[list[Json]]:
-        batch: list[Json] = []
-        size = 0
-        for key in keys:
-            packed = self._pack(setup, self.outbox.get(WorkflowExecution, key))
-            own = len(encode(packed))
-            if batch and (size + own > _BATCH_BYTES or len(batch) == MOST_AT_ONCE):
-                yield batch
-                batch, size = [], 0
-            batch, size = [*batch, packed], size + own
-        yield batch
 
     def _deliver(self, setup: Json, batch: list[Json], *, may_upload: bool = True) -> None:
         body = encode({"setup": setup, "executions": batch})
@@ -94,13 +82,13 @@ class Forwarding:
         for key in results.keys() - {*stored, *(one["id"] for one in again)}:
             self._keep(key, receipts[key].get("detail") or "The server lacks one of its artifacts.")
         if again:
-            for digest in {digest for one in again for digest in receipts[one["id"]]["artifacts"]} & self._files.keys():
-                self._upload(self._files[digest])
+            for data in self._packer.artifacts(
+                {digest for one in again for digest in receipts[one["id"]]["artifacts"]}
+            ):
+                self._upload(data)
             self._deliver(setup, again, may_upload=False)
 
-    def _upload(self, asset_id: str) -> None:
-        chunks = itertools.takewhile(bool, (artifact_chunk(self.outbox, asset_id, at) for at in itertools.count()))
-        data = b"".join(base64.b64decode(chunk or "") for chunk in chunks)
+    def _upload(self, data: bytes) -> None:
         try:
             self.link.call("/artifacts", self._timeout(), data, "application/octet-stream")
         except Rejected as error:  # its executions are then kept, as lacking it
@@ -118,12 +106,26 @@ class Forwarding:
             "evaluators": [{"name": one.name.removeprefix(OWN), "spec": one.spec} for one in evaluators],
         }
 
-    def _pack(self, setup: Setup, execution: WorkflowExecution) -> Json:
-        pieces, positions = self.outbox.pieces(execution.id), [pin.id for pin in setup.evaluators]
+
+class Packer:
+    """Writes executions in the form that a server takes, and gives the files that they read on request."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._files: dict[str, str] = {}  # each artifact's id, by its digest
+
+    def artifacts(self, digests: set[str]) -> Iterator[bytes]:
+        for asset_id in (self._files[digest] for digest in digests & self._files.keys()):
+            chunks = itertools.takewhile(bool, (artifact_chunk(self.store, asset_id, at) for at in itertools.count()))
+            yield b"".join(base64.b64decode(chunk or "") for chunk in chunks)
+
+    def pack(self, execution: WorkflowExecution) -> Json:
+        setup = self.store.get(Setup, execution.setup_id)
+        pieces, positions = self.store.pieces(execution.id), [pin.id for pin in setup.evaluators]
         return execution.model_dump(
             include={"id", "started_at", "finished_at", "cause", "latency_ms", "lacking", "strays"}
         ) | {
-            "saw": [self._pack_seen(pieces[seen.position]) for seen in execution.saw],
+            "saw": [self._pack_seen(pieces[seen.position]) for seen in execution.saw if seen.owner == execution.id],
             "steps": _texts(pieces, "step"),
             "assumptions": _texts(pieces, "assumption"),
             "summary": _texts(pieces, "summary")[-1],
@@ -131,19 +133,32 @@ class Forwarding:
                 result.model_dump(include={"metrics", "scores"})
                 | {
                     "evaluator": positions.index(result.evaluator_id),
-                    "verdict": next(iter(_texts(said := self.outbox.pieces(result.id), "verdict")), None),
+                    "verdict": next(iter(_texts(said := self.store.pieces(result.id), "verdict")), None),
                     "steps": _texts(said, "step"),
                 }
-                for result in self.outbox.find(EvaluationResult, execution_id=execution.id)
+                for result in self.store.find(EvaluationResult, execution_id=execution.id)
             ],
         }
 
     def _pack_seen(self, piece: Content) -> tuple[str, str]:
         if piece.slot != "artifact" or "asset" not in (seen := piece.value):
             return piece.slot, (piece.data or b"").decode()
-        digest = self.outbox.value(seen["asset"], "digest")["digest"]
+        digest = self.store.value(seen["asset"], "digest")["digest"]
         self._files[digest] = seen["asset"]
         return piece.slot, encode({"name": seen["name"], "live": seen["live"], "digest": digest}).decode()
+
+
+def in_batches(executions: Iterable[Json]) -> Iterator[list[Json]]:
+    batch: list[Json] = []
+    size = 0
+    for packed in executions:
+        own = len(encode(packed))
+        if batch and (size + own > _BATCH_BYTES or len(batch) == MOST_AT_ONCE):
+            yield batch
+            batch, size = [], 0
+        batch, size = [*batch, packed], size + own
+    if batch:
+        yield batch
 
 
 def _texts(pieces: list[Content], slot: str) -> list[str]:

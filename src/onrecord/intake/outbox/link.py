@@ -1,10 +1,10 @@
-"""Requests to the server that ONRECORD_URL names, and to nowhere else."""
+"""Sends requests to the server that the user named, and to nowhere else."""
 
 import gzip
 import os
 import re
 from dataclasses import dataclass, field
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse
 from typing import Any, Self
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
@@ -15,6 +15,7 @@ from onrecord.domain.secrets import redact
 from onrecord.domain.values import decode, printable
 from onrecord.providers.transport import proxy_for
 
+JSON = "application/json"
 _FAULTS_OF_THE_BODY = (400, 409, 413, 422)
 
 
@@ -38,42 +39,60 @@ class Link:
 
     @classmethod
     def from_environment(cls) -> Self | None:
-        url, token = (os.environ.get(name, "").strip() for name in ("ONRECORD_URL", "ONRECORD_TOKEN"))
-        if not url:
-            return None
+        return cls.to(None, None) if _setting("ONRECORD_URL") else None
+
+    @classmethod
+    def to(cls, url: str | None, token: str | None) -> Self:
+        """Takes what is left out from the environment, but never sends its token to another server than its own."""
+        own_url = _setting("ONRECORD_URL").rstrip("/")
+        if not (url := own_url if url is None else url.strip().rstrip("/")):
+            raise BadInput("There is a token but no server. Set ONRECORD_URL to its address, or unset ONRECORD_TOKEN.")
+        if token is None and own_url in ("", url):
+            token = _setting("ONRECORD_TOKEN")
         if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url) or not url.isascii():
             raise BadInput("ONRECORD_URL must look like https://onrecord.example.com, with no password or query.")
-        if not re.fullmatch(r"[!-~]+", token):
+        if not token or not re.fullmatch(r"[!-~]+", token):
             raise BadInput(
-                "ONRECORD_URL is set, so ONRECORD_TOKEN must hold a token. "
-                "The server's operator makes one with: onrecord token create --role recorder"
+                "ONRECORD_URL or `url` names a server, so ONRECORD_TOKEN must hold a token. Make one there with "
+                "`onrecord token create`: --role recorder for an application, and --role editor for commands."
             )
-        return cls(url.rstrip("/"), token)
+        return cls(url, token)
 
-    def call(self, path: str, timeout_s: float, body: bytes | None = None, media_type: str = "application/json") -> Any:
-        """A GET, or with a body a POST."""
+    def open(self, path: str, timeout_s: float, body: bytes | None, media_type: str) -> HTTPResponse:
+        """Sends a GET, or with a body a POST, to a path under /api/v1/. It raises what urllib raises."""
         headers = {"Authorization": f"Bearer {self.token}", "User-Agent": "onrecord"}
         if body is not None:
             headers["Content-Type"] = media_type
-        if body and media_type == "application/json":
+        if body and media_type == JSON:
             body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+        proxy = proxy_for(self.url)
+        opener = build_opener(_NoRedirects, ProxyHandler({urlsplit(self.url).scheme: proxy} if proxy else {}))
+        response: HTTPResponse = opener.open(Request(f"{self.url}/api/v1/{path}", body, headers), timeout=timeout_s)
+        return response
+
+    def call(self, path: str, timeout_s: float, body: bytes | None = None, media_type: str = JSON) -> Any:
+        """Calls a route under /recordings. Its errors say whether the body or the server is at fault."""
         try:
-            proxy = proxy_for(self.url)
-            opener = build_opener(_NoRedirects, ProxyHandler({urlsplit(self.url).scheme: proxy} if proxy else {}))
-            request = Request(f"{self.url}/api/v1/recordings{path}", body, headers)
-            with opener.open(request, timeout=timeout_s) as response:
+            with self.open(f"recordings{path}", timeout_s, body, media_type) as response:
                 return decode(response.read())
         except HTTPError as error:
             kind = Rejected if body is not None and error.code in _FAULTS_OF_THE_BODY else Undelivered
-            raise kind(f"{self.url} answered {error.code}. {self._detail(error)}".strip()) from None
+            detail = self.problem_in(error).get("detail", "")
+            raise kind(f"{self.url} answered {error.code}. {printable(detail)}".strip()) from None
         except (OSError, HTTPException) as error:
             raise Undelivered(f"{self.url} cannot be reached: {getattr(error, 'reason', error)}.") from None
         except ValueError:
             raise Undelivered(f"{self.url} did not answer as an onrecord server does.") from None
 
-    def _detail(self, error: HTTPError) -> str:
+    def problem_in(self, error: HTTPError) -> dict[str, Any]:
+        """Returns the problem details of an error response without the token in them, or {} if it has none."""
         try:
             with error:
-                return printable(redact(str(decode(error.read(1 << 16))["detail"]), [self.token]))
+                problem = decode(error.read(1 << 16))
+            return {**problem, "detail": redact(str(problem["detail"]), [self.token])}
         except (OSError, HTTPException, ValueError, LookupError, TypeError):
-            return ""
+            return {}
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -38,18 +38,19 @@ def _given(body: inputs.Input | None) -> dict[str, Any]:
     response_model=ExperimentRow,
     responses={202: {"model": outputs.queued(ExperimentRow), "description": "It has started."}},
 )
-def create_experiment(
-    requester: Editor, body: Definition, run: Annotated[bool, Query(description="Start it at once.")] = False
-) -> Json:
-    """Freezes a definition as a draft."""
-    definition = _mapping(body)
-    return accepted(requester.workspace.run(definition)) if run else created(requester.workspace.draft(definition))
+def create_experiment(requester: Editor, body: Definition, query: Annotated[inputs.Start, Query()]) -> Json:
+    """Freezes a definition as a draft, or with `run` starts it, with the query's options in place of its own."""
+    if query.run:
+        return accepted(requester.workspace.run(_mapping(body), **query.given("run")))
+    if query.given("run"):
+        raise BadInput("The options of a run apply only with run=true.")
+    return created(requester.workspace.draft(_mapping(body)))
 
 
 @router.post("/dry-runs", response_model=DryRunView)
-def dry_run_definition(requester: Editor, body: Definition) -> Json:
-    """The first request and the likely cost. It stores nothing and calls nothing."""
-    return Json(requester.workspace.run(_mapping(body), dry_run=True))
+def dry_run_definition(requester: Editor, body: Definition, query: Annotated[inputs.Run, Query()]) -> Json:
+    """Gives the first request and the likely cost. It stores nothing and calls nothing."""
+    return Json(requester.workspace.run(_mapping(body), dry_run=True, **query.given()))
 
 
 @router.post("/experiments/{id}/candidates", response_model=ExperimentRow)

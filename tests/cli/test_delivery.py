@@ -1,0 +1,223 @@
+"""An experiment with the caller's own models or code runs on the caller's machine, and the server keeps it."""
+
+import threading
+from pathlib import Path
+
+import pytest
+
+from onrecord import Workspace
+from onrecord.domain.errors import StoreUnavailable
+from onrecord.workspace import delivering
+from onrecord.workspace.client import Client
+from tests.support.apps import CLAIMS, set_world, write_app
+from tests.support.kit import all_bytes, cases, cli, definition, entries, finish, model, right, saved, spawn, wait_until
+from tests.support.model_server import DROP, ModelServer, error
+
+pytestmark = pytest.mark.usefixtures("remotely")
+KEY = "sk-only-the-caller-has-this-key"
+
+
+def staged(home):
+    return [path.name for path in home.glob("outbox/experiments/exp_*")]
+
+
+def figures(experiment):
+    """All that the ranking says, without ids and timings."""
+    listed = entries(experiment).values()
+    return [entry | {"candidate_id": None, "metrics": entry["metrics"] | {"latency_ms": None}} for entry in listed]
+
+
+def test_the_server_has_what_a_local_run_would_have_stored(each_database, workspace, server, remotely, monkeypatch):
+    monkeypatch.setenv("CALLERS_KEY", KEY)
+
+    def script(request):
+        if "Polite?" in str(request.body):
+            return '{"score": 1, "reason": "Yes."}'
+        return error(400, "Too long.") if request.prompt == "B q2" else right(request)
+
+    server.script = script
+    rows = [{key: row[key] for key in ("question", "expected")} | {"subject": row["id"]} for row in cases(6)]
+    rows += [rows[0] | {"subject": "again"}, {"question": "q7", "expected": "", "subject": "7"}]
+    design = definition(server, 0, "AB", repeats=2, dataset={"rows": rows}, ranking={"max_missing": 0.2})
+    design["models"]["m"] |= {"api_key_env": "CALLERS_KEY", "price": {"input": 2, "output": 8}}
+    design["evaluators"].append({"type": "judge", "model": "m", "rubric": "Polite?"})
+    design["candidates"] += [
+        {"name": "column", "output": "expected"},
+        {"name": "reordered", "prompt": "A", "model": "m", "dataset": {"rows": rows[1:] + rows[:1]}},
+        {"name": "fewer", "prompt": "A", "model": "m", "dataset": {"rows": rows[:3]}, "evaluators": ["contains"]},
+    ]
+    with Workspace() as remote:
+        sent, own = remote.run(design), workspace.run(design)
+    assert (sent["received"], figures(sent), sent["known_spend_usd"]) == (
+        True,
+        figures(own),
+        pytest.approx(own["known_spend_usd"]),
+    )
+    assert [one["candidate_hash"] for one in sent["candidates"]] == [one["candidate_hash"] for one in own["candidates"]]
+
+    def executions(experiment):
+        kept = ("candidate", "case_id", "repeat", "subjects", "input", "output", "scores", "status", "config_hash")
+        return sorted(repr([one[key] for key in kept]) for one in workspace.list("executions", experiment=experiment))
+
+    assert executions(sent["id"]) == executions(own["id"])
+    workspace.export(sent["leaderboard"]["id"], output="sent.zip")
+    assert Workspace.verify_bundle("sent.zip", key=workspace.public_key()["pem"])["recomputed"]
+    assert workspace.verify()["verified"]
+    assert (staged(remotely), KEY.encode() in all_bytes(workspace.home)) == ([], False)
+
+
+def test_it_can_name_the_servers_assets_and_an_erased_case_stays_erased(workspace, server):
+    workspace.define("dataset", "cases", [row | {"subject": "C-" + row["id"]} for row in cases(4)])
+    workspace.define("prompt", "live", "A {{ question }}")
+    workspace.erase(subject="C-1", reason="Asked", confirm=True)
+    ran = cli(
+        "run",
+        saved(definition(server, dataset="cases@1", prompts={}) | {"candidates": [{"prompt": "live", "model": "m"}]}),
+        "--json",
+    )
+    [run], frozen = ran.json["runs"], ran.json["candidates"][0]["configuration"]
+    assert (run["succeeded"], run["failed"], len(server.requests)) == (3, 1, 3)
+    assert not workspace.show(frozen["prompts"][""]["id"])["received"]
+    assert [one["name"] for one in workspace.list("assets") if one["kind"] == "dataset"] == ["cases"]
+    assert "has no dataset cases@2" in cli("run", saved(definition(server, dataset="cases@2"))).err
+
+
+def test_a_dry_run_or_a_refusal_stores_nothing_anywhere(workspace, server, remotely):
+    before = workspace.list("events")
+    assert cli("run", saved(definition(server)), "--dry-run", "--json").json["executions"] == 4
+    unknown = saved(definition(server, gate={"candidate": "A", "against": "accepted:nothing"}))
+    assert [cli("run", unknown, *flags).code for flags in ([], ["--dry-run"])] == [2, 2]
+    assert (workspace.list("events"), server.requests, staged(remotely)) == (before, [], [])
+
+
+def test_a_blocked_run_delivers_what_it_has_and_is_continued_here_alone(workspace, serving, server, remotely):
+    server.script = lambda request: (
+        right(request) if request.prompt < "A q3" else error(429, "No credit.", "insufficient_quota")
+    )
+    blocked = cli("run", saved(definition(server, 6, concurrency=1)), "--json")
+    key = blocked.json["id"]
+    assert (blocked.code, blocked.json["runs"][0]["succeeded"], "No credit." in blocked.json["reason"]) == (3, 3, True)
+    assert f"onrecord retry exp_{key[-8:]}" in cli("outbox").err
+    elsewhere = serving.client("editor").post(f"/api/v1/experiments/{key}/retry")
+    assert (elsewhere.status_code, "the machine that sent it" in elsewhere.text) == (409, True)
+    server.script, calls = right, len(server.requests)
+    Path("experiment.yaml").unlink()
+    assert entries(cli("retry", "exp_" + key[-8:], "--json").json)["A"]["counts"]["scored"] == 6
+    assert (len(server.requests) - calls, staged(remotely), len(workspace.list("executions"))) == (3, [], 6)
+
+
+def test_a_killed_run_repeats_only_the_call_in_flight(workspace, server):
+    release = threading.Event()
+    server.script = lambda request: release.wait(120) and DROP if len(server.requests) == 4 else right(request)
+    with spawn("run", saved(definition(server, 6, concurrency=1))) as process:
+        wait_until(lambda: len(server.requests) == 4)
+        process.kill()
+    release.set()
+    [experiment] = workspace.list("experiments", status="RUNNING")
+    assert (cli("retry", experiment["id"]).code, len(server.requests)) == (0, 7)
+    assert entries(workspace.show(experiment["id"]))["A"]["counts"]["scored"] == 6
+
+
+@pytest.mark.parametrize("lost", [1, 2, 3])
+def test_a_delivery_that_loses_an_answer_is_continued_without_a_call(workspace, server, remotely, monkeypatch, lost):
+    send, sent = Client.send, []
+
+    def losing(self, path, *arguments, **options):
+        answer = send(self, path, *arguments, **options)
+        sent.extend([path] * path.startswith("deliveries/"))
+        if len(sent) == lost:
+            raise StoreUnavailable("The connection broke.")
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "send", losing)
+        broken = cli("run", saved(definition(server, 130)), "--json")
+    assert (broken.code, "onrecord retry" in broken.err) == (3, True)
+    assert (cli("retry", broken.json["id"]).code, len(server.requests), staged(remotely)) == (0, 130, [])
+    assert (len(workspace.list("executions")), len(workspace.list("leaderboards"))) == (130, 1)
+
+
+def test_a_token_that_ends_midway_loses_nothing(workspace, server, monkeypatch):
+    token = workspace.create_token("editor")
+
+    def revoking(request):
+        if len(server.requests) == 1:
+            workspace.revoke_token(token["id"])
+        return right(request)
+
+    server.script = revoking
+    with monkeypatch.context() as patch:
+        patch.setenv("ONRECORD_TOKEN", token["token"])
+        ran = cli("run", saved(definition(server)), "--json")
+    assert (ran.code, "does not take this token" in ran.err) == (3, True)
+    assert (cli("retry", ran.json["id"]).code, len(server.requests)) == (0, 4)
+
+
+def test_a_subject_erased_on_the_server_meanwhile_does_not_come_back(workspace, server):
+    def erasing(request):
+        if len(server.requests) == 1:
+            workspace.erase(subject="C-2", reason="Asked", confirm=True)
+        return "Mrs Quigley" if request.prompt == "A q2" else right(request)
+
+    server.script = erasing
+    rows = [row | {"subject": "C-" + row["id"]} for row in cases(4)]
+    [run] = cli("run", saved(definition(server, dataset={"rows": rows})), "--json").json["runs"]
+    assert (run["status"], run["succeeded"], run["failed"]) == ("COMPLETED", 3, 1)
+    assert (workspace.list("executions", subject="C-2"), b"Quigley" in all_bytes(workspace.home)) == ([], False)
+
+
+def test_cancelling_on_the_server_stops_the_calls(workspace, server, remotely, monkeypatch):
+    monkeypatch.setattr(delivering, "_LOOK_FOR_CANCEL_EVERY_S", 0.01)
+    release = threading.Event()
+
+    def cancelling(request):
+        workspace.cancel(workspace.list("experiments")[0]["id"], reason="Wrong prompt")
+        return release.wait(120) and DROP
+
+    server.script = cancelling
+    try:
+        ran = cli("run", saved(definition(server)), "--json")
+    finally:
+        release.set()
+    assert (ran.code, ran.json["reason"], len(server.requests), staged(remotely)) == (
+        1,
+        "Cancelled: Wrong prompt",
+        1,
+        [],
+    )
+
+
+def test_cancelling_from_here_removes_what_waits_here(server, remotely):
+    server.script = lambda request: error(429, "No credit.", "insufficient_quota")
+    key = cli("run", saved(definition(server)), "--json").json["id"]
+    assert (staged(remotely), cli("cancel", key).code, staged(remotely)) == ([key], 0, [])
+
+
+def test_its_executions_are_replayed_only_through_a_connection(workspace, server):
+    key = cli("run", saved(definition(server, 1)), "--json").json["id"]
+    [execution] = workspace.list("executions")
+    refused = cli("replay", execution["id"], "--reason", "Check", "--json").json
+    assert (refused["result"], "connection add" in str(refused)) == ("not_replayable", True)
+    with ModelServer(right) as operators:
+        workspace.add_connection("theirs", **model(operators))
+        assert cli("replay", execution["id"], "--reason", "Check", "--json").json["result"] == "reproduced"
+        assert cli("drift", "--experiment", key, "--reason", "Check", "--json").json["status"] == "COMPLETED"
+        assert (len(operators.requests), len(server.requests)) == (3, 1)
+    for keys in ({"models": {"m": "m@1"}}, {"models": {"m": "theirs"}, "prompts": {"A": "A@1"}}):
+        assert "delivered experiment" in cli("run", saved(definition(server) | keys)).err
+    assert "sender's word" in cli("run", saved(definition(server, models={"m": "theirs"})), "--reuse", key).err
+    assert entries(cli("evaluate", key, "--evaluator", "token_f1", "--json").json)["A"]["score"] == 1
+
+
+def test_its_code_runs_on_the_server_only_where_that_is_allowed(workspace, server):
+    set_world(workspace, "march")
+    write_app(CLAIMS)
+    server.script = lambda request: "deny"
+    rows = [{"claim_id": "C-1", "expected": "We deny it."}]
+    design = definition(server, dataset={"rows": rows}, prompts={}, candidates=None, workflow="app.py:decide")
+    assert finish(spawn("run", saved(design))).code == 0
+    [execution] = workspace.list("executions")
+    assert "--allow-code" in str(cli("replay", execution["id"], "--reason", "Check", "--json").json)
+    workspace.add_connection("theirs", **model(server))
+    with Workspace(workspace.home, allow_code=True) as allowing:
+        assert allowing.replay(execution["id"], reason="Check")["result"] == "reproduced"
