@@ -221,3 +221,22 @@ def test_its_code_runs_on_the_server_only_where_that_is_allowed(workspace, serve
     workspace.add_connection("theirs", **model(server))
     with Workspace(workspace.home, allow_code=True) as allowing:
         assert allowing.replay(execution["id"], reason="Check")["result"] == "reproduced"
+
+
+def test_an_error_that_may_quote_an_erased_case_stays_on_this_machine(workspace, server):
+    def erasing(request):
+        workspace.erase(subject="C-0", reason="Asked", confirm=True)
+        return error(429, "No credit for Mrs Quigley.", "insufficient_quota")
+
+    server.script = erasing
+    rows = [row | {"subject": "C-" + row["id"]} for row in cases(2)]
+    ran = cli("run", saved(definition(server, dataset={"rows": rows}, concurrency=1)))
+    assert (ran.code, "Quigley" in ran.err, b"Quigley" in all_bytes(workspace.home)) == (3, True, False)
+
+
+def test_every_face_says_whose_word_it_is(workspace, serving, server):
+    experiment = cli("run", saved(definition(server)), "--json").json
+    assert "from default admin, whose word" in cli("show", experiment["id"]).words
+    assert "scores are their word" in serving.client("viewer").get(f"/experiments/{experiment['id']}").text
+    workspace.export(experiment["leaderboard"]["id"], output="sent.zip")
+    assert "the sender's word" in str(Workspace.verify_bundle("sent.zip", key=workspace.public_key()["pem"]))

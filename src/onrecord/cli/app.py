@@ -48,7 +48,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 @dataclass
 class Answer:
-    """A JSON value, or an iterator for an array. `outline` is for values that are not records."""
+    """Holds a command's JSON value, or an iterator for an array. `outline` is for values that are not records."""
 
     value: Any
     code: int = DONE
@@ -57,7 +57,7 @@ class Answer:
 
 @dataclass
 class Invocation:
-    """One command's workspace, opened only if the command needs one."""
+    """Holds one command's options and its workspace, which is opened only if the command needs one."""
 
     tenant: str | None
     as_json: bool

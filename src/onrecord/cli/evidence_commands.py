@@ -92,7 +92,7 @@ def verify(
 
 
 def _asked(invocation: Invocation, preview: Answer, question: str) -> bool:
-    """On a terminal, shows the preview and asks."""
+    """Shows the preview and asks, if a person is at the terminal."""
     if invocation.as_json or not (sys.stdin.isatty() and invocation.out.isatty()):
         return False
     invocation.print(preview)

@@ -1,6 +1,7 @@
 """Commands that run and rank experiments."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,12 +16,12 @@ Concurrency = Annotated[int | None, Option(help="Calls at once. The default is 8
 Budget = Annotated[float | None, Option(help="Stop calling when this much is spent in all.")]
 
 
-def leaderboard_code(leaderboard: dict[str, Any]) -> int:
+def leaderboard_code(leaderboard: Mapping[str, Any]) -> int:
     return DONE if all(check.passed for check in leaderboard_checks(leaderboard)) else NO
 
 
 def outcome(record: dict[str, Any]) -> Answer:
-    """The exit code of work that has gone as far as it could."""
+    """Gives the exit code of work that has gone as far as it could."""
     if code := {"RUNNING": INTERRUPTED, "FAILED": NO}.get(record.get("status", "")):
         return Answer(record, code)
     return Answer(record, leaderboard_code(record["leaderboard"]) if record.get("leaderboard") else DONE)

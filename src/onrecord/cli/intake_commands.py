@@ -68,7 +68,7 @@ def outbox(
 
 
 def _pairs(entries: list[str], example: str) -> dict[str, Any]:
-    """A value is JSON, or else text."""
+    """Parses NAME=VALUE pairs, whose values are JSON or else text."""
     pairs = {}
     for name, equals, text in (entry.partition("=") for entry in entries):
         if not equals:

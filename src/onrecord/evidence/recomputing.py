@@ -104,6 +104,8 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
     stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in board.incumbents}
     if any(len(old.failed) != len(new.failed) for old in stored.values() for new in candidates if new.on_basis):
         raise BadInput("its incumbent is not matched to each of its cases.")
+    if any(store.get(Experiment, run.experiment_id).received for run in every_run):
+        gaps.append("Some of it ran on the machine that sent it, and those answers and scores are the sender's word.")
     if stored:
         gaps.append("Which cases the stored incumbent had answered unchanged is taken from the leaderboard's record.")
     if evidence_digest([*candidates, *stored.values()]) != board.evidence_digest:

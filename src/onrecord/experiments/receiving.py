@@ -27,7 +27,7 @@ from onrecord.domain.sent_experiments import (
 )
 from onrecord.domain.values import as_text, encode
 from onrecord.experiments import lifecycle
-from onrecord.experiments.design import Design
+from onrecord.experiments.design import Design, design_of
 from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion, basis_size, match_cases
 from onrecord.experiments.running import conclude
@@ -36,11 +36,13 @@ from onrecord.intake.receiving import check_evaluator
 from onrecord.readers.datasets import dataset_from_rows
 from onrecord.readers.experiment_file import MessageEntry
 from onrecord.store.assets import put_asset
+from onrecord.store.erasure import tombstones_of
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.listener import Listener
 
 T = TypeVar("T")
+_WITHHELD = "The sender's reason is not kept, since it may quote a case that was erased."
 
 
 class _Message(MessageEntry):
@@ -100,16 +102,23 @@ def receive_ending(store: Store, experiment: Experiment, sent: SentEnding) -> No
         return  # the answer to the first try was lost
     require_open(store, experiment)
     closing: list[Write] = []
+    design = design_of(StoredParts(store), experiment, state.options, to_run=False)
+    datasets = [design.dataset, *(one.dataset for one in design.candidates if one.dataset)]
+    has_erasures = bool(tombstones_of(store, [part.save(store).id for part in datasets]))
+
+    def told(reason: Any) -> str:
+        return _WITHHELD if reason and has_erasures else as_text(reason)
+
     for candidate, run in lifecycle.runs_of(store, experiment.id):
         if candidate.name in sent.ended and not run.sealed:
-            so_far, failure = lifecycle.tally(store, run), as_text(sent.ended[candidate.name])
+            so_far, failure = lifecycle.tally(store, run), told(sent.ended[candidate.name])
             if not failure and so_far.succeeded + so_far.failed < run.cases * experiment.repeats:
                 raise BadInput(f"The run of {candidate.name} cannot be complete: some of its executions are missing.")
             closing.append(
                 lifecycle.close_run(store, run, failure or (None if so_far.succeeded else "No case succeeded."))
             )
     store.commit(closing)
-    conclude(store, experiment, state, [as_text(sent.reason)], [])
+    conclude(store, experiment, state, [told(sent.reason)], [])
 
 
 def _design_from(store: Store, sent: SentExperiment) -> tuple[Design, list[Part]]:

@@ -57,7 +57,7 @@ def import_parcels(store: Store, parcels: Mapping[str, Parcel]) -> dict[str, tup
 
 
 class _Sealing:
-    """One commit. It raises Conflict unless it alone takes the staged rows that it read."""
+    """Seals some traces in one commit, and raises Conflict unless it alone takes the staged rows that it read."""
 
     def __init__(self, store: Store, trace_ids: list[str]) -> None:
         self.store = store

@@ -24,7 +24,7 @@ _with_outcome = staged_spans.outerjoin(
 
 
 def stage(store: Store, parcels: Mapping[str, Parcel]) -> None:
-    """They are durable when this returns. What is sent twice is told apart at sealing."""
+    """Stores spans durably until their trace is sealed, which tells apart what was sent twice."""
     bodies = {trace_id: parcel.to_bytes() for trace_id, parcel in parcels.items()}
     if not bodies:
         return
@@ -47,7 +47,7 @@ def stage(store: Store, parcels: Mapping[str, Parcel]) -> None:
 
 
 def due_traces(database: Database, now: float) -> dict[str, list[str]]:
-    """By tenant, those that have waited long enough."""
+    """Returns the traces that have waited long enough, by tenant."""
     first, last = func.min(_staged.received_at), func.max(_staged.received_at)
     due = or_(
         func.min(_staged.root_at) <= now - SETTLE_S,
@@ -65,7 +65,7 @@ def due_traces(database: Database, now: float) -> dict[str, list[str]]:
 
 
 def _traces_about(connection: Connection, store: Store, subject: str) -> list[str]:
-    """Those whose staged spans name the subject, or whose execution does."""
+    """Finds the traces whose staged spans name the subject, or whose execution does."""
     subject, own = subject.strip(), _staged.tenant == store.tenant
     sealed = traces.c.execution_id.in_(ids_about(store, subject))
     found = set(connection.scalars(select(_staged.trace_id).select_from(_with_outcome).where(own, sealed)))
@@ -77,7 +77,7 @@ def _traces_about(connection: Connection, store: Store, subject: str) -> list[st
 
 
 def staged_about(store: Store, subject: str) -> int:
-    """How many staged spans belong to traces that name the subject."""
+    """Counts the staged spans of the traces that name the subject."""
     spans: set[tuple[str, str]] = set()
     with store.database.reading() as connection:
         for page in batches(_traces_about(connection, store, subject)):

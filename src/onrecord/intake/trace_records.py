@@ -20,7 +20,7 @@ _log = logging.getLogger("onrecord")
 
 
 def as_name(text: str) -> str:
-    """Fit for a record's field, which a database indexes and a terminal shows."""
+    """Makes text fit for a record's field, which a database indexes and a terminal shows."""
     return printable(text).replace("\n", " ")[:MAX_NAME_LENGTH]
 
 

@@ -1,5 +1,6 @@
 """The yes-or-no answers in a record's view. Exit codes and JUnit reports both come from these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ class Check:
     reason: str
 
 
-def leaderboard_checks(board: dict[str, Any]) -> list[Check]:
+def leaderboard_checks(board: Mapping[str, Any]) -> list[Check]:
     chosen, gate = board["recommendation"], board["gate"]
     checks = [Check("recommendation", bool(chosen), chosen["confidence"] if chosen else "none", board["reason"])]
     return checks + ([Check("gate", gate["result"] == "passed", gate["result"], gate["reason"])] if gate else [])

@@ -31,7 +31,7 @@ _NEVER_TEXT |= {"frequency_penalty", "presence_penalty", "top_logprobs"}
 
 
 def _as_typed(value: Any) -> Any:
-    """Metadata is for people, to whom version 1.10 is not 1.1."""
+    """Keeps numbers as they were typed, since metadata is for people, to whom version 1.10 is not 1.1."""
     if isinstance(value, dict):
         return {key: _as_typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -40,7 +40,7 @@ def _as_typed(value: Any) -> Any:
 
 
 def plain_params(params: dict[str, Any]) -> dict[str, Any]:
-    """In one order and one spelling, so that `0.70` and `0.7` are the same candidate."""
+    """Puts parameters in one order and one spelling, so that `0.70` and `0.7` are the same candidate."""
     for name in params.keys() & _NEVER_TEXT:
         if isinstance(params[name], str):
             raise BadInput(
@@ -53,7 +53,7 @@ def plain_params(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _filled_in(value: Any) -> Any:
-    """A key with nothing after it is as good as left out."""
+    """Drops each key that has nothing after it."""
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
@@ -125,7 +125,7 @@ class ExperimentFile(Frozen):
 
 
 class _Located(BadInput):
-    """Its message already says where."""
+    """Marks a refusal whose message already names the file and the place."""
 
 
 @contextmanager
@@ -152,7 +152,7 @@ def parse(kind: type[M], value: Any, document: Document | None = None, place: Pl
 
 
 def _place(location: Place) -> Place:
-    """Without the names that pydantic gives to the members of a union."""
+    """Returns an error's place without the names that pydantic gives to the members of a union."""
     return tuple(key for key in location if isinstance(key, int) or not (key == "str" or "[" in key or "Entry" in key))
 
 

@@ -15,7 +15,7 @@ from onrecord.workspace.service import Service
 
 
 def create_app(service: Service, *, allowed_hosts: Collection[str] = ()) -> FastAPI:
-    """`allowed_hosts` are the names that it answers to beside loopback's."""
+    """Builds the app. `allowed_hosts` are the names that it answers to beside loopback's."""
     app = FastAPI(
         title="onrecord",
         summary="A system of record for AI decisions. The token decides the tenant.",
@@ -39,7 +39,7 @@ def create_app(service: Service, *, allowed_hosts: Collection[str] = ()) -> Fast
 
     @app.get("/healthz", tags=["Operating"])
     async def health() -> dict[str, str]:
-        """That the process answers. It says nothing of the store."""
+        """Says that the process answers, and nothing of the store."""
         return {"status": "ok"}
 
     return app

@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, Any
@@ -16,7 +16,6 @@ from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
-from onrecord.domain.views import View
 from onrecord.evidence import views
 from onrecord.evidence.retention import MAX_DAYS
 from onrecord.server import inputs, outputs
@@ -71,7 +70,7 @@ class NewPeriod(Input):
     confirm: StrictBool = Field(False, description="Without it, the answer only counts what is due.")
 
 
-def _answer(verify: Callable[[], View]) -> Json:
+def _answer(verify: Callable[[], Mapping[str, Any]]) -> Json:
     try:
         return Json(verify())
     except VerificationFailed as failure:

@@ -21,7 +21,7 @@ HEADER = "Idempotency-Key"
 
 
 class Idempotency:
-    """A repeat gets the first status, and the record as it is now.
+    """Answers a repeated request with the first status, and the record as it is now.
 
     A route whose answer names no record, such as a preview, is carried out again.
     """

@@ -94,7 +94,7 @@ class Message(Input):
 
 
 class NewCandidate(Input):
-    """A prompt with a model, or the `output` column that already holds the answers."""
+    """A candidate is a prompt with a model, or the `output` column that already holds the answers."""
 
     name: str | None = None
     prompt: Stored | None = None
@@ -107,7 +107,7 @@ class NewCandidate(Input):
 
 
 class Definition(Limits):
-    """The experiment file's keys. A model is one of the server's connections."""
+    """A definition has the experiment file's keys. A model is one of the server's connections."""
 
     name: str
     problem: str | None = None

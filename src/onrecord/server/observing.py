@@ -38,7 +38,7 @@ def new_metrics() -> dict[str, TenantMetrics]:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(requester: Viewer, request: Request) -> Response:
-    """The tenant's own figures, for Prometheus."""
+    """Gives the tenant's own figures, for Prometheus."""
     own: TenantMetrics = request.app.state.metrics[requester.principal.tenant]
     own.events.set(requester.workspace.ledger_size())
     own.jobs.set(requester.workspace.count_active_jobs())

@@ -65,14 +65,14 @@ router = APIRouter(tags=["OpenTelemetry"], lifespan=_lifespan)
 
 @router.post("/v1/traces", **_DOCUMENTED)
 async def export_traces(requester: Recorder, request: Request) -> Response:
-    """An ExportTraceServiceRequest. Each trace becomes an execution a few seconds after its root arrives."""
+    """Takes an ExportTraceServiceRequest. Each trace becomes an execution a few seconds after its root arrives."""
     read = spans_from_protobuf if _media_type(request) == PROTOBUF else spans_from_json
     return await _accept(requester, request, lambda body: by_trace(spans=read(body)))
 
 
 @router.post("/v1/logs", **_DOCUMENTED)
 async def export_logs(requester: Recorder, request: Request) -> Response:
-    """An ExportLogsServiceRequest. A record joins the trace that it names, and one that names none is left out."""
+    """Takes an ExportLogsServiceRequest. A record joins the trace that it names, or else is left out."""
     read = logs_from_protobuf if _media_type(request) == PROTOBUF else logs_from_json
     return await _accept(requester, request, lambda body: by_trace(logs=read(body)))
 

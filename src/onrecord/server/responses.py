@@ -1,7 +1,7 @@
 """JSON in and out with nothing lost: big integers, `12.50`, NUL, half a surrogate pair."""
 
 import json
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -11,7 +11,6 @@ from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
-from onrecord.domain.views import View
 from onrecord.evidence.registry import kind_of
 from onrecord.workspace.served import Remarks
 
@@ -28,18 +27,18 @@ def url_of(record_id: str) -> str:
     return f"{API}/{kind_of(record_id).plural}/{record_id}"
 
 
-def changed(view: View, status: int = 200, location: str | None = None) -> Json:
-    """The answer of a POST that wrote. These headers are all that an idempotency key keeps of it."""
+def changed(view: Mapping[str, Any], status: int = 200, location: str | None = None) -> Json:
+    """Answers a POST that wrote. These headers are all that an idempotency key keeps of it."""
     job = view.get("job_id")
     headers = {"Content-Location": url_of(view["id"]), "Location": location, "Onrecord-Job": job}
     return Json(view, status, {name: value for name, value in headers.items() if value})
 
 
-def created(view: View) -> Json:
+def created(view: Mapping[str, Any]) -> Json:
     return changed(view, 201, url_of(view["id"]))
 
 
-def accepted(view: View) -> Json:
+def accepted(view: Mapping[str, Any]) -> Json:
     return changed(view, 202, url_of(view["id"]))
 
 

@@ -15,7 +15,7 @@ _LONGEST = 200_000
 
 
 def word_diff(a: str, b: str) -> list[Segment]:
-    """By word; a longer change by line; and past that as one removal and one addition."""
+    """Marks the changes by word, a longer change by line, and past that as one removal and one addition."""
     return [(kind, _shortened(kind, text)) for kind, text in _diff(a, b, [_WORDS, _LINES]) if text]
 
 
@@ -58,7 +58,7 @@ def _shortened(kind: str, text: str) -> str:
 
 
 def marked_claims(output: Any, evaluations: list[dict[str, Any]]) -> list[Segment]:
-    """The answer with the claims that an evaluator found unsupported, or nothing if there are none."""
+    """Marks the claims in an answer that an evaluator found unsupported. Returns nothing if there are none."""
     answer = as_text(output.get("answer", output) if isinstance(output, dict) else output)
     spans = {
         (claim["start"], claim["end"])

@@ -16,7 +16,7 @@ _WRONG_HOST = 421  # a name that the server does not answer to gets nothing of S
 
 
 class ErrorPages:
-    """Outermost, since a body that is too large is refused before any route, and a crash is caught after all."""
+    """Turns problems into pages. It is outermost, so it also sees a body that is too large, and a crash."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app

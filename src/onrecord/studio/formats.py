@@ -73,7 +73,7 @@ def state(name: str) -> tuple[str, str]:
 
 
 def metric(name: str) -> str:
-    """A name that the user chose stays as they wrote it."""
+    """Words a built-in metric's name for people, and leaves a name that the user chose as they wrote it."""
     return _METRICS.get(name) or (words(name) if name in _BUILT_IN else name)
 
 
@@ -102,7 +102,7 @@ def when(moment: str | None) -> Markup:
 
 
 def pretty(value: Any, indent: str = "") -> str:
-    """Indented JSON with each number as it was written. Text alone stays text."""
+    """Writes indented JSON with each number as it was written. Text alone stays text."""
     if not isinstance(value, dict | list) or not value:
         return as_text([value])[1:-1] if indent else as_text(value)
     inner = indent + "  "
@@ -118,19 +118,19 @@ def clip(value: Any, most: int = 120) -> str:
 
 
 def gist(value: Any) -> Any:
-    """The part of an input or output that a person would read first."""
+    """Picks the part of an input or output that a person would read first."""
     if isinstance(value, dict):
         return next((item for key, item in value.items() if key.casefold() in ("answer", "question", "input")), value)
     return value
 
 
 def prose(text: str | None) -> Markup:
-    """One of the product's own messages, with its `commands` set as code."""
+    """Renders one of the product's own messages, with its `commands` set as code."""
     return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(advice.for_a_page(text or "")))))
 
 
 def without_file_places(refusal: str) -> str:
-    """A refusal names a place in an experiment file, and whoever filled in a form never saw one."""
+    """Rewords the places in a refusal, since whoever filled in a form never saw an experiment file."""
 
     def named(place: re.Match[str]) -> str:
         if place["part"]:
@@ -147,7 +147,7 @@ def prompt_text(messages: list[dict[str, str]]) -> str:
 
 
 def effects_text(steps: list[dict[str, Any]]) -> str:
-    """Each side effect that an execution called for, with its arguments."""
+    """Lists each side effect that an execution called for, with its arguments."""
     effects = (one for one in steps if one["kind"] == "tool" and not one.get("read_only"))
     return "\n".join(f"{one['name']} {pretty(one.get('request'))}" for one in effects)
 

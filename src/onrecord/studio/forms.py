@@ -22,7 +22,7 @@ class Upload:
 
     @property
     def carried(self) -> str:
-        """A browser cannot refill a file field, so the next form carries the bytes. Nothing is kept on the server."""
+        """Encodes the bytes for the next form to carry, since a browser cannot refill a file field."""
         return base64.b64encode(self.data).decode() if len(self.data) <= MAX_CARRIED_BYTES else ""
 
 
@@ -34,7 +34,7 @@ class Fields:
         return name in self._given
 
     def all(self, name: str) -> list[str]:
-        """A browser sends each line break as CRLF, which nobody typed."""
+        """Returns a field's values, without the CRLF that a browser sends for each line break."""
         return [value.replace("\r\n", "\n") for value in self._given.getlist(name) if isinstance(value, str)]
 
     def __getitem__(self, name: str) -> str:
@@ -59,7 +59,7 @@ class Fields:
             raise BadInput(f"{label} must be a number, such as 0.5.") from None
 
     def upload(self, name: str) -> Upload | None:
-        """The file that was just chosen, else the one that the form carried."""
+        """Returns the file that was just chosen, else the one that the form carried."""
         chosen = self._given.get(name)
         if isinstance(chosen, UploadFile) and chosen.filename:
             chosen.file.seek(0)

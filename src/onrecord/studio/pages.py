@@ -79,7 +79,7 @@ def download(chunks: Iterable[bytes], name: str, media_type: str) -> Response:
 
 
 def refuse(request: Request, error: Exception) -> None:
-    """The next page shows this, above the form as it was filled in."""
+    """Makes the next page show the error, above the form as it was filled in."""
     status, detail = explain(error)
     request.state.refusal = status, formats.without_file_places(detail)
 

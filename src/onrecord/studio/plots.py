@@ -24,7 +24,7 @@ class Axis:
 
 
 def axis(values: Iterable[float | None], steps: int = 4) -> Axis:
-    """It ends at round numbers."""
+    """Makes an axis that ends at round numbers."""
     known = [value for value in values if value is not None] or [0.0]
     low, high = min(known), max(known)
     if math.isclose(low, high, abs_tol=1e-12):
@@ -42,7 +42,7 @@ def around_zero(values: Iterable[float]) -> Axis:
 
 
 def labels(across: Axis, up: Axis, points: list[tuple[float, float]]) -> list[dict[str, Any]]:
-    """Each point's name goes straight above or below it, on the nearest line that no dot or name has taken."""
+    """Places each point's name straight above or below it, on the nearest line that no dot or name has taken."""
     dots = [(across.share(x), HEIGHT * (1 - up.share(y))) for x, y in points]
     taken, placed = list(dots), []
     for x, y in dots:
@@ -70,7 +70,7 @@ def time_axis(points: list[dict[str, Any]]) -> Axis:
 
 
 def timeline(steps: list[dict[str, Any]]) -> list[tuple[str, str]]:
-    """Each step's start and length. The shortest is still wide enough to see."""
+    """Returns each step's start and length. The shortest is still wide enough to see."""
     spans = [(seconds(step["started_at"]), (step.get("latency_ms") or 0) / 1000) for step in steps]
     first = min((start for start, _ in spans), default=0)
     whole = max((start + length - first for start, length in spans), default=0) or 1

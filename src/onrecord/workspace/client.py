@@ -32,7 +32,7 @@ class _Unanswered(StoreUnavailable):
 
 
 class Client:
-    """Values that are None are left out of a query and of the top level of a body."""
+    """Sends requests for one token. It leaves None out of a query and of the top level of a body."""
 
     def __init__(self, link: Link, tenant: str | None, listener: Listener) -> None:
         self.link, self._unconfirmed_tenant, self._listener = link, tenant, listener

@@ -68,7 +68,9 @@ class Deliveries:
                 for parent in (self._home, self._folder):
                     prepare_home(parent)
                 experiment_id = self._announce(packing.pack_design(store, design, plan), preview=False)["id"]
-            shutil.move(staged, self._folder / experiment_id)
+            # It takes its name last, since a move between file systems is a copy that can be cut off.
+            shutil.move(staged, hidden := self._folder / f".{experiment_id}")
+            hidden.rename(self._folder / experiment_id)
         return self._continue(experiment_id, None)
 
     def retry(self, record: str, limits: dict[str, Any]) -> View | None:
@@ -85,7 +87,10 @@ class Deliveries:
         """Removes what this machine holds of an experiment that has ended, unless a process is still at it."""
         if experiment_id in self.undelivered():
             with suppress(Forbidden), self._working_on(experiment_id):
-                shutil.rmtree(self._folder / experiment_id)
+                self._remove(experiment_id)
+
+    def _remove(self, experiment_id: str) -> None:
+        shutil.rmtree((self._folder / experiment_id).rename(self._folder / f".{experiment_id}"))
 
     def _announce(self, design: dict[str, Any], preview: bool) -> View:
         return self._client.send("deliveries", encode(design), query={"preview": preview})
@@ -110,7 +115,7 @@ class Deliveries:
             except BadInput as error:  # such as a token that has expired meanwhile
                 raise StoreUnavailable(f"The server has not taken all of {short_id(experiment_id)}. {error}") from None
             if view["status"] != "RUNNING":
-                shutil.rmtree(self._folder / experiment_id)
+                self._remove(experiment_id)
         return view
 
     async def _unless_cancelled(self, store: Outbox, own: Experiment, experiment_id: str) -> None:
@@ -139,7 +144,11 @@ class Deliveries:
             self._listener.progress(Progress("Delivering", done, total))
             self._send(f"{path}/executions", batch, packer)
             done += len(batch)
-        return self._client.send(f"{path}/end", encode(packing.pack_ending(store, own)), repeatable=True)
+        ending = packing.pack_ending(store, own)
+        view = self._client.send(f"{path}/end", encode(ending), repeatable=True)
+        if view["status"] == "RUNNING" and ending["reason"] not in (None, view["reason"]):
+            self._listener.warning(ending["reason"])  # the server would not keep it
+        return view
 
     def _send(self, path: str, batch: list[dict[str, Any]], packer: Packer) -> None:
         def offer() -> list[View]:

@@ -9,9 +9,15 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from onrecord.access.tokens import DEFAULT_EXPIRY
+from onrecord.access.views import NewTokenView, TokenView
+from onrecord.assets.views import AssetView
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.evidence.views import HoldView, PublicKey, VerifiedBundle, VerifiedWorkspace
+from onrecord.experiments.comparison_views import ComparisonView
+from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
+from onrecord.experiments.views import ExperimentView
 from onrecord.store.home import find_home
 from onrecord.work.listener import Listener
 from onrecord.workflows.declared import Names
@@ -70,7 +76,7 @@ class Workspace:
         """Yields what `list` returns, without holding it all."""
         if limit is not None and limit < 0:
             raise BadInput("The limit cannot be negative.")
-        return islice(self._stream(kind, filters), limit)
+        return islice(self._stream(kind, filters, limit), limit)
 
     def active_job(self, record: str) -> View | None:
         """Returns the job that a server has queued or is running for a record."""
@@ -90,7 +96,7 @@ class Workspace:
 
     # Assets, traces and connections
 
-    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> AssetView:
         """Stores a version of an asset, and makes it the one that applications get.
 
         A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
@@ -138,27 +144,27 @@ class Workspace:
         """Runs a file, a folder's experiment.yaml, a mapping or a draft. If it is left RUNNING, `retry` goes on."""
         raise NotImplementedError
 
-    def draft(self, experiment: Definition) -> View:
+    def draft(self, experiment: Definition) -> ExperimentView:
         """Freezes an experiment without running it."""
         raise NotImplementedError
 
-    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> ExperimentView:
         """Adds one entry of `candidates` to a draft. The candidate's prompt and model are stored ones."""
         raise NotImplementedError
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
         raise NotImplementedError
 
-    def archive(self, experiment: str) -> View:
+    def archive(self, experiment: str) -> ExperimentView:
         """Closes a COMPLETED experiment for good."""
         raise NotImplementedError
 
-    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> ComparisonView:
         """Compares two candidates, by id or name, or two executions. `by` names a column to slice the cases by."""
         raise NotImplementedError
 
-    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> LeaderboardView:
         """Returns the latest snapshot. Any key of `ranking` gives a preview instead, which `publish` stores."""
         raise NotImplementedError
 
@@ -232,13 +238,13 @@ class Workspace:
         """Scores a stored execution or experiment. If `unfinished` lists anything, the same call continues."""
         raise NotImplementedError
 
-    def review(self, record: str, *, accept: bool, reason: str) -> View:
+    def review(self, record: str, *, accept: bool, reason: str) -> ReviewView:
         """Signs off, or rejects, a leaderboard, replay or drift study."""
         raise NotImplementedError
 
     # Evidence
 
-    def verify(self, *, checkpoint: PathOrBytes | None = None, key: PathOrBytes | None = None) -> View:
+    def verify(self, *, checkpoint: PathOrBytes | None = None, key: PathOrBytes | None = None) -> VerifiedWorkspace:
         """Checks all of this tenant's evidence, and says what that does not prove. Raises VerificationFailed."""
         if key is not None and checkpoint is None:
             raise BadInput("A key checks a bundle or a checkpoint. Name the bundle, or give --checkpoint.")
@@ -251,14 +257,14 @@ class Workspace:
         key: PathOrBytes,
         checkpoint: PathOrBytes | None = None,
         listener: Listener | None = None,
-    ) -> View:
+    ) -> VerifiedBundle:
         """Checks a bundle without any workspace, so call it on the class. Raises VerificationFailed."""
         from onrecord.evidence.bundle_verifying import verify_bundle
         from onrecord.store.keys import public_keys_in
 
         keys, kept = public_keys_in(bytes_of(key)), None if checkpoint is None else bytes_of(checkpoint)
         with opened(bundle) if isinstance(bundle, str | os.PathLike) else nullcontext(bundle) as file:
-            return dict(verify_bundle(file, keys, kept, listener or Listener()))
+            return verify_bundle(file, keys, kept, listener or Listener())
 
     def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
         """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""
@@ -267,7 +273,7 @@ class Workspace:
         with replacing(self._file(output)) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
             return self._export(record, subject, file)
 
-    def public_key(self, *, rotate: bool = False) -> View:
+    def public_key(self, *, rotate: bool = False) -> PublicKey:
         """Returns the key that signs for every tenant of this workspace, and those that did before."""
         raise NotImplementedError
 
@@ -294,11 +300,11 @@ class Workspace:
             raise BadInput("--id says which hold to release. Give --release with it.")
         return self._release_subject(subject, hold_id, reason) if release else self._hold(subject, reason)
 
-    def release_hold(self, hold: str, *, reason: str) -> View:
+    def release_hold(self, hold: str, *, reason: str) -> HoldView:
         """Ends the hold with this id."""
         raise NotImplementedError
 
-    def holds(self) -> builtins.list[View]:
+    def holds(self) -> builtins.list[HoldView]:
         """Returns the holds that are in force, newest first."""
         raise NotImplementedError
 
@@ -316,15 +322,15 @@ class Workspace:
 
     # Tokens
 
-    def create_token(self, role: str, *, name: str | None = None, expires: str = DEFAULT_EXPIRY) -> View:
+    def create_token(self, role: str, *, name: str | None = None, expires: str = DEFAULT_EXPIRY) -> NewTokenView:
         """Creates a token, whose secret is given only now, as `token`. `expires` is 12h, 90d, a date, or never."""
         raise NotImplementedError
 
-    def tokens(self) -> builtins.list[View]:
+    def tokens(self) -> builtins.list[TokenView]:
         """Returns the tenant's tokens, newest first."""
         raise NotImplementedError
 
-    def revoke_token(self, token: str) -> View:
+    def revoke_token(self, token: str) -> TokenView:
         """Ends the token with this id, and its browser sign-ins and open streams."""
         raise NotImplementedError
 
@@ -339,10 +345,10 @@ class Workspace:
             return given
         return bytes_of(given if is_pem(given) else self._file(given))
 
-    def _stream(self, kind: str, filters: Mapping[str, str | None]) -> Iterator[View]:
+    def _stream(self, kind: str, filters: Mapping[str, str | None], limit: int | None) -> Iterator[View]:
         raise NotImplementedError
 
-    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> View:
+    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> VerifiedWorkspace:
         raise NotImplementedError
 
     def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from onrecord.access import tokens
+from onrecord.access.views import NewTokenView, TokenView, token_view
 from onrecord.assets import uploads
 from onrecord.assets.connections import add_connection
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts, register
+from onrecord.assets.views import AssetView, asset_view
 from onrecord.domain.access import Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
@@ -33,13 +35,17 @@ from onrecord.evidence import erasing, holds, retention
 from onrecord.evidence.listing import list_records, page_of
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import view_of
+from onrecord.evidence.views import HoldView, PublicKey, RetiredKey, VerifiedWorkspace, hold_view
 from onrecord.experiments import actions, lifecycle
 from onrecord.experiments.backtests import begin_backtest
 from onrecord.experiments.binding import bind
 from onrecord.experiments.comparing import compare
+from onrecord.experiments.comparison_views import ComparisonView, comparison_view
 from onrecord.experiments.design import Design
 from onrecord.experiments.evaluating import check_evaluation
 from onrecord.experiments.incumbents import pin_incumbents
+from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView, leaderboard_view, review_view
+from onrecord.experiments.views import ExperimentView, experiment_view
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document
@@ -103,7 +109,7 @@ class LocalWorkspace(Workspace):
             return job
         return view_of(self.store, self.store.resolve(record))
 
-    def _stream(self, kind: str, filters: Mapping[str, str | None]) -> Iterator[View]:
+    def _stream(self, kind: str, filters: Mapping[str, str | None], limit: int | None) -> Iterator[View]:
         return list_records(self.store, kind, Filters(**filters))
 
     def page(
@@ -131,8 +137,10 @@ class LocalWorkspace(Workspace):
 
     # Assets, traces and connections
 
-    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
-        return view_of(self.store, register(self.store, kind, name, self._file(file), self.listener, **dataset_options))
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> AssetView:
+        return asset_view(
+            self.store, register(self.store, kind, name, self._file(file), self.listener, **dataset_options)
+        )
 
     def define(self, kind: str, name: str, value: Any, *, preview: bool = False, columns: Any = None) -> View:
         """Registers a value: a prompt's text or messages, a policy's text, rows, or an evaluator's settings."""
@@ -194,37 +202,39 @@ class LocalWorkspace(Workspace):
             return actions.dry_run(self.store, design, self.listener)
         return self._work("experiment", actions.begin(self.store, design, draft, self.listener))
 
-    def draft(self, experiment: Definition) -> View:
+    def draft(self, experiment: Definition) -> ExperimentView:
         design = bind(self._parts(experiment))
         pin_incumbents(self.store, design, self.listener)
-        return view_of(self.store, lifecycle.draft(self.store, design))
+        return experiment_view(self.store, lifecycle.draft(self.store, design))
 
-    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> ExperimentView:
         experiment = self.store.get(Experiment, draft)
         actions.add_candidate(self._parts(candidate), experiment)
-        return view_of(self.store, experiment)
+        return experiment_view(self.store, experiment)
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         found = self.store.get(Experiment, experiment)
         lifecycle.cancel(self.store, found, reason)
-        return view_of(self.store, found)
+        return experiment_view(self.store, found)
 
-    def archive(self, experiment: str) -> View:
+    def archive(self, experiment: str) -> ExperimentView:
         found = self.store.get(Experiment, experiment)
         lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
-        return view_of(self.store, found)
+        return experiment_view(self.store, found)
 
-    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
-        return view_of(self.store, compare(self.store, a, b, experiment, by))
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> ComparisonView:
+        return comparison_view(self.store, compare(self.store, a, b, experiment, by))
 
-    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> LeaderboardView:
         changes = {name: value for name, value in ranking.items() if value is not None}
         found = self.store.get(Experiment, experiment)
-        return view_of(self.store, actions.leaderboard(self.store, found, changes, publish))
+        return leaderboard_view(self.store, actions.leaderboard(self.store, found, changes, publish))
 
-    def accepted_leaderboard(self, experiment: str) -> View:
+    def accepted_leaderboard(self, experiment: str) -> LeaderboardView:
         """Returns the experiment's latest snapshot whose last review accepts it."""
-        return view_of(self.store, actions.accepted_leaderboard(self.store, self.store.get(Experiment, experiment)))
+        return leaderboard_view(
+            self.store, actions.accepted_leaderboard(self.store, self.store.get(Experiment, experiment))
+        )
 
     def calibrate(
         self,
@@ -325,17 +335,17 @@ class LocalWorkspace(Workspace):
         stored = [part.save(self.store).id for part in evaluators]
         return self._work("evaluate", found, evaluators=stored, options=options.model_dump())
 
-    def review(self, record: str, *, accept: bool, reason: str) -> View:
-        return self.show(review(self.store, self.store.resolve(record), accept, reason).id)
+    def review(self, record: str, *, accept: bool, reason: str) -> ReviewView:
+        return review_view(self.store, review(self.store, self.store.resolve(record), accept, reason))
 
     # Evidence
 
-    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> View:
+    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> VerifiedWorkspace:
         from onrecord.evidence.verifying import verify_workspace
         from onrecord.store.keys import Keys, public_keys_in
 
         keys = [] if checkpoint is None else Keys(self.home).public() if key is None else public_keys_in(key)
-        return dict(verify_workspace(self.store, checkpoint, keys, self.listener, own_keys=key is None))
+        return verify_workspace(self.store, checkpoint, keys, self.listener, own_keys=key is None)
 
     def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
         from onrecord.evidence.exporting import export
@@ -345,16 +355,17 @@ class LocalWorkspace(Workspace):
         subject = None if subject is None else holds.subject_named(subject)
         return plain(export(self.store, Keys(self.home).signing(), file, record, subject, bundle_page, self.listener))
 
-    def public_key(self, *, rotate: bool = False) -> View:
+    def public_key(self, *, rotate: bool = False) -> PublicKey:
         from onrecord.store.keys import Keys, key_id, public_pem
 
         keys = Keys(self.home)
         if rotate:
             keys.rotate()
         current, *retired = (
-            {"key_id": key_id(key), "pem": public_pem(key)} for key in (keys.signing().public_key(), *keys.retired())
+            RetiredKey(key_id=key_id(key), pem=public_pem(key))
+            for key in (keys.signing().public_key(), *keys.retired())
         )
-        return current | {"retired": retired}
+        return {**current, "retired": retired}
 
     def _checkpoint(self) -> View:
         from onrecord.evidence.ledger import make_checkpoint
@@ -398,13 +409,14 @@ class LocalWorkspace(Workspace):
         return view_of(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
 
     def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
-        return self.release_hold(holds.hold_on(self.store, holds.subject_named(subject), hold_id).id, reason=reason)
+        hold = holds.hold_on(self.store, holds.subject_named(subject), hold_id)
+        return dict(self.release_hold(hold.id, reason=reason))
 
-    def release_hold(self, hold: str, *, reason: str) -> View:
-        return view_of(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
+    def release_hold(self, hold: str, *, reason: str) -> HoldView:
+        return hold_view(self.store, holds.release_hold(self.store, self.store.get(Hold, hold), reason))
 
-    def holds(self) -> builtins.list[View]:
-        return [view_of(self.store, one) for one in holds.holds_in_force(self.store)]
+    def holds(self) -> builtins.list[HoldView]:
+        return [hold_view(self.store, one) for one in holds.holds_in_force(self.store)]
 
     def retention(self) -> View:
         policy = self.store.last(Retention)
@@ -428,15 +440,15 @@ class LocalWorkspace(Workspace):
 
     # Tokens
 
-    def create_token(self, role: str, *, name: str | None = None, expires: str = tokens.DEFAULT_EXPIRY) -> View:
+    def create_token(self, role: str, *, name: str | None = None, expires: str = tokens.DEFAULT_EXPIRY) -> NewTokenView:
         token, secret = tokens.create_token(self.store, role, name, expires)
-        return view_of(self.store, token) | {"token": secret}
+        return {**token_view(self.store, token), "token": secret}
 
-    def tokens(self) -> builtins.list[View]:
-        return [view_of(self.store, token) for token in self.store.find(Token, newest_first=True)]
+    def tokens(self) -> builtins.list[TokenView]:
+        return [token_view(self.store, token) for token in self.store.find(Token, newest_first=True)]
 
-    def revoke_token(self, token: str) -> View:
-        return view_of(self.store, tokens.revoke_token(self.store, token))
+    def revoke_token(self, token: str) -> TokenView:
+        return token_view(self.store, tokens.revoke_token(self.store, token))
 
     def sign_in_code(self) -> str:
         """Returns the one-time code in `/sign-in?code=…`, which signs a browser in as an admin of this tenant."""

@@ -5,10 +5,12 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NoReturn, cast
 
 from onrecord.access.tokens import DEFAULT_EXPIRY
+from onrecord.access.views import NewTokenView, TokenView
 from onrecord.assets.parts import check_registrable
+from onrecord.assets.views import AssetView
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
 from onrecord.domain.filters import Filters
 from onrecord.domain.ids import short_id
@@ -16,6 +18,10 @@ from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
 from onrecord.evidence.listing import kind_named
 from onrecord.evidence.registry import KINDS
+from onrecord.evidence.views import HoldView, PublicKey, VerifiedWorkspace
+from onrecord.experiments.comparison_views import ComparisonView
+from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
+from onrecord.experiments.views import ExperimentView
 from onrecord.intake.outbox.link import Link
 from onrecord.present.reports import check_suffix
 from onrecord.readers.experiment_file import DatasetEntry, parse
@@ -45,7 +51,7 @@ _CONTINUED = ("experiments", "executions", "replays", "studies", "calibrations")
 
 
 class RemoteWorkspace(Workspace):
-    """Each method calls the REST API, and waits for the job where the server queues one."""
+    """Calls the REST API for each method, and waits for the job where the server queues one."""
 
     def __init__(
         self,
@@ -70,11 +76,12 @@ class RemoteWorkspace(Workspace):
     def show(self, record: str) -> View:
         return self._client.get(_address(record))
 
-    def _stream(self, kind: str, filters: Mapping[str, str | None]) -> Iterator[View]:
+    def _stream(self, kind: str, filters: Mapping[str, str | None], limit: int | None) -> Iterator[View]:
         found, chosen = kind_named(kind), Filters(**filters)
         plural = found.plural if found else "events"
         chosen.check(found.filters if found else (), plural)
-        return self._client.items(plural, _LISTED_AT_ONCE, released=plural == "holds" or None, **chosen.given)
+        size = min(limit or _LISTED_AT_ONCE, _LISTED_AT_ONCE)
+        return self._client.items(plural, size, released=plural == "holds" or None, **chosen.given)
 
     def active_job(self, record: str) -> View | None:
         last = self._client.get("jobs", record_id=self.show(record)["id"], limit=1)["items"]
@@ -92,7 +99,7 @@ class RemoteWorkspace(Workspace):
 
     # Assets, traces and connections
 
-    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> View:
+    def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> AssetView:
         path, named = Path(file), {"kind": check_registrable(kind), "name": name}
         if kind == "model":
             raise BadInput("A model cannot be defined here. The operator adds one with `onrecord connection add`.")
@@ -105,7 +112,7 @@ class RemoteWorkspace(Workspace):
             made = self._client.upload("uploads", named | dataset_options, path.name, _whole(path))
         for note in made.pop("notes"):
             self.listener.warning(note)
-        return made
+        return cast(AssetView, made)
 
     def import_traces(self, file: PathLike) -> View:
         return self._client.upload("imports", {}, Path(file).name, _whole(file))
@@ -149,32 +156,39 @@ class RemoteWorkspace(Workspace):
             answer = self._client.post(path, definition, run=start, **options)
         return answer if dry_run else self._finished(answer)
 
-    def draft(self, experiment: Definition) -> View:
+    def draft(self, experiment: Definition) -> ExperimentView:
         if inlining.needs_this_machine(*(source := _read(experiment))):
             raise BadInput(
                 "A server's draft is run by the server, and this experiment has code or models of its own. "
                 "Start it with `onrecord run`, which runs it on this machine and delivers the results."
             )
-        return self._client.post("experiments", inlining.inlined_definition(*source, self.listener))
+        return cast(
+            ExperimentView, self._client.post("experiments", inlining.inlined_definition(*source, self.listener))
+        )
 
-    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> View:
-        return self._client.post(_experiment(draft, "candidates"), candidate)
+    def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> ExperimentView:
+        return cast(ExperimentView, self._client.post(_experiment(draft, "candidates"), candidate))
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         cancelled = self._client.post(_experiment(experiment, "cancel"), {"reason": reason})
         self._deliveries.discard(cancelled["id"])
-        return cancelled
+        return cast(ExperimentView, cancelled)
 
-    def archive(self, experiment: str) -> View:
-        return self._client.post(_experiment(experiment, "archive"))
+    def archive(self, experiment: str) -> ExperimentView:
+        return cast(ExperimentView, self._client.post(_experiment(experiment, "archive")))
 
-    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> View:
-        return self._client.post("comparisons", {"a": a, "b": b, "experiment": experiment, "by": by})
+    def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> ComparisonView:
+        return cast(
+            ComparisonView, self._client.post("comparisons", {"a": a, "b": b, "experiment": experiment, "by": by})
+        )
 
-    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> View:
+    def leaderboard(self, experiment: str, *, publish: bool = False, **ranking: Any) -> LeaderboardView:
         if not publish and not given(ranking):
-            return self._client.get(_experiment(experiment, "leaderboard"))
-        return self._client.post(_experiment(experiment, "leaderboard" if publish else "leaderboard/preview"), ranking)
+            return cast(LeaderboardView, self._client.get(_experiment(experiment, "leaderboard")))
+        return cast(
+            LeaderboardView,
+            self._client.post(_experiment(experiment, "leaderboard" if publish else "leaderboard/preview"), ranking),
+        )
 
     def calibrate(
         self,
@@ -266,13 +280,15 @@ class RemoteWorkspace(Workspace):
         scored = self._finished(self._client.post("evaluations", request), retried=False)
         return scored | {"unfinished": scored.get("unfinished", [])}
 
-    def review(self, record: str, *, accept: bool, reason: str) -> View:
+    def review(self, record: str, *, accept: bool, reason: str) -> ReviewView:
         decision = "accept" if accept else "reject"
-        return self._client.post("reviews", {"target_id": record, "decision": decision, "reason": reason})
+        return cast(
+            ReviewView, self._client.post("reviews", {"target_id": record, "decision": decision, "reason": reason})
+        )
 
     # Evidence
 
-    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> View:
+    def _verify(self, checkpoint: bytes | None, key: bytes | None) -> VerifiedWorkspace:
         try:
             kept = None if checkpoint is None else decode(checkpoint)
         except (ValueError, RecursionError):
@@ -281,7 +297,7 @@ class RemoteWorkspace(Workspace):
         found = self._client.post("verifications", {"checkpoint": kept, "key": pem})
         if not found["verified"]:
             raise verification_failure(found)
-        return found
+        return cast(VerifiedWorkspace, found)
 
     def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
         with self._client.open("exports", body=encode({"target_id": record, "subject": subject})) as response:
@@ -289,8 +305,8 @@ class RemoteWorkspace(Workspace):
             made: View = decode(response.headers["Onrecord-Record"])
         return made
 
-    def public_key(self, *, rotate: bool = False) -> View:
-        return self._client.post("key/rotate") if rotate else self._client.get("key")
+    def public_key(self, *, rotate: bool = False) -> PublicKey:
+        return cast(PublicKey, self._client.post("key/rotate") if rotate else self._client.get("key"))
 
     def _checkpoint(self) -> View:
         return self._client.post("checkpoints")
@@ -307,11 +323,11 @@ class RemoteWorkspace(Workspace):
     def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
         return self._client.post("holds/release", {"subject": subject, "hold_id": hold_id, "reason": reason})
 
-    def release_hold(self, hold: str, *, reason: str) -> View:
-        return self._client.post(f"holds/{_checked(hold)}/release", {"reason": reason})
+    def release_hold(self, hold: str, *, reason: str) -> HoldView:
+        return cast(HoldView, self._client.post(f"holds/{_checked(hold)}/release", {"reason": reason}))
 
-    def holds(self) -> builtins.list[View]:
-        return [*self._client.items("holds")]
+    def holds(self) -> builtins.list[HoldView]:
+        return cast(builtins.list[HoldView], [*self._client.items("holds")])
 
     def retention(self) -> View:
         return self._client.get("retention")
@@ -324,14 +340,14 @@ class RemoteWorkspace(Workspace):
 
     # Tokens
 
-    def create_token(self, role: str, *, name: str | None = None, expires: str = DEFAULT_EXPIRY) -> View:
-        return self._client.post("tokens", {"role": role.lower(), "name": name, "expires": expires})
+    def create_token(self, role: str, *, name: str | None = None, expires: str = DEFAULT_EXPIRY) -> NewTokenView:
+        return cast(NewTokenView, self._client.post("tokens", {"role": role.lower(), "name": name, "expires": expires}))
 
-    def tokens(self) -> builtins.list[View]:
-        return [*self._client.items("tokens")]
+    def tokens(self) -> builtins.list[TokenView]:
+        return cast(builtins.list[TokenView], [*self._client.items("tokens")])
 
-    def revoke_token(self, token: str) -> View:
-        return self._client.post(f"tokens/{_checked(token)}/revoke")
+    def revoke_token(self, token: str) -> TokenView:
+        return cast(TokenView, self._client.post(f"tokens/{_checked(token)}/revoke"))
 
     # What the methods share
 

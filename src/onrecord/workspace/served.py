@@ -16,6 +16,7 @@ from onrecord.domain.sent_experiments import SentEnding, SentExperiment, SentRes
 from onrecord.domain.views import View
 from onrecord.evidence.ledger import has_other_tenants
 from onrecord.evidence.listing import active_jobs, events_after, ledger_size
+from onrecord.evidence.views import PublicKey
 from onrecord.experiments.received_results import receive_results
 from onrecord.experiments.receiving import receive_design, receive_ending
 from onrecord.intake import receiving
@@ -34,7 +35,7 @@ from onrecord.workspace.local import LocalWorkspace
 
 
 class Queue(Protocol):
-    """Where a server leaves long work."""
+    """Takes the long work that a server accepts."""
 
     def enqueue(self, store: Store, job: Write) -> None: ...
 
@@ -56,7 +57,7 @@ class Remarks(Listener):
 
 
 class ServedWorkspace(LocalWorkspace):
-    """The caller is on another machine, so it may name no file, variable, host or code on this one."""
+    """Serves a caller on another machine, who may name no file, variable, host or code on this one."""
 
     def __init__(self, home: Path, store: Store, queue: Queue) -> None:
         self.home, self.store, self._queue = home, store, queue
@@ -83,7 +84,7 @@ class ServedWorkspace(LocalWorkspace):
     def add_connection(self, name: str, **_: Any) -> NoReturn:
         refuse_connection()
 
-    def public_key(self, *, rotate: bool = False) -> View:
+    def public_key(self, *, rotate: bool = False) -> PublicKey:
         if rotate and has_other_tenants(self.store):
             raise Forbidden(
                 "This server's tenants share its key, so only its operator can rotate it: `onrecord key --rotate`."

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Service:
-    """A process has one service. Python that arrived over HTTP runs only for the tenants in `allow_code`."""
+    """Serves every tenant of one database. Python that arrived over HTTP runs only for those in `allow_code`."""
 
     def __init__(
         self, home: PathLike | None = None, database_url: str | None = None, *, allow_code: Collection[str] = ()

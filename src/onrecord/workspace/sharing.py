@@ -29,7 +29,7 @@ async def take_turn(store: StrandStore, job: Job) -> Outcome | None:
 
 
 def _time_is_up(began: float) -> Callable[[], bool]:
-    """Setting up reads all that is done, so a large job gets long turns, and its time stays linear."""
+    """Returns a test for a turn's end. Setting up reads all that is done, so a large job gets long turns."""
     now = time.monotonic()
     end = now + max(TURN_S, _TURN_PER_SET_UP * (now - began))
     return lambda: time.monotonic() > end

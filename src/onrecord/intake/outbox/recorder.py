@@ -99,7 +99,7 @@ class RemoteRecorder(Recorder):
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     def _send(self, deadline: float | None = None) -> bool:
-        """False if another thread or process is at it."""
+        """Sends what waits. Returns False if another thread or process is at it."""
         with self.outbox.lock("sending", wait=False) as held:
             if held:
                 forwarding = Forwarding(self.outbox, self.link, deadline=deadline)
@@ -111,7 +111,7 @@ class RemoteRecorder(Recorder):
         return held
 
     def close(self) -> None:
-        """A last try. What is left goes when any process next uses this outbox."""
+        """Tries a last time to send. What is left goes when any process next uses this outbox."""
         atexit.unregister(self.close)
         if self._ending.is_set() or not self._thread.is_alive():  # after a fork, this is the parent's
             return

@@ -63,6 +63,7 @@ def basis(view: ExperimentView) -> Section:
     facts = [
         ("Dataset", f"{pin(dataset)}, {size}" + (f", {view['repeats']} repeats" if view["repeats"] > 1 else "")),
         ("Evaluators", pins(view["evaluators"])),
+        ("Received", f"from {view['created_by']}, whose word its answers and scores are" if view["received"] else None),
         ("Known spend", ", ".join(spend)),
         ("Reason", view["leaderboard"] and view["reason"]),
     ]

@@ -35,7 +35,7 @@ class Upload(inputs.Input):
 
 @router.get("/assets/{id}/rows", response_model=outputs.Page[dict[str, Any] | None])
 def list_rows(requester: Viewer, id: Id, query: Annotated[inputs.Paging, Query()]) -> Json:
-    """A dataset's cases in order. An erased one is null."""
+    """Lists a dataset's cases in order. An erased one is null."""
     return Json(requester.workspace.rows(of_kind("asset", id), **query.given()))
 
 

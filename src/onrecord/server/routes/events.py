@@ -28,10 +28,10 @@ def stream_events(
     follow: Annotated[bool, Query(description="Stay open for new events.")] = True,
     last_event_id: Annotated[int | None, Header(ge=-1, le=_LARGEST, description="Wins over `after`.")] = None,
 ) -> StreamingResponse:
-    """Oldest first, each once, with its `sequence` as the event's id."""
+    """Streams the events oldest first, each once, with its `sequence` as the event's id."""
 
     def read(sequence: int) -> list[View] | None:
-        """None ends the stream. The credential is checked last, so nothing later than its revocation is sent."""
+        """Returns the next events, or None to end. It checks the credential last, so none follows a revocation."""
         try:
             events = requester.workspace.events_after(sequence)
             return events if identify(request) else None

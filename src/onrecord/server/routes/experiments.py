@@ -55,7 +55,7 @@ def dry_run_definition(requester: Editor, body: Definition, query: Annotated[inp
 
 @router.post("/experiments/{id}/candidates", response_model=ExperimentRow)
 def add_candidate(requester: Editor, id: Id, body: Candidate) -> Json:
-    """Only a draft takes one. Its prompt and model are stored ones."""
+    """Adds a candidate to a draft. The candidate's prompt and model are stored ones."""
     return changed(requester.workspace.add_candidate(of_kind("exp", id), _mapping(body)))
 
 
@@ -84,7 +84,7 @@ def archive_experiment(requester: Editor, id: Id) -> Json:
 def latest_leaderboard(
     requester: Viewer, id: Id, accepted: Annotated[bool, Query(description="The latest that stands accepted.")] = False
 ) -> Json:
-    """The latest published snapshot."""
+    """Gives the latest published snapshot."""
     find = requester.workspace.accepted_leaderboard if accepted else requester.workspace.leaderboard
     return Json(find(of_kind("exp", id)))
 
@@ -106,5 +106,5 @@ def publish_leaderboard(requester: Editor, id: Id, body: inputs.RankingKeys | No
 
 @router.post("/comparisons", status_code=201, response_model=ComparisonView)
 def compare(requester: Editor, body: inputs.NewComparison) -> Json:
-    """Two candidates or two executions."""
+    """Compares two candidates or two executions."""
     return created(requester.workspace.compare(**body.given()))

@@ -37,7 +37,9 @@ def _add_list(plural: str, filters: list[str], reader: Any, row: Any) -> None:
 
     list_them.__annotations__ |= {"requester": reader, "query": Annotated[query_type, Query()]}
     page = outputs.Page[row]
-    router.get(f"/{plural}", name=f"list_{plural}", description="Newest first.", response_model=page)(list_them)
+    router.get(f"/{plural}", name=f"list_{plural}", description="Lists them newest first.", response_model=page)(
+        list_them
+    )
 
 
 def _add_show(kind: Kind[Any], reader: Any, shape: Any) -> None:

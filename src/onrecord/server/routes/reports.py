@@ -19,7 +19,7 @@ _CONTENT: dict[str, object] = {media_type.partition(";")[0]: {} for media_type i
 
 @router.get("/reports/{id}", response_class=StreamingResponse, responses={200: {"content": _CONTENT}})
 def download_report(requester: Viewer, id: Id, format: Format = "html") -> StreamingResponse:
-    """What `onrecord report` writes for this record. Rows are sent as they are read."""
+    """Gives the file that `onrecord report` writes for this record. Rows are sent as they are read."""
     record_id, chunks = requester.workspace.report_chunks(id, f".{format}")
     headers = {"Content-Disposition": f'attachment; filename="{record_id}.{format}"'}
     return StreamingResponse(_gathered(chunks), headers=headers, media_type=MEDIA_TYPES[f".{format}"])

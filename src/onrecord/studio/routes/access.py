@@ -24,7 +24,7 @@ async def static_file(name: str) -> Response:
 
 @router.get("/sign-in")
 def sign_in_page(request: Request, typed: Typed) -> Response:
-    """It only offers a button, so that whatever previews the link does not spend its code."""
+    """Only offers a button, so that whatever previews the link does not spend its code."""
     return page(request, "sign_in", code=typed["code"])
 
 

@@ -23,14 +23,14 @@ installed_strategies = cache(installed_names)  # finding them reads every instal
 
 
 def shown(requester: Requester, prefix: str, reference: str) -> View:
-    """A record of the kind that this address is for."""
+    """Returns a record of the kind that this address is for."""
     if not reference.startswith(f"{prefix}_"):
         raise HTTPException(404)
     return requester.workspace.show(reference)
 
 
 def last_job(requester: Requester, record_id: str) -> View:
-    """Ask this before reading the record: if the job ends in between, the page still looks again."""
+    """Returns a record's last job. Call it before reading the record, so that a page never misses the job's end."""
     whole_id = requester.workspace.browse.whole_id(record_id)
     jobs = requester.workspace.page("jobs", limit=1, having={"record_id": whole_id})["items"]
     job = jobs[0] if jobs else {"status": None, "error": None, "kind": None}
@@ -38,7 +38,7 @@ def last_job(requester: Requester, record_id: str) -> View:
 
 
 def searched(search: Callable[[], View]) -> View:
-    """A page of results, or none with the reason, so that the filters stay as they were typed."""
+    """Returns a page of results, or none with the reason, so that the filters stay as they were typed."""
     try:
         return search() | {"problem": None}
     except BadInput as error:
@@ -46,7 +46,7 @@ def searched(search: Callable[[], View]) -> View:
 
 
 def evaluator_choices(requester: Requester) -> list[tuple[str, str]]:
-    """What to name each by, and what it is."""
+    """Lists the evaluators that a form offers: what to name each by, and what it is."""
     stored = requester.workspace.browse.nameable("evaluator")
     return [
         *READY_EVALUATORS.items(),

@@ -120,7 +120,7 @@ def _definition(requester: Editor, typed: Fields) -> dict[str, Any]:
 
 @router.get("/experiments/{id}/candidates/new")
 def candidate_form(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
-    """With `like`, it starts from that candidate."""
+    """Shows the form for a new candidate, filled in from the one that `like` names."""
     browse = requester.workspace.browse
     entry = browse.entry_of(typed["like"]) if typed["like"] else {}
     frozen = requester.workspace.show(typed["like"])["configuration"] if entry else None

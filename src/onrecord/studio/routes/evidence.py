@@ -2,9 +2,9 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 from fastapi import Request, Response
 
@@ -13,7 +13,6 @@ from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
-from onrecord.domain.views import View
 from onrecord.server.auth import Admin, Editor, Requester, Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, page, page_router
@@ -37,7 +36,7 @@ def _act(request: Request, requester: Requester, action: Callable[[], str | Resp
     return attempt(request, action, lambda: evidence_page(request, requester, request.state.fields))
 
 
-def _verified(request: Request, verify: Callable[[], View], bundle: str | None) -> Response:
+def _verified(request: Request, verify: Callable[[], Mapping[str, Any]], bundle: str | None) -> Response:
     try:
         found = verify()
     except VerificationFailed as failure:
@@ -68,7 +67,7 @@ def verify_export(request: Request, requester: Viewer, typed: Typed) -> Response
 
 @router.post("/evidence/key")
 def download_key(requester: Viewer) -> Response:
-    """A POST, because the first to ask for the key makes it."""
+    """Gives the public key. It is a POST because the first request makes the key."""
     return download([requester.workspace.public_key()["pem"].encode()], "onrecord.pem", "application/x-pem-file")
 
 
@@ -122,7 +121,7 @@ def erasure_form(request: Request, _requester: Admin) -> Response:
 
 @router.post("/evidence/erase")
 def erase_content(request: Request, requester: Admin, typed: Typed) -> Response:
-    """A preview, unless it is confirmed."""
+    """Previews an erasure, or carries it out once it is confirmed."""
 
     def erase() -> Response:
         whose = typed.filled("subject", "execution")

@@ -1,6 +1,7 @@
 """The inventory, one experiment through its lifecycle, and its candidates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from fastapi import Request, Response
 
@@ -38,7 +39,7 @@ def experiment_page(request: Request, requester: Viewer, id: str) -> Response:
     )
 
 
-def _act(request: Request, requester: Editor, id: str, action: Callable[[], dict[str, str]]) -> Response:
+def _act(request: Request, requester: Editor, id: str, action: Callable[[], Mapping[str, Any]]) -> Response:
     return attempt(request, lambda: url(action()["id"]), lambda: experiment_page(request, requester, id))
 
 

@@ -1,11 +1,11 @@
 """A leaderboard and its previews, comparisons, and the calibrations that vouch for the scores."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import Request, Response
 
 from onrecord.domain.errors import OnrecordError
-from onrecord.domain.views import View
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Fields, Typed
@@ -21,7 +21,7 @@ def leaderboard_page(request: Request, requester: Viewer, id: str) -> Response:
     return _board_page(request, requester, shown(requester, "lb", id))
 
 
-def _board_page(request: Request, requester: Viewer, board: View) -> Response:
+def _board_page(request: Request, requester: Viewer, board: Mapping[str, Any]) -> Response:
     browse, experiment = requester.workspace.browse, board["experiment_id"]
     return page(
         request,
@@ -40,7 +40,7 @@ def _ranking(typed: Fields) -> dict[str, Any]:
 
 @router.get("/experiments/{id}/leaderboard")
 def preview_page(request: Request, requester: Viewer, typed: Typed, id: str) -> Response:
-    """The latest snapshot, or with a strategy a ranking that is not stored."""
+    """Shows the latest snapshot, or with a strategy a ranking that is not stored."""
     try:
         board = requester.workspace.leaderboard(id, **_ranking(typed))
     except OnrecordError as error:
@@ -53,7 +53,7 @@ def preview_page(request: Request, requester: Viewer, typed: Typed, id: str) -> 
 def publish(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     return attempt(
         request,
-        lambda: url(requester.workspace.leaderboard(id, publish=True, **_ranking(typed))["id"]),
+        lambda: url(requester.workspace.leaderboard(id, publish=True, **_ranking(typed))["id"] or id),
         lambda: _board_page(request, requester, requester.workspace.leaderboard(id)),
     )
 

@@ -26,7 +26,7 @@ _REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page}
 
 @router.get("/find")
 def find(requester: Viewer, typed: Typed) -> Response:
-    """An id leads to its record, and anything else is a subject."""
+    """Goes to an id's record, and takes anything else for a subject."""
     with suppress(BadInput):
         return go(url(requester.workspace.browse.whole_id(typed["find"].strip())))
     return go(address("/executions", subject=typed.optional("find")))
