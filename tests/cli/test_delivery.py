@@ -42,7 +42,8 @@ def test_the_server_has_what_a_local_run_would_have_stored(each_database, worksp
     design["models"]["m"] |= {"api_key_env": "CALLERS_KEY", "price": {"input": 2, "output": 8}}
     design["evaluators"].append({"type": "judge", "model": "m", "rubric": "Polite?"})
     design["candidates"] += [
-        {"name": "column", "output": "expected"},
+        {"name": "column", "output": "expected", "metadata": {"version": 1.5}},
+        {"name": "warm", "prompt": "A", "model": "m", "params": {"temperature": 0.7, "top_p": 1e-7}},
         {"name": "reordered", "prompt": "A", "model": "m", "dataset": {"rows": rows[1:] + rows[:1]}},
         {"name": "fewer", "prompt": "A", "model": "m", "dataset": {"rows": rows[:3]}, "evaluators": ["contains"]},
     ]

@@ -56,6 +56,12 @@ def test_an_experiment_of_files_runs_where_the_workspace_is(workspace, connected
     assert not any(asset["registered"] for asset in workspace.list("assets") if asset["kind"] != "model")
 
 
+def test_a_secret_in_a_prompt_is_never_stored(workspace, connected, monkeypatch):
+    monkeypatch.setenv("CALLERS_API_KEY", key := "sk-0123456789abcdefghijklmnop")
+    assert "hold a secret" in refused("run", saved(connected() | {"prompts": {"A": key + " {{ question }}"}}))
+    assert workspace.list("experiments") == []
+
+
 def test_a_draft_is_run_compared_ranked_reviewed_and_archived(workspace, connected, server):
     server.script = lambda request: right(request) if request.prompt[0] == "A" else "wrong"
     draft = done("draft", saved(connected(9, "AB")))
@@ -167,7 +173,7 @@ def test_traces_are_imported_once(workspace):
     assert "not OTLP JSON" in refused("import", saved({"a": 1}, "other.json"))
 
 
-def test_a_calibration_that_was_blocked_is_retried(workspace, connected, server):
+def test_a_calibration_that_was_blocked_is_retried(each_database, workspace, connected, server):
     Path("labels.csv").write_text("question,said,good\n" + "q,yes,1\nq,no,0\n" * 3)
     judge = saved({"type": "judge", "model": "m@1", "rubric": "Good?"}, "judge.yaml")
     server.script = lambda request: error(429, "No credit.", "insufficient_quota")

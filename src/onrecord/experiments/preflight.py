@@ -31,10 +31,9 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     """Renders every case, so that the last row cannot spoil what the others cost."""
     adapter, dataset = candidate.build(), candidate.dataset
     assert dataset
-    settings = encode([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
     # A remote sender's text is never compared with a secret: a refusal would confirm a guess.
-    if not is_remote and any(encode(secret)[1:-1] in settings for secret in secret_values(os.environ)):
-        raise BadInput("Its prompt, params or metadata hold a secret from the environment. Remove it.")
+    if not is_remote:
+        check_no_secret([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
     columns = dataset.spec["columns"]
     if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
         raise BadInput(f"The dataset has no column {adapter.column!r}. {suggestion(adapter.column, columns)}")
@@ -53,6 +52,12 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
                 prompt.render(**variables_of(row, adapter.roles))
         except BadInput as error:
             raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
+
+
+def check_no_secret(settings: object) -> None:
+    written = encode(settings)
+    if any(encode(secret)[1:-1] in written for secret in secret_values(os.environ)):
+        raise BadInput("Its prompt, params or metadata hold a secret from the environment. Remove it.")
 
 
 def check_prompt(prompt: Prompt, dataset: Part, candidate: str, listener: Listener) -> None:

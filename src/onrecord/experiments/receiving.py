@@ -211,7 +211,7 @@ def _check_criteria(sent: SentExperiment, design: Design, matchings: dict[str, M
             raise BadInput(f"The criteria of {candidate.name} are not those of its evaluators.")
         groups.append([metric for one in own for metric in one.metrics])
     for metrics in groups:
-        names = {metric.name for metric in metrics} - RESERVED_NAMES
+        names = {check_name(metric.name, "a metric") for metric in metrics} - RESERVED_NAMES
         if not 0 < len(names) == len(metrics) or any(metric.low >= metric.high for metric in metrics):
             raise BadInput("Each metric needs a name of its own and a range.")
     for one in sent.criteria:

@@ -183,6 +183,7 @@ def calibrations_for(store: Store, leaderboard: Leaderboard, criteria: list[Crit
         newest = {
             (one.metric_number, one.dataset.name, one.label_column): one
             for one in completed_calibrations(store, criterion.evaluator_version)
+            if one.metric_number < len(criterion.metrics)  # a received criterion's metrics are its sender's word
         }
         if not newest and criterion.evaluator_type in _ESTIMATES:
             uncalibrated.append(criterion.metrics[0].name)

@@ -13,6 +13,7 @@ from onrecord.domain.values import decode
 from onrecord.evaluators.base import named_file
 from onrecord.evaluators.catalog import BUILT_IN, ENTRY_POINTS
 from onrecord.experiments.binding import dataset_name
+from onrecord.experiments.preflight import check_no_secret
 from onrecord.readers.experiment_file import DatasetEntry, ExperimentFile, at, parse
 from onrecord.readers.plain_text import read_text
 from onrecord.readers.yaml_values import Document, read_yaml
@@ -49,6 +50,8 @@ def inlined_definition(document: Document, folder: Path, listener: Listener) -> 
             name: prompt if is_version(prompt) else parts.prompt(name, prompt, ("prompts", name)).spec["messages"]
             for name, prompt in file.prompts.items()
         }
+        with at(document):  # the server cannot tell this machine's secrets
+            check_no_secret([value["prompts"], [[one.params, one.metadata] for one in file.candidates or ()]])
         value["evaluators"] = [inlined_evaluator(entry, folder) for entry in file.evaluators]
         if file.candidates is not None:
             value["candidates"] = [dict(one) for one in value["candidates"]]
