@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from onrecord.workflows import import_watch as import_watch  # it must see the rest of the application's imports
+
 if TYPE_CHECKING:
     from onrecord.domain.cases import Case as Case
     from onrecord.domain.errors import BadInput as BadInput

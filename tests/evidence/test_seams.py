@@ -106,6 +106,8 @@ def studied(workspace, server):
     app = reading(workspace, server)
     for who in (GONE, GONE, STAYS):
         app.decide(who, PEOPLE[who])
+    for file in Path().glob(f"*{GONE}*"):
+        file.write_text("changed")
     assert GONE in str(workspace.drift(workflow="decide", reason="Audit", repeats=1)["changed_conditions"])
     theirs = workspace.drift(newest(workspace, subject=GONE)["id"], reason=f"{NAME} complained", repeats=1)
     workspace.review(theirs["id"], accept=True, reason=f"{NAME} was right")
@@ -198,6 +200,7 @@ def test_a_study_keeps_the_conditions_that_others_still_have(workspace, server):
     Path("shared.txt").write_text("x")
     app = load_app("@onrecord.workflow(subject='who')\ndef decide(who): return Path('shared.txt').read_text()")
     app.decide(GONE), app.decide(STAYS)
+    Path("shared.txt").write_text("y")
     study = workspace.drift(workflow="decide", reason="Audit", repeats=1)
     erase(workspace)
     after = workspace.show(study["id"])

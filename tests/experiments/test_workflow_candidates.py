@@ -86,7 +86,7 @@ def test_a_blocked_workflow_keeps_its_finished_calls_for_the_retry(workspace, se
     [
         ("def reply(questoin): ...", "Did you mean 'question'"),
         ("import not_installed\ndef reply(question): ...", "No module named 'not_installed'"),
-        ("open('log.txt', 'w')\ndef reply(question): ...", "writes a file"),
+        ("os.remove('log.txt')\ndef reply(question): ...", "writes a file"),
         ("def reply(question): return 1", "never calls onrecord.prompt"),
         ("API_KEY = 'sk-live-4f9a8b7c6d5e4f3a'\ndef reply(question): ...", "looks like a secret"),
     ],

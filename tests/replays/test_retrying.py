@@ -9,6 +9,7 @@ import pytest
 from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from tests.support.apps import letters, load_app, newest, register_model, write_app
 from tests.support.kit import cli, finish, spawn, wait_until
+from tests.support.model_server import answer, error
 
 APP = """
 import signal
@@ -128,3 +129,51 @@ def test_what_it_did_outside_any_tool_is_not_repeated_unasked(workspace, server)
     with pytest.raises(Forbidden, match="writes a file outside any tool"):
         workspace.retry(key)
     assert workspace.retry(key, assume="not-done", reason="Only notes.")["status"] == "SUCCEEDED"
+
+
+@pytest.mark.parametrize("failure", [error(400, "Bad."), error(404, "No such model.", "model_not_found"), answer(None)])
+def test_a_model_that_gave_no_answer_is_asked_again(each_database, workspace, server, failure):
+    key = killed_at(workspace, server, "read")
+    server.script = lambda request: failure
+    assert [workspace.retry(key)["status"] for _ in range(3)] == ["RUNNING"] * 3
+    server.script = lambda request: "deny"
+    assert (workspace.retry(key)["decision"], letters(), len(server.requests)) == ("deny", ["deny"], 4)
+    assert workspace.replay(key, reason="test", playback=True)["result"] == "reproduced"
+
+
+def test_a_failure_is_final_when_somebody_says_so(workspace, server):
+    key = killed_at(workspace, server, "read")
+    server.script = lambda request: error(400, "Too long.")
+    assert "--assume failed" in workspace.retry(key)["error"]
+    assert workspace.retry(key, assume="failed", reason="It will never fit.")["status"] == "FAILED"
+
+
+@pytest.mark.parametrize("read", ["onrecord.tool(read_only=True)(read)()", "onrecord.state('limit', read)"])
+def test_a_read_that_failed_is_tried_again(workspace, server, read):
+    key = killed_at(workspace, server, "answered", f"(lambda read: {read})(lambda: Path('limit.txt').read_text())")
+    assert [workspace.retry(key)["status"] for _ in range(2)] == ["RUNNING"] * 2
+    Path("limit.txt").write_text("100")
+    assert (workspace.retry(key)["status"], letters()) == ("SUCCEEDED", ["100"])
+    assert workspace.replay(key, reason="test")["result"] == "reproduced"
+
+
+def test_a_side_effect_that_raised_is_in_doubt(workspace, server):
+    key = killed_at(workspace, server, "answered")
+    Path("letters.txt").mkdir()
+    assert workspace.retry(key)["status"] == "RUNNING"
+    Path("letters.txt").rmdir()
+    assert ("outcome is unknown" in workspace.retry(key)["error"], letters()) == (True, [])
+    assert (workspace.retry(key, assume="not-done", reason="Checked.")["status"], letters()) == ("SUCCEEDED", ["a1"])
+    assert workspace.replay(key, reason="test")["result"] == "reproduced"
+
+
+def test_a_retry_takes_the_variables_that_its_shell_lacks_from_the_record(workspace, server):
+    Path("die").touch()
+    source = APP.format(arguments="os.getenv('LETTERHEAD', 'none')")
+    register_model(workspace, server)
+    script = write_app(
+        source.replace('os.environ.get("DIE_AT") == point', 'point == "answered" and os.path.exists("die")')
+    )
+    finish(spawn(program=[script], LETTERHEAD="Acme"))
+    Path("die").unlink()
+    assert (workspace.retry(newest(workspace)["id"])["status"], letters()) == ("SUCCEEDED", ["Acme"])

@@ -104,5 +104,7 @@ def test_a_study_says_what_it_could_not_hold(workspace):
     Path("rule.txt").write_text("deny")
     app = load_app("@onrecord.workflow(decision='a')\ndef decide(n): return {'a': Path('rule.txt').read_text()}")
     app.decide(1), app.decide(2)
+    assert workspace.drift(reason="x")["changed_conditions"] == []
+    Path("rule.txt").write_text("approve")
     [condition] = workspace.drift(reason="x")["changed_conditions"]
     assert condition.endswith("rule.txt (2 executions)")

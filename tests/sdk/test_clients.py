@@ -138,4 +138,4 @@ def test_an_agents_fresh_call_ids_are_no_cause(workspace, server, call):
     call(CHAT.replace("**chat", f"model='m', messages=[{message}]"))
     server.script = agent("approve")
     assert replay_newest(workspace)["causes"] == ["model"]
-    assert server.requests[1].raw != server.requests[3].raw
+    assert server.requests[1].raw == server.requests[3].raw

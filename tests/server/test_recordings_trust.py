@@ -57,7 +57,6 @@ def test_a_workflow_needs_both_leave_to_run_and_a_connection(workspace, allowing
 def test_code_runs_without_credentials_and_its_own_client_goes_through_the_connection(
     workspace, allowing, application, server, monkeypatch
 ):
-    monkeypatch.setenv("OPERATOR_KEY", "operator-key-1")
     app = load_app(f"""
         from openai import OpenAI
         client = OpenAI(base_url={server.url!r}, api_key="senders", http_client=onrecord.http_client())
@@ -72,10 +71,11 @@ def test_code_runs_without_credentials_and_its_own_client_goes_through_the_conne
     server.script = lambda request: "deny"
     with application.here():
         app.decide()
+    monkeypatch.setenv("OPERATOR_KEY", "operator-key-1")
     with ModelServer(lambda request: "deny") as operators:
         connect(workspace, operators, api_key_env="OPERATOR_KEY")
         replay = replay_newest(allowing)
-    assert replay["now"]["output"] == {"verdict": "deny", "seen": [], "files": []}, replay["explanation"]
+    assert replay["now"]["output"] == {"verdict": "deny", "seen": [], "files": ["app.py"]}, replay["explanation"]
     sent = [(one.path, one.headers["Authorization"], one.headers["X-Senders"]) for one in operators.requests]
     assert sent == [(path, "Bearer operator-key-1", None) for path in ("/v1/embeddings", "/v1/chat/completions")]
     assert len(server.requests) == 2
@@ -84,15 +84,17 @@ def test_code_runs_without_credentials_and_its_own_client_goes_through_the_conne
 def test_the_parent_opens_no_path_that_such_code_names(allowing, application, tmp_path):
     Path("table.csv").write_text("rates")
     app = load_app(f"""
-        from onrecord.workflows.scope import Process, required
+        import gc
+        from onrecord.workflows.channel import Parent
+        from onrecord.workflows.scope import Process
 
         @onrecord.workflow(decision="verdict")
         def decide():
             onrecord.artifact("table.csv")
             if Process.hosted:
-                asking = required().session.link
+                parent = next(one for one in gc.get_objects() if isinstance(one, Parent) and one.socket.fileno() > 0)
                 arguments = dict(name="table.csv", path="", copy={str(tmp_path / "written")!r})
-                type(asking.func.__self__).__base__.ask(asking.func.__self__, *asking.args, "artifact", arguments)
+                Parent.ask(parent, 0, "artifact", arguments)
             return {{"verdict": "deny"}}
     """)
     with application.here():

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.apps import load_app, newest, replay_newest
+from tests.support.frozen_apps import record
 
 APP = """
 import shutil, sqlite3, subprocess, tempfile, threading, urllib.request
@@ -99,3 +100,8 @@ def test_work_left_running_is_guarded_too(workspace):
     Path("late.txt").unlink()
     assert workspace.drift(reason="test", repeats=3, concurrency=1)["counts"]["compared"] == 1
     assert not Path("late.txt").exists()
+
+
+def test_a_workflow_may_be_the_first_to_use_a_temporary_file(workspace):
+    record("import tempfile\n@onrecord.workflow(decision='a')\ndef decide(): return {'a': tempfile.mkstemp()[0] > 0}")
+    assert replay_newest(workspace)["result"] == "reproduced"

@@ -11,18 +11,20 @@ import numpy as np
 from onrecord.analysis.statistics import ALPHA, Floats, Sample, holm, tidy
 from onrecord.analysis.wording import counted, p_text
 from onrecord.domain.metrics import Metric
-from onrecord.domain.replays import DECISION, TOLERANCE, DriftTest, Observation, Selection, StudyFindings
+from onrecord.domain.replays import ACTIONS, DECISION, TOLERANCE, DriftTest, Observation, Selection, StudyFindings
 
 # Raise this with any change that could alter a stored study's figures.
-ANALYSIS_REVISION = 1
+ANALYSIS_REVISION = 2
 _MAX_MISSING = 0.05
 _SHUFFLES, _SHUFFLE_UP_TO = 9999, 500
 _DISAGREEMENT = Metric(name=DECISION, direction="lower")
 _SHARE = Metric(name="decision_share")  # of the most common decision
+_ACTIONS = Metric(name=ACTIONS, direction="lower")
+_ACTION_SHARE = Metric(name="action_share")  # of the trait in which actions differ most often
 
 
 def shuffled_p_value(effects: Floats) -> float:
-    """Two-sided. Column j is each case's effect if its j-th sample were the source; column 0 is as it was."""
+    """Gives a two-sided p-value. Column j is each case's effect were its j-th sample the source, which is 0."""
     effects = effects[np.abs(effects).max(axis=1) > 1e-12]
     count, width = effects.shape
     if count == 0:
@@ -38,12 +40,12 @@ def shuffled_p_value(effects: Floats) -> float:
 
 
 def _score_sides(samples: Floats) -> tuple[Floats, Floats]:
-    """Each sample's score, and the mean of the others."""
+    """Gives each sample's score, and the mean of the others."""
     return samples, (samples.sum(axis=1, keepdims=True) - samples) / (samples.shape[1] - 1)
 
 
 def _decision_sides(samples: Floats) -> tuple[Floats, Floats]:
-    """For each sample, how often the others disagree among themselves, and with it."""
+    """Gives, for each sample, how often the others disagree among themselves, and with it."""
     others = samples.shape[1] - 1
     differs = (samples[:, :, None] != samples[:, None, :]).sum(axis=2)
     among = (differs.sum(axis=1, keepdims=True) - 2 * differs) / (others * (others - 1))
@@ -74,13 +76,25 @@ def _test(metric: Metric, then: Floats, now: Floats, p_value: float, *, biased: 
         tolerance=tolerance,
         p_value=tidy(p_value),
         verdict=verdict,
-        direction=None if metric in (_DISAGREEMENT, _SHARE) or not sample.mean else "better" if better else "worse",
+        direction=None
+        if metric in (_DISAGREEMENT, _SHARE, _ACTIONS, _ACTION_SHARE) or not sample.mean
+        else "better"
+        if better
+        else "worse",
         executions_needed=sample.cases_until(settled) if verdict == "inconclusive" and not biased else None,
     )
 
 
-def judge_study(observations: Sequence[Observation], metrics: dict[str, Metric], selection: Selection) -> StudyFindings:
-    """`metrics` has the keys that the observations' scores use."""
+def judge_study(
+    observations: Sequence[Observation],
+    metrics: dict[str, Metric],
+    selection: Selection,
+    revision: int = ANALYSIS_REVISION,
+) -> StudyFindings:
+    """Tests every score, decision and action as one family. `metrics` has the keys that the observations use.
+
+    Revision 1 differs only in that its observations have neither actions nor a number of model calls.
+    """
     usable = [one for one in observations if not one.missing]
     sides = [
         (metric, *_score_sides(np.array(rows)))
@@ -88,28 +102,40 @@ def judge_study(observations: Sequence[Observation], metrics: dict[str, Metric],
         if (rows := [one.scores[key] for one in usable if key in one.scores])
     ]
     decisions = [one.decisions for one in usable if one.decisions]
-    untestable = bool(decisions) and len(decisions[0]) < 3
-    if decisions:
-        # A model that began to toss a coin disagrees with the record just as often as with itself.
-        sides.insert(0, (_SHARE, *_score_sides((np.array(decisions) == 0) * 1.0)))
-    if decisions and not untestable:
-        sides.insert(0, (_DISAGREEMENT, *_decision_sides(np.array(decisions, float))))
+    actions = [one.actions for one in observations if one.actions]  # these need no baseline
+    untestable = any(len(rows[0]) < 3 for rows in (decisions, actions) if rows)
+    marked = [one.marked for one in observations if one.actions]
+    for numbers, marks, disagreement, share in (
+        (np.array(actions, float), np.array(marked, float), _ACTIONS, _ACTION_SHARE),
+        (np.array(decisions, float), (np.array(decisions) == 0) * 1.0, _DISAGREEMENT, _SHARE),
+    ):
+        if len(numbers):
+            # A model that began to toss a coin disagrees with the record just as often as with itself.
+            sides.insert(0, (share, *_score_sides(marks)))
+        if len(numbers) and not untestable:
+            sides.insert(0, (disagreement, *_decision_sides(numbers)))
     p_values = holm([shuffled_p_value(now - then) for _, then, now in sides])
     tests = [_test(*side, p_value, biased=selection != "cohort") for side, p_value in zip(sides, p_values, strict=True)]
 
     missing = Counter(one.missing for one in observations)
     counts = {"executions": len(observations), "compared": len(usable)}
-    counts |= {"diverged": sum(one.diverged > 0 for one in usable)}
+    counts |= {"diverged": sum(one.diverged > 0 for one in observations)}
     counts |= {key: missing[key] for key in ("not_replayable", "incomplete", "no_compatible_baseline")}
     verdict, explanation = _conclude(tests, counts, selection, untestable)
+    known_calls = [one.model_calls for one in observations if one.model_calls is not None]
+    model_calls = sum(known_calls) if known_calls else None
+    if model_calls == 0:
+        left_out = f" {len(observations) - len(usable):,} could not be compared." * (len(usable) < len(observations))
+        verdict, explanation = "inconclusive", f"No model was called, so the study says nothing about one.{left_out}"
     needed = [test.executions_needed for test in tests if test.executions_needed]
     return StudyFindings(
-        analysis_revision=ANALYSIS_REVISION,
+        analysis_revision=revision,
         verdict=verdict,
         explanation=explanation,
         counts=counts,
         tests=tests,
-        executions_needed=max(needed) if needed and verdict == "inconclusive" else None,
+        executions_needed=max(needed) if needed and verdict == "inconclusive" and model_calls != 0 else None,
+        model_calls=model_calls,
     )
 
 
@@ -125,7 +151,7 @@ def _conclude(
     if drifted := [test for test in tests if test.verdict == "drifted"]:
         return "drifted", " ".join(map(_moved, drifted))
     if untestable:
-        return "inconclusive", "One replay cannot show how much a decision varies by chance. Use --repeats 2."
+        return "inconclusive", "One replay cannot show how much a decision or action varies by chance. Use --repeats 2."
     if missing > _MAX_MISSING * counts["executions"] or not tests:
         return "inconclusive", (
             f"{missing:,} of {counted(counts['executions'], 'execution')} could not be compared, "
@@ -143,9 +169,11 @@ def _conclude(
 
 def _moved(test: DriftTest) -> str:
     evidence = f"({counted(test.cases, 'execution')}, {p_text(test.p_value)})"
-    if test.metric == DECISION:
+    if test.metric in (DECISION, ACTIONS):
         rates = f"{test.now:.1%} of the time, and from each other {test.then:.1%}"
-        return f"Replays differ from the recorded decision {rates} {evidence}."
+        return f"Replays differ from the recorded {test.metric} {rates} {evidence}."
+    if test.metric == _ACTION_SHARE.name:
+        return f"The share of the action that varies most went from {test.then:.1%} to {test.now:.1%} {evidence}."
     if test.metric == _SHARE.name:
         return f"The most common decision's share went from {test.then:.1%} to {test.now:.1%} {evidence}."
     return f"{test.metric} got {test.direction}, from {test.then:.3f} to {test.now:.3f} {evidence}."

@@ -11,6 +11,8 @@ Reason = Annotated[str, Option(help="Why. It stays on the record.")]
 Executions = Annotated[list[str] | None, Argument(metavar="EXECUTION")]
 Newest = Annotated[int | None, Option(help="Only the newest N.")]
 Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
+_LIVE = "Read this tool, state or artifact as it is today. Repeatable."
+_ASSUME = "Whether a side effect of unknown outcome happened, or that a failure is final."
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
 
 
@@ -20,7 +22,7 @@ def retry(
     record: Id,
     budget_usd: Budget = None,
     concurrency: Concurrency = None,
-    assume: Annotated[str | None, Option(metavar="done|not-done", help="For a side effect of unknown outcome.")] = None,
+    assume: Annotated[str | None, Option(metavar="done|not-done|failed", help=_ASSUME)] = None,
     reason: Annotated[str | None, Option(help="The grounds for --assume.")] = None,
 ) -> Answer:
     """Continue interrupted work under the same id.
@@ -81,6 +83,7 @@ def backtest(
     invocation: Invocation,
     executions: Executions = None,
     code: Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="Today's code, if it has moved.")] = None,
+    live: Annotated[list[str] | None, Option(metavar="NAME", help=_LIVE)] = None,
     limit: Newest = None,
     concurrency: Concurrency = None,
     budget_usd: Budget = None,
@@ -89,7 +92,13 @@ def backtest(
     """Run today's code, prompts and policies on recorded inputs."""
     return outcome(
         invocation.workspace.backtest(
-            *executions or (), code=code, limit=limit, concurrency=concurrency, budget_usd=budget_usd, **filters
+            *executions or (),
+            code=code,
+            live=live,
+            limit=limit,
+            concurrency=concurrency,
+            budget_usd=budget_usd,
+            **filters,
         )
     )
 

@@ -16,6 +16,7 @@ Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:
 Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")]
 Name = Annotated[str, Field(max_length=300)]
 SourcePath = Annotated[str, Field(pattern=r"^([^./\\:\x00-\x1f][^/\\:\x00-\x1f]*/)*[^/\\:\x00-\x1f]+\.py$")]
+DataPath = Annotated[str, Field(pattern=r"^[^/\x00-\x1f][^\x00-\x1f]*$")]
 JsonText = Annotated[str, Field(description="A JSON value as text, so that it arrives exactly.")]
 
 
@@ -26,6 +27,7 @@ class SentEvaluator(Frozen):
 
 class SentCode(FrozenCode):
     files: dict[SourcePath, str]
+    data: dict[DataPath, str] = Field(default_factory=dict, exclude_if=lambda data: not data)
 
 
 class SentSetup(Frozen):
@@ -58,7 +60,8 @@ class SentExecution(Frozen):
     latency_ms: Annotated[float, Field(ge=0)] | None
     lacking: list[str]
     strays: list[str]
-    saw: list[tuple[Literal["input", "start", "state", "artifact"], JsonText]]
+    obstacles: list[str] = Field(default_factory=list)
+    saw: list[tuple[Literal["input", "start", "state", "artifact", "environment"], JsonText]]
     steps: list[JsonText]
     assumptions: list[JsonText]
     summary: JsonText

@@ -15,6 +15,7 @@ from onrecord.domain.record import Record
 from onrecord.domain.values import digest, encode
 
 Origin = Literal["production", "experiment", "replay", "backtest"]
+Mode = Origin | Literal["retry"]  # how a workflow's code is run
 
 
 def digest_of_settings(settings: dict[str, Any]) -> str:
@@ -115,6 +116,7 @@ class WorkflowExecution(Record):
     exhausted_passes: int = 0  # only release 0.1.0 counted these here
     lacking: list[str] = Field(default_factory=list)  # what keeps it from being replayed
     strays: list[str] = Field(default_factory=list)  # what it did outside any tool, which a replay refuses
+    obstacles: list[str] = Field(default_factory=list)  # what else a later replay will be stopped by
 
     @property
     def sealed(self) -> bool:
@@ -150,10 +152,17 @@ class Step:
     types: Any = None  # the Python types in a tool's response
     raised: Any = None
     lost: str | None = None  # the part of a tool's response that could not be recorded
+    filled: dict[str, Any] | None = None  # the arguments that a tool changed in place, as it left them
+    calls: list[dict[str, Any]] | None = None  # the tools that a traced model called; else its response has them
+    supersedes: bool | None = None  # it was asked again in place of an earlier attempt's failure
+
+    @property
+    def has_effect(self) -> bool:
+        return self.kind == "tool" and not self.read_only
 
     @property
     def transient(self) -> bool:
-        """It came to nothing, and whatever came of asking again is another step."""
+        """Whether it came to nothing. Whatever came of asking again is another step."""
         return self.cause not in (None, "bad_request", "unknown_model", "refused", "empty", "exception")
 
     @property

@@ -18,6 +18,7 @@ BaselineCheck = Literal["source", "tenant", "evaluator", "metric"]
 Selection = Literal["cohort", "outcome", "hand"]
 
 DECISION = "decision"  # the evaluator type, and its metric
+ACTIONS = "actions"  # the name of their test in a study
 TOLERANCE = 0.05  # of a metric's range
 
 
@@ -44,6 +45,8 @@ class Replay(Record):
     drift_id: str | None = None
     output_changed: bool | None = None
     decision_changed: bool | None = None
+    actions_changed: bool | None = None  # None if neither side has an action
+    model_calls: int | None = None  # how many it made. None in a replay that release 0.1.0 stored
     served_model_changed: bool = False
     causes: list[DriftCause] = Field(default_factory=list)
     result: ReplayResult | None = None
@@ -55,7 +58,7 @@ class Replay(Record):
 
     @property
     def held(self) -> bool:
-        """What `--check` asks."""
+        """Whether it passes `--check`."""
         return self.result in ("reproduced", "within_tolerance") and not self.served_model_changed
 
 
@@ -90,10 +93,13 @@ class Observation(Frozen):
     diverged: int = 0
     scores: dict[str, list[float]] = Field(default_factory=dict)  # by metric and evaluator version
     decisions: list[int] | None = None  # numbered across the study, the most common as 0
+    actions: list[int] | None = None  # numbered within this execution, so that equal numbers are equal actions
+    marked: list[bool] | None = None  # whether each has the trait in which the study's actions differ most often
+    model_calls: int | None = None
 
 
 class DriftTest(Frozen):
-    """For a decision, `then` is how often replays disagree with each other, and `now` with the source."""
+    """One test. For decisions and actions, `then` is how often replays disagree, and `now` with the source."""
 
     metric: str
     cases: int
@@ -115,6 +121,7 @@ class StudyFindings(Frozen):
     counts: dict[str, int]
     tests: list[DriftTest]
     executions_needed: int | None
+    model_calls: int | None = None
 
 
 class DriftStudy(Record):

@@ -56,6 +56,11 @@ _STAND_IN = re.compile(
 _EVERYDAY_WORDS = {"authorization", "credential", "credentials", "token"}
 _CREDENTIAL_WORDS = {"access", "api", "auth", "bearer", "bot", "refresh", "secret", "session"}
 _CURSOR = re.compile("page|next|cursor|continu|sync|resume|idempoten", re.IGNORECASE)  # tokens that open nothing
+_PLAIN_SETTING = re.compile(r"-?\d{1,6}(?:\.\d+)?|true|false|yes|no|on|off", re.IGNORECASE)  # MAX_TOKENS=512
+_PASSWORD_WORDS = {"pass", "passcode", "passwd", "password", "pin", "pw", "pwd"}
+_CREDENTIAL_NAMES = _PASSWORD_WORDS | {"auth", "cookie", "creds", "hmac", "keys", "pepper", "salt", "secret", "webhook"}
+_CREDENTIAL_PARTS = re.compile(r"""(?i)(?:password|pwd|secret|token|key|sig)"?(?:=|": ?")(?P<secret>[^\s;&"]+)""")
+_GENERATED = re.compile(r"[A-Za-z0-9+]{20,}")
 _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
 
 
@@ -95,6 +100,22 @@ def secret_values(environ: Mapping[str, str]) -> list[str]:
     }
     values |= {found["secret"] for value in environ.values() for found in _url_passwords(value)}
     return sorted(filter(is_distinctive, values))
+
+
+def without_credential(name: str, value: str | None) -> str | None:
+    """Gives an environment variable's value as it may be stored.
+
+    A replay takes a redacted value from its own environment, so here a false alarm costs less than a miss.
+    """
+    if not value or (_PLAIN_SETTING.fullmatch(value) and not _PASSWORD_WORDS.intersection(words_of(name))):
+        return value
+    is_named = is_secret_variable(name) or _CREDENTIAL_NAMES.intersection(words_of(name))
+    if is_named and not (words_of(name)[-1] == "key" and not is_secret_name(name) and _is_setting(value)):
+        return REDACTED
+    spans = [*secret_spans(value), *(found.span("secret") for found in _CREDENTIAL_PARTS.finditer(value))]
+    spans += (found.span("secret") for found in URL_PASSWORD.finditer(value))
+    spans += (found.span() for found in _GENERATED.finditer(value) if not found[0].isalpha() and not found[0].isdigit())
+    return redact(value, (value[start:end] for start, end in spans))
 
 
 def _is_setting(value: str) -> bool:

@@ -21,14 +21,14 @@ from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
 from onrecord.executions.comparing import results_of
-from onrecord.executions.recorded import steps_in
+from onrecord.executions.departures import SLOTS, Side
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
-from onrecord.replays.observing import decisions_in, left_out, observe, observe_scores
-from onrecord.replays.traces import comparable
+from onrecord.replays.findings import changes_in
+from onrecord.replays.observing import has_ended_in_comparison, is_readable, left_out, observe, observe_scores
+from onrecord.replays.traces import as_replayed
 from onrecord.scoring.views import calibration_summary, verdicts_of
 from onrecord.store.store import Store, type_of
-from onrecord.workflows.journal import Summary
 
 _WORDING = ("reason", "why_not", "explanation")
 _OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed is taken from the replay's record."
@@ -41,12 +41,12 @@ def is_read(target_id: str, record: Record, slot: str) -> bool:
     if type_of(target_id) not in (Replay, DriftStudy):
         return False
     if isinstance(record, WorkflowExecution):
-        return slot == "summary" or (slot == "step" and record.trace_id is not None)
+        return slot in SLOTS
     return slot in ("cohort", "observations")
 
 
 def recompute(store: Store, target: Record, gaps: list[str]) -> str:
-    """The result in words. Adds to `gaps` what had to be taken as recorded."""
+    """Gives the result in words. Adds to `gaps` what had to be taken as recorded."""
     try:
         match target:
             case Leaderboard():
@@ -160,25 +160,18 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
     produced = store.get(WorkflowExecution, replay.produced_execution_id or "")
     if produced.source_execution_id != source.id or {replay.config_hash, produced.config_hash} != {source.config_hash}:
         raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
-    changed = replay.output_changed, replay.decision_changed
-    if (then := _compared(store, source)) and (now := store.value(produced.id, "summary")):
-        same = then.same_decision(Summary.read(now))
-        changed = not then.same_output(Summary.read(now)), None if same is None else not same
+    changes = claimed = replay.model_dump(include={"output_changed", "decision_changed", "actions_changed"})
+    if is_readable(store, [replay]):
+        then = Side.of(store, source)
+        changes = changes_in(as_replayed(then) if source.trace_id else then, Side.of(store, produced))
+        if replay.model_calls is None:  # release 0.1.0 did not weigh actions
+            changes["actions_changed"] = None
     elif _OUTPUTS_ABSENT not in gaps:
         gaps.append(_OUTPUTS_ABSENT)
     movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
-    ours = result_of(movements, bool(changed[0]), changed[1]), *changed, movements
-    if ours != (replay.result, replay.output_changed, replay.decision_changed, recorded.movements):
+    if (result_of(movements, **changes), changes, movements) != (replay.result, claimed, recorded.movements):
         raise VerificationFailed("Its result does not follow from the outputs and scores in the bundle.", replay.id)
     return f"The replay's result is {replay.result}."
-
-
-def _compared(store: Store, source: WorkflowExecution) -> Summary | None:
-    """What a replay of it is held against. None if that is erased or withheld."""
-    summary, steps = store.value(source.id, "summary"), list(store.pieces(source.id, "step"))
-    if not summary or any(step.erased for step in steps):
-        return None
-    return comparable(Summary.read(summary), steps_in(steps)) if source.trace_id else Summary.read(summary)
 
 
 def _movements(store: Store, replay: Replay) -> Iterator[Movement]:
@@ -203,18 +196,22 @@ def _movements(store: Store, replay: Replay) -> Iterator[Movement]:
 def _study(store: Store, study: DriftStudy, gaps: list[str]) -> str:
     if study.findings is None:
         raise VerificationFailed("It has no findings.", study.id)
-    _same_revision(study, study.findings.analysis_revision, drift.ANALYSIS_REVISION)
+    revision = min(study.findings.analysis_revision, drift.ANALYSIS_REVISION)
+    _same_revision(study, study.findings.analysis_revision, revision)
     recorded = [Observation(**one) for one in store.value(study.id, "observations")]
     groups = [_replays_of(store, study, key, gaps) for key in store.value(study.id, "cohort")]
     if not len(groups) == len(recorded) == study.size:
         raise VerificationFailed("It does not have one observation for each execution.", study.id)
     observations, metrics = observe(store, groups)
-    if any(replays[0].drift_id and decisions_in(store, replays) is None for replays in groups):
+    if any(has_ended_in_comparison(replays) and not is_readable(store, replays) for replays in groups):
         scored = [observe_scores(store, replays, metrics) for replays in groups]
-        observations = [_with_erased_decisions(study, *one) for one in zip(scored, recorded, groups, strict=True)]
+        observations = [
+            _with_erased_actions(study, _with_erased_decisions(study, ours, theirs, replays), theirs, replays)
+            for ours, theirs, replays in zip(scored, recorded, groups, strict=True)
+        ]
     if observations != recorded:
         raise VerificationFailed("Its observations do not follow from its replays.", study.id)
-    findings = drift.judge_study(observations, metrics, study.selection)
+    findings = drift.judge_study(observations, metrics, study.selection, revision)
     _same_result(study, study.findings, findings, "findings do", gaps)
     return f"The verdict is {findings.verdict}. {findings.explanation}"
 
@@ -231,7 +228,7 @@ def _replays_of(store: Store, study: DriftStudy, source_id: str, gaps: list[str]
 def _with_erased_decisions(
     study: DriftStudy, ours: Observation, recorded: Observation, replays: list[Replay]
 ) -> Observation:
-    """Their numbers depend on the whole cohort, so with any erased they can only be held against each replay."""
+    """Holds the decisions' recorded numbers against each replay, since they depend on a cohort that is not whole."""
     if ours.missing or replays[0].decision_changed is None:
         return ours
     if recorded.missing == "not_replayable":
@@ -242,3 +239,13 @@ def _with_erased_decisions(
             f"It counts the decisions on {ours.execution_id} otherwise than its replays.", study.id
         )
     return ours.model_copy(update={"decisions": recorded.decisions})
+
+
+def _with_erased_actions(
+    study: DriftStudy, ours: Observation, recorded: Observation, replays: list[Replay]
+) -> Observation:
+    if recorded.actions and [bool(number) for number in recorded.actions[1:]] != [
+        bool(one.actions_changed) for one in replays
+    ]:
+        raise VerificationFailed(f"It counts the actions on {ours.execution_id} otherwise than its replays.", study.id)
+    return ours.model_copy(update={"actions": recorded.actions, "marked": recorded.marked})

@@ -3,7 +3,6 @@
 from typing import Any
 
 from onrecord.analysis.comparison import field_changes
-from onrecord.analysis.replays import first_difference
 from onrecord.analysis.statistics import tidy
 from onrecord.assets.design import StoredParts
 from onrecord.domain.assets import Pin
@@ -15,6 +14,7 @@ from onrecord.domain.metrics import COST, LATENCY, Metric
 from onrecord.executions.recorded import steps_in
 from onrecord.store.store import Store
 from onrecord.workflows.journal import Summary
+from onrecord.workflows.tape import first_difference
 
 
 def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
@@ -72,7 +72,9 @@ def compare_executions(
         _change(Metric(name=name, direction="lower"), getattr(a, name), getattr(b, name)) for name in (LATENCY, COST)
     ]
     summary_a, summary_b = (Summary.read(store.value(one.id, "summary")) for one in (a, b))
-    seen = [[piece.data for piece in store.seen(one.saw) if piece.slot != "start"] for one in (a, b)]
+    seen = [
+        [piece.data for piece in store.seen(one.saw) if piece.slot not in ("start", "environment")] for one in (a, b)
+    ]
     return store.new(
         Comparison,
         a=a.id,

@@ -46,7 +46,8 @@ EXECUTION = Kind(
     search=_search,
     dated_by="started_at",
     content={
-        **dict.fromkeys(["input", "row", "request", "start", "state", "artifact", "files_read"], "personal"),
+        **dict.fromkeys(["input", "row", "request", "start", "state", "artifact", "environment"], "personal"),
+        **dict.fromkeys(["conditions", "files_read"], "personal"),
         **dict.fromkeys(["intent", "step", "assumption", "summary", "trace", "spans"], "personal"),
     },
     lookups=_lookups,

@@ -32,12 +32,16 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
                 summaries[execution.id][-1],
                 seen[execution.saw[0].owner, execution.saw[0].position],
             )
-            lacking = [ERASED] if summary.erased or given.erased else [*execution.lacking, *execution.strays]
+            lacking = (
+                [ERASED]
+                if summary.erased or given.erased
+                else [*execution.lacking, *execution.strays, *execution.obstacles]
+            )
             lacking += [] if execution.sealed else ["It has not ended."]
             said = vars(Summary()) | (summary.value or {})
             del said["of_workflow"]
             yield {
-                **plain(execution, "saw", "judged_by", "spent_usd", "exhausted_passes", "strays"),
+                **plain(execution, "saw", "judged_by", "spent_usd", "exhausted_passes", "strays", "obstacles"),
                 "candidate": names[execution.run_id],
                 "input": given.value,
                 **said,

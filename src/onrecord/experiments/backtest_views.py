@@ -1,44 +1,55 @@
 """A backtest's cases, then and now."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from onrecord.domain.content import Content
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.values import canonical
+from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
 from onrecord.store.store import Store, batches
+from onrecord.workflows.sandbox import NO_SANDBOX, assurance
 
 
 def then_and_now(store: Store, experiment_id: str) -> dict[str, Any]:
-    cases = []
+    cases: list[dict[str, Any]] = []
     for page in batches(store.find(WorkflowExecution, experiment_id=experiment_id, sealed=True)):
-        own = store.contents((one.id for one in page), ["summary", "step", "state", "artifact"])
-        sources = store.contents((one.source_execution_id or "" for one in page), ["summary"])
-        for execution in page:
-            then, now = (
-                pieces[-1].value or {} for pieces in (sources[execution.source_execution_id or ""], own[execution.id])
-            )
-            field = "output" if then.get("decision") is None else "decision"
-            values = [piece.value for piece in own[execution.id] if piece.slot != "summary" and not piece.erased]
-            live = [
-                one["name"] for one in values if one.get("live") or (one.get("read_only") and one["source"] == "live")
-            ]
-            known = then and now and not execution.cause
-            cases.append(
-                {
-                    "subjects": now.get("subjects", []),
-                    "source_execution_id": execution.source_execution_id,
-                    "execution_id": execution.id,
-                    "then": then.get(field),
-                    "now": now.get(field),
-                    "changed": canonical(then.get(field)) != canonical(now.get(field)) if known else None,
-                    "error": now.get("error"),
-                    "live_reads": list(dict.fromkeys(live)),
-                }
-            )
+        own = store.contents((one.id for one in page), [*SLOTS, "state", "artifact"])
+        sources = store.contents((one.source_execution_id or "" for one in page), SLOTS)
+        cases += (_case(one, sources[one.source_execution_id or ""], own[one.id]) for one in page)
     cases.sort(key=lambda case: ({True: 0, None: 1, False: 2}[case["changed"]], case["source_execution_id"]))
     outcomes = [case["changed"] for case in cases]
     return {
         "changed": outcomes.count(True),
         "same": outcomes.count(False),
         "failed": outcomes.count(None),
+        **{key: sorted({name for case in cases for name in case[key]}) for key in ("live_reads", "recorded_reads")},
+        "guard": assurance(NO_SANDBOX),
         "cases": cases,
+    }
+
+
+def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence[Content]) -> dict[str, Any]:
+    then, now = Side.among(None, source), Side.among(execution.cause, own)
+    reads = [(one.value["name"], one.value["live"]) for one in own if one.slot not in SLOTS and not one.erased]
+    reads += [(step.name, step.source == "live") for step in now.steps if step.read_only]
+    actions, changed = changed_actions(then, now), None
+    failures = [step for step in now.model_calls if step.cause in ("bad_request", "unknown_model")]
+    rejected = failures[len([step for step in then.model_calls if step.cause in ("bad_request", "unknown_model")]) :]
+    now_refuses = execution.cause == "exception" and any(step.cause == "refused" for step in now.model_calls)
+    if is_whole(source) and is_whole(own) and not rejected and (not execution.cause or now_refuses):
+        changed = changed_decision(then, now)
+        changed = not now.fresh.same(then.summary.output, now.summary.output) if changed is None else changed
+        changed = changed or bool(actions and actions.material)
+    field = "output" if then.summary.decision is None else "decision"
+    return {
+        "subjects": now.summary.subjects,
+        "source_execution_id": execution.source_execution_id,
+        "execution_id": execution.id,
+        "then": getattr(then.summary, field),
+        "now": getattr(now.summary, field),
+        "changed": changed,
+        "changed_effects": actions.lines if actions and changed is not None else [],
+        "error": now.summary.error or (f"The provider rejected a request: {rejected[0].error}" if rejected else None),
+        "live_reads": list(dict.fromkeys(name for name, is_live in reads if is_live)),
+        "recorded_reads": list(dict.fromkeys(name for name, is_live in reads if not is_live)),
     }

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from onrecord.assets.design import CandidateDesign
 from onrecord.assets.parts import Parts
 from onrecord.domain.assets import split_reference
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import ELSEWHERE, Setup, Site, WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.leaderboards import Ranking
@@ -26,7 +26,7 @@ _executions = TABLES[WorkflowExecution]
 
 
 def _setups_of(store: Store, cohort: list[str]) -> tuple[str, list[Setup]]:
-    """The one workflow's name, and its set-ups, oldest first."""
+    """Gives the one workflow's name, and its set-ups, oldest first."""
     query = select(_executions.c.workflow, _executions.c.setup_id).distinct()
     rows = {
         tuple(row) for page in batches(cohort) for row in store.rows(query.where(*store.where(_executions, id=page)))
@@ -41,7 +41,7 @@ def _setups_of(store: Store, cohort: list[str]) -> tuple[str, list[Setup]]:
 
 
 def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | None) -> tuple[str, Path]:
-    """Where it is, and the folder to run it in."""
+    """Says where today's code is, and the folder to run it in."""
     if reference:
         return reference, Path.cwd()
     # Code reads live what the record lacks, so only the operator may set it on inputs that came from elsewhere.
@@ -57,18 +57,35 @@ def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | 
     raise BadInput(f"The code of {name} {place}. Say where it is today with --code app.py:{name}.")
 
 
-def begin_backtest(parts: Parts, cohort: list[str], code: str | None, options: RunOptions) -> Experiment:
+def _check_live(store: Store, cohort: list[str], live: list[str]) -> None:
+    """Refuses a name that is no read of these executions, since the backtest would then say that nothing changed."""
+    reads: set[str] = set()
+    for page in batches(cohort if live else []):
+        for piece in (one for pieces in store.contents(page, ["step", "state", "artifact"]).values() for one in pieces):
+            if not piece.erased and (piece.slot != "step" or piece.value.get("read_only")):
+                reads.add(piece.value["name"])
+        if reads.issuperset(live):
+            return
+    for name in sorted(set(live) - reads):
+        raise BadInput(f"These executions read no tool, state or artifact {name!r}. {suggestion(name, sorted(reads))}")
+
+
+def begin_backtest(
+    parts: Parts, cohort: list[str], code: str | None, live: list[str], options: RunOptions
+) -> Experiment:
     store = parts.store
     name, setups = _setups_of(store, cohort)
     reference, folder = _todays_code(parts, name, setups, code)
     source = parts.source(reference)
     site = Site(root=str(source.root), folder=str(folder))
-    described = describe_workflow(parts, source, site)
+    _check_live(store, cohort, live)
+    newest = store.get(WorkflowExecution, cohort[-1])
+    described = describe_workflow(parts, source, site, [] if newest.received else store.seen(newest.saw))
     parts.folder = parts.path(reference.rpartition(":")[0]).parent
     evaluators = evaluators_of(parts, described["evaluators"], described["decision"])
     # The rows are ids alone, so that nothing personal is copied.
     dataset = parts.dataset(DatasetEntry(rows=[{"id": key} for key in cohort]), None, f"backtest of {name}"[:200])
-    today = CandidateDesign("today", "workflow", dataset, evaluators)
+    today = CandidateDesign("today", "workflow", dataset, evaluators, metadata={"live": live} if live else {})
     bind_workflow(parts, today, source, site, CandidateEntry())
     for kind, field in FIELDS.items():
         pinned = getattr(today, field)

@@ -13,7 +13,7 @@ from onrecord.domain.cases import Case
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment
-from onrecord.executions.recorded import evidence_of, lacking_in
+from onrecord.experiments.backtest_cases import BacktestCases
 from onrecord.experiments.lanes import Lane, Opener, Unit, units_of
 from onrecord.experiments.lifecycle import close_run, runs_of
 from onrecord.experiments.reuse import EarlierAnswers
@@ -27,7 +27,7 @@ from onrecord.store.writing import Write
 from onrecord.work.listener import Listener, Progress
 from onrecord.work.loop import Loop, Task
 from onrecord.workflows.adapters import PromptAdapter, WorkflowAdapter, result_of, start_of
-from onrecord.workflows.director import Director, tape_of
+from onrecord.workflows.director import Director
 from onrecord.workflows.host import CannotLoad, Hosts
 from onrecord.workflows.journal import Journal, Result
 
@@ -52,6 +52,7 @@ class Pass:
         self.store, self.experiment, self.caller = store, experiment, caller
         self.commits, self.hosts, self.listener = commits, hosts, listener
         self.parts = StoredParts(store)
+        self._backtest = BacktestCases(self.parts, hosts)
         self.earlier = EarlierAnswers(store, caller.options.reuse)
         self.suspects, self.loop = suspects, Loop(caller, suspects)
         runs = [(candidate, run) for candidate, run in runs_of(store, experiment.id) if not run.sealed]
@@ -150,20 +151,15 @@ class Pass:
             return Result(cause="erased", error="The case was erased.")
         if not isinstance(adapter, WorkflowAdapter):
             return await adapter.execute(journal, unit.row, ask)
-        if execution.source_execution_id:
-            source = self.store.get(WorkflowExecution, execution.source_execution_id)
-            saw = evidence_of(self.store, source)
-            if lacking := lacking_in(source, saw):
-                return Result(cause="not_replayable", error=" ".join(lacking))
-        elif execution.revision:
-            saw = self.store.seen(execution.saw[:2])
-        else:
-            saw = [Content.of("row", unit.row), Content.of("start", start_of())]
-            journal.see("start", saw[1].value)
         try:
-            return await adapter.run(
-                self.hosts, Director(self.store, journal, self.experiment.origin, ask, tape_of(saw)), saw
-            )
+            if execution.source_execution_id:
+                return await self._backtest.run(adapter, journal, ask, unit.lane.candidate.metadata.get("live", []))
+            if execution.revision:
+                saw = self.store.seen(execution.saw[:2])
+            else:
+                saw = [Content.of("row", unit.row), Content.of("start", start_of())]
+                journal.see("start", saw[1].value)
+            return (await adapter.run(self.hosts, Director(self.store, journal, "experiment", ask), saw))[0]
         except CannotLoad as error:
             raise Blocked(str(error)) from None
 

@@ -124,7 +124,7 @@ class _Run:
         is_repeated = "id" not in roles and re.fullmatch(f"{case_id}-[0-9]{{1,7}}", claimed)
         journal.summary.case_id = claimed if is_repeated else case_id
         journal.summary.subjects, journal.summary.attempts = [*dict.fromkeys(subjects + said.subjects)], said.attempts
-        for kind, notes in (("lacking", sent.lacking), ("strays", sent.strays)):
+        for kind, notes in (("lacking", sent.lacking), ("strays", sent.strays), ("obstacles", sent.obstacles)):
             for note in notes:
                 journal.note(kind, note)
         slots = [slot for slot, _ in sent.saw]

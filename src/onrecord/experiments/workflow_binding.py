@@ -2,17 +2,21 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.assets.parts import Parts
 from onrecord.domain.assets import AssetKind, split_reference
+from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import Site
 from onrecord.readers.code import Source
 from onrecord.readers.experiment_file import CandidateEntry
 from onrecord.work.threads import run_here
+from onrecord.workflows.adapters import WorkflowAdapter
+from onrecord.workflows.data_files import data_files, with_data
 from onrecord.workflows.director import FIELDS
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.packages import versions_of
@@ -24,12 +28,12 @@ _CALLS: dict[AssetKind, tuple[str, ...]] = {
 }
 
 
-def describe_workflow(parts: Parts, source: Source, site: Site) -> dict[str, Any]:
-    """Imports it in a subprocess, so that what cannot run is refused before anything is stored."""
+def describe_workflow(parts: Parts, source: Source, site: Site, saw: Sequence[Content] = ()) -> dict[str, Any]:
+    """Imports the code in a subprocess, so that what cannot run is refused before anything is stored."""
 
     async def load() -> dict[str, Any]:
         async with Hosts() as hosts:
-            return (await hosts.of(source.code.model_dump(), site)).described
+            return await WorkflowAdapter(source.code.model_dump(), site).load(hosts, "experiment", saw)
 
     if (key := source.code.model_dump_json()) not in parts.described:
         parts.described[key] = run_here(load())
@@ -45,7 +49,7 @@ def _calls_for(kind: AssetKind, nodes: Iterable[ast.AST]) -> list[ast.Call]:
 
 
 def _mentioned(parts: Parts, kind: AssetKind, nodes: list[ast.AST]) -> set[str]:
-    """The known names that stand in the source as text, or that fit an f-string given to the call."""
+    """Gives the known names that stand in the source as text, or that fit an f-string given to the call."""
     known = parts.registered_names(kind) | set(parts.defined(kind))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     names = {text for text in texts if split_reference(text)[0] in known}
@@ -60,7 +64,10 @@ def _mentioned(parts: Parts, kind: AssetKind, nodes: list[ast.AST]) -> set[str]:
 
 def bind_workflow(parts: Parts, candidate: CandidateDesign, source: Source, site: Site, entry: CandidateEntry) -> None:
     candidate.adapter, candidate.site, candidate.params = "workflow", site, entry.params
-    candidate.code = Part("code", source.code.function, source.code.model_dump())
+    beside = source.root.joinpath(*source.code.module.split("."))
+    folders = beside if beside.is_dir() else beside.parent, source.root, Path(site.folder)
+    files = data_files(describe_workflow(parts, source, site)["files"], *folders)
+    candidate.code = Part("code", source.code.function, with_data(source, files))
     candidate.packages = versions_of(source.imports)
     candidate.policies = {name: parts.policy(name, value) for name, value in entry.policies.items()}
     chosen = {"prompt": (entry.prompt, entry.prompts), "model": (entry.model, entry.models)}
@@ -85,7 +92,7 @@ def check_arguments(required: list[str], dataset: Part) -> None:
 
 
 def check_variation(candidates: list[CandidateDesign]) -> None:
-    """Candidates that differ only in what their code never asks for would be ranked on noise."""
+    """Refuses candidates that differ only in what their code never asks for, which would be ranked on noise."""
     by_code: dict[str, list[CandidateDesign]] = {}
     for candidate in candidates:
         if candidate.code:

@@ -33,12 +33,19 @@ class State(Frozen):
     lost: Any = None
     raised: Any = None
     error: Any = None
+    supersedes: bool = False
 
 
 class Artifact(Frozen):
     name: Any
     live: bool
     digest: Digest | None = None
+
+
+class Environment(Frozen):
+    at_import: dict[str, str | None] = {}  # noqa: RUF012
+    variables: dict[str, str | None] = {}  # noqa: RUF012
+    files: dict[str, str] = {}  # noqa: RUF012
 
 
 class Assumption(Frozen):

@@ -17,6 +17,7 @@ from onrecord.evaluators import evaluator_version
 from onrecord.intake.received_content import (
     Artifact,
     Assumption,
+    Environment,
     Said,
     Start,
     State,
@@ -36,7 +37,7 @@ from onrecord.workflows.journal import Journal, Result, total_cost
 
 _assets, _registrations = TABLES[Asset], TABLES[Registration]
 _FETCHED = ["prompt", "model", "policy", "evaluator"]
-_SHAPES = {"input": dict[Any, Any], "start": Start, "state": State, "artifact": Artifact}
+_SHAPES = {"input": dict[Any, Any], "start": Start, "state": State, "artifact": Artifact, "environment": Environment}
 
 
 def catalog_tag(store: Store) -> str:
@@ -134,11 +135,12 @@ def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, 
         started_at=sent.started_at,
         lacking=[*map(printable, sent.lacking)] or ([] if setup.configuration.code else ["Its code was not sent."]),
         strays=[*map(printable, sent.strays)],
+        obstacles=[*map(printable, sent.obstacles)],
     )
     journal = Journal(execution, setup, summary := summary_from(sent.summary))
     slots = [slot for slot, _ in sent.saw]
-    if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact"}:
-        raise BadInput("What it saw must be its input, its start, and then state and artifacts.")
+    if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact", "environment"}:
+        raise BadInput("What it saw must be its input, its start, and then state, artifacts and environment.")
     see(store, journal, sent.saw)
     for text in sent.steps:
         journal.step(step_from(text))

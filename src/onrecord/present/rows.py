@@ -106,7 +106,7 @@ def of_study(store: Store, view: View) -> Rows:
 
 
 def of_backtest(store: Store, view: View) -> Rows:
-    columns = _plain("source_execution_id execution_id subjects then now changed error live_reads")
+    columns = _plain("source_execution_id execution_id subjects then now changed error live_reads changed_effects")
     return Rows(view["backtest"]["cases"], columns)
 
 

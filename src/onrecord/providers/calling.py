@@ -17,6 +17,7 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.values import digest, printable
 from onrecord.providers import Connections, concurrency_limit, cost_of, price_of, url_of
 from onrecord.providers.budget import Budget, BudgetSpent, charge_for, payee_of
+from onrecord.providers.wire import work_in
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 LONGEST_RETRY_AFTER_S = 600
@@ -102,7 +103,8 @@ def _control_among(earlier: Earlier, model: Model, body: bytes) -> bytes | None:
     """Picks another request that the model answered before: at random, so that a slow one is not always it."""
     wanted = "model", target_of(model), model.model, None
     answered = (step for step in earlier() if (step.kind, step.target, step.name, step.cause) == wanted)
-    requests = (step.request.encode(errors="surrogateescape") for step in answered)
+    harmless = (step for step in answered if not work_in(step.target, step.request).acts)
+    requests = (step.request.encode(errors="surrogateescape") for step in harmless)
     others = list(islice((one for one in requests if one != body), _CONTROLS_TO_PICK_FROM))
     return random.choice(others) if others else None
 
@@ -115,7 +117,7 @@ class Caller:
         budget: Budget,
         earlier: Earlier | None = None,
     ) -> None:
-        """`earlier` gives the calls that may be sent again as controls. None of them may have a side effect."""
+        """`earlier` gives the calls that may be sent again as controls."""
         self.connections, self.options, self.budget, self._earlier = connections, options, budget, earlier
         self.controls_usd = 0.0
         self._endpoints: dict[object, Endpoint] = {}
@@ -135,6 +137,10 @@ class Caller:
         tries: list[Attempt] = []
         step = await self.call(model, body, tries)
         return replace(step, earlier_tries=[vars(one) for one in tries[:-1]]) if tries[1:] else step
+
+    async def try_once(self, model: Model, body: bytes) -> Step:
+        """Makes one try whose refusal blocks nothing, for a request that the key may not be allowed to make."""
+        return (await self._send(model, body, self.endpoint(model)))[1]
 
     async def call(self, model: Model, body: bytes, attempts: list[Attempt]) -> Step:
         """Makes the call, and adds each try to `attempts`.

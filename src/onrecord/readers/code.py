@@ -113,13 +113,14 @@ def _decoded(data: bytes) -> str:
 def _check_defined(function: str, tree: ast.Module, file: Path) -> None:
     if "<" in function:
         raise BadInput(f"{function} in {file} cannot be imported. Define it with `def` at the top of the file.")
-    names, wanted = set(_bound_names(tree)), function.partition(".")[0]
+    names, wanted = set(bound_names(tree)), function.partition(".")[0]
     if not names & {wanted, "*", "__getattr__"}:
         functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
         raise BadInput(f"{file} defines no function {function!r}. {suggestion(wanted, functions)}")
 
 
-def _bound_names(tree: ast.Module) -> Iterator[str]:
+def bound_names(tree: ast.Module) -> Iterator[str]:
+    """Yields the names that a module's top-level statements bind."""
     waiting: list[ast.AST] = [tree]
     while waiting:
         match node := waiting.pop():

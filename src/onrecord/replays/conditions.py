@@ -6,47 +6,41 @@ from typing import Self
 
 from onrecord.analysis.wording import listed
 from onrecord.domain.assets import Asset
+from onrecord.domain.content import Content
 from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay
 from onrecord.domain.secrets import REDACTED
-from onrecord.executions.recorded import evidence_of, holds_redactions, steps_in
+from onrecord.executions.departures import Side
+from onrecord.executions.recorded import evidence_of, holds_redactions
+from onrecord.providers.wire import work_in
 from onrecord.store.store import Store
-from onrecord.workflows.journal import Summary
-from onrecord.workflows.packages import installed_version
+from onrecord.workflows.packages import changed_packages
+from onrecord.workflows.source import environment_in
 
 
 @dataclass(frozen=True)
-class Side:
-    execution: WorkflowExecution
-    summary: Summary
-    steps: list[Step]
-
-    @classmethod
-    def of(cls, store: Store, execution: WorkflowExecution) -> Self:
-        return cls(
-            execution, Summary.read(store.value(execution.id, "summary")), steps_in(store.pieces(execution.id, "step"))
-        )
-
-
-@dataclass(frozen=True)
-class Conditions:
+class ChangedConditions:
     served: list[str]
-    environment: list[str]
+    environment: list[str]  # those that can make the code do something else
     redacted: bool  # the code was handed a placeholder for a secret
     lines: list[str]  # all of them
 
     @classmethod
-    def of(cls, store: Store, replay: Replay, then: Side, now: Side) -> Self:
+    def of(cls, store: Store, replay: Replay, source: WorkflowExecution, then: Side, now: Side) -> Self:
         served = list(_served_changes(then.steps, now.steps, "served_model", "Served model"))
-        environment = list(_environment_changes(store, store.get(Setup, then.execution.setup_id), now.execution))
+        evidence = evidence_of(store, source) if then.summary.of_workflow else []
+        environment = list(_environment_changes(store, store.get(Setup, source.setup_id), evidence, now))
         environment += [f"Let through on request: {entry}" for entry in store.value(replay.id, "request")["allow"]]
-        redacted = then.summary.of_workflow and holds_redactions(evidence_of(store, then.execution))
-        amendments = store.find(Amendment, execution_id=then.execution.id)
+        redacted = holds_redactions(evidence)
+        sent = (step for step in now.steps if step.kind == "model" and step.source == "live")
+        reads = dict.fromkeys(tool for step in sent for tool in work_in(step.target, step.request).reads)
+        amendments = store.find(Amendment, execution_id=source.id)
         lines = [
             *served,
             *_served_changes(then.steps, now.steps, "fingerprint", "Fingerprint"),
+            *(f"The vendor's own tool works with the world as it is today: {tool}" for tool in reads),
             *environment,
             *(["A secret was left out of what the code was given."] if redacted else []),
             *(f"Part of the trace came late, in {short_id(one.id)}, and is not used." for one in amendments),
@@ -61,13 +55,17 @@ def _served_changes(then: list[Step], now: list[Step], field: str, title: str) -
             yield f"{title} of {name}: {listed(sorted(old))} then, {listed(sorted(new))} now."
 
 
-def _environment_changes(store: Store, setup: Setup, produced: WorkflowExecution) -> Iterator[str]:
-    for name, version in setup.configuration.packages.items():
-        if (installed := installed_version(name)) != version:
-            yield f"Package {name}: {version} then, {installed or 'not installed'} now."
-    for path in store.value(produced.id, "files_read") or []:
-        yield f"File read outside the record, as it is today: {path}"
-    if (code := setup.configuration.code) and any(
-        REDACTED in text for text in store.get(Asset, code.id).spec["files"].values()
-    ):
+def _environment_changes(store: Store, setup: Setup, evidence: list[Content], now: Side) -> Iterator[str]:
+    yield from changed_packages(setup.configuration.packages)
+    if now.conditions:
+        recorded = environment_in(evidence)["files"]
+        for path, fingerprint in now.conditions["files"].items():
+            state = (
+                "as it is today" if path not in recorded else "which has changed" if fingerprint else "which is gone"
+            )
+            yield f"File read outside the record, {state}: {path}"
+        yield from (f"Variable that the record lacks, as it is here: {name}" for name in now.conditions["variables"])
+        yield from (f"Left out of the import: {reason}" for reason in now.conditions["left_out"])
+    spec = store.get(Asset, setup.configuration.code.id).spec if setup.configuration.code else {"files": {}}
+    if any(REDACTED in text for text in (spec["files"] | spec.get("data", {})).values()):
         yield "A secret was left out of the frozen code."

@@ -3,48 +3,53 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from onrecord.analysis.actions import ActionChanges
 from onrecord.analysis.replays import (
     NoBaseline,
     Yardstick,
-    answered_differently,
     causes_of,
-    changed_effects,
     find_baseline,
-    first_difference,
     movement,
     result_of,
 )
+from onrecord.analysis.wording import listed
 from onrecord.domain.content import Content
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import timestamp
-from onrecord.domain.replays import DECISION, Drift, Movement, Replay, ReplayResult
+from onrecord.domain.replays import DECISION, Drift, DriftCause, Movement, Replay, ReplayResult
 from onrecord.domain.values import as_text
 from onrecord.executions.comparing import compare_executions, results_of
-from onrecord.replays.conditions import Conditions, Side
-from onrecord.replays.traces import call_in, comparable
+from onrecord.executions.departures import Side, answered_differently, changed_actions, changed_decision, departure
+from onrecord.replays.conditions import ChangedConditions
+from onrecord.replays.execution import is_scored
+from onrecord.replays.traces import as_replayed
 from onrecord.scoring.scorers import Scorer
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.workflows.journal import Summary
+from onrecord.workflows.sandbox import assurance
+from onrecord.workflows.tape import first_difference
 
 _CAUSES = {
     "model": "The model answered the same request differently.",
-    "workflow": "The code did something else on the same input and answers, so it reads something unrecorded.",
-    "environment": "The code did something else, and conditions had changed.",
     "evaluator": "The evaluator scores the same output differently now.",
 }
 _SCORE_IT_NOW = "Score the source now with `onrecord evaluate`, and replay again."
 _TRACED_DECISION = "decision: A trace holds no code, so a replay cannot decide again."
+_UNRECORDED = (
+    "The likely reason is something that the record does not hold, such as an earlier turn that the process kept in "
+    "memory, a cache or a random number. Read that with onrecord.state."
+)
 
 
 def completed(
     replay: Replay, result: ReplayResult, explanation: str, said: dict[str, Any] | None = None, **fields: Any
 ) -> Write:
-    done = replay.model_copy(update={"status": "COMPLETED", "finished_at": timestamp(), "result": result, **fields})
-    findings = {"explanation": explanation, "changed_conditions": [], "not_compared": [], "changed_effects": []} | (
-        said or {}
+    fields = {"status": "COMPLETED", "finished_at": timestamp(), "result": result, "model_calls": 0, **fields}
+    findings = {"explanation": explanation, "changed_conditions": [], "not_compared": [], "changed_effects": []}
+    return Write(
+        "replay.completed", replay.model_copy(update=fields), [Content.of("findings", findings | (said or {}))]
     )
-    return Write("replay.completed", done, [Content.of("findings", findings)])
 
 
 def baselines_for(
@@ -57,48 +62,77 @@ def baselines_for(
     }
 
 
-def _without_verdict(then: Side, now: Side, conditions: Conditions) -> tuple[ReplayResult, str] | None:
-    cause, error = now.execution.cause, now.summary.error or ""
-    if cause in ("not_allowed", "not_replayable", "erased"):
-        return "not_replayable", error
-    known = {step.name for step in then.steps if step.cause != "unknown_model"}
-    if gone := next((step for step in now.steps if step.cause == "unknown_model" and step.name in known), None):
-        return "not_replayable", f"The provider no longer serves {gone.name}, and nothing took its place: {gone.error}"
-    if cause == "incomplete":
-        return "incomplete", error
-    if answered_differently(then.steps, now.steps) or then.summary.same_output(now.summary):
-        return None
-    # Neither says anything of the system that made the decision.
-    if cause == "exception" and not then.execution.cause:
-        return "not_replayable", f"The code raised where it had not, so it lacks something here: {error}"
-    if conditions.redacted and not then.summary.same_decision(now.summary):
-        return "not_replayable", "The code needs a secret that was left out of the record."
+def _without_verdict(
+    replay: Replay, then: Side, now: Side, conditions: ChangedConditions, *, is_scored: bool
+) -> tuple[ReplayResult, str, list[DriftCause]] | None:
+    """Gives the result, explanation and causes of a replay that did not test what its source did."""
+    error = now.summary.error or ""
+    if now.cause in ("not_allowed", "not_replayable", "erased"):
+        return "not_replayable", error, []
+    if answered_differently(then, now):
+        return (
+            ("incomplete", f"The model answered differently. {error}", ["model"]) if now.cause == "incomplete" else None
+        )
+    if now.cause == "exception" and not then.cause:
+        likely = " ".join(conditions.environment[:3])
+        return (
+            "not_replayable",
+            f"The code raised where it had not, so it lacks something here: {error}. {likely}".strip(),
+            [],
+        )
+    if now.conditions and (
+        departed := error if now.cause == "incomplete" else departure(then, now, is_scored=is_scored)
+    ):
+        if conditions.redacted:
+            return "not_replayable", f"The code needs a secret that was left out of the record. {departed}", []
+        if not conditions.environment:
+            return "incomplete", f"{departed} {_UNRECORDED}", ["workflow"]
+        likely = " ".join(line.rstrip(".") + "." for line in conditions.environment[:3])
+        return "incomplete", f"{departed} The likely reason: {likely}", ["environment"]
+    if replay.mode == "live" and not then.model_calls and (tools := _tools_with_models(then)):
+        why = f"The source called its model only inside {listed(tools)}, whose result comes from the record."
+        return "incomplete", f"No model was called. {why} Call it outside any tool, or backtest.", []
     return None
+
+
+def _tools_with_models(source: Side) -> list[str]:
+    return list(dict.fromkeys(step.within for step in source.steps if step.kind == "model" and step.within))
+
+
+def changes_in(then: Side, now: Side) -> dict[str, Any]:
+    """Says whether the output, the decision and the actions changed, under the names of a Replay's fields."""
+    actions = changed_actions(then, now)
+    return {
+        "output_changed": not then.summary.same_output(now.summary),
+        "decision_changed": changed_decision(then, now),
+        "actions_changed": actions and actions.material,
+    }
 
 
 def conclude(
     store: Store, replay: Replay, source: WorkflowExecution, produced: WorkflowExecution, scorers: Sequence[Scorer]
 ) -> list[Write]:
     then, now = Side.of(store, source), Side.of(store, produced)
-    conditions = Conditions.of(store, replay, then, now)
-    said = {
+    conditions = ChangedConditions.of(store, replay, source, then, now)
+    skipped = [f"The model calls inside {tool}: its result came from the record." for tool in _tools_with_models(then)]
+    if source.trace_id:
+        skipped, then = [] if then.summary.decision is None else [_TRACED_DECISION], as_replayed(then)
+    said: dict[str, Any] = {
         "changed_conditions": conditions.lines,
-        "not_compared": [],
-        "changed_effects": changed_effects(then.steps, now.steps),
+        "not_compared": skipped,
+        "guard": now.conditions and assurance(now.conditions["sandbox"]),
     }
-    if source.trace_id:  # its other spans are not run again, so their absence is no difference
-        said |= {"not_compared": [] if then.summary.decision is None else [_TRACED_DECISION], "changed_effects": []}
-        then = Side(source, comparable(then.summary, then.steps), [call_in(then.steps)])
-    fields: dict[str, Any] = {"served_model_changed": bool(conditions.served)}
-    if stopped := _without_verdict(then, now, conditions):
-        return [completed(replay, *stopped, said | {"changed_effects": []}, **fields)]
+    fields: dict[str, Any] = {"served_model_changed": bool(conditions.served), "model_calls": now.calls_made}
+    if stopped := _without_verdict(replay, then, now, conditions, is_scored=is_scored(store, replay)):
+        return [completed(replay, *stopped[:2], said, causes=stopped[2], **fields)]
 
-    output_changed, same = not then.summary.same_output(now.summary), then.summary.same_decision(now.summary)
-    changes: dict[str, Any] = {"output_changed": output_changed, "decision_changed": None if same is None else not same}
+    changes, actions = changes_in(then, now), changed_actions(then, now)
+    output_changed, said["changed_effects"] = changes["output_changed"], actions.lines if actions else []
     found = baselines_for(store, source, scorers)
     baselines = {scorer: one for scorer, one in found.items() if isinstance(one, EvaluationResult)}
     failures = {scorer: one for scorer, one in found.items() if isinstance(one, NoBaseline)}
-    if not baselines or (failures and replay.evaluators_chosen):
+    # An action that changed is a finding by itself, unless the replay was asked about certain evaluators.
+    if (failures and replay.evaluators_chosen) or not (baselines or changes["actions_changed"]):
         failure = next(iter(failures.values()), NoBaseline("source", "No evaluation scored this source."))
         forward = "The source failed, so it cannot be scored." if source.cause else _SCORE_IT_NOW
         explanation = f"{failure.explanation} The output {'changed' if output_changed else 'is the same'}. {forward}"
@@ -111,10 +145,18 @@ def conclude(
     results = results_of(store, produced.id)
     rechecks = list(store.find(EvaluationResult, execution_id=source.id, check_for=replay.id))
     # A declared decision is compared as itself, not by its score.
-    scored = {scorer: one for scorer, one in baselines.items() if scorer.type != DECISION or same is None}
+    scored = {
+        scorer: one
+        for scorer, one in baselines.items()
+        if scorer.type != DECISION or changes["decision_changed"] is None
+    }
     movements = list(_movements(scored, results, rechecks))
     result, differs = result_of(movements, **changes), first_difference(then.steps, now.steps)
-    causes = causes_of(then.steps, now.steps, movements, environment_changed=bool(conditions.environment), **changes)
+    causes = causes_of(
+        movements,
+        output_changed=output_changed and answered_differently(then, now),
+        acted_otherwise=bool(changes["decision_changed"] or changes["actions_changed"]),
+    )
     drift = store.new(
         Drift,
         replay_id=replay.id,
@@ -133,7 +175,7 @@ def conclude(
         "drift_id": drift.id,
         "causes": drift.causes,
     }
-    explanation = " ".join(_explain(replay, result, drift, then.summary, now.summary, said["changed_effects"]))
+    explanation = " ".join(_explain(replay, result, drift, then.summary, now, actions))
     return [
         Write("comparison.created", comparison),
         Write("drift.created", drift),
@@ -155,22 +197,26 @@ def _movements(
 
 
 def _explain(
-    replay: Replay, result: ReplayResult, drift: Drift, then: Summary, now: Summary, effects: list[str]
+    replay: Replay, result: ReplayResult, drift: Drift, then: Summary, side: Side, actions: ActionChanges | None
 ) -> Iterator[str]:
+    now = side.summary
+    acts_otherwise = actions and actions.material and not drift.decision_changed and not now.error
+    if actions and acts_otherwise:
+        yield f"It would have acted differently: it called {'; '.join(actions.lines)}."
     if now.error:
         yield f"The replay failed: {now.error[:300]}"
     elif drift.decision_changed:
         yield f"The decision changed from {as_text(then.decision)[:200]} to {as_text(now.decision)[:200] or 'none'}."
     elif then.same_output(now):
-        yield "The output is the same."
+        yield "What it returned does not show that." if acts_otherwise else "The output is the same."
     else:
         yield (
             "The output changed."
             if drift.decision_changed is None
             else "The decision is the same, though the output changed."
         )
-    if effects:
-        yield f"Its side effects, which were not run, differ: it called {'; '.join(effects)}."
+    if actions and actions.lines and not acts_otherwise:
+        yield f"It called {'; '.join(actions.lines)}."
     for moved in (one for one in drift.movements if one.beyond_tolerance):
         yield f"{moved.metric.name} got {moved.direction}, from {moved.baseline:.3f} to {moved.replay:.3f}."
     yield from (_CAUSES[cause] for cause in drift.causes)
@@ -180,3 +226,5 @@ def _explain(
         yield "The scores held."
     if replay.mode == "playback":
         yield "The model's answers came from the record, so this tests the code alone."
+    elif not side.calls_made:
+        yield "No model was called, so this tests the code alone."

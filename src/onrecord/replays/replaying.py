@@ -1,7 +1,6 @@
 """Asks for a replay, and takes one as far as it will go. Calling it again finds what is left."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import cast
@@ -31,13 +30,13 @@ from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.calls import working
 from onrecord.work.history import History
-from onrecord.workflows.confinement import PLACEHOLDER_KEYS, code_not_allowed
+from onrecord.workflows.confinement import code_not_allowed
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.journal import Journal
 
 
 def _usual_evaluators(store: Store, source: WorkflowExecution) -> list[Pin]:
-    """Those that the source was run with or scored by since, as this installation computes them."""
+    """Gives the evaluators that the source was run with or scored by since, as this installation computes them."""
     assets = [pin.id for pin in store.get(Setup, source.setup_id).evaluators]
     assets += [result.evaluator_id for result in results_of(store, source.id)]
     latest = {asset.name: asset for asset in (store.get(Asset, key) for key in assets)}
@@ -89,7 +88,7 @@ class Replayer:
         self._scorers: dict[str, Scorer] = {}
 
     async def carry_on(self, replay: Replay) -> Replay:
-        """Raises Unfinished, with the replay left for `retry`."""
+        """Does what is left of a replay. Raises Unfinished, with the replay left for `retry`."""
         source = self.store.get(WorkflowExecution, replay.source_execution_id)
         evidence = evidence_of(self.store, source)
         if lacking := lacking_in(source, evidence):
@@ -103,7 +102,7 @@ class Replayer:
             replay = await self._commit(journal.write("execution.started"), Write("replay.started", linked))
         produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
         if not produced.sealed:
-            produced = await self._execute(replay, Journal.reopen(self.store, produced), evidence)
+            produced = await self._execute(replay, source, Journal.reopen(self.store, produced), evidence)
         if not produced.cause:
             try:
                 await self._score(produced, scorers)
@@ -115,7 +114,7 @@ class Replayer:
         return await self._commit(*conclude(self.store, replay, source, produced, scorers))
 
     def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
-        """What the operator has yet to allow, as far as that shows before anything is run."""
+        """Says what the operator has yet to allow, as far as that shows before anything is run."""
         setup = self.store.get(Setup, source.setup_id)
         if setup.configuration.code and setup.site == ELSEWHERE and not self.store.allow_code:
             return code_not_allowed("The workflow", self.store.tenant)
@@ -136,12 +135,14 @@ class Replayer:
         return self._scorers[pin.id]
 
     async def _commit(self, *writes: Write) -> Replay:
-        """All or none, giving the last."""
+        """Stores all of the writes or none, and gives the last one's record."""
         return cast(Replay, (await asyncio.to_thread(self.store.commit, writes))[-1])
 
-    async def _execute(self, replay: Replay, journal: Journal, evidence: list[Content]) -> WorkflowExecution:
+    async def _execute(
+        self, replay: Replay, source: WorkflowExecution, journal: Journal, evidence: list[Content]
+    ) -> WorkflowExecution:
         try:
-            result = await self.reenactor.execute(replay, journal, evidence)
+            journal, result = await self.reenactor.execute(replay, source, journal, evidence)
         except (Unfinished, asyncio.CancelledError):
             await self.commits.commit(journal.write("execution.interrupted"))
             raise
@@ -159,13 +160,11 @@ class Replayer:
 
 @asynccontextmanager
 async def replaying(
-    store: Store, options: RunOptions, allow: Sequence[str], *, playback: bool = False, history: History | None = None
+    store: Store, options: RunOptions, allow: Sequence[str], *, history: History | None = None
 ) -> AsyncIterator[Replayer]:
-    # A client wants a key when it is made, though a playback calls nobody.
-    environment = PLACEHOLDER_KEYS | dict(os.environ) if playback else None
     async with (
         working(store, options, history) as (caller, commits),
-        Hosts(options.concurrency, allow=allow, environment=environment, allow_code=store.allow_code) as hosts,
+        Hosts(options.concurrency, allow=allow, allow_code=store.allow_code) as hosts,
     ):
         yield Replayer(store, caller, commits, hosts)
 
@@ -175,7 +174,7 @@ async def continue_replay(store: Store, replay_id: str) -> None:
     if replay.sealed:
         return
     allow = (store.value(replay.id, "request") or {}).get("allow", [])
-    async with replaying(store, RunOptions(concurrency=1), allow, playback=replay.mode == "playback") as replayer:
+    async with replaying(store, RunOptions(concurrency=1), allow) as replayer:
         try:
             await replayer.carry_on(replay)
         except Unfinished as stop:

@@ -16,13 +16,29 @@ from onrecord.scoring.scorers import Scorer, Scoring
 from onrecord.store.store import Store
 from onrecord.work.calls import working
 from onrecord.workflows.adapters import WorkflowAdapter
+from onrecord.workflows.conversation import ProcessEnded
 from onrecord.workflows.director import CUT_SHORT, Director
 from onrecord.workflows.host import Hosts
-from onrecord.workflows.journal import Journal
+from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.unsettled import Assumption
 
-_LEFT_RUNNING = ("unknown_outcome", "not_allowed")
 _RAISED = "The retry raised {}. Mend its environment and retry. If the same comes again, the execution ends as FAILED."
+_MAY_PASS = (
+    "{} That may be an outage, so mend it and retry. To let the workflow take it as final, add --assume failed "
+    "and --reason."
+)
+
+
+def _left_running(result: Result, director: Director, earlier_error: str | None) -> str | None:
+    """Says why an attempt does not end the execution. A sealed execution stays failed, whatever is mended later."""
+    if result.cause in ("unknown_outcome", "not_allowed"):
+        return result.error
+    if director.assume == "failed":
+        return None
+    if result.cause == "no_answer" or (result.cause == "exception" and director.last_failed):
+        return _MAY_PASS.format((result.error or "").rstrip(".") + ".")
+    is_first_time = result.cause == "exception" and _RAISED.format(result.error) != earlier_error
+    return _RAISED.format(result.error) if is_first_time else None
 
 
 async def retry_execution(store: Store, execution_id: str, assume: Assumption | None, reason: str | None) -> None:
@@ -36,12 +52,13 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         raise Forbidden(f"{name} cannot be retried. {' '.join(lacking)}")
     if holds_redactions(evidence):
         raise Forbidden(f"{name} cannot be retried: it was given a secret, which was left out of the record.")
-    if execution.strays and assume != "not-done":
+    is_agreed = assume == "not-done" or (assume == "failed" and store.pieces(execution.id, "assumption"))
+    if execution.strays and not is_agreed:
         raise Forbidden(
             f"{execution.strays[0]} A retry would do that again. If it may, add --assume not-done and --reason."
         )
     if assume not in (None, *get_args(Assumption)):
-        raise BadInput("--assume takes done or not-done.")
+        raise BadInput("--assume takes done, not-done or failed.")
     journal = Journal.reopen(store, execution)
     if assume:
         journal.add(
@@ -49,18 +66,24 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         )
     adapter = StoredParts(store).of_setup(journal.setup).build()
     assert isinstance(adapter, WorkflowAdapter)
-    async with working(store, RunOptions()) as (caller, commits), Hosts(guarded=False) as hosts:
-        await hosts.of(adapter.code, adapter.site)
+    async with working(store, RunOptions()) as (caller, commits), Hosts() as hosts:
+        await adapter.load(hosts, "retry", evidence)
         director = Director(store, journal, "retry", caller.ask, assume=assume)
         journal.summary.attempts.append(Attempt(timestamp(), "started"))
         director.save("execution.retried")  # from here on, the first process can write nothing more
         try:
-            result = await adapter.run(hosts, director, evidence)
-            if result.cause in _LEFT_RUNNING:
-                raise Unfinished(result.error)
-            # The fault may be this shell's, such as a missing variable, and a sealed execution stays failed.
-            if result.cause == "exception" and (first_time := _RAISED.format(result.error)) != journal.summary.error:
-                raise Unfinished(first_time)
+            steps_before = len(journal.steps)
+            try:
+                result, _ = await adapter.run(hosts, director, evidence)
+            except ProcessEnded:
+                if len(journal.steps) > steps_before or director.is_acting:
+                    raise
+                # It died again before it did anything new, so a recorded variable may be what kills it.
+                async with Hosts() as others:
+                    director = Director(store, journal, "retry", caller.ask, assume=assume)
+                    result, _ = await adapter.run(others, director, evidence[:2])
+            if why := _left_running(result, director, journal.summary.error):
+                raise Unfinished(why)
         except (Unfinished, asyncio.CancelledError) as stop:
             journal.summary.error = str(stop) or None
             director.save("execution.interrupted")

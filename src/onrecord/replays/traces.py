@@ -5,6 +5,7 @@ from typing import Any
 
 from onrecord.domain.calls import Model
 from onrecord.domain.executions import Step
+from onrecord.executions.departures import Side
 from onrecord.workflows.journal import Summary
 
 
@@ -13,12 +14,12 @@ def call_in(steps: list[Step]) -> Step:
 
 
 def model_of(call: Step) -> Model:
-    """Its API and name, which is all that a connection is matched by."""
+    """Gives a call's API and model name, which is all that a connection is matched by."""
     return Model(provider="anthropic" if (call.target or "").endswith("/messages") else "openai", model=call.name)
 
 
 def shaped_like(output: Any, text_then: str | None, text_now: str | None) -> Any:
-    """The new answer in the place that the old one had in the traced output."""
+    """Puts the new answer in the place that the old one had in the traced output."""
     from onrecord.readers.traces.attributes import parsed
 
     if output == text_then:
@@ -30,7 +31,12 @@ def shaped_like(output: Any, text_then: str | None, text_now: str | None) -> Any
     return {"answer": answer} | {key: output[key] for key in output.keys() & {"context"}}
 
 
+def as_replayed(source: Side) -> Side:
+    """Gives a traced source without its other spans, which are not run again."""
+    return Side(source.cause, comparable(source.summary, source.steps), [call_in(source.steps)])
+
+
 def comparable(then: Summary, steps: list[Step]) -> Summary:
-    """The source without what its replay cannot compute."""
+    """Gives the source without what its replay cannot compute."""
     text = call_in(steps).text
     return replace(then, decision=None, output=shaped_like(then.output, text, text))

@@ -25,6 +25,7 @@ def brief_replay_view(store: Store, replay: Replay) -> View:
     explanation = _ERASED if replay.sealed else said.get("interruption")
     return {
         **plain(replay),
+        "guard": None,
         **(said["request"] or {"reason": _ERASED, "allow": []}),
         **(
             said.get("findings")
@@ -72,7 +73,7 @@ def brief_study_view(store: Store, study: DriftStudy) -> View:
     said = _said(store, study.id)
     pending: View = {"verdict": None, "explanation": said.get("interruption"), "counts": None, "tests": []}
     view = plain(study)
-    findings: View = view.pop("findings") or pending | {"executions_needed": None}
+    findings: View = view.pop("findings") or pending | {"executions_needed": None, "model_calls": None}
     request: View = said["request"] or {"reason": _ERASED, "allow": [], "filters": {}}
     return view | request | findings
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def _spec(kind: str, name: str) -> dict[str, Any]:
     if scope := required():
-        return dict(scope.session.ask("asset", kind=kind, name=name))
+        return dict(scope.invocation.ask("asset", kind=kind, name=name))
     from onrecord.sdk.connection import recorder
 
     return recorder().unrecorded(kind, name)
@@ -51,15 +51,15 @@ def state(name: str, read: Callable[[], T]) -> T:
         return read()
     if inspect.iscoroutinefunction(read):
         return cast(T, _async_state(scope, name, read))
-    if found := scope.session.ask("recall", kind="state", name=name):
-        return cast(T, replayed(scope.session, found))
+    if found := scope.invocation.ask("recall", kind="state", name=name):
+        return cast(T, replayed(scope.invocation, found))
     try:
-        with entered(Scope(scope.session, name)):
+        with entered(Scope(scope.invocation, name)):
             value = read()
     except Exception as error:
-        scope.session.ask("saw_state", name=name, outcome=outcome_of(None, error))
+        scope.invocation.ask("saw_state", name=name, outcome=outcome_of(None, error))
         raise
-    scope.session.ask("saw_state", name=name, outcome=outcome_of(value))
+    scope.invocation.ask("saw_state", name=name, outcome=outcome_of(value))
     return value
 
 
@@ -70,14 +70,14 @@ async def _async_state(scope: Scope, name: str, read: Callable[[], Awaitable[Any
 
 def artifact(path: str | os.PathLike[str]) -> Path:
     """A path to the file's bytes as they are, or were then. It lasts until the workflow returns."""
-    if (scope := required()) is None or scope.session is Process.importing:
+    if (scope := required()) is None or scope.invocation is Process.importing:
         return Path(path)
-    session, name = scope.session, os.fspath(path)
-    with entered(Scope(session, "onrecord")):
-        folder = session.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-"))
+    invocation, name = scope.invocation, os.fspath(path)
+    with entered(Scope(invocation, "onrecord")):
+        folder = invocation.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-"))
     copy = Path(folder, Path(name).name)
-    session.temporary.add(copy.parent.name)
-    if not session.ask("artifact", name=name, path=str(Path(path).absolute()), copy=str(copy)):
+    invocation.temporary.add(copy.parent.name)
+    if not invocation.ask("artifact", name=name, path=str(Path(path).absolute()), copy=str(copy)):
         raise FileNotFoundError(2, "No such file or directory", name)
     return copy
 
@@ -86,7 +86,7 @@ def complete(model: str, messages: str | list[dict[str, Any]], **params: Any) ->
     """A registered model's answer. Raises ModelError if there is none."""
     chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     if scope := required():
-        step = scope.session.ask("complete", name=model, messages=chat, params=params, within=scope.within)
+        step = scope.invocation.ask("complete", name=model, messages=chat, params=params, within=scope.within)
     else:
         from onrecord.sdk.connection import recorder
 

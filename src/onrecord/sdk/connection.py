@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onrecord.intake import first_calls
 from onrecord.intake.recording import Recorder
-from onrecord.workflows import guard
+from onrecord.workflows import drivers, guard, variables
 from onrecord.workflows.scope import follow_threads
 from onrecord.workspace.recorders import find_home, open_recorder
 
@@ -35,4 +35,5 @@ def recorder() -> Recorder:
 def watch_process() -> None:
     with first_calls.lock:
         follow_threads()
-        guard.install()
+        for part in (guard, drivers, variables):
+            part.install()

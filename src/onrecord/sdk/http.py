@@ -21,8 +21,8 @@ class _Exchange:
     """One model call. In frozen code the parent process makes it; in production it is watched as it goes by."""
 
     def __init__(self, scope: Scope, request: httpx2.Request) -> None:
-        self.session, self.request = scope.session, request
-        self.inside = Scope(scope.session, "onrecord")
+        self.invocation, self.request = scope.invocation, request
+        self.inside = Scope(scope.invocation, "onrecord")
         self.call = {
             "address": str(request.url),
             "headers": dict(request.headers.items()),
@@ -38,26 +38,37 @@ class _Exchange:
     def of(cls, request: httpx2.Request) -> "_Exchange | None":
         if (scope := required()) is None:
             return None
-        if request.method == "POST" and api_of(str(request.url)):
+        if request.method == "POST" and api_of(str(request.url)) and _asks_a_model(request):
             return cls(scope, request)
         # A connection that is already open would pass the guard unseen.
         port = request.url.port or (443 if request.url.scheme == "https" else 80)
         guard.watch(guard.connects, request.url.host, port)
         return None
 
-    def relayed(self) -> httpx2.Response:
-        step = self.session.ask("relay", **self.call)
+    def relayed(self, step: dict[str, Any]) -> httpx2.Response:
+        """Gives the response that the parent process got, or raises what the source's client did."""
+        if step.get("cause") == "interrupted":
+            self.invocation.stop("incomplete", f"The workflow waited for {step['name']}, which the source gave up on.")
+        if step.get("status") is None:
+            kind = httpx2.ConnectError if step["cause"] == "unreachable" else httpx2.ReadError
+            raise (httpx2.ReadTimeout if "Timeout" in step["error"] else kind)(step["error"], request=self.request)
         if (body := step.get("response")) is None:
-            self.session.stop("not_allowed", "The model's response held a secret, and was not kept.")
+            self.invocation.stop("not_allowed", "The model's response held a secret, and was not kept.")
         headers = {"content-type": "text/event-stream" if is_stream(body) else "application/json"}
         content = body.encode(errors="surrogateescape")
         return httpx2.Response(step["status"], headers=headers, content=content, request=self.request)
 
+    def ask_parent(self) -> dict[str, Any]:
+        return dict(self.invocation.ask("relay", **self.call))
+
+    def announce(self) -> None:
+        self.invocation.ask("before_model", address=self.call["address"], body=self.request.content)
+
     def watch(self, response: httpx2.Response) -> None:
         self.response, response.stream = response, _Tee(self, response.stream)
-        self.session.cleanup.callback(self.end)  # a stream that the workflow leaves unread
+        self.invocation.cleanup.callback(self.end)  # a stream that the workflow leaves unread
 
-    def end(self, error: Exception | None = None) -> None:
+    def end(self, error: BaseException | None = None) -> None:
         if not self._once.acquire(blocking=False):
             return
         seen: dict[str, Any] = {
@@ -66,17 +77,20 @@ class _Exchange:
         }
         if error:
             unreachable = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-            seen["fault"] = (
-                "unreachable" if unreachable else "bad_response",
-                f"No response came ({type(error).__name__}).",
-            )
+            cause = "unreachable" if unreachable else "bad_response" if isinstance(error, Exception) else "interrupted"
+            seen["fault"] = cause, f"No response came ({type(error).__name__})."
         else:
             status, headers, body = self.response.status_code, self.response.headers, b"".join(self.received)
             if "content-encoding" in headers:
                 with suppress(httpx2.DecodingError):
                     body = httpx2.Response(status, headers=headers, content=body).content
             seen["response"] = status, headers, body
-        self.session.ask("watched", **self.call, **seen)
+        self.invocation.ask("watched", **self.call, **seen)
+
+
+def _asks_a_model(request: httpx2.Request) -> bool:
+    """Whether the body is a model's request, since another service's address may also end in /responses."""
+    return any(key in request.content for key in (b'"model"', b'"messages"', b'"input"', b'"prompt"'))
 
 
 def _model_in(body: bytes) -> str:
@@ -113,8 +127,9 @@ class _Client(httpx2.Client):
         if (exchange := _Exchange.of(request)) is None:
             return super().send(request, stream=stream, **options)
         if Process.hosted:
-            return exchange.relayed()
-        exchange.session.ask("check")
+            time.sleep((step := exchange.ask_parent()).get("wait_s", 0))
+            return exchange.relayed(step)
+        exchange.announce()
         try:
             with entered(exchange.inside):
                 response = super().send(request, stream=True, **options)
@@ -132,12 +147,13 @@ class _AsyncClient(httpx2.AsyncClient):
         if (exchange := _Exchange.of(request)) is None:
             return await super().send(request, stream=stream, **options)
         if Process.hosted:
-            return await asyncio.to_thread(exchange.relayed)
-        exchange.session.ask("check")
+            await asyncio.sleep((step := await asyncio.to_thread(exchange.ask_parent)).get("wait_s", 0))
+            return exchange.relayed(step)
+        exchange.announce()
         try:
             with entered(exchange.inside):
                 response = await super().send(request, stream=True, **options)
-        except httpx2.RequestError as error:
+        except (httpx2.RequestError, asyncio.CancelledError) as error:
             await asyncio.to_thread(exchange.end, error)
             raise
         exchange.watch(response)

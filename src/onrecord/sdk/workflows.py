@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from onrecord.workflows.declared import Names, Workflow, joined, listed
 from onrecord.workflows.loading import ScriptRuns
-from onrecord.workflows.scope import Process, Scope, Session, entered, required
+from onrecord.workflows.scope import Process, Scope, entered, required
 from onrecord.workflows.snapshots import describe
 
 if TYPE_CHECKING:
-    from onrecord.intake.recording import FrozenWorkflow
+    from onrecord.intake.freezing import FrozenWorkflow
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,7 +23,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 def workflow(function: F, /) -> F: ...
 @overload
 def workflow(
-    *, subject: Names = None, decision: str | None = None, evaluators: Any = (), allow: Names = None
+    *,
+    subject: Names = None,
+    decision: str | None = None,
+    evaluators: Any = (),
+    allow: Names = None,
+    files: Names = None,
 ) -> Callable[[F], F]: ...
 def workflow(
     function: Any = None,
@@ -33,23 +38,24 @@ def workflow(
     decision: str | None = None,
     evaluators: Any = (),
     allow: Names = None,
+    files: Names = None,
 ) -> Any:
     """Records each call with all that it takes to replay it.
 
     `subject` names the arguments that say whom it is about, and `decision` the output's field that must stay
     the same. `allow` lists the "host:port" and paths that it may touch outside any tool in a replay.
+    `files` gives the patterns of the data files that are frozen with its source, such as "prompts/*.md".
     """
 
     def decorate(function: Any) -> Any:
         scorers = [evaluators] if isinstance(evaluators, str | dict) else list(evaluators)
-        declared = Workflow(function, listed(subject), decision, scorers, listed(allow))
-        declared.check()
+        declared = Workflow(function, listed(subject), decision, scorers, listed(allow), listed(files))
         frozen = None
         if not Process.hosted:
-            from onrecord.intake.recording import freeze
+            from onrecord.intake.freezing import FrozenWorkflow
 
             import_module("onrecord.sdk.connection")  # now, since a fork while another thread imports hangs the child
-            frozen = freeze(declared)  # now, while the files are the ones that were imported
+            frozen = FrozenWorkflow(declared)  # now, while the files are the ones that were imported
         wrapper = wraps(function)(_wrap(function, lambda args, kwargs: _Call(declared, frozen, args, kwargs)))
         vars(wrapper)["__onrecord__"] = declared
         return wrapper
@@ -58,30 +64,30 @@ def workflow(
 
 
 class _Call:
-    """Inside another workflow it is a plain call, and part of that execution."""
+    """One call of a workflow. Inside another workflow it is a plain call, and part of that execution."""
 
     def __init__(
         self, declared: Workflow, frozen: "FrozenWorkflow | None", args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self.declared, self.scope, self.recording = declared, required(), None
-        if self.scope and self.scope.session is Process.importing:
+        if self.scope and self.scope.invocation is Process.importing:
             raise ScriptRuns
         if self.scope is None and frozen:
             from onrecord.sdk.connection import recorder, watch_process
 
             watch_process()
             self.recording = recorder().open(frozen, declared.given(args, kwargs))
-            self.scope = Scope(Session(self.recording.answer, declared.allow))
+            self.scope = Scope(self.recording.invocation)
         self.started = time.perf_counter()
 
     def end(self, returned: Any = None, error: BaseException | None = None) -> None:
-        """Ctrl-C, an exit or a cancelled task leaves the execution RUNNING, for `retry`."""
+        """Seals the execution. Ctrl-C, an exit or a cancelled task leaves it RUNNING, for `retry`."""
         if self.recording and self.scope:
             latency_ms = (time.perf_counter() - self.started) * 1000
             try:
-                self.scope.session.cleanup.close()
+                self.scope.invocation.cleanup.close()
             finally:
-                self.scope.session.ended = True
+                self.scope.invocation.ended = True
             if error is None:
                 self.recording.close(self.declared.outcome(returned), latency_ms)
             elif isinstance(error, Exception | GeneratorExit):

@@ -74,7 +74,9 @@ class Start(Run):
 
 
 class Retry(Limits):
-    assume: Literal["done", "not-done"] | None = Field(None, description="Of a side effect whose outcome is unknown.")
+    assume: Literal["done", "not-done", "failed"] | None = Field(
+        None, description="Whether a side effect of unknown outcome happened, or that a failure is final."
+    )
     reason: str | None = None
 
 
@@ -171,6 +173,10 @@ class Cohort(Limits):
     execution_ids: list[str] = Field([], max_length=10_000)
     filters: ExecutionFilters = ExecutionFilters.model_construct()
     limit: int | None = Field(None, ge=1, le=MAX_COHORT, description="Only the newest so many.")
+
+
+class NewBacktest(Cohort):
+    live: list[str] = Field([], max_length=100, description="Tools, state and artifacts to read as they are today.")
 
 
 class NewStudy(Cohort):

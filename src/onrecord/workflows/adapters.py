@@ -2,21 +2,39 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
-from onrecord.domain.executions import Attempt, Site, Step
+from onrecord.domain.errors import BadInput
+from onrecord.domain.executions import ELSEWHERE, Attempt, Mode, Site, Step
 from onrecord.domain.ids import timestamp
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode, is_blank
-from onrecord.providers import build_request, freeze_model
-from onrecord.workflows.director import Ask, Director
+from onrecord.providers import build_request, freeze_model, url_of
+from onrecord.providers.wire import work_in
+from onrecord.workflows.confinement import PLACEHOLDER_KEYS
+from onrecord.workflows.director import Director
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.reenactment import Ask
+from onrecord.workflows.sandbox import Sandbox
+from onrecord.workflows.source import environment_in
+
+
+class Conditions(TypedDict):
+    """What one run of frozen code met with."""
+
+    sandbox: Sandbox
+    allow: list[str]
+    left_out: list[str]  # why each statement that its import left out failed
+    files: dict[str, str | None]  # those that are not as the source read them, with today's fingerprint
+    variables: list[str]  # those that it read, and that the record does not hold
+    fresh: dict[str, Any]  # the fields of a Fresh
 
 
 def result_of(step: Step) -> Result:
@@ -33,7 +51,9 @@ class PromptAdapter:
 
     def check_params(self) -> None:
         freeze_model(self.model)
-        build_request(self.model, self.prompt.messages, self.model.params)
+        request = build_request(self.model, self.prompt.messages, self.model.params)
+        if acts := work_in(url_of(self.model), encode(request)).acts:
+            raise BadInput(f"The request {acts[0]}, which an experiment must not do. Take that out of `params`.")
 
     def request(self, row: Row) -> dict[str, Any]:
         messages = self.prompt.render(**variables_of(row, self.roles))
@@ -57,7 +77,7 @@ class ColumnAdapter:
 
 
 def start_of(types: Any = None) -> dict[str, Any]:
-    """What an execution sees beside its input: the clock, and the input's Python types."""
+    """Gives what an execution sees beside its input: the clock, and the input's Python types."""
     return {"start": time.time(), "utc_offset_s": time.localtime().tm_gmtoff, "types": types}
 
 
@@ -68,21 +88,51 @@ class WorkflowAdapter:
     code: dict[str, Any]
     site: Site
 
-    async def run(self, hosts: Hosts, director: Director, saw: list[Content]) -> Result:
-        """`saw` is the input, which is a dataset's row or recorded arguments, and then the `start`."""
-        journal, host = director.journal, await hosts.of(self.code, self.site)
-        journal.secrets = secret_values(os.environ)
-        start, began = saw[1].value, timestamp()
-        job = {"input": saw[0].value, "is_row": saw[0].slot == "row", "types": start["types"], "clock": start}
-        if director.mode != "retry":
-            journal.summary.attempts.append(Attempt(began, "started"))
-        outcome = await host.run(job, director)
-        if files := sorted({*director.files_read, *host.files_read}):
-            journal.add("files_read", files)
+    async def load(self, hosts: Hosts, mode: Mode, saw: Sequence[Content] = ()) -> dict[str, Any]:
+        """Imports the code, and gives what it declares. Raises CannotLoad."""
+        async with hosts.of(self.code, self.site, mode, environment_in(saw)["at_import"]) as host:
+            return host.described
+
+    async def run(
+        self, hosts: Hosts, director: Director, saw: Sequence[Content], *, allowing: bool = True
+    ) -> tuple[Result, Conditions]:
+        """`saw` is the input, which is a row or recorded arguments, then the `start`, then the rest of the record."""
+        journal, mode = director.journal, director.mode
+        # Whoever sent a record must not choose the variables of the operator's own code.
+        is_foreign = journal.execution.received and self.site != ELSEWHERE
+        recorded = environment_in([] if is_foreign else saw)
+        at_import = (PLACEHOLDER_KEYS if director.playback and not recorded["at_import"] else {}) | recorded[
+            "at_import"
+        ]
+        async with hosts.of(self.code, self.site, mode, at_import) as host:
+            journal.secrets = secret_values(os.environ)
+            job = {
+                "input": saw[0].value,
+                "is_row": saw[0].slot == "row",
+                "types": saw[1].value["types"],
+                "clock": saw[1].value,
+                "variables": at_import | recorded["variables"],
+                "files": list(recorded["files"]) if mode == "replay" else [],
+                "allowing": allowing,
+            }
+            if mode != "retry":
+                journal.summary.attempts.append(Attempt(timestamp(), "started"))
+            director.source.start_clock()
+            outcome = await host.run(job, director)
+        director.made_ids(outcome.get("ids", []))
+        files = director.files_read | outcome.get("files", {})
+        conditions = Conditions(
+            sandbox=host.described["sandbox"],
+            allow=host.described["allow"],
+            left_out=host.described["left_out"],
+            files={path: now for path, now in files.items() if recorded["files"].get(path) != now},
+            variables=[name for name in dict.fromkeys(director.variables_read) if name not in job["variables"]],
+            fresh=vars(director.source.fresh),
+        )
         journal.summary.subjects = list(dict.fromkeys([*journal.summary.subjects, *outcome.get("subjects", [])]))
         if "lacks" in outcome and not director.stopped:
-            return Result(cause="not_allowed", error=outcome["lacks"])
-        return director.conclude(outcome, outcome["latency_ms"])
+            return Result(cause="not_allowed", error=outcome["lacks"]), conditions
+        return director.conclude(outcome, outcome["latency_ms"]), conditions
 
 
 Adapter = PromptAdapter | ColumnAdapter | WorkflowAdapter

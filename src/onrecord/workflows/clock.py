@@ -1,12 +1,9 @@
 """In frozen code, each execution's clock starts where its source's did. Inside a tool it is the real one."""
 
-import ctypes
-import gc
 import time
-from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from typing import Any
 
+from onrecord.workflows.patching import replace_method
 from onrecord.workflows.scope import current
 
 real_time = time.time
@@ -14,12 +11,12 @@ real_time = time.time
 
 def _now() -> float:
     scope = current()
-    return real_time() + (scope.session.clock_shift_s if scope and scope.within is None else 0)
+    return real_time() + (scope.invocation.clock_shift_s if scope and scope.within is None else 0)
 
 
 def _offset() -> int | None:
     scope = current()
-    return scope.session.utc_offset_s if scope and scope.within is None else None
+    return scope.invocation.utc_offset_s if scope and scope.within is None else None
 
 
 def _datetime_now(cls: type[datetime], tz: tzinfo | None = None) -> datetime:
@@ -30,12 +27,6 @@ def _datetime_now(cls: type[datetime], tz: tzinfo | None = None) -> datetime:
 
 def _today(cls: type[date]) -> date:
     return _datetime_now(cls) if issubclass(cls, datetime) else cls.fromordinal(_datetime_now(datetime).toordinal())
-
-
-def _replace(builtin: type, name: str, method: Callable[..., Any]) -> None:
-    """In place, since a stand-in class would fail each library's `isinstance` and `is`."""
-    gc.get_referents(vars(builtin))[0][name] = classmethod(method)
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(builtin))
 
 
 def install() -> None:
@@ -53,6 +44,6 @@ def install() -> None:
         gmtime=lambda seconds=None: gmtime(_now() if seconds is None else seconds),
         strftime=lambda pattern, moment=None: strftime(pattern, moment or local()),
     )
-    _replace(datetime, "now", _datetime_now)
-    _replace(datetime, "utcnow", lambda cls: _datetime_now(cls, UTC).replace(tzinfo=None))
-    _replace(date, "today", _today)
+    replace_method(datetime, "now", classmethod(_datetime_now))
+    replace_method(datetime, "utcnow", classmethod(lambda cls: _datetime_now(cls, UTC).replace(tzinfo=None)))
+    replace_method(date, "today", classmethod(_today))

@@ -2,13 +2,15 @@
 
 import base64
 import itertools
+import sys
 from pathlib import Path
 from typing import Any
 
 from onrecord.workflows import child
+from onrecord.workflows.channel import Parent
 
 
-class WaryParent(child.Parent):
+class WaryParent(Parent):
     def ask(self, job: int, question: str, arguments: dict[str, Any]) -> Any:
         if question != "artifact":
             return super().ask(job, question, arguments)
@@ -24,4 +26,4 @@ class WaryParent(child.Parent):
 
 
 if __name__ == "__main__":
-    child.main(WaryParent())
+    child.main(WaryParent(int(sys.argv[1])))

@@ -3,7 +3,9 @@
 import os
 import shlex
 
-PLACEHOLDER_KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], "not-needed")  # a client wants one
+from onrecord.domain.secrets import REDACTED
+
+PLACEHOLDER_KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], REDACTED)  # a client wants one
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 

@@ -22,7 +22,7 @@ def listed(names: Names) -> list[str]:
 
 
 def pick(value: Any, path: str) -> Any:
-    """The field at a path such as `claim.id`, from each item where it meets a list."""
+    """Gives the field at a path such as `claim.id`, from each item where it meets a list."""
     for name in path.split("."):
         if isinstance(value, list):
             value = [pick(item, name) for item in value]
@@ -49,6 +49,11 @@ class Declared:
         bound.apply_defaults()
         return dict(bound.arguments)
 
+    def check_arguments(self, what: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in (known := self.signature.parameters):
+                raise BadInput(f"{what} {name!r} is no argument of {self.name}. {suggestion(name, known)}")
+
     def subjects(self, *sources: Any) -> list[str]:
         return [one for path in self.subject for source in sources for one in subjects_in(pick(source, path))]
 
@@ -58,15 +63,13 @@ class Workflow(Declared):
     decision: str | None = None
     evaluators: list[Any] = field(default_factory=list)
     allow: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
-    def check(self) -> None:
-        known = self.signature.parameters
-        for name in (path.partition(".")[0] for path in self.subject):
-            if name not in known:
-                raise BadInput(f"The subject {name!r} is no argument of {self.name}. {suggestion(name, known)}")
+    def __post_init__(self) -> None:
+        self.check_arguments("The subject", (path.partition(".")[0] for path in self.subject))
 
     def given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Snapshot:
-        """A default that cannot be recorded, such as a client, is left to the frozen code to supply."""
+        """Snapshots the arguments. A default that cannot be recorded, such as a client, is left to the frozen code."""
         arguments, defaults = self.arguments(args, kwargs), self.signature.parameters
         return snapshot(
             {
@@ -86,9 +89,11 @@ class Workflow(Declared):
 class Tool(Declared):
     read_only: bool = False
     dry_run: Any = NOT_GIVEN
+    ignore: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        """Tools that one factory or decorator made share a name, and differ in what they close over."""
+        self.check_arguments("The ignored name", self.ignore)
+        # Tools that one factory or decorator made share a name, and differ in what they close over.
         self.closure: dict[str, Any] = {}
         code = getattr(self.function, "__code__", None)
         if code and not hasattr(self.function, "__wrapped__"):
@@ -98,11 +103,13 @@ class Tool(Declared):
                     if isinstance(held, str | int) or inspect.isfunction(held):
                         self.closure[name] = getattr(held, "__qualname__", held)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        arguments = self.arguments(args, kwargs)
-        arguments.pop("cls", None)
-        if "self" in arguments:
-            arguments["self"] = _identity_of(arguments["self"])
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Gives the arguments that are stored and matched."""
+        left_out = ("cls", *self.ignore)
+        arguments = {name: value for name, value in super().arguments(args, kwargs).items() if name not in left_out}
+        return arguments | ({"self": _identity_of(arguments["self"])} if "self" in arguments else {})
+
+    def call(self, arguments: dict[str, Any]) -> dict[str, Any]:
         request = snapshot(arguments | ({"<closure>": self.closure} if self.closure else {}))["value"]
         returns = self.signature.return_annotation not in (inspect.Signature.empty, None, "None", type(None))
         return {
@@ -116,7 +123,7 @@ class Tool(Declared):
 
 
 def _identity_of(instance: Any) -> dict[str, Any]:
-    """What a method's object was made with, which tells one customer from another. Caches and clients do not."""
+    """Gives what a method's object was made with, which tells one customer from another, without its clients."""
     made_with = inspect.signature(type(instance).__init__).parameters.keys() | getattr(
         type(instance), "__annotations__", {}
     )
@@ -127,5 +134,5 @@ def _identity_of(instance: Any) -> dict[str, Any]:
 
 
 def joined(pieces: list[Any]) -> Any:
-    """The output of a workflow that yields."""
+    """Gives the output of a workflow that yields."""
     return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces

@@ -1,41 +1,39 @@
 """Answers a workflow's questions. All that differs between production, retry, replay and experiment is here."""
 
 import base64
-import re
+import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Message, Model
-from onrecord.domain.content import Content
-from onrecord.domain.executions import Setup, Step, WorkflowExecution
+from onrecord.domain.executions import Mode, Setup, Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import decode, encode, printable
 from onrecord.providers import Relayed, build_request
+from onrecord.providers.calling import target_of
 from onrecord.providers.routing import NoConnection, route
+from onrecord.providers.wire import work_in
 from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
 from onrecord.store.assets import current_asset, put_setup, registered_asset
 from onrecord.store.store import Store
+from onrecord.workflows.earlier_attempts import usable_results
 from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.obstacles import UNFROZEN_FILE
+from onrecord.workflows.places import inside
+from onrecord.workflows.reenactment import Ask, NoVerdict, Reenactment, check_harmless
 from onrecord.workflows.scope import Stop
 from onrecord.workflows.snapshots import Snapshot
-from onrecord.workflows.tape import Tape, key_of
+from onrecord.workflows.source import Source
+from onrecord.workflows.tape import key_of
 from onrecord.workflows.unsettled import Assumption, InDoubt, Unsettled, brief
 
-Ask = Callable[[Model, bytes], Awaitable[Step]]
-Mode = Literal["production", "retry", "replay", "experiment", "backtest"]
 CUT_SHORT = "A model's answer was cut short."
 FIELDS: dict[AssetKind, str] = {"prompt": "prompts", "model": "models", "policy": "policies"}
-
-
-def tape_of(pieces: Iterable[Content]) -> Tape:
-    kept = [piece for piece in pieces if not piece.erased]
-    steps = [Step(**piece.value) for piece in kept if piece.slot == "step"]
-    return Tape(steps, [(piece.slot, piece.value) for piece in kept if piece.slot in ("state", "artifact")])
 
 
 @lru_cache(maxsize=1024)  # each execution of an application comes by the same few
@@ -46,41 +44,44 @@ def _extended(store: Store, setup_id: str, field: str, name: str, asset_id: str)
     return put_setup(store, used, setup.evaluators, setup.site)
 
 
-def _not_held(deed: str, request: Any) -> str:
-    timed = re.search(r"\d\d:\d\d:\d\d", encode(request).decode())
-    hint = ' If it holds the time of day, read that with onrecord.state("now", datetime.now).' if timed else ""
-    return f"The workflow {deed}, to which the record holds no answer.{hint}"
-
-
 @dataclass(eq=False)
 class Director:
     store: Store
     journal: Journal
     mode: Mode
     ask: Ask
-    source: Tape = field(default_factory=Tape)  # of the execution that is replayed or backtested
+    source: Source = field(default_factory=Source)
     playback: bool = False
     assume: Assumption | None = None
 
     def __post_init__(self) -> None:
         self.stopped: Result | None = None
-        self.files_read: list[str] = []
+        self.files_read: dict[str, str | None] = {}  # in a replay: each path, and its fingerprint today
+        self.variables_read: list[str] = []  # in a replay: those that the record does not hold
         self._real = self.mode in ("production", "retry")  # side effects happen, so each step is stored at once
         self._lock = threading.RLock()
-        self._own = tape_of(self.journal.stored)
+        is_keeping = self.mode != "retry" or self.assume == "failed"
+        self._own, raised, self._failed_before = usable_results(self.journal, keep_failures=is_keeping)
+        self._reenactment = Reenactment(self.source, self.playback, self.journal.execution.received)
         self._answered_any: dict[str, str] = {}
         self._empty_handed: str | None = None
         self._recalled: set[str] = set()
         self._broken: Exception | None = None
-        self._unsettled = Unsettled(self.journal, self._own, self.assume)
+        self._unsettled = Unsettled(self.journal, self._own, raised, self.assume)
         self._running: dict[str, Step] = {}
+        self.last_failed = False  # whether the last state, tool or model that it called failed
+
+    @property
+    def is_acting(self) -> bool:
+        """Whether a tool has begun and not ended."""
+        return bool(self._running)
 
     def stop(self, cause: str, text: str) -> NoReturn:
         self.stopped = self.stopped or Result(cause=cause, error=text)
         raise Stop(self.stopped.error)
 
     def check(self) -> None:
-        """Once evidence has been lost, nothing more is allowed to happen."""
+        """Raises if evidence has been lost, since nothing more is allowed to happen then."""
         if self._broken:
             raise self._broken
 
@@ -101,8 +102,28 @@ class Director:
         with self._lock:
             self.journal.note("strays", text)
 
-    def read_outside(self, text: str) -> None:
-        self.files_read.append(text)
+    def obstacle(self, text: str) -> None:
+        if self.mode != "replay":
+            with self._lock:
+                self.journal.note("obstacles", text)
+
+    def made_ids(self, ids: list[str]) -> None:
+        self.source.ids += ids
+
+    def saw_environment(self, **parts: dict[str, str | None]) -> None:
+        if self.mode == "replay":
+            self.variables_read += (name for values in parts.values() for name in values)
+        else:
+            with self._lock:
+                self.journal.see("environment", parts)
+
+    def read_file(self, path: str, fingerprint: str, place: str) -> None:
+        if self.mode == "replay":
+            self.files_read[path] = fingerprint
+            return
+        self.saw_environment(files={path: fingerprint})
+        if (site := self.journal.setup.site) and inside(path, [os.path.realpath(site.root)]):
+            self.obstacle(UNFROZEN_FILE.format(place))
 
     def lost(self, what: str, where: str) -> None:
         self.journal.note("lacking", f"{where} is {what}, which cannot be recorded.")
@@ -130,14 +151,17 @@ class Director:
             return asset.spec
 
     def recall(self, kind: str, name: str) -> dict[str, Any] | None:
-        """State or an artifact as it was; None if it is to be read now."""
+        """Gives state or an artifact as it was, or None if it is to be read now."""
         with self._lock:
             own = self._own.take((kind, name))
-            found: dict[str, Any] | None = own or self.source.take((kind, name), again=True)
+            found: dict[str, Any] | None = own
+            if not own and name not in self.source.live:
+                found = self.source.tape.take((kind, name), again=True)
             if found and kind == "artifact" and "asset" in found:
                 self._recalled.add(found["asset"])
             if found and not own and self.mode != "replay":
-                self.journal.see(kind, found, [("artifact", found["asset"])] if "asset" in found else [])
+                lookups = [("artifact", found["asset"])] if "asset" in found else []
+                self.journal.see(kind, found | {"live": False}, lookups)
         if found is None and self.mode == "replay":
             self.stop("incomplete", f"The workflow asked for the {kind} {name!r}, which the record does not hold.")
         return found
@@ -146,7 +170,9 @@ class Director:
         with self._lock:
             if outcome.get("lost"):
                 self.lost(outcome["lost"], "A state")
-            self.journal.see("state", {"name": name, **outcome, "live": self.mode == "backtest"})
+            again = {"supersedes": True} if ("state", name) in self._failed_before else {}
+            self.journal.see("state", {"name": name, **outcome, "live": self.mode == "backtest", **again})
+            self.last_failed = "raised" in outcome
             self.save()
 
     def artifact(self, name: str, path: str, copy: str) -> bool:
@@ -168,7 +194,7 @@ class Director:
         return "asset" in seen
 
     def artifact_chunk(self, asset: str, position: int) -> str:
-        """For code that may not name a path: part of an artifact that it has recalled, in base64. Empty at the end."""
+        """Gives code that may not name a path part of an artifact that it recalled, in base64. Empty at the end."""
         if asset not in self._recalled:
             self.stop("not_allowed", "The workflow asked for an artifact that is not in its record.")
         if (chunk := artifact_chunk(self.store, asset, position)) is None:
@@ -184,20 +210,31 @@ class Director:
         stand_in: Snapshot | None,
         returns: bool,
         within: str | None,
-    ) -> dict[str, Any]:
-        """A step to take the result from, or else a ticket to run the tool with."""
+    ) -> dict[str, Any] | Awaitable[dict[str, Any]]:
+        """Gives a step to take the result from, or else a ticket to run the tool with."""
         with self._lock:
             self._add_subjects(subjects)
             request = decode(self.journal.cleaned(request))  # as it was recorded, or it would match nothing
+            if self.mode == "replay" and isinstance(request, dict):
+                request = self.source.with_connections(name, request)
             call = Step("tool", name, self._unique_time(), request, read_only=read_only, within=within)
+            call.supersedes = key_of(call) in self._failed_before or None
+            then = None if name in self.source.live else self.source.take(call)[0]
+            if then and then.transient and self.mode != "replay":
+                then = None
             if step := self._own.take(key_of(call)):
-                return {"step": step.stored()}
-            if step := self.source.take(key_of(call), again=read_only):
-                taken = replace(step, started_at=call.started_at, request=request)
-                taken = taken if step.source == "suppressed" else replace(taken, source="recorded")
-                return {"step": self.journal.step(taken).stored()}
+                return self._in_turn(then, step) if then else {"step": step.stored()}
+            if then:
+                source = "suppressed" if then.source == "suppressed" else "recorded"
+                taken = replace(then, started_at=call.started_at, request=request, source=source, within=within)  # type: ignore[arg-type]
+                return self._in_turn(then, self.journal.step(taken))
             if read_only and self.mode == "replay":
-                self.stop("incomplete", _not_held(f"asked {name} for {brief(request)}", request))
+                difference = self.source.difference(call)
+                self.stop(
+                    "incomplete",
+                    f"The workflow asked {name} for {brief(request)}, to which the record holds no answer."
+                    + (f" {difference}." if difference else ""),
+                )
             if not read_only:
                 without = replace(call, response=stand_in and stand_in["value"], types=stand_in and stand_in["types"])
                 if not self._real:
@@ -214,8 +251,17 @@ class Director:
             self._running[call.started_at] = call
             return {"ticket": call.started_at}
 
+    async def _in_turn(self, then: Step, step: Step) -> dict[str, Any]:
+        if self._reenactment.on_course:
+            await self.source.turns.wait_for_turn(then)
+        return {"step": step.stored(), **self._wait_for(step)}
+
+    def _wait_for(self, step: Step) -> dict[str, float]:
+        """Has a call that the source gave up on hang for longer than the source ran."""
+        return {"wait_s": min(self.source.seconds + 5, 600)} if step.cause == "interrupted" else {}
+
     def _unique_time(self) -> str:
-        """It also serves to tie a tool's result to its intent."""
+        """Gives a start time that no running tool has, since it also ties a tool's result to its intent."""
         while (now := timestamp()) in self._running:
             continue
         return now
@@ -235,7 +281,8 @@ class Director:
             self._add_subjects(subjects)
             if outcome.get("lost") and not call.within:
                 self.lost(outcome["lost"], f"The result of {call.name}")
-            fields: dict[str, Any] = {key: outcome.get(key) for key in ("types", "raised", "error", "lost")}
+            fields: dict[str, Any] = {key: outcome.get(key) for key in ("types", "raised", "error", "lost", "filled")}
+            self.last_failed = bool(outcome.get("raised"))
             cause = "exception" if outcome.get("raised") else None
             self.journal.step(
                 replace(call, response=outcome.get("value"), cause=cause, latency_ms=latency_ms, **fields)
@@ -258,7 +305,7 @@ class Director:
         return await self._call(self.priced(Relayed.of(address, headers, name)), base64.b64decode(body), within)
 
     def priced(self, model: Relayed) -> Relayed:
-        """A model that is registered under the same name at the same address lends its declared price."""
+        """Gives the model with the declared price of one that is registered under its name and address."""
         pins = self.journal.setup.configuration.models.values()
         specs = [self.store.get(Asset, pin.id).spec for pin in pins]
         if registered := current_asset(self.store, "model", printable(model.model), self.journal.execution.started_at):
@@ -268,21 +315,42 @@ class Director:
                 return model.model_copy(update={"price": declared.price})
         return model
 
-    async def _call(self, model: Model, body: bytes, within: str | None) -> dict[str, Any]:
+    def before_model(self, address: str, body: bytes) -> None:
+        """Notes a request that makes the vendor act before it is sent, since a retry would send it again."""
         self.check()
-        call = Step(
-            "model", model.model, timestamp(), decode(self.journal.cleaned(body.decode(errors="surrogateescape")))
-        )
-        step: Step | None = self._own.take(key_of(call))
-        if step:
-            return step.stored()
-        if not self.playback:
-            step = await self.ask(self._permitted(model, body), body)
-        elif step := self.source.take(key_of(call)):
-            step = replace(step, source="recorded", started_at=call.started_at)
-        else:
-            self.stop("incomplete", _not_held(f"sent {model.model} a request", call.request))
-        return self.answered(replace(step, within=within)).stored()
+        if acts := work_in(address, body).acts:
+            self.stray(f"A request {acts[0]}, so it is never sent again. A playback still works.")
+            self.save("execution.acting")
+
+    async def _call(self, model: Model, body: bytes, within: str | None) -> dict[str, Any]:
+        async def send(request: bytes) -> Step:
+            if step := self._own.take(key_of(self._model_call(model, request))):
+                return cast(Step, step)
+            if self._real:
+                self.before_model(target_of(model), request)
+            elif self.mode != "replay":
+                check_harmless(target_of(model), request, "not_allowed")
+            step = await self.ask(self._permitted(model, request), request)
+            supersedes = key_of(self._model_call(model, request)) in self._failed_before
+            return self.answered(replace(step, within=within, supersedes=supersedes or None))
+
+        self.check()
+        try:
+            if self.mode == "replay":
+                step, recorded = await self._reenactment.answer(self._model_call(model, body), body, send)
+                if recorded:
+                    self.journal.step(recorded)
+                return step.stored() | self._wait_for(step)
+            step = await send(body)
+        except NoVerdict as stop:
+            self.stop(*stop.args)
+        if self.mode == "retry" and step.cause not in (None, "refused") and self.assume != "failed":
+            self.stop("no_answer", f"{step.name} gave no answer ({step.cause}): {step.error}")
+        return step.stored()
+
+    def _model_call(self, model: Model, body: bytes) -> Step:
+        request = decode(self.journal.cleaned(body.decode(errors="surrogateescape")))
+        return Step("model", model.model, timestamp(), request, target=target_of(model))
 
     def _permitted(self, model: Model, body: bytes) -> Model:
         try:
@@ -295,11 +363,12 @@ class Director:
             if step.cause == "cut_stream" and not step.within:
                 self.journal.note("lacking", CUT_SHORT)
             self.journal.step(step)
+            self.last_failed = False
             self.save()
         return step
 
     def conclude(self, outcome: dict[str, Any], latency_ms: float | None) -> Result:
-        """How it ended, given what the workflow returned or raised."""
+        """Says how it ended, given what the workflow returned or raised."""
         self.check()
         if self.stopped:
             return self.stopped

@@ -37,9 +37,6 @@ class Summary:
     def same_output(self, other: Self) -> bool:
         return canonical([self.output, self.error]) == canonical([other.output, other.error])
 
-    def same_decision(self, other: Self) -> bool | None:
-        return None if self.decision is None else canonical(self.decision) == canonical(other.decision)
-
 
 @dataclass(frozen=True)
 class Result:
@@ -123,7 +120,7 @@ class Journal:
         return step
 
     def note(self, kind: str, text: str) -> None:
-        """Adds to `lacking` or `strays`."""
+        """Adds to `lacking`, `strays` or `obstacles`."""
         self.changes[kind] = list(
             dict.fromkeys([*self.changes.get(kind, getattr(self.execution, kind)), printable(text)])
         )

@@ -1,5 +1,7 @@
 """Imports frozen source files in place of whatever stands at their paths today."""
 
+import __future__
+
 import ast
 import inspect
 import linecache
@@ -13,9 +15,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from onrecord.workflows import guard
+from onrecord.readers.code import bound_names
 from onrecord.workflows.declared import Workflow
-from onrecord.workflows.scope import Process
+from onrecord.workflows.left_out import leave_out
+from onrecord.workflows.places import own_files
+from onrecord.workflows.scope import Process, Stop
+from onrecord.workflows.snapshots import describe
 
 
 class ScriptRuns(BaseException):
@@ -23,10 +28,10 @@ class ScriptRuns(BaseException):
 
 
 class FrozenFiles:
-    """Each module keeps its old path as `__file__`, so that it finds the data that lies beside it."""
+    """An importer under which each module keeps its old path as `__file__`, and so finds the data beside it."""
 
-    def __init__(self, files: dict[str, str], root: str) -> None:
-        self.files, self.root = files, Path(root)
+    def __init__(self, files: dict[str, str], root: str, *, leniently: bool) -> None:
+        self.files, self.root, self.leniently = files, Path(root), leniently
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -43,16 +48,38 @@ class FrozenFiles:
     def exec_module(self, module: ModuleType) -> None:
         if module.__spec__ and (file := module.__spec__.loader_state):
             path, text = str(self.root / file), self.files[file].removeprefix("\ufeff")
-            guard.own_files[path] = file
+            own_files[path] = file
             linecache.cache[path] = len(text), None, text.splitlines(keepends=True), path
             with suppress(ScriptRuns):
-                exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+                if self.leniently:
+                    _run_leniently(ast.parse(text, path), path, vars(module))
+                else:
+                    exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+
+
+def _run_leniently(tree: ast.Module, path: str, names: dict[str, Any]) -> None:
+    """Runs a module statement by statement, leaving out each that fails.
+
+    A replay runs no tool, so it can do without what only tools need, such as a database or a package.
+    """
+    postponed = any(isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in tree.body)
+    flags = __future__.annotations.compiler_flag * postponed
+    for node in tree.body:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and node is not tree.body[0]:
+            continue  # alone, it would be taken for the module's docstring
+        statement = ast.Module([node], [])
+        try:
+            exec(compile(statement, path, "exec", flags, dont_inherit=True), names)
+        except (Exception, Stop, SystemExit) as error:
+            place = f"{own_files[path]}:{node.lineno}"
+            stand_in = leave_out(str(error) if isinstance(error, Stop) else f"{place} raised {describe(error)}")
+            names.update({name: stand_in for name in bound_names(statement) if name not in names})
 
 
 def declared_allowances(files: dict[str, str]) -> Iterator[str]:
-    """Read from the source, since a client is set up before the decorator that allows it has run."""
+    """Yields what `allow=` spells out in the source. A client is set up before the decorator that allows it runs."""
     for text in files.values():
-        for node in ast.walk(ast.parse(text)):
+        for node in ast.walk(ast.parse(text.removeprefix("\ufeff"))):
             if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "workflow":
                 for keyword in node.keywords:
                     with suppress(ValueError):
@@ -60,8 +87,8 @@ def declared_allowances(files: dict[str, str]) -> Iterator[str]:
                         yield from [value] if isinstance(value, str) else value
 
 
-def load(code: dict[str, Any], root: str) -> Workflow:
-    sys.meta_path.insert(0, FrozenFiles(code["files"], root))
+def load(code: dict[str, Any], root: str, *, leniently: bool) -> Workflow:
+    sys.meta_path.insert(0, FrozenFiles(code["files"], root, leniently=leniently))
     Process.main_module = code["module"]
     found: Any = reduce(getattr, code["function"].split("."), import_module(code["module"]))
     # Decorators above `workflow` were not part of what was recorded.

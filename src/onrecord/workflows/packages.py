@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import metadata
 
@@ -15,6 +15,12 @@ def installed_version(name: str) -> str | None:
         return platform.python_version() if name == "python" else metadata.version(name)
     except metadata.PackageNotFoundError:
         return None
+
+
+def changed_packages(recorded: Mapping[str, str]) -> Iterator[str]:
+    for name, version in recorded.items():
+        if (installed := installed_version(name)) != version:
+            yield f"Package {name}: {version} then, {installed or 'not installed'} now."
 
 
 def versions_of(imports: Iterable[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -21,18 +21,25 @@ class Stop(BaseException):
 
 
 @dataclass(eq=False)
-class Session:
-    """One go at one execution. `link` puts a question to its Director, here or in the parent process."""
+class Invocation:
+    """One process's go at one execution. `link` puts a question to its Director, here or in the parent process."""
 
     link: Callable[[str, dict[str, Any]], Any]
     allow: list[str] = field(default_factory=list)
-    guarded: bool = False
+    guarded: bool = False  # what it does outside any tool is refused, and not only noted
+    replaying: bool = False
+    importing: bool = False  # it is the import of frozen code, and no execution
     clock_shift_s: float = 0.0
     utc_offset_s: int | None = None
     ended: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)
     noted: set[str] = field(default_factory=set)
     temporary: set[str] = field(default_factory=set)  # the names of the temporary folders that it made
+    files: set[str] = field(default_factory=set)  # the paths that its director knows it to read
+    variables: set[str] = field(default_factory=set)  # and the environment variables
+    listed_variables: bool = False
+    supplied: Mapping[str, str | None] = field(default_factory=dict)  # variables from its source's record
+    random_ids: list[str] = field(default_factory=list)
 
     def ask(self, question: str, /, **arguments: Any) -> Any:
         with entered(Scope(self, "onrecord")):
@@ -50,13 +57,13 @@ class Session:
 
 @dataclass(frozen=True)
 class Scope:
-    session: Session
+    invocation: Invocation
     within: str | None = None  # the tool or state that is being run, where the world may be touched
 
 
 class Process:
     hosted = False  # it runs frozen code for a parent, and records nothing itself
-    importing: Session | None = None
+    importing: Invocation | None = None
     main_module = "__main__"  # what the application's script is called here
 
 
@@ -65,20 +72,20 @@ _scope: ContextVar[Scope | None] = ContextVar("onrecord", default=None)
 
 def current() -> Scope | None:
     scope = _scope.get()
-    return scope if scope and not scope.session.ended else None
+    return scope if scope and not scope.invocation.ended else None
 
 
 def latest() -> Scope | None:
-    """Like `current`, but also for work that was left running when its execution ended."""
+    """Gives the scope like `current`, but also for work that was left running when its execution ended."""
     return _scope.get()
 
 
 def required() -> Scope | None:
-    """Like `current`. In frozen code, what belongs to no execution could not be held back, so it is refused."""
+    """Gives the scope like `current`, but in frozen code refuses a call that belongs to no execution."""
     if (scope := current()) is None and Process.hosted:
         raise BadInput("onrecord was called from a thread or task that belongs to no execution under way.")
-    if scope is None and (ended := latest()) and "late" not in ended.session.noted:
-        ended.session.noted.add("late")
+    if scope is None and (ended := latest()) and "late" not in ended.invocation.noted:
+        ended.invocation.noted.add("late")
         logging.getLogger("onrecord").warning(
             "A workflow left work running, which is not recorded. Wait for it, or start it in a tool."
         )
@@ -110,7 +117,7 @@ def _per_job(submit: Any) -> Any:
 
 @cache
 def follow_threads() -> None:
-    """Python hands a context on to tasks, but not to threads."""
+    """Hands the scope on to threads, as Python does only for tasks."""
     from multiprocessing.pool import ThreadPool
 
     start = threading.Thread.start

@@ -25,8 +25,8 @@ from zoneinfo import ZoneInfo
 from onrecord.domain import errors
 from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES, MIB
 from onrecord.domain.values import as_text, encode
-from onrecord.workflows.guard import own_files
-from onrecord.workflows.scope import Process, Session
+from onrecord.workflows.places import own_files
+from onrecord.workflows.scope import Invocation, Process
 
 Types = dict[str, Any] | None  # None where JSON says it all
 
@@ -235,18 +235,46 @@ def restore_error(raised: dict[str, Any]) -> Exception:
     return error
 
 
+def refill(target: Any, source: Any) -> Any:
+    """Makes a mutable value equal to another of its type in place, and gives it. Any other value is replaced."""
+    if type(target) is not type(source):
+        return source
+    if isinstance(target, dict):
+        filled = {key: refill(target.get(key), item) for key, item in source.items()}
+        target.clear()
+        target.update(filled)
+    elif isinstance(target, list | tuple):
+        items = [*map(refill, target, source), *source[len(target) :]]
+        if isinstance(target, tuple):
+            return source
+        target[:] = items
+    elif isinstance(target, set):
+        target.clear()
+        target.update(source)
+    elif found := not isinstance(target, Enum) and _fields_of(source):
+        for name, item in found[1].items():
+            object.__setattr__(target, name, refill(getattr(target, name, None), item))
+    else:
+        return source
+    return target
+
+
 def outcome_of(returned: Any, error: Exception | None = None) -> dict[str, Any]:
     return {"raised": snapshot_error(error), "error": describe(error)} if error else dict(snapshot(returned))
 
 
-def replayed(session: Session, outcome: dict[str, Any]) -> Any:
-    """Returns or raises what a call once did."""
+def replayed(invocation: Invocation, outcome: dict[str, Any], arguments: Mapping[str, Any] = {}) -> Any:
+    """Returns or raises what a call once did, after filling in its arguments as it did."""
     try:
+        for name, filled in (outcome.get("filled") or {}).items():
+            refill(arguments[name], restore(filled["value"], filled["types"]))
         if not outcome.get("raised"):
             return restore(outcome.get("value"), outcome.get("types"))
         error = restore_error(outcome["raised"])
     except Exception as problem:
-        session.stop("not_allowed", f"The recorded result of {outcome['name']} cannot be rebuilt: {describe(problem)}")
+        invocation.stop(
+            "not_allowed", f"The recorded result of {outcome['name']} cannot be rebuilt: {describe(problem)}"
+        )
     raise error
 
 

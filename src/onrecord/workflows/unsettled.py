@@ -8,11 +8,11 @@ from onrecord.domain.values import encode
 from onrecord.workflows.journal import Journal
 from onrecord.workflows.tape import Tape, idempotency_key, key_of
 
-Assumption = Literal["done", "not-done"]
+Assumption = Literal["done", "not-done", "failed"]
 
 
 class InDoubt(Exception):
-    """Only a person can say."""
+    """Only a person can say whether a side effect has happened."""
 
 
 def brief(request: Any) -> str:
@@ -20,14 +20,15 @@ def brief(request: Any) -> str:
 
 
 class Unsettled:
-    def __init__(self, journal: Journal, earlier: Tape, assume: Assumption | None) -> None:
-        self.journal, self.earlier, self.assume = journal, earlier, assume
-        ended = {step.started_at for step in journal.steps if step.kind == "tool"}
+    def __init__(self, journal: Journal, earlier: Tape, raised: list[Step], assume: Assumption | None) -> None:
+        """`raised` are the calls that failed at the end of the last attempt, perhaps after they had their effect."""
+        self.journal, self.earlier, self.assume = journal, earlier, None if assume == "failed" else assume
+        ended = {step.started_at for step in journal.steps if step.kind == "tool" and step not in raised}
         intents = (Step(**piece.value) for piece in journal.stored if piece.slot == "intent")
         self.unknown = [step for step in intents if step.started_at not in ended]
 
     def settle(self, call: Step, without_result: Step) -> Step | None:
-        """The step that stands for the call, which no finished one matches. None if it is to be run."""
+        """Gives the step that stands for a call that no finished one matches, or None if it is to be run."""
         same = [step for step in self.unknown if key_of(step) == key_of(call)]
         if same and idempotency_key(call):
             return self._run_again(same[0])

@@ -226,12 +226,16 @@ class Workspace:
         self,
         *executions: str,
         code: str | None = None,
+        live: Names = None,
         limit: int | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
         **filters: str | None,
     ) -> View:
-        """Runs today's code, prompts and policies on recorded inputs and state. It recommends nothing."""
+        """Runs today's code, prompts and policies on recorded inputs and state. It recommends nothing.
+
+        `live` names the read-only tools, state and artifacts to read as they are today.
+        """
         raise NotImplementedError
 
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:

@@ -49,7 +49,7 @@ def check_retry(store: Store, found: Record, assume: str | None, reason: str | N
         anew = " `onrecord replay` runs it anew." if isinstance(found, WorkflowExecution) else ""
         raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.{anew}")
     if assume not in (None, *get_args(Assumption)):
-        raise BadInput("--assume takes done or not-done.")
+        raise BadInput("--assume takes done, not-done or failed.")
     if assume:
         required_reason(reason, "An assumption")
 

@@ -28,7 +28,7 @@ from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.store.outbox import MAX_SENT_BYTES
 from onrecord.work.listener import Progress
-from onrecord.workflows.declared import Names
+from onrecord.workflows.declared import Names, listed
 from onrecord.workspace import inlining, outbox
 from onrecord.workspace.client import Client, given, verification_failure
 from onrecord.workspace.delivering import Deliveries
@@ -266,13 +266,14 @@ class RemoteWorkspace(Workspace):
         self,
         *executions: str,
         code: str | None = None,
+        live: Names = None,
         limit: int | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
         **filters: str | None,
     ) -> View:
         refuse_code(code)
-        request = {"concurrency": concurrency, "budget_usd": budget_usd}
+        request = {"live": listed(live), "concurrency": concurrency, "budget_usd": budget_usd}
         return self._finished(self._client.post("backtests", _cohort(executions, filters, limit) | request))
 
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:

@@ -123,7 +123,7 @@ class Packer:
         setup = self.store.get(Setup, execution.setup_id)
         pieces, positions = self.store.pieces(execution.id), [pin.id for pin in setup.evaluators]
         return execution.model_dump(
-            include={"id", "started_at", "finished_at", "cause", "latency_ms", "lacking", "strays"}
+            include={"id", "started_at", "finished_at", "cause", "latency_ms", "lacking", "strays", "obstacles"}
         ) | {
             "saw": [self._pack_seen(pieces[seen.position]) for seen in execution.saw if seen.owner == execution.id],
             "steps": _texts(pieces, "step"),

@@ -12,10 +12,11 @@ from typing import Any
 from onrecord.assets.design import Part
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
+from onrecord.intake.freezing import FrozenWorkflow
 from onrecord.intake.outbox.forwarding import Forwarding
 from onrecord.intake.outbox.link import Link, Undelivered
 from onrecord.intake.outbox.mirror import OWN, refresh
-from onrecord.intake.recording import FrozenWorkflow, Recorder, Recording
+from onrecord.intake.recording import Recorder, Recording
 from onrecord.store.outbox import Outbox
 from onrecord.workflows.snapshots import Snapshot
 

@@ -1,7 +1,8 @@
 """A backtest's cases, then and now, as parts of its experiment's outline."""
 
 from onrecord.domain.ids import short_id
-from onrecord.present.outline import Column, Command, Depth, Finding, Section, Table, View, Word, clip, wrapping
+from onrecord.domain.values import as_text
+from onrecord.present.outline import Column, Command, Depth, Facts, Finding, Section, Table, View, Word, clip, wrapping
 
 _ROWS_SHOWN = 500
 
@@ -12,7 +13,9 @@ def then_and_now(view: View) -> list[Finding | Section]:
         [
             clip(", ".join(one["subjects"]) or short_id(one["source_execution_id"]), 120),
             clip(one["then"]),
-            clip(one["error"] or one["now"]),
+            clip(
+                "; ".join([as_text(one["error"] or one["now"]), *(f"called {line}" for line in one["changed_effects"])])
+            ),
             {True: "changed", False: "same", None: "failed"}[one["changed"]],
             ", ".join(one["live_reads"]),
         ]
@@ -24,9 +27,14 @@ def then_and_now(view: View) -> list[Finding | Section]:
         "Then and now",
         None if view["status"] in ("COMPLETED", "ARCHIVED") else Word(view["status"]),
         f"{found['changed']:,} changed, {found['same']:,} the same, {found['failed']:,} failed.",
-        "Each is one sample of the model. No side effect was run, and nothing is recommended.",
+        "Each is one sample of the model, and nothing is recommended.",
     )
-    return [Section("Cases", [table], Depth.DETAIL), finding]
+    basis = [
+        ("From the record", ", ".join(["the input", "the clock", *found["recorded_reads"]])),
+        ("From today", ", ".join(["the code", "prompts", "policies", "models", *found["live_reads"]])),
+        ("Side effects", found["guard"]),
+    ]
+    return [Section("Cases", [table], Depth.DETAIL), Section("Basis", [Facts(basis)]), finding]
 
 
 def after_backtest(view: View) -> list[Command]:

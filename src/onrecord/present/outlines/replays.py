@@ -32,17 +32,13 @@ _RESULTS = {
     "within_tolerance": "The wording changed, but the scores held.",
     "diverged": "It came out differently.",
     "no_compatible_baseline": "It ran again, but there are no earlier scores to compare with.",
-    "incomplete": "The replay needed something that the record does not hold.",
+    "incomplete": "The replay could not do as the source did, so it gives no verdict.",
     "not_replayable": "It could not be replayed.",
 }
 _VERDICTS = {
     "drifted": "The behaviour has changed, by more than chance.",
     "stable": "The behaviour is stable within the tolerance.",
     "inconclusive": "This study cannot say whether the behaviour has changed.",
-}
-_MODES = {
-    "live": "The model was called again; all else came from the record.",
-    "playback": "Everything came from the record, the model's answers too.",
 }
 _ROWS_SHOWN = 500
 
@@ -54,7 +50,8 @@ def replay(view: View) -> Outline:
     baseline = ", ".join(map(short_id, view["baseline_evaluation_ids"]))
     afterwards = " (retrospective), scored after the source ended" if view["baseline_retrospective"] else ""
     conditions = [
-        ("Mode", produced and _MODES[view["mode"]]),
+        ("Mode", produced and _mode(view)),
+        ("Side effects", view["guard"]),
         ("Cause", ", ".join(view["causes"])),
         ("Changed conditions", "\n".join(view["changed_conditions"]) or (view["now"] and "none found")),
         ("Not compared", "\n".join(view["not_compared"])),
@@ -83,6 +80,15 @@ def replay(view: View) -> Outline:
     ]
     title = f"Replay of {short_id(view['source_execution_id'])}"
     return Outline(title, [finding, *parts], _after_replay(view), "Replay", view)
+
+
+def _mode(view: View) -> str:
+    if view["mode"] == "playback":
+        return "Everything came from the record, the model's answers too."
+    if view["model_calls"] == 0:
+        return "No model was called."
+    calls = "Each model call" if view["model_calls"] is None else counted(view["model_calls"], "model call")
+    return f"{calls} made again; all else came from the record."
 
 
 def _outcome(title: str, side: View, depth: Depth) -> Section:
@@ -123,6 +129,7 @@ def study(view: View) -> Outline:
         ("Asked", f"{made(view)}: {view['reason']}"),
         ("Filters", " ".join(f"--{name.replace('_', '-')} {value}" for name, value in view["filters"].items())),
         ("Counts", tally(view["counts"])),
+        ("Model calls", None if view["model_calls"] is None else f"{view['model_calls']:,}"),
         ("Changed conditions", "\n".join(view["changed_conditions"])),
     ]
     parts = [
@@ -153,8 +160,10 @@ def _tests(tests: list[View]) -> Section:
         ],
         Plot([Mark(one["difference"], one["interval"], Word(one["verdict"]).tone) for one in tests], "", 0, zero=True),
     )
-    note = "For the decision, Then is how often two replays disagree, and Now how often one disagrees with the record."
-    return Section("Tests", [table, *(Note(note) for one in tests if one["metric"] == "decision")])
+    note = (
+        "For decision and actions, Then is how often two replays disagree, and Now how often one does with the record."
+    )
+    return Section("Tests", [table, *[Note(note)] * any(one["metric"] in ("decision", "actions") for one in tests)])
 
 
 def _cases(title: str, cases: list[View], repeats: int) -> Section:

@@ -46,6 +46,7 @@ def model_step(node: Node, usage: Usage | None) -> tuple[Step, set[str]]:
         response=mapping(attributes.get("output.value")) or ({"messages": answered.items} if answered.items else None),
         target=request.path,
         text=answer,
+        calls=_calls_in(answered.items[0]) if answered.items else None,
         cut_off=any(word in as_text(reason) for reason in reasons for word in ("length", "max_tokens")),
         served_model=_served_model(conversation, request.model),
         fingerprint=first_text(attributes, *_FINGERPRINTS),
@@ -86,10 +87,13 @@ def answer_of(conversation: Conversation) -> str | None:
     if not conversation.answered.items:
         return None
     message = conversation.answered.items[0]
-    functions = [call["function"] for call in message.get("tool_calls", [])]
-    calls = [function | {"arguments": parsed(function["arguments"])} for function in functions]
-    text = text_of(message)
+    calls, text = _calls_in(message), text_of(message)
     return as_text(calls) if calls and not (text or "").strip() else text
+
+
+def _calls_in(message: dict[str, Any]) -> list[dict[str, Any]]:
+    functions = [call["function"] for call in message.get("tool_calls", [])]
+    return [function | {"arguments": parsed(function["arguments"])} for function in functions]
 
 
 def error_of(span: Span) -> str | None:

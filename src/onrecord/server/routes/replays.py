@@ -35,7 +35,7 @@ def study_drift(requester: Editor, body: inputs.NewStudy) -> Json:
 
 
 @router.post("/backtests", status_code=202, response_model=queued(BacktestView))
-def backtest(requester: Editor, body: inputs.Cohort) -> Json:
+def backtest(requester: Editor, body: inputs.NewBacktest) -> Json:
     """Runs today's code, prompts and policies on recorded inputs. The code is where the operator recorded it."""
     options = body.given("execution_ids", "filters") | body.filters.given()
     return accepted(requester.workspace.backtest(*body.execution_ids, **options))

@@ -1,0 +1,32 @@
+"""Reads a model's answer back from a stored step."""
+
+from contextlib import suppress
+
+from onrecord.domain.executions import Step
+from onrecord.domain.values import canonical
+from onrecord.providers.wire import MALFORMED, WIRES, api_of, body_of
+from onrecord.providers.wire.parts import Json, Said
+
+
+def said_in(step: Step) -> Said | None:
+    """Gives None for a failed call, and where the exact response was not kept, as in a trace."""
+    api = api_of(step.target or "") or "chat"
+    with suppress(*MALFORMED):
+        return None if step.cause else WIRES[api].read(body_of(api, step.response)[0])
+    return None
+
+
+def calls_in(step: Step) -> list[Json] | None:
+    """Gives the tools that the model called, or None if the record does not say."""
+    said = said_in(step)
+    return said.calls if said else [] if step.cause else step.calls
+
+
+def same_answer(then: Step, now: Step) -> bool:
+    """Whether code would see no difference, leaving aside the response's ids, token counts and reasoning."""
+    if (then.cause, then.text, then.cut_off) != (now.cause, now.text, now.cut_off):
+        return False
+    if (old := said_in(then)) and (new := said_in(now)):
+        return canonical([old.calls, old.extras]) == canonical([new.calls, new.extras])
+    calls = calls_in(then), calls_in(now)
+    return None in calls or canonical(calls[0]) == canonical(calls[1])

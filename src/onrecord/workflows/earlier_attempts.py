@@ -1,0 +1,31 @@
+"""Decides which of an interrupted execution's stored results its next attempt may use."""
+
+from collections.abc import Hashable
+
+from onrecord.domain.executions import Step
+from onrecord.workflows.journal import Journal
+from onrecord.workflows.tape import Tape, key_of, standing
+
+
+def usable_results(journal: Journal, *, keep_failures: bool) -> tuple[Tape, list[Step], set[Hashable]]:
+    """Gives the results to use again, the failed steps that are tried anew, and the keys of all that is.
+
+    A failure that the workflow got past is part of its story. One that nothing successful followed may have been
+    an outage.
+    """
+    steps = {step.started_at + step.name: step for step in standing(journal.steps) if not step.transient}
+    results: list[tuple[str, Step | dict[str, object], bool]] = []
+    for piece in journal.stored:
+        if piece.slot in ("state", "artifact"):
+            results.append((piece.slot, piece.value, "raised" in piece.value))
+        elif piece.slot == "step" and steps.get(piece.value["started_at"] + piece.value["name"]) == Step(**piece.value):
+            results.append(("step", Step(**piece.value), "cause" in piece.value))
+    failures = []
+    while results and results[-1][2] and not keep_failures:
+        failures.append(results.pop()[:2])
+    tape = Tape(
+        [value for _, value, _ in results if isinstance(value, Step)],
+        [(slot, value) for slot, value, _ in results if isinstance(value, dict)],
+    )
+    keys = {key_of(value) if isinstance(value, Step) else (slot, value["name"]) for slot, value in failures}
+    return tape, [value for _, value in failures if isinstance(value, Step)], keys

@@ -1,0 +1,65 @@
+"""Finds, while an execution is recorded, what will stop its replay."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from onrecord.domain.executions import Step
+from onrecord.domain.values import decode, encode
+from onrecord.providers.wire import MALFORMED
+from onrecord.providers.wire.parts import text_of
+
+UNFROZEN_FILE = (
+    "{} reads a file in the application's folder that is not frozen. Name the file in files=[…] on the workflow, "
+    "or read it with onrecord.artifact or in a read-only tool."
+)
+
+
+def obstacles_in(steps: Sequence[Step]) -> Iterator[str]:
+    calls = [step for step in steps if step.kind == "model"]
+    if calls and all(step.within for step in calls):
+        yield (
+            f"Its model is called only inside {calls[0].within}, whose result a replay takes from the record, so "
+            "only a playback works. Call the model outside any tool."
+        )
+    if any(_continues_another(step, calls) for step in calls if not step.within):
+        yield (
+            "A request continues a response of an earlier execution, which the vendor keeps only for a time. "
+            "Send the earlier turns in the request."
+        )
+
+
+class EarlierTurns:
+    """Notices a request that holds an earlier execution's answer, which only the process's memory can have supplied."""
+
+    def __init__(self) -> None:
+        self._answers: deque[int] = deque(maxlen=10_000)  # their hashes
+
+    def obstacles_in(self, steps: Sequence[Step], given: Callable[[], str]) -> Iterator[str]:
+        """`given` gives, as JSON, all that the execution was handed on the record."""
+        calls = [step for step in steps if step.kind == "model"]
+        if calls and self._answers and '"assistant"' in calls[0].request:
+            earlier = [text for text in _assistant_turns(calls[0]) if hash(text) in self._answers]
+            if any(encode(text).decode()[1:-1] not in given() for text in earlier):
+                yield (
+                    "A request holds an earlier turn that the process kept in memory. Pass the conversation as an "
+                    "argument, or read it with onrecord.state."
+                )
+        self._answers.extend(hash(step.text) for step in calls if step.text)
+
+
+def _assistant_turns(call: Step) -> list[str]:
+    with suppress(*MALFORMED):
+        body = decode(call.request)
+        contents = (
+            one.get("content") for one in body.get("messages") or body["input"] if one.get("role") == "assistant"
+        )
+        return [text_of(content) or text_of(content, "output_text") for content in contents]
+    return []
+
+
+def _continues_another(step: Step, calls: Sequence[Step]) -> bool:
+    with suppress(*MALFORMED):
+        if '"previous_response_id"' in step.request and (earlier := decode(step.request)["previous_response_id"]):
+            return not any(earlier in (one.response or "") for one in calls[: calls.index(step)])
+    return False
