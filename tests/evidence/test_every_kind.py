@@ -25,6 +25,15 @@ from tests.support.kit import cli
 from tests.support.serving import ROLES, Serving
 
 NO_RECORDS = ("trace_id", "key_id")
+# Fields that a view leaves out, or shows in another form.
+UNSHOWN = {
+    "calibrations": {"agreement", "exhausted", "first_unscored", "metric_number", "options", "worst"},
+    "candidates": {"number"},
+    "evaluations": {"spent_usd"},
+    "executions": {"exhausted_passes", "judged_by", "obstacles", "saw", "spent_usd", "strays"},
+    "leaderboards": {"criterion_ids", "evidence_digest", "run_ids", "standing"},
+    "studies": {"findings"},
+}
 FOR_ADMINS = {"tokens", "exports", "holds", "erasures", "retentions"}
 # Content that belongs to no subject, and so outlives every erasure and the retention period.
 OF_NO_SUBJECT = {("erasure", "reason"), ("retention period", "reason"), ("review of a leaderboard", "reason")}
@@ -124,6 +133,12 @@ def test_each_kind_is_shown_listed_and_paged(records, workspace):
 
         assert short_id(ids[0]) in cli("list", plural).out
         assert cli("show", ids[0]).code == 0
+
+
+def test_a_field_is_in_its_records_view_unless_it_is_left_out_on_purpose(records, workspace):
+    for kind in KINDS:
+        unshown = kind.record.model_fields.keys() - workspace.show(records[kind.plural][0].id).keys()
+        assert unshown - {"revision", "content_count", "content_digest"} == UNSHOWN.get(kind.plural, set()), kind.name
 
 
 def test_the_api_and_studio_let_the_same_roles_read_each_kind(records, serving, workspace):

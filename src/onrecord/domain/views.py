@@ -21,8 +21,8 @@ class RecordView(TypedDict):
     created_at: str
 
 
-def dump_of(model: type[BaseModel]) -> GetPydanticSchema:
-    """Annotates a dict that is this model as JSON, so that the OpenAPI document has the model's schema for it."""
+def dump_of(model: type) -> GetPydanticSchema:
+    """Annotates a dict that is this model or dataclass as JSON, so that the OpenAPI document has its schema."""
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(model))
 
 

@@ -11,7 +11,7 @@ from onrecord.domain.filters import Filters
 from onrecord.domain.replays import Replay
 from onrecord.domain.values import as_text
 from onrecord.executions.filtering import execution_conditions
-from onrecord.executions.views import evaluation_view, execution_rows, execution_view, stored_setup_view
+from onrecord.executions.views import evaluation_view, execution_rows, execution_view, setup_view
 from onrecord.store.kinds import Condition, Kind, Link, nothing_more
 from onrecord.store.store import Store
 
@@ -57,7 +57,7 @@ SETUP = Kind(
     Setup,
     "set-up",
     "setups",
-    stored_setup_view,
+    setup_view,
     links=[
         *(Link(f"configuration.{part}", "rests_on", Asset) for part in ("code", "prompts", "models", "policies")),
         Link("configuration.dataset", "rests_on", Asset),

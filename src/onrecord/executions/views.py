@@ -1,22 +1,166 @@
-"""Executions and their scores as JSON."""
+"""Executions, their set-ups and their scores as JSON."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Annotated, Any, Literal
 
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from onrecord.domain.calls import Usage
 from onrecord.domain.errors import BadInput
-from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.executions import Attempt, EvaluationResult, Origin, Setup, Site, Step, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, ExperimentCandidate
 from onrecord.domain.intake import Amendment
-from onrecord.domain.replays import Replay
+from onrecord.domain.replays import Replay, ReplayResult
 from onrecord.domain.values import decode, encode
-from onrecord.domain.views import View, plain
+from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.executions.recorded import ERASED
+from onrecord.readers.traces.scores import ImportedScore
 from onrecord.store.store import Store, batches
 from onrecord.workflows.journal import Summary
 
+StepView = Annotated[View, dump_of(Step)]
+_Status = Literal["RUNNING", "SUCCEEDED", "FAILED"]
 
-def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> Iterator[View]:
-    """Without steps, a page at a time."""
+
+class ConfigurationFields(TypedDict):
+    adapter: Literal["prompt", "column", "workflow", "trace"]
+    column: str | None
+    code: PinView | None
+    packages: dict[str, str]
+    params: dict[str, Any]
+    prompts: dict[str, PinView]
+    models: dict[str, PinView]
+    policies: dict[str, PinView]
+    dataset: PinView | None
+
+
+class ConfigurationView(ConfigurationFields):
+    evaluators: list[PinView]
+
+
+class SetupView(RecordView):
+    configuration: ConfigurationFields
+    evaluators: list[PinView]
+    site: Annotated[View, dump_of(Site)] | None
+    configuration_hash: str
+
+
+class _EvaluationFields(RecordView):
+    execution_id: str
+    experiment_id: str | None
+    evaluator_id: str
+    evaluator_name: str
+    evaluator_type: str
+    evaluator_version: str
+    metrics: list[MetricView]
+    scores: dict[str, float | None]
+    cost_usd: float | None
+    retrospective: bool
+    check_for: str
+
+
+class EvaluationView(_EvaluationFields):
+    reason: str | None
+    details: dict[str, Any]
+    steps: list[StepView]
+
+
+class _AmendmentFields(RecordView):
+    execution_id: str
+    span_count: int
+    log_count: int
+
+
+class AmendmentView(_AmendmentFields):
+    subjects: list[str]
+    spans: list[View]
+    logs: list[View]
+    erased: bool
+
+
+class _ExecutionFields(RecordView):
+    origin: Origin
+    status: _Status
+    setup_id: str
+    config_hash: str | None
+    workflow: str | None
+    received: bool
+    trace_id: str | None
+    source_execution_id: str | None
+    experiment_id: str | None
+    run_id: str | None
+    case_number: int | None
+    repeat: int | None
+    started_at: str
+    finished_at: str | None
+    cause: str | None
+    served_models: list[str]
+    usage: Annotated[View, dump_of(Usage)] | None
+    cost_usd: Annotated[float | None, Field(description="Null if it is unknown.")]
+    latency_ms: float | None
+    cut_off: bool
+    reused: bool
+
+
+class ExecutionRow(_ExecutionFields):
+    candidate: str | None
+    input: Any
+    case_id: str | None
+    subjects: list[str]
+    attempts: list[Annotated[View, dump_of(Attempt)]]
+    output: Any
+    error: str | None
+    decision: Any
+    scores: dict[str, float | None]
+    replayable: bool
+    lacking: list[str]
+    erased: bool
+
+
+class ReplayOfExecution(TypedDict):
+    id: str
+    created_at: str
+    mode: str
+    status: Literal["RUNNING", "COMPLETED"]
+    result: ReplayResult | None
+    study_id: str | None
+
+
+class DerivedExecution(TypedDict):
+    id: str
+    origin: Origin
+    status: _Status
+    experiment_id: str | None
+
+
+class TraceView(TypedDict):
+    digest: str | None
+    spans: list[View]
+    logs: list[View]
+
+
+class _Traced(TypedDict):
+    trace: TraceView | None
+    imported_scores: list[Annotated[View, dump_of(ImportedScore)]]
+    amendments: list[AmendmentView]
+
+
+class ExecutionView(ExecutionRow, _Traced):
+    state: list[View]
+    artifacts: list[View]
+    assumptions: list[View]
+    replay_id: str | None
+    replays: list[ReplayOfExecution]
+    derived_executions: list[DerivedExecution]
+    configuration: ConfigurationView
+    steps: list[StepView]
+    evaluations: list[EvaluationView]
+
+
+def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> Iterator[ExecutionRow]:
+    """Gives executions without their steps, with a few queries for each page of them."""
     names: dict[str | None, str | None] = {None: None}
     for page in batches(executions, 128):
         summaries = store.contents((execution.id for execution in page), ["summary"])
@@ -28,23 +172,21 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
             if execution.run_id not in names:
                 run = store.get(EvaluationRun, execution.run_id or "")
                 names[run.id] = store.get(ExperimentCandidate, run.candidate_id).name
-            summary, given = (
-                summaries[execution.id][-1],
-                seen[execution.saw[0].owner, execution.saw[0].position],
-            )
-            lacking = (
-                [ERASED]
-                if summary.erased or given.erased
-                else [*execution.lacking, *execution.strays, *execution.obstacles]
-            )
+            summary, given = summaries[execution.id][-1], seen[execution.saw[0].owner, execution.saw[0].position]
+            hindrances = [*execution.lacking, *execution.strays, *execution.obstacles]
+            lacking = [ERASED] if summary.erased or given.erased else hindrances
             lacking += [] if execution.sealed else ["It has not ended."]
-            said = vars(Summary()) | (summary.value or {})
-            del said["of_workflow"]
+            said = Summary.read(summary.value)
             yield {
-                **plain(execution, "saw", "judged_by", "spent_usd", "exhausted_passes", "strays", "obstacles"),
+                **copied(execution, _ExecutionFields),
                 "candidate": names[execution.run_id],
                 "input": given.value,
-                **said,
+                "case_id": said.case_id,
+                "subjects": said.subjects,
+                "attempts": [vars(attempt) for attempt in said.attempts],
+                "output": said.output,
+                "error": said.error,
+                "decision": said.decision,
                 "scores": scores[execution.id],
                 "replayable": not lacking,
                 "lacking": lacking,
@@ -52,8 +194,12 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
             }
 
 
-def step_view(step: View) -> View:
-    """A model's bodies are shown as JSON where they are that."""
+def execution_rows(store: Store, executions: list[WorkflowExecution]) -> list[ExecutionRow]:
+    return list(execution_views(store, executions))
+
+
+def step_view(step: View) -> StepView:
+    """Shows a model's request and response as JSON, where they are that."""
     for key in ("request", "response") if step["kind"] == "model" else ():
         with suppress(KeyError, ValueError, RecursionError, BadInput):
             body = decode(step[key])
@@ -62,67 +208,68 @@ def step_view(step: View) -> View:
     return step
 
 
-def execution_view(store: Store, execution: WorkflowExecution) -> View:
-    results = store.find(EvaluationResult, execution_id=execution.id)
-    seen = store.seen(execution.saw[1:])
+def steps_of(store: Store, record_id: str) -> list[StepView]:
+    return [step_view(piece.value) for piece in store.pieces(record_id, "step") if not piece.erased]
+
+
+def execution_view(store: Store, execution: WorkflowExecution) -> ExecutionView:
+    [row], seen = execution_views(store, [execution]), store.seen(execution.saw[1:])
+    if any(piece.erased for piece in seen):
+        row["replayable"], row["lacking"] = False, [ERASED]
     made_by = store.last(Replay, produced_execution_id=execution.id)
-    derived = store.find(WorkflowExecution, source_execution_id=execution.id)
-    replays = store.find(Replay, source_execution_id=execution.id)
-    gone = {"replayable": False, "lacking": [ERASED]} if any(piece.erased for piece in seen) else {}
-    return (
-        next(execution_views(store, [execution]))
-        | gone
-        | {
-            "state": [piece.value for piece in seen if piece.slot == "state" and not piece.erased],
-            "artifacts": [piece.value for piece in seen if piece.slot == "artifact" and not piece.erased],
-            "assumptions": [piece.value for piece in store.pieces(execution.id, "assumption") if not piece.erased],
-            "replay_id": made_by and made_by.id,
-            "replays": [
-                one.model_dump(include={"id", "created_at", "mode", "status", "result", "study_id"}) for one in replays
-            ],
-            "derived_executions": [
-                one.model_dump(include={"id", "origin", "status", "experiment_id"}) for one in derived
-            ],
-            "configuration": setup_view(store.get(Setup, execution.setup_id)),
-            "steps": [step_view(piece.value) for piece in store.pieces(execution.id, "step") if not piece.erased],
-            "evaluations": [evaluation_view(store, result) for result in results],
-            **_traced(store, execution),
-        }
-    )
+    replays, derived = (store.find(kind, source_execution_id=execution.id) for kind in (Replay, WorkflowExecution))
+    return {
+        **row,
+        "state": [piece.value for piece in seen if piece.slot == "state" and not piece.erased],
+        "artifacts": [piece.value for piece in seen if piece.slot == "artifact" and not piece.erased],
+        "assumptions": [piece.value for piece in store.pieces(execution.id, "assumption") if not piece.erased],
+        "replay_id": made_by.id if made_by else None,
+        "replays": [copied(one, ReplayOfExecution) for one in replays],
+        "derived_executions": [copied(one, DerivedExecution) for one in derived],
+        "configuration": configuration_view(store.get(Setup, execution.setup_id)),
+        "steps": steps_of(store, execution.id),
+        "evaluations": [evaluation_view(store, one) for one in store.find(EvaluationResult, execution_id=execution.id)],
+        **_traced(store, execution),
+    }
 
 
-def _traced(store: Store, execution: WorkflowExecution) -> View:
-    """`trace` holds the spans as they came. An imported score names no evaluator version, so it is not in `scores`."""
+def _traced(store: Store, execution: WorkflowExecution) -> _Traced:
+    """Gives the spans as they came. An imported score names no evaluator version, so it is not in `scores`."""
     if execution.trace_id is None:
         return {"trace": None, "imported_scores": [], "amendments": []}
-    trace: View = {"digest": None, "spans": [], "logs": []}
-    for piece in store.pieces(execution.id, "trace", "spans"):
-        trace |= piece.value or {}
-    amendments = [amendment_view(store, one) for one in store.find(Amendment, execution_id=execution.id)]
-    return {"imported_scores": trace.pop("imported_scores", []), "trace": trace, "amendments": amendments}
+    said, raw = (store.value(execution.id, slot) or {} for slot in ("trace", "spans"))
+    return {
+        "trace": {"digest": said.get("digest"), "spans": raw.get("spans", []), "logs": raw.get("logs", [])},
+        "imported_scores": said.get("imported_scores", []),
+        "amendments": [amendment_view(store, one) for one in store.find(Amendment, execution_id=execution.id)],
+    }
 
 
-def amendment_view(store: Store, amendment: Amendment) -> View:
-    view = plain(amendment) | {"subjects": [], "spans": [], "logs": [], "erased": False}
-    for piece in store.pieces(amendment.id, "summary", "spans"):
-        view |= piece.value or {"erased": True}
-    return view
+def amendment_view(store: Store, amendment: Amendment) -> AmendmentView:
+    summary, raw = (piece.value or {} for piece in store.pieces(amendment.id, "summary", "spans"))
+    return {
+        **copied(amendment, _AmendmentFields),
+        "subjects": summary.get("subjects", []),
+        "spans": raw.get("spans", []),
+        "logs": raw.get("logs", []),
+        "erased": not (summary and raw),
+    }
 
 
-def evaluation_view(store: Store, result: EvaluationResult) -> View:
-    pieces = [piece for piece in store.pieces(result.id) if not piece.erased]
-    verdict: View = next((piece.value for piece in pieces if piece.slot == "verdict"), {"reason": None, "details": {}})
-    steps = [step_view(piece.value) for piece in pieces if piece.slot == "step"]
-    return plain(result, "spent_usd") | verdict | {"steps": steps}
+def evaluation_view(store: Store, result: EvaluationResult) -> EvaluationView:
+    verdict = store.value(result.id, "verdict") or {"reason": None, "details": {}}
+    return {
+        **copied(result, _EvaluationFields),
+        "reason": verdict["reason"],
+        "details": verdict["details"],
+        "steps": steps_of(store, result.id),
+    }
 
 
-def setup_view(setup: Setup) -> View:
-    return setup.configuration.model_dump() | {"evaluators": [pin.model_dump() for pin in setup.evaluators]}
+def configuration_view(setup: Setup) -> ConfigurationView:
+    evaluators = [copied(pin, PinView) for pin in setup.evaluators]
+    return {**copied(setup.configuration, ConfigurationFields), "evaluators": evaluators}
 
 
-def execution_rows(store: Store, executions: list[WorkflowExecution]) -> list[View]:
-    return list(execution_views(store, executions))
-
-
-def stored_setup_view(_: Store, setup: Setup) -> View:
-    return plain(setup)
+def setup_view(_: Store, setup: Setup) -> SetupView:
+    return copied(setup, SetupView)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from onrecord.domain.content import Content
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
@@ -10,8 +12,31 @@ from onrecord.store.store import Store, batches
 from onrecord.workflows.sandbox import NO_SANDBOX, assurance
 
 
-def then_and_now(store: Store, experiment_id: str) -> dict[str, Any]:
-    cases: list[dict[str, Any]] = []
+class BacktestCase(TypedDict):
+    subjects: list[str]
+    source_execution_id: str | None
+    execution_id: str
+    then: Any
+    now: Any
+    changed: bool | None
+    changed_effects: list[str]
+    error: str | None
+    live_reads: list[str]
+    recorded_reads: list[str]
+
+
+class ThenAndNow(TypedDict):
+    changed: int
+    same: int
+    failed: int
+    live_reads: list[str]
+    recorded_reads: list[str]
+    guard: str
+    cases: list[BacktestCase]
+
+
+def then_and_now(store: Store, experiment_id: str) -> ThenAndNow:
+    cases: list[BacktestCase] = []
     for page in batches(store.find(WorkflowExecution, experiment_id=experiment_id, sealed=True)):
         own = store.contents((one.id for one in page), [*SLOTS, "state", "artifact"])
         sources = store.contents((one.source_execution_id or "" for one in page), SLOTS)
@@ -22,13 +47,14 @@ def then_and_now(store: Store, experiment_id: str) -> dict[str, Any]:
         "changed": outcomes.count(True),
         "same": outcomes.count(False),
         "failed": outcomes.count(None),
-        **{key: sorted({name for case in cases for name in case[key]}) for key in ("live_reads", "recorded_reads")},
+        "live_reads": sorted({name for case in cases for name in case["live_reads"]}),
+        "recorded_reads": sorted({name for case in cases for name in case["recorded_reads"]}),
         "guard": assurance(NO_SANDBOX),
         "cases": cases,
     }
 
 
-def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence[Content]) -> dict[str, Any]:
+def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence[Content]) -> BacktestCase:
     then, now = Side.among(None, source), Side.among(execution.cause, own)
     reads = [(one.value["name"], one.value["live"]) for one in own if one.slot not in SLOTS and not one.erased]
     reads += [(step.name, step.source == "live") for step in now.steps if step.read_only]

@@ -9,8 +9,8 @@ from onrecord.analysis.wording import counted, listed
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.values import as_text
-from onrecord.domain.views import RecordView, View, copied
-from onrecord.executions.views import execution_views
+from onrecord.domain.views import RecordView, copied
+from onrecord.executions.views import ExecutionRow, execution_views
 from onrecord.experiments.slicing import values_in
 from onrecord.experiments.views import CandidateFields
 from onrecord.store.store import Store
@@ -92,8 +92,8 @@ class CandidateComparisonView(_Differences):
 
 class ExecutionComparisonView(_Differences):
     kind: Literal["executions"]
-    a: View
-    b: View
+    a: ExecutionRow
+    b: ExecutionRow
     output_diff: list[str]
 
 

@@ -19,8 +19,8 @@ from onrecord.domain.experiments import (
 )
 from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of, dumped
-from onrecord.executions.views import setup_view
-from onrecord.experiments.backtest_views import then_and_now
+from onrecord.executions.views import ConfigurationView, configuration_view
+from onrecord.experiments.backtest_views import ThenAndNow, then_and_now
 from onrecord.experiments.design import candidates_of
 from onrecord.experiments.leaderboard_views import EvaluatorView, LeaderboardView, evaluator_view, leaderboard_view
 from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
@@ -37,7 +37,7 @@ class CandidateFields(RecordView):
 
 class CandidateView(CandidateFields):
     setup_id: str
-    configuration: View
+    configuration: ConfigurationView
 
 
 class _RunFields(RecordView):
@@ -129,7 +129,7 @@ class ExperimentRow(ExperimentFields):
 
 
 class BacktestView(ExperimentRow):
-    backtest: View
+    backtest: ThenAndNow
 
 
 ExperimentView = ExperimentRow | BacktestView
@@ -158,7 +158,7 @@ class DryRunView(TypedDict):
 
 
 def candidate_view(store: Store, candidate: ExperimentCandidate) -> CandidateView:
-    configuration = setup_view(store.get(Setup, candidate.setup_id))
+    configuration = configuration_view(store.get(Setup, candidate.setup_id))
     return {**copied(candidate, CandidateFields), "setup_id": candidate.setup_id, "configuration": configuration}
 
 

@@ -78,7 +78,7 @@ def _answers(store: Store, view: View) -> Section:
         case = "\n".join(filter(None, [clip(one["case_id"], 80), clip((one["input"] or {}).get(question), 200)]))
         answer = "(erased)" if one["erased"] else f"Failed: {one['error']}" if one["error"] else one["output"]
         scores = "\n".join(f"{name} {figure(name, score)}" for name, score in one["scores"].items())
-        rows.append([case, one["candidate"], clip(answer), scores])
+        rows.append([case, one["candidate"] or "", clip(answer), scores])
     for row, before in zip(rows[:0:-1], rows[-2::-1], strict=True):
         row[0] = "" if row[0] == before[0] else row[0]
     note = Note("The first cases of the dataset, shortened. A .csv or .jsonl report has every answer in full.")

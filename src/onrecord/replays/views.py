@@ -1,43 +1,169 @@
 """Replays, drift studies and their jobs as JSON."""
 
-from typing import Any
+from typing import Annotated, Any, Literal, cast
+
+from typing_extensions import TypedDict
 
 from onrecord.domain.comparisons import Comparison
 from onrecord.domain.executions import Step, WorkflowExecution
-from onrecord.domain.replays import Drift, DriftStudy, Replay
-from onrecord.domain.views import View, plain
-from onrecord.experiments.comparison_views import comparison_view
-from onrecord.experiments.leaderboard_views import reviews_of
+from onrecord.domain.replays import (
+    BaselineCheck,
+    Drift,
+    DriftCause,
+    DriftStudy,
+    DriftTest,
+    Movement,
+    Replay,
+    ReplayResult,
+    Selection,
+    StudyFindings,
+)
+from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
+from onrecord.experiments.comparison_views import ComparisonView, comparison_view
+from onrecord.experiments.leaderboard_views import Reviews, reviews_of
 from onrecord.replays.traces import comparable
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
+from onrecord.work.views import ReplayStageView
 from onrecord.workflows.journal import Summary
 
 _ERASED = "It was erased."
+_Status = Literal["RUNNING", "COMPLETED"]
+
+
+class DriftView(RecordView):
+    replay_id: str
+    decision_changed: bool | None
+    movements: list[Annotated[View, dump_of(Movement)]]
+    causes: list[DriftCause]
+    first_differing_step: int | None
+
+
+class _ReplayFields(RecordView):
+    status: _Status
+    mode: Literal["live", "playback"]
+    source_execution_id: str
+    config_hash: str | None
+    evaluators: list[PinView]
+    evaluators_chosen: bool
+    study_id: str | None
+    repeat: int | None
+    execution_job_id: str
+    evaluation_job_id: str
+    produced_execution_id: str | None
+    baseline_evaluation_ids: list[str]
+    baseline_retrospective: bool
+    failed_check: BaselineCheck | None
+    comparison_id: str | None
+    drift_id: str | None
+    output_changed: bool | None
+    decision_changed: bool | None
+    actions_changed: bool | None
+    model_calls: int | None
+    served_model_changed: bool
+    causes: list[DriftCause]
+    result: ReplayResult | None
+    finished_at: str | None
+
+
+class ReplayRow(_ReplayFields):
+    reason: str
+    allow: list[str]
+    explanation: str | None
+    changed_conditions: list[str]
+    not_compared: list[str]
+    changed_effects: list[str]
+    guard: str | None
+    baseline_evaluation_id: str | None
+    subjects: list[str]
+    check_passed: bool
+
+
+class Outcome(TypedDict):
+    output: Any
+    decision: Any
+    error: str | None
+
+
+class ReplayView(ReplayRow):
+    then: Outcome | None
+    now: Outcome | None
+    comparison: ComparisonView | None
+    drift: DriftView | None
+    reviews: Reviews
+
+
+class _StudyFields(RecordView):
+    status: _Status
+    size: int
+    repeats: int
+    selection: Selection
+    budget_usd: float | None
+    finished_at: str | None
+
+
+class _StudyFindings(TypedDict):
+    analysis_revision: int | None
+    verdict: Literal["drifted", "stable", "inconclusive"] | None
+    explanation: str | None
+    counts: dict[str, int] | None
+    tests: list[Annotated[View, dump_of(DriftTest)]]
+    executions_needed: int | None
+    model_calls: int | None
+
+
+class StudyRow(_StudyFields, _StudyFindings):
+    reason: str
+    allow: list[str]
+    filters: dict[str, str]
+
+
+class StudyCase(TypedDict):
+    execution_id: str
+    subjects: list[str]
+    case_id: str | None
+    diverged: int
+    result: ReplayResult | None
+    causes: list[DriftCause]
+    replay_id: str
+    explanation: str
+
+
+class StudyView(StudyRow):
+    changed_conditions: list[str]
+    affected: list[StudyCase]
+    affected_subjects: list[str]
+    not_compared: list[StudyCase]
+    reviews: Reviews
 
 
 def _said(store: Store, record_id: str) -> dict[str, Any]:
     return {piece.slot: piece.value for piece in store.pieces(record_id, "request", "findings", "interruption")}
 
 
-def brief_replay_view(store: Store, replay: Replay) -> View:
+def _replay_row(store: Store, replay: Replay) -> ReplayRow:
     said = _said(store, replay.id)
-    explanation = _ERASED if replay.sealed else said.get("interruption")
+    request, findings = said["request"] or {}, said.get("findings") or {}
     return {
-        **plain(replay),
-        "guard": None,
-        **(said["request"] or {"reason": _ERASED, "allow": []}),
-        **(
-            said.get("findings")
-            or {"explanation": explanation, "changed_conditions": [], "not_compared": [], "changed_effects": []}
-        ),
+        **copied(replay, _ReplayFields),
+        "reason": request.get("reason", _ERASED),
+        "allow": request.get("allow", []),
+        "explanation": findings.get("explanation", _ERASED if replay.sealed else said.get("interruption")),
+        "changed_conditions": findings.get("changed_conditions", []),
+        "not_compared": findings.get("not_compared", []),
+        "changed_effects": findings.get("changed_effects", []),
+        "guard": findings.get("guard"),
         "baseline_evaluation_id": next(iter(replay.baseline_evaluation_ids), None),
         "subjects": (store.value(replay.source_execution_id, "summary") or {}).get("subjects", []),
         "check_passed": replay.held,
     }
 
 
-def _outcome(store: Store, execution_id: str | None, *, as_compared: bool = False) -> View | None:
+def replay_rows(store: Store, replays: list[Replay]) -> list[ReplayRow]:
+    return [_replay_row(store, one) for one in replays]
+
+
+def _outcome(store: Store, execution_id: str | None, *, as_compared: bool = False) -> Outcome | None:
     if not execution_id or not (said := store.value(execution_id, "summary")):
         return None
     summary = Summary.read(said)
@@ -46,19 +172,26 @@ def _outcome(store: Store, execution_id: str | None, *, as_compared: bool = Fals
     return {"output": summary.output, "decision": summary.decision, "error": summary.error}
 
 
-def replay_view(store: Store, replay: Replay) -> View:
+def replay_view(store: Store, replay: Replay) -> ReplayView:
     source = store.get(WorkflowExecution, replay.source_execution_id)
-    return brief_replay_view(store, replay) | {
+    comparison = store.get(Comparison, replay.comparison_id) if replay.comparison_id else None
+    return {
+        **_replay_row(store, replay),
         "then": _outcome(store, source.id, as_compared=bool(source.trace_id and replay.produced_execution_id)),
         "now": _outcome(store, replay.produced_execution_id),
-        "comparison": replay.comparison_id and comparison_view(store, store.get(Comparison, replay.comparison_id)),
-        "drift": replay.drift_id and plain(store.get(Drift, replay.drift_id)),
+        "comparison": comparison_view(store, comparison) if comparison else None,
+        "drift": drift_view(store, store.get(Drift, replay.drift_id)) if replay.drift_id else None,
         "reviews": reviews_of(store, replay.id),
     }
 
 
-def job_view(store: Store, job_id: str) -> View | None:
-    """A replay's jobs are its two stages."""
+def drift_view(_: Store, drift: Drift) -> DriftView:
+    return copied(drift, DriftView)
+
+
+def job_view(store: Store, job_id: str) -> ReplayStageView | None:
+    """Finds the stage of a replay that has this job id."""
+    stage: Literal["execution", "evaluation"]
     for stage in ("execution", "evaluation"):
         column = TABLES[Replay].c[f"{stage}_job_id"]
         if replay := store.last(Replay, column.endswith(job_id.removeprefix("job_"), autoescape=True)):
@@ -69,16 +202,24 @@ def job_view(store: Store, job_id: str) -> View | None:
     return None
 
 
-def brief_study_view(store: Store, study: DriftStudy) -> View:
+def _study_row(store: Store, study: DriftStudy) -> StudyRow:
     said = _said(store, study.id)
-    pending: View = {"verdict": None, "explanation": said.get("interruption"), "counts": None, "tests": []}
-    view = plain(study)
-    findings: View = view.pop("findings") or pending | {"executions_needed": None, "model_calls": None}
-    request: View = said["request"] or {"reason": _ERASED, "allow": [], "filters": {}}
-    return view | request | findings
+    request = said["request"] or {}
+    pending: View = {**dict.fromkeys(StudyFindings.model_fields), "explanation": said.get("interruption"), "tests": []}
+    return {
+        **copied(study, _StudyFields),
+        "reason": request.get("reason", _ERASED),
+        "allow": request.get("allow", []),
+        "filters": request.get("filters", {}),
+        **(copied(study.findings, _StudyFindings) if study.findings else cast(_StudyFindings, pending)),
+    }
 
 
-def study_view(store: Store, study: DriftStudy) -> View:
+def study_rows(store: Store, studies: list[DriftStudy]) -> list[StudyRow]:
+    return [_study_row(store, one) for one in studies]
+
+
+def study_view(store: Store, study: DriftStudy) -> StudyView:
     observations = store.value(study.id, "observations") or []
     notable = {one["execution_id"]: one for one in observations if one["diverged"] or one["missing"]}
     summaries = store.contents(notable, ["summary"])
@@ -86,7 +227,7 @@ def study_view(store: Store, study: DriftStudy) -> View:
     for replay in store.find(Replay, study_id=study.id) if notable else []:
         replays.get(replay.source_execution_id, []).append(replay)
 
-    def case(key: str) -> View:
+    def case(key: str) -> StudyCase:
         summary, shown = (
             summaries[key][-1].value or {},
             max(replays[key], key=lambda one: (not one.drift_id, one.result == "diverged")),
@@ -103,22 +244,11 @@ def study_view(store: Store, study: DriftStudy) -> View:
         }
 
     affected = sorted((case(key) for key in notable if notable[key]["diverged"]), key=lambda one: -one["diverged"])
-    return brief_study_view(store, study) | {
+    return {
+        **_study_row(store, study),
         "changed_conditions": store.value(study.id, "conditions") or [],
         "affected": affected,
         "affected_subjects": list(dict.fromkeys(subject for one in affected for subject in one["subjects"])),
         "not_compared": [case(key) for key in notable if notable[key]["missing"]],
         "reviews": reviews_of(store, study.id),
     }
-
-
-def replay_rows(store: Store, replays: list[Replay]) -> list[View]:
-    return [brief_replay_view(store, one) for one in replays]
-
-
-def study_rows(store: Store, studies: list[DriftStudy]) -> list[View]:
-    return [brief_study_view(store, one) for one in studies]
-
-
-def drift_view(_: Store, drift: Drift) -> View:
-    return plain(drift)

@@ -14,7 +14,7 @@ from onrecord.domain.experiments import Criterion
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
 from onrecord.evaluators import evaluator_version
-from onrecord.executions.views import step_view
+from onrecord.executions.views import StepView, step_view
 from onrecord.store.assets import roles_of
 from onrecord.store.store import Store, batches
 
@@ -64,7 +64,7 @@ class LabelledVerdict(TypedDict):
     score: float | None
     reason: str | None
     details: dict[str, Any]
-    steps: list[View]
+    steps: list[StepView]
     case_id: Any
     question: Any
     output: Any

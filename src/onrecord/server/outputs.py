@@ -25,8 +25,6 @@ class Page(BaseModel, Generic[Item]):
 @cache
 def queued(view: Any) -> Any:
     """Gives the type of a 202's body: this view, or each of a union of views, with the job that does the work."""
-    if view == dict[str, Any]:
-        return view
     if choices := get_args(view):
         return reduce(or_, map(queued, choices))
     job = {"job_id": Annotated[str, Field(description="The job that does the work.")]}

@@ -52,6 +52,8 @@ def _ids(value: Any, path: list[str]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Kind(Generic[R]):
+    """Declares a kind of record. A subject's `kinds.py` has one for each of its records."""
+
     record: type[R]
     name: str
     plural: str  # names its list in the command line, the Python API and the REST API

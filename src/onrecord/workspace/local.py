@@ -106,7 +106,7 @@ class LocalWorkspace(Workspace):
 
     def show(self, record: str) -> View:
         if re.fullmatch("job_[0-9a-f]{8,}", record) and (job := job_view(self.store, record)):
-            return job
+            return dict(job)
         return view_of(self.store, self.store.resolve(record))
 
     def _stream(self, kind: str, filters: Mapping[str, str | None], limit: int | None) -> Iterator[View]:
