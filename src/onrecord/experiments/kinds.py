@@ -77,7 +77,7 @@ STATE = Kind(
     "states",
     views.state_view,
     links=[_OF_EXPERIMENT, Link("options.reuse", "names", Experiment)],
-    content={"reason": "quote"},
+    content={"reason": "quote", "leftover": "impersonal"},
 )
 CANDIDATE = Kind(
     ExperimentCandidate,

@@ -69,7 +69,7 @@ STUDY = Kind(
         "request": "personal",
         "conditions": "personal",
         "interruption": "quote",
-        **dict.fromkeys(["cohort", "observations", "metrics"], "impersonal"),
+        **dict.fromkeys(["cohort", "observations", "metrics", "leftover"], "impersonal"),
     },
     lookups=_study_lookups,
     ages_from="created_at",
