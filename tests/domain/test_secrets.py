@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from onrecord.domain.secrets import is_secret_name, redact, secret_spans, secret_values
+from onrecord.domain.secrets import is_secret_name, redact, secret_spans, secret_values, without_credential
 
 
 @pytest.mark.parametrize("name", ["api_key", "X-API-Key", "clientSecret", "HF_TOKEN", "DB_PASS", "PASSWORD_2"])
@@ -49,3 +49,21 @@ def test_well_known_keys_are_found_whole(prefix):
 
 def test_what_only_resembles_a_key_is_not():
     assert list(secret_spans(f"task-{'a1B2' * 9} http://host:8000/a@b ssh://git@host")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "stored"),
+    [
+        ("MAX_TOKENS", "512", "512"),
+        ("AUTH_ENABLED", "true", "true"),
+        ("SORT_KEY", "created_at", "created_at"),
+        ("MODEL", "meta-llama/Meta-Llama-3.1-405B-Instruct-Turbo-FP8", None),
+        ("MODEL", "ft:gpt-4o-mini-2024-07-18:acme:claims:9AbCdEfG", None),
+        ("ENDPOINT", "https://claims-westeurope2.openai.azure.com/", None),
+        ("DB_PASSWORD", "1234", "[redacted]"),
+        ("SIGNER", "Zk3vQ9xT2mLp-Ab8_Rr5YwQ1nVc7Hs-K0dJ4eUg6", "[redacted]"),
+        ("DATABASE_URL", "postgresql://app:password@db/claims", "postgresql://app:[redacted]@db/claims"),
+    ],
+)
+def test_a_variable_is_stored_without_its_credential(name, value, stored):
+    assert without_credential(name, value) == (stored or value)

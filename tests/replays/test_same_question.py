@@ -423,3 +423,17 @@ def test_a_frozen_file_keeps_no_secret(workspace, caplog):
     load_app(reads.replace("'verdict')", "'verdict', files=['*.yaml', '.env'])")).decide()
     assert (b"canary" in all_bytes(workspace.home), "settings.yaml holds a secret" in caplog.text) == (False, True)
     assert replay_newest(workspace)["result"] == "reproduced"
+
+
+def test_a_random_number_is_pointed_out_unless_it_is_state(workspace):
+    load_app(DECIDE.format("random.random()")).decide()
+    assert (newest(workspace)["replayable"], replay_newest(workspace)["result"]) == (False, "incomplete")
+    load_app(DECIDE.format("time.sleep(random.random() / 99) or onrecord.state('n', lambda: random.random())")).decide()
+    assert (newest(workspace)["replayable"], replay_newest(workspace)["result"]) == (True, "reproduced")
+
+
+def test_a_secret_variable_that_the_code_needs_is_asked_for(workspace, monkeypatch):
+    record(DECIDE.format("os.environ['SHARD_SALT']"), SHARD_SALT="pepper")
+    assert "Set SHARD_SALT" in replay_newest(workspace)["explanation"]
+    monkeypatch.setenv("SHARD_SALT", "pepper")
+    assert replay_newest(workspace)["result"] == "reproduced"

@@ -14,7 +14,7 @@ def decide():
         {deed}
     except Exception:
         pass
-    return {{"verdict": "deny"}}
+    return {{"verdict": locals().get("verdict", "deny")}}
 """
 
 
@@ -63,6 +63,7 @@ def test_an_ordinary_pipeline_is_left_alone(workspace):
         "import colorsys, platform; platform.platform(); print('noise'); open(os.devnull, 'w')",
         "folder = tempfile.TemporaryDirectory(); Path(folder.name, 'a').write_text('x'); folder.cleanup()",
         "file = tempfile.NamedTemporaryFile(); open(file.name, 'w').close(); os.makedirs('.', exist_ok=True)",
+        "made = Path(tempfile.mkdtemp(), 'a'); made.touch(); shutil.copy2(made, f'{made}2'); verdict = 'held'",
         "sqlite3.connect(':memory:').execute('CREATE TABLE t (a)'); open('trace.log', 'w')",
     ]
     load_app(APP.format(deed="; ".join(deeds), allow=["trace.log"])).decide()

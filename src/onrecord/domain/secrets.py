@@ -60,7 +60,7 @@ _PLAIN_SETTING = re.compile(r"-?\d{1,6}(?:\.\d+)?|true|false|yes|no|on|off", re.
 _PASSWORD_WORDS = {"pass", "passcode", "passwd", "password", "pin", "pw", "pwd"}
 _CREDENTIAL_NAMES = _PASSWORD_WORDS | {"auth", "cookie", "creds", "hmac", "keys", "pepper", "salt", "secret", "webhook"}
 _CREDENTIAL_PARTS = re.compile(r"""(?i)(?:password|pwd|secret|token|key|sig)"?(?:=|": ?")(?P<secret>[^\s;&"]+)""")
-_GENERATED = re.compile(r"[A-Za-z0-9+]{20,}")
+_UNBROKEN = re.compile(r"[\w+=-]{20,}", re.ASCII)
 _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
 
 
@@ -114,8 +114,14 @@ def without_credential(name: str, value: str | None) -> str | None:
         return REDACTED
     spans = [*secret_spans(value), *(found.span("secret") for found in _CREDENTIAL_PARTS.finditer(value))]
     spans += (found.span("secret") for found in URL_PASSWORD.finditer(value))
-    spans += (found.span() for found in _GENERATED.finditer(value) if not found[0].isalpha() and not found[0].isdigit())
+    spans += (found.span() for found in _UNBROKEN.finditer(value) if _looks_generated(found[0]))
     return redact(value, (value[start:end] for start, end in spans))
+
+
+def _looks_generated(text: str) -> bool:
+    """Whether text has a long run of letters and digits, which is shorter where dashes fall into it at random."""
+    shortest = 10 if len(text) >= 32 and text not in (text.lower(), text.upper()) else 20
+    return any(len(run) >= shortest and not run.isalpha() and not run.isdigit() for run in re.split("[-_=+]", text))
 
 
 def _is_setting(value: str) -> bool:

@@ -21,6 +21,7 @@ from onrecord.workflows.adapters import WorkflowAdapter, result_of
 from onrecord.workflows.director import Director
 from onrecord.workflows.host import CannotLoad, Hosts
 from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.obstacles import tools_hiding_the_model
 from onrecord.workflows.reenactment import Ask, NoVerdict, check_accepted, check_harmless
 from onrecord.workflows.source import Source, seconds_of
 
@@ -94,7 +95,7 @@ class Reenactor:
             journal.add("conditions", conditions)
             return result, Side.unsealed(journal, result, conditions)
 
-        is_live = replay.mode == "live" and bool(then.model_calls)
+        is_live = replay.mode == "live" and bool(then.model_calls) and not tools_hiding_the_model(then.steps)
         for step in then.model_calls if is_live else ():
             check_harmless(step.target, step.request, "not_replayable")
         # A replay that is being continued, or a source that a study meets again, has been played back already.

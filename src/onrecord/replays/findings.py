@@ -17,6 +17,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Drift, DriftCause, Movement, Replay, ReplayResult
+from onrecord.domain.secrets import REDACTED
 from onrecord.domain.values import as_text
 from onrecord.executions.comparing import compare_executions, results_of
 from onrecord.executions.departures import Side, answered_differently, changed_actions, changed_decision, departure
@@ -27,6 +28,7 @@ from onrecord.scoring.scorers import Scorer
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.workflows.journal import Summary
+from onrecord.workflows.obstacles import tools_hiding_the_model
 from onrecord.workflows.sandbox import assurance
 from onrecord.workflows.tape import first_difference
 
@@ -85,11 +87,13 @@ def _without_verdict(
     ):
         if conditions.redacted:
             return "not_replayable", f"The code needs a secret that was left out of the record. {departed}", []
+        if REDACTED in departed and now.conditions["secrets"]:
+            return "not_replayable", f"{departed} Set {listed(now.conditions['secrets'])}, as the application had.", []
         if not conditions.environment:
             return "incomplete", f"{departed} {_UNRECORDED}", ["workflow"]
         likely = " ".join(line.rstrip(".") + "." for line in conditions.environment[:3])
         return "incomplete", f"{departed} The likely reason: {likely}", ["environment"]
-    if replay.mode == "live" and not then.model_calls and (tools := _tools_with_models(then)):
+    if replay.mode == "live" and (tools := tools_hiding_the_model(then.steps)):
         why = f"The source called its model only inside {listed(tools)}, whose result comes from the record."
         return "incomplete", f"No model was called. {why} Call it outside any tool, or backtest.", []
     return None

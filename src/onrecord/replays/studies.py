@@ -193,7 +193,7 @@ class StudyPass:
             findings = self.store.contents((one.id for one in page), ["findings"])
             for replay in page:
                 said = findings[replay.id] and findings[replay.id][-1].value  # an erasure leaves none
-                for line in said["changed_conditions"] if said else []:
+                for line in said["changed_conditions"] + said["not_compared"] if said else []:
                     sources.setdefault(line, set()).add(replay.source_execution_id)
         common = Counter({line: len(having) for line, having in sources.items() if len(having) > 1})
         return [f"{line} ({count:,} executions)" for line, count in common.most_common(20)]

@@ -13,7 +13,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import ELSEWHERE, Attempt, Mode, Site, Step
 from onrecord.domain.ids import timestamp
 from onrecord.domain.prompts import Prompt, variables_of
-from onrecord.domain.secrets import secret_values
+from onrecord.domain.secrets import REDACTED, secret_values
 from onrecord.domain.values import encode, is_blank
 from onrecord.providers import build_request, freeze_model, url_of
 from onrecord.providers.wire import work_in
@@ -34,6 +34,7 @@ class Conditions(TypedDict):
     left_out: list[str]  # why each statement that its import left out failed
     files: dict[str, str | None]  # those that are not as the source read them, with today's fingerprint
     variables: list[str]  # those that it read, and that the record does not hold
+    secrets: list[str]  # the variables that it has by name alone, and that are not set here
     fresh: dict[str, Any]  # the fields of a Fresh
 
 
@@ -104,6 +105,7 @@ class WorkflowAdapter:
         at_import = (PLACEHOLDER_KEYS if director.playback and not recorded["at_import"] else {}) | recorded[
             "at_import"
         ]
+        variables = at_import | recorded["variables"]
         async with hosts.of(self.code, self.site, mode, at_import) as host:
             journal.secrets = secret_values(os.environ)
             job = {
@@ -111,7 +113,7 @@ class WorkflowAdapter:
                 "is_row": saw[0].slot == "row",
                 "types": saw[1].value["types"],
                 "clock": saw[1].value,
-                "variables": at_import | recorded["variables"],
+                "variables": variables,
                 "files": list(recorded["files"]) if mode == "replay" else [],
                 "allowing": allowing,
             }
@@ -126,7 +128,8 @@ class WorkflowAdapter:
             allow=host.described["allow"],
             left_out=host.described["left_out"],
             files={path: now for path, now in files.items() if recorded["files"].get(path) != now},
-            variables=[name for name in dict.fromkeys(director.variables_read) if name not in job["variables"]],
+            variables=[name for name in dict.fromkeys(director.variables_read) if name not in variables],
+            secrets=[name for name, value in variables.items() if REDACTED in (value or "") and name not in os.environ],
             fresh=vars(director.source.fresh),
         )
         journal.summary.subjects = list(dict.fromkeys([*journal.summary.subjects, *outcome.get("subjects", [])]))

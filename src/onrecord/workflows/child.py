@@ -67,10 +67,11 @@ def _description(workflow: Workflow) -> Message:
     }
 
 
-def _can_fork(parent: Parent) -> bool:
+def _can_fork() -> bool:
     """Whether forks would work: one has none of the other threads, and shares each open connection."""
     with suppress(OSError):
-        targets = [str(link.readlink()) for link in Path("/proc/self/fd").iterdir() if link.exists()]
+        links = [link for link in Path("/proc/self/fd").iterdir() if int(link.name) > 2 and link.exists()]
+        targets = [str(link.readlink()) for link in links]
         return len(list(Path("/proc/self/task").iterdir())) == sum(one.startswith("socket:") for one in targets) == 1
     return False
 
@@ -120,7 +121,7 @@ def main(parent: Parent) -> None:
         parent.send({"error": [*refusals, *left_out.reasons, describe(error)][0]})
         os._exit(0)
     Process.importing = None
-    forks = order["isolated"] and _can_fork(parent)
+    forks = order["isolated"] and _can_fork()
     if forks:
         _warm_up()
     unforeseen = [entry for entry in workflow.allow if entry not in allow]

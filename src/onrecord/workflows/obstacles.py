@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from onrecord.domain.executions import Step
 from onrecord.domain.values import decode, encode
-from onrecord.providers.wire import MALFORMED
+from onrecord.providers.wire import MALFORMED, api_of
 from onrecord.providers.wire.parts import text_of
 
 UNFROZEN_FILE = (
@@ -15,11 +15,18 @@ UNFROZEN_FILE = (
 )
 
 
+def tools_hiding_the_model(steps: Sequence[Step]) -> list[str]:
+    """Names the tools that hold all of an execution's model calls. Beside a chat model, embeddings do not count."""
+    calls = [step for step in steps if step.kind == "model"]
+    calls = [step for step in calls if api_of(step.target or "") != "embeddings"] or calls
+    return list(dict.fromkeys(step.within or "" for step in calls)) if all(step.within for step in calls) else []
+
+
 def obstacles_in(steps: Sequence[Step]) -> Iterator[str]:
     calls = [step for step in steps if step.kind == "model"]
-    if calls and all(step.within for step in calls):
+    if tools := tools_hiding_the_model(steps):
         yield (
-            f"Its model is called only inside {calls[0].within}, whose result a replay takes from the record, so "
+            f"Its model is called only inside {tools[0]}, whose result a replay takes from the record, so "
             "only a playback works. Call the model outside any tool."
         )
     if any(_continues_another(step, calls) for step in calls if not step.within):

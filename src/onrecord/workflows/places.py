@@ -41,8 +41,8 @@ def own_line() -> str | None:
 
 
 def is_logging() -> bool:
-    """Whether a handler of the logging module is at work."""
-    return any(frame.f_code in _LOGGING for frame in frames())
+    """Whether a log handler is at work, of the logging module or of loguru."""
+    return any(frame.f_code in _LOGGING or frame.f_globals.get("__package__") == "loguru" for frame in frames())
 
 
 def inside(path: str, folders: Iterable[str]) -> bool:

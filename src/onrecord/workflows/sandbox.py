@@ -10,7 +10,8 @@ import platform
 import shutil
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -62,8 +63,20 @@ def confine(scratch: str, allow: Sequence[str]) -> Sandbox:
     files = version > 0 and _landlock(version, [Path(scratch), *devices, *writable], ports)
     offline = not ports and not sockets
     filtered = _seccomp([_IO_URING, *_NETWORK * offline, *[_TRUNCATE_BY_PATH] * (version < 3)], offline)
+    os.utime = _on_existing(os.utime)
     exceptions = [*map(str, writable), *map(str, sockets), *(f"port {port}" for port in sorted(ports))]
     return Sandbox(files=files and filtered, network=offline and filtered, exceptions=exceptions)
+
+
+def _on_existing(utime: Callable[..., None]) -> Callable[..., None]:
+    """Lets `utime`, which now does nothing, still fail on a missing file. `Path.touch` makes the file only then."""
+
+    @wraps(utime)
+    def checked(path: Any, *args: Any, **kwargs: Any) -> None:
+        os.stat(path, **{key: value for key, value in kwargs.items() if key not in ("ns", "times")})  # noqa: PTH116
+        utime(path, *args, **kwargs)
+
+    return checked
 
 
 def _writable(path: Path) -> Path:

@@ -4,6 +4,7 @@ import builtins
 import io
 import logging
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -78,12 +79,20 @@ class Scratch:
         return path if Path(path).is_dir() else self._for_writing(scope, path)
 
     def _for_removing(self, scope: Scope, path: str) -> str:
-        is_ours = inside(path, self._diverted) or (scope.invocation.guarded and is_log(path))
-        return self.stand_in(path) if is_ours else path
+        if scope.invocation.guarded and (is_log(path) or is_logging()) and Path(path).is_file():
+            if (chosen := self._for_writing(scope, path)) != path:
+                Path(chosen).touch()  # so that rotating a live log moves an empty one
+            return chosen
+        return self.stand_in(path) if inside(path, self._diverted) else path
 
     def _for_opening(self, scope: Scope, path: str, how: str | int = "r") -> str:
         writes = how & _WRITING if isinstance(how, int) else set(how) & set("wax+")
-        return self._for_writing(scope, path) if writes else self._for_reading(scope, path)
+        if not writes:
+            return self._for_reading(scope, path)
+        chosen, also_reads = self._for_writing(scope, path), how & os.O_RDWR if isinstance(how, int) else "+" in how
+        if also_reads and chosen != path and Path(path).is_file() and not Path(chosen).exists():
+            shutil.copyfile(path, chosen)
+        return chosen
 
     def _mapped(self, name: Any, choose: Choose, *how: Any) -> Any:
         if not (scope := latest()) or scope.within == "onrecord" or not isinstance(name, str | os.PathLike):
@@ -109,12 +118,14 @@ class Scratch:
         choices: dict[str, tuple[Choose, ...]] = {
             "open": (self._for_opening,),
             "mkdir": (self._for_making,),
-            **dict.fromkeys(["stat", "lstat", "access"], (self._for_reading,)),
+            **dict.fromkeys(["stat", "lstat", "access", "getxattr"], (self._for_reading,)),
             **dict.fromkeys(["listdir", "scandir"], (self._for_listing,)),
-            **dict.fromkeys(["remove", "unlink", "chmod", "utime"], (self._for_removing,)),
+            **dict.fromkeys(["remove", "unlink", "chmod", "utime", "setxattr"], (self._for_removing,)),
             **dict.fromkeys(["rename", "replace"], (self._for_removing, self._for_writing)),
         }
-        vars(os).update({name: self._wrapped(getattr(os, name), *how) for name, how in choices.items()})
+        vars(os).update(
+            {name: self._wrapped(getattr(os, name), *how) for name, how in choices.items() if hasattr(os, name)}
+        )
         vars(builtins)["open"] = vars(io)["open"] = self._wrapped(open, self._for_opening)
 
 

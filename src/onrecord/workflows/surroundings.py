@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ _FETCHES = (
     "{} fetches something at import that the workflow uses, which a replay cannot do. "
     "Read it inside the workflow, with onrecord.state or a read-only tool."
 )
+_DRAWS = "{} draws a random number, which a replay would draw anew. Read it with onrecord.state."
+_DRAWING = re.compile(r"\brandom\.(choices?|sample|shuffle|randint|randrange|random|uniform|gauss)$")
 
 
 class Surroundings:
@@ -28,6 +30,8 @@ class Surroundings:
     def __init__(self, function: str, sources: dict[str, str]) -> None:
         self._variables = Variables(sources.values())
         self._used = Definitions(sources).behind(function, outside_tools=True)
+        is_seeded = any("random.seed(" in text for text in sources.values())
+        self._draws = [] if is_seeded else [f"{one.file}:{line}" for one in self._used for line in _draws_in(one.node)]
 
     def begin(self, invocation: Invocation, frozen: Collection[str]) -> None:
         """Tells an execution's director all that is known before its first line runs."""
@@ -42,6 +46,8 @@ class Surroundings:
                 invocation.ask("read_file", path=path, fingerprint=fingerprint, place=place)
         for place in () if invocation.allow else self._fetches:
             invocation.ask("obstacle", text=_FETCHES.format(place))
+        for place in self._draws:
+            invocation.ask("obstacle", text=_DRAWS.format(place))
 
     @cached_property
     def _at_import(self) -> list[tuple[str, str, str]]:
@@ -76,3 +82,12 @@ class Surroundings:
 def _queries_at_import(definition: Definition) -> bool:
     runs_at_import = not isinstance(definition.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     return runs_at_import and _QUERIES.search(ast.unparse(definition.node)) is not None
+
+
+def _draws_in(node: ast.AST) -> Iterator[int]:
+    """Yields the lines that draw a random number, unless it is for a pause or is read as state."""
+    called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+    if isinstance(node, ast.Call) and _DRAWING.search(called):
+        yield node.lineno
+    elif not called.endswith(("sleep", "state")):
+        yield from (line for child in ast.iter_child_nodes(node) for line in _draws_in(child))
