@@ -56,7 +56,7 @@ class Answer:
 
 
 @dataclass
-class Invocation:
+class CommandLine:
     """Holds one command's options and its workspace, which is opened only if the command needs one."""
 
     tenant: str | None
@@ -128,21 +128,21 @@ def _complain(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def _execute(invocation: Invocation, work: Callable[[], Answer | None]) -> int:
+def _execute(command_line: CommandLine, work: Callable[[], Answer | None]) -> int:
     try:
         try:
             with redirect_stdout(sys.stderr):  # whatever a library or the user's code prints is no result
                 answer = work()
         except KeyboardInterrupt:
-            answer = invocation.interrupted("Interrupted.")
+            answer = command_line.interrupted("Interrupted.")
         except StoreUnavailable as error:
-            if invocation.listener.record_id is None:
+            if command_line.listener.record_id is None:
                 raise
-            answer = invocation.interrupted(f"{str(error).rstrip('.')}.")
+            answer = command_line.interrupted(f"{str(error).rstrip('.')}.")
         if answer is None:
             return DONE
         try:
-            invocation.print(answer)
+            command_line.print(answer)
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
             if not isinstance(error, BrokenPipeError):  # `| head` leaves the answer as it is
@@ -150,7 +150,7 @@ def _execute(invocation: Invocation, work: Callable[[], Answer | None]) -> int:
                 return answer.code or BAD_INPUT
         return answer.code
     except OnrecordError as error:
-        invocation.listener.finish()
+        command_line.listener.finish()
         _complain(f"Error: {error}")
         return BAD_INPUT
 
@@ -180,16 +180,16 @@ Command = Callable[..., Answer | None]
 
 
 def command(name: str, group: typer.Typer = app, *, if_missing: "IfMissing" = "refuse") -> Callable[[Command], Command]:
-    """Adds a command, whose function takes an Invocation first. With `**filters`, it gets the filters as options.
+    """Adds a command, whose function takes a CommandLine first. With `**filters`, it gets the filters as options.
 
     Only a command that can store the first record of a workspace sets `if_missing`.
     """
 
     def add(function: Command) -> Command:
         def invoke(*, as_json: bool, tenant: str | None, **arguments: Any) -> None:
-            invocation = Invocation(tenant, as_json, sys.stdout, if_missing)
-            with invocation.cleanup:
-                raise typer.Exit(_execute(invocation, lambda: function(invocation, **arguments)))
+            command_line = CommandLine(tenant, as_json, sys.stdout, if_missing)
+            with command_line.cleanup:
+                raise typer.Exit(_execute(command_line, lambda: function(command_line, **arguments)))
 
         parameters = list(inspect.signature(function).parameters.values())[1:]
         if parameters and parameters[-1].kind is inspect.Parameter.VAR_KEYWORD:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Invocation, command
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, CommandLine, command
 from onrecord.domain.errors import BadInput
 from onrecord.present.outline import Verbatim, message
 
@@ -19,7 +19,7 @@ Yes = Annotated[bool, Option("--yes", help="Do it. Without this, you get a previ
 
 @command("export")
 def export(
-    invocation: Invocation,
+    command_line: CommandLine,
     output: Output,
     record: Annotated[str | None, Argument(metavar="ID")] = None,
     subject: Annotated[str | None, Option(help="All the records about this claim or customer.")] = None,
@@ -32,7 +32,7 @@ def export(
     from onrecord.present.outlines import evidence
 
     try:
-        made = invocation.workspace.export(record, output=output, subject=subject)
+        made = command_line.workspace.export(record, output=output, subject=subject)
     except VerificationFailed as failure:
         return Answer(failure.view(), NO, evidence.verification)
     return Answer(made | {"file": str(output)}, outline=evidence.export)
@@ -40,33 +40,35 @@ def export(
 
 @command("key")
 def key(
-    invocation: Invocation,
+    command_line: CommandLine,
     rotate: Annotated[bool, Option("--rotate", help="Sign with a new key from now on, for every tenant.")] = False,
     every: Annotated[bool, Option("--all", help="Print the earlier keys too.")] = False,
 ) -> Answer:
     """Print the workspace's public key (PEM)."""
-    view = invocation.workspace.public_key(rotate=rotate)
+    view = command_line.workspace.public_key(rotate=rotate)
     if rotate:
-        invocation.listener.notice("Give verifiers this new key. What was signed before verifies with the earlier one.")
+        command_line.listener.notice(
+            "Give verifiers this new key. What was signed before verifies with the earlier one."
+        )
     pems = "".join(one["pem"] for one in (view, *(view["retired"] if every else ())))
     return Answer(view, outline=lambda _: message(Verbatim(pems.rstrip())))
 
 
 @command("checkpoint")
-def checkpoint(invocation: Invocation, output: Output) -> Answer:
+def checkpoint(command_line: CommandLine, output: Output) -> Answer:
     """Sign the ledger's head, to be kept elsewhere."""
     from onrecord.domain.evidence import VerificationFailed
     from onrecord.present.outlines import evidence
 
     try:
-        return Answer(invocation.workspace.checkpoint(output) | {"file": str(output)}, outline=evidence.checkpoint)
+        return Answer(command_line.workspace.checkpoint(output) | {"file": str(output)}, outline=evidence.checkpoint)
     except VerificationFailed as failure:
         return Answer(failure.view(), NO, evidence.verification)
 
 
 @command("verify")
 def verify(
-    invocation: Invocation,
+    command_line: CommandLine,
     bundle: Annotated[Path | None, Argument(metavar="BUNDLE")] = None,
     key: Annotated[Path | None, Option(metavar="PEM", help="The public key that you trust.")] = None,
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="A checkpoint that was kept elsewhere.")] = None,
@@ -78,24 +80,24 @@ def verify(
 
     try:
         if bundle is None:
-            view = invocation.workspace.verify(checkpoint=checkpoint, key=key)
+            view = command_line.workspace.verify(checkpoint=checkpoint, key=key)
         elif key is None:
             raise BadInput(
                 "A bundle proves nothing without its signer's public key. Get that by a route that you trust "
                 "(`onrecord key` prints it in their workspace), and give it with --key."
             )
         else:
-            view = Workspace.verify_bundle(bundle, key=key, checkpoint=checkpoint, listener=invocation.listener)
+            view = Workspace.verify_bundle(bundle, key=key, checkpoint=checkpoint, listener=command_line.listener)
     except VerificationFailed as failure:
         return Answer(failure.view(), NO, evidence.verification)
     return Answer(view, outline=evidence.verification)
 
 
-def _asked(invocation: Invocation, preview: Answer, question: str) -> bool:
+def _asked(command_line: CommandLine, preview: Answer, question: str) -> bool:
     """Shows the preview and asks, if a person is at the terminal."""
-    if invocation.as_json or not (sys.stdin.isatty() and invocation.out.isatty()):
+    if command_line.as_json or not (sys.stdin.isatty() and command_line.out.isatty()):
         return False
-    invocation.print(preview)
+    command_line.print(preview)
     print(f"\n{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() != "yes":
         preview.outline = lambda _: message("Nothing was changed.")
@@ -105,7 +107,7 @@ def _asked(invocation: Invocation, preview: Answer, question: str) -> bool:
 
 @command("erase")
 def erase(
-    invocation: Invocation,
+    command_line: CommandLine,
     subject: Subject = None,
     execution: Annotated[str | None, Option(metavar="ID", help="One execution, with all that stems from it.")] = None,
     reason: Reason = "",
@@ -114,10 +116,10 @@ def erase(
     """Erase a subject's or an execution's content for good."""
     from onrecord.present.outlines import evidence
 
-    run = partial(invocation.workspace.erase, subject=subject, execution=execution, reason=reason)
+    run = partial(command_line.workspace.erase, subject=subject, execution=execution, reason=reason)
     if not yes:
         preview = Answer(run(), outline=evidence.erasure)
-        if preview.value["holds"] or not _asked(invocation, preview, "This cannot be undone."):
+        if preview.value["holds"] or not _asked(command_line, preview, "This cannot be undone."):
             return preview
     view = run(confirm=True)
     return Answer(view, DONE if view["wiped"] else INTERRUPTED, evidence.erasure)
@@ -125,7 +127,7 @@ def erase(
 
 @command("hold")
 def hold(
-    invocation: Invocation,
+    command_line: CommandLine,
     subject: Subject = None,
     reason: Reason = "",
     release: Annotated[bool, Option("--release", help="End the hold.")] = False,
@@ -135,14 +137,14 @@ def hold(
     from onrecord.present.outlines import evidence
 
     if subject is None and not (reason or release or hold_id):
-        return Answer(invocation.workspace.holds(), outline=evidence.holds)
-    view = invocation.workspace.hold(subject=subject or "", reason=reason, release=release, hold_id=hold_id)
+        return Answer(command_line.workspace.holds(), outline=evidence.holds)
+    view = command_line.workspace.hold(subject=subject or "", reason=reason, release=release, hold_id=hold_id)
     return Answer(view, outline=evidence.hold)
 
 
 @command("retention")
 def retention(
-    invocation: Invocation,
+    command_line: CommandLine,
     days: Annotated[int | None, Option(metavar="N", help="Erase content once it is older than this.")] = None,
     off: Annotated[bool, Option("--off", help="Keep content until it is erased on request.")] = False,
     apply: Annotated[bool, Option("--apply", help="Erase what is due now. For cron; a server does it daily.")] = False,
@@ -155,12 +157,12 @@ def retention(
     if (days is not None) + off + apply > 1:
         raise BadInput("Give one of --days, --off and --apply.")
     if apply:
-        view = invocation.workspace.apply_retention()
+        view = command_line.workspace.apply_retention()
         return Answer(view, DONE if view["wiped"] else INTERRUPTED, evidence.retention)
     if days is None and not off:
-        return Answer(invocation.workspace.retention(), outline=evidence.retention)
+        return Answer(command_line.workspace.retention(), outline=evidence.retention)
     if not (yes or off):
-        preview = Answer(invocation.workspace.set_retention(days, reason=reason), outline=evidence.retention)
-        if not _asked(invocation, preview, "What is erased cannot be brought back."):
+        preview = Answer(command_line.workspace.set_retention(days, reason=reason), outline=evidence.retention)
+        if not _asked(command_line, preview, "What is erased cannot be brought back."):
             return preview
-    return Answer(invocation.workspace.set_retention(days, reason=reason, confirm=True), outline=evidence.retention)
+    return Answer(command_line.workspace.set_retention(days, reason=reason, confirm=True), outline=evidence.retention)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Invocation, command
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, CommandLine, command
 from onrecord.domain.errors import BadInput
 from onrecord.present.checks import leaderboard_checks
 
@@ -28,7 +28,7 @@ def outcome(record: dict[str, Any]) -> Answer:
 
 
 @command("init")
-def init(invocation: Invocation, folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> Answer:
+def init(command_line: CommandLine, folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> Answer:
     """Write a small working experiment for your own endpoint."""
     from onrecord.present.outlines.experiments import starter
     from onrecord.workspace.starter import write_starter
@@ -38,7 +38,7 @@ def init(invocation: Invocation, folder: Annotated[Path, Argument(metavar="DIR")
 
 @command("run", if_missing="defer")
 def run(
-    invocation: Invocation,
+    command_line: CommandLine,
     experiment: Annotated[str, Argument(metavar="FILE_OR_DRAFT")],
     dry_run: Annotated[bool, Option("--dry-run", help="Show the first request and likely cost; call nothing.")] = False,
     limit: Annotated[int | None, Option(help="Run only the first N cases.")] = None,
@@ -48,7 +48,7 @@ def run(
 ) -> Answer:
     """Run an experiment and publish its leaderboard."""
     return outcome(
-        invocation.workspace.run(
+        command_line.workspace.run(
             experiment,
             dry_run=dry_run,
             limit=limit,
@@ -60,38 +60,40 @@ def run(
 
 
 @command("draft", if_missing="defer")
-def draft(invocation: Invocation, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
+def draft(command_line: CommandLine, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
     """Freeze an experiment without running it."""
-    return Answer(invocation.workspace.draft(file))
+    return Answer(command_line.workspace.draft(file))
 
 
 @command("cancel")
-def cancel(invocation: Invocation, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None) -> Answer:
+def cancel(
+    command_line: CommandLine, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None
+) -> Answer:
     """End a running experiment as FAILED."""
-    return Answer(invocation.workspace.cancel(experiment, reason=reason))
+    return Answer(command_line.workspace.cancel(experiment, reason=reason))
 
 
 @command("archive")
-def archive(invocation: Invocation, experiment: Id) -> Answer:
+def archive(command_line: CommandLine, experiment: Id) -> Answer:
     """Close a completed experiment for good. It stays readable."""
-    return Answer(invocation.workspace.archive(experiment))
+    return Answer(command_line.workspace.archive(experiment))
 
 
 @command("compare")
 def compare(
-    invocation: Invocation,
+    command_line: CommandLine,
     a: Annotated[str, Argument(metavar="A")],
     b: Annotated[str, Argument(metavar="B")],
     experiment: Annotated[str | None, Option(help="Where to find names. The default is the newest with both.")] = None,
     by: Annotated[str | None, Option(metavar="COLUMN", help="Compare each slice of the cases too.")] = None,
 ) -> Answer:
     """Set two candidates or two executions side by side."""
-    return Answer(invocation.workspace.compare(a, b, experiment=experiment, by=by))
+    return Answer(command_line.workspace.compare(a, b, experiment=experiment, by=by))
 
 
 @command("leaderboard")
 def leaderboard(
-    invocation: Invocation,
+    command_line: CommandLine,
     experiment: Annotated[str, Argument(metavar="EXPERIMENT")],
     strategy: Annotated[
         str | None, Option(help="overall, hallucination_aware, latency, cost, a metric, or an installed strategy.")
@@ -110,7 +112,7 @@ def leaderboard(
     publish: Annotated[bool, Option("--publish", help="Store a new snapshot.")] = False,
 ) -> Answer:
     """Print a leaderboard, or preview or publish another."""
-    board = invocation.workspace.leaderboard(
+    board = command_line.workspace.leaderboard(
         experiment,
         publish=publish,
         strategy=strategy,

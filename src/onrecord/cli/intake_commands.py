@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from onrecord.cli.app import DONE, NO, Answer, Invocation, app, command
+from onrecord.cli.app import DONE, NO, Answer, CommandLine, app, command
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode
 
@@ -14,16 +14,16 @@ app.add_typer(connection, name="connection")
 
 
 @command("import", if_missing="defer")
-def import_traces(invocation: Invocation, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
+def import_traces(command_line: CommandLine, file: Annotated[Path, Argument(metavar="FILE")]) -> Answer:
     """Make an execution of each trace in a file of OTLP JSON."""
     from onrecord.present.outlines import intake
 
-    return Answer(invocation.workspace.import_traces(file), outline=intake.imported)
+    return Answer(command_line.workspace.import_traces(file), outline=intake.imported)
 
 
 @command("add", connection, if_missing="defer")
 def add_connection(
-    invocation: Invocation,
+    command_line: CommandLine,
     name: Annotated[str, Argument(metavar="NAME")],
     provider: Annotated[str, Option(help="openai (any compatible endpoint), anthropic or local.")],
     model: Annotated[str, Option(help="As the provider and the applications name it.")],
@@ -35,7 +35,7 @@ def add_connection(
     """Let a tenant call a model, and register it under that name."""
     from onrecord.present.outlines import assets
 
-    view = invocation.workspace.add_connection(
+    view = command_line.workspace.add_connection(
         name,
         provider=provider,
         model=model,
@@ -48,21 +48,22 @@ def add_connection(
 
 
 @command("list", connection)
-def list_connections(invocation: Invocation) -> Answer:
+def list_connections(command_line: CommandLine) -> Answer:
     """List a tenant's connections."""
     from onrecord.present.outlines import assets
 
-    return Answer(invocation.workspace.connections(), outline=assets.connections)
+    return Answer(command_line.workspace.connections(), outline=assets.connections)
 
 
 @command("outbox", if_missing="defer")
 def outbox(
-    invocation: Invocation, send: Annotated[bool, Option("--send", help="Send it now; exit 1 if any is left.")] = False
+    command_line: CommandLine,
+    send: Annotated[bool, Option("--send", help="Send it now; exit 1 if any is left.")] = False,
 ) -> Answer:
     """Show the evidence that waits for the server at ONRECORD_URL."""
     from onrecord.present.outlines import intake
 
-    view = invocation.workspace.outbox(send=send)
+    view = command_line.workspace.outbox(send=send)
     left = any(one["state"] != "running" for one in view["executions"])
     return Answer(view, NO if send and left else DONE, intake.outbox)
 

@@ -6,20 +6,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import Answer, Invocation, command
+from onrecord.cli.app import Answer, CommandLine, command
 
 _ROWS_FOR_PEOPLE = 50
 
 
 @command("show")
-def show(invocation: Invocation, record: Annotated[str, Argument(metavar="ID")]) -> Answer:
+def show(command_line: CommandLine, record: Annotated[str, Argument(metavar="ID")]) -> Answer:
     """Print any record."""
-    return Answer(invocation.workspace.show(record))
+    return Answer(command_line.workspace.show(record))
 
 
 @command("list")
 def list_records(
-    invocation: Invocation,
+    command_line: CommandLine,
     kind: Annotated[str, Argument(metavar="KIND")],
     limit: Annotated[int | None, Option(help=f"At most N. A table stops at {_ROWS_FOR_PEOPLE} without it.")] = None,
     **filters: str | None,
@@ -32,13 +32,13 @@ def list_records(
     from onrecord.present.outlines import lists
 
     most = _ROWS_FOR_PEOPLE if limit is None else limit
-    records = invocation.workspace.stream(kind, limit=limit, **filters)
+    records = command_line.workspace.stream(kind, limit=limit, **filters)
     return Answer(records, outline=partial(lists.records, kind=kind.lower(), most=most))
 
 
 @command("register", if_missing="defer")
 def register(
-    invocation: Invocation,
+    command_line: CommandLine,
     kind: Annotated[str, Argument(metavar="KIND")],
     name: Annotated[str, Argument(metavar="NAME")],
     file: Annotated[Path, Argument(metavar="FILE")],
@@ -52,5 +52,5 @@ def register(
     """
     options = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
     return Answer(
-        invocation.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None})
+        command_line.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None})
     )

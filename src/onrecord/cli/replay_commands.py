@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, Invocation, command
+from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, CommandLine, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 
 Reason = Annotated[str, Option(help="Why. It stays on the record.")]
@@ -18,7 +18,7 @@ _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repea
 
 @command("retry")
 def retry(
-    invocation: Invocation,
+    command_line: CommandLine,
     record: Id,
     budget_usd: Budget = None,
     concurrency: Concurrency = None,
@@ -30,13 +30,15 @@ def retry(
     That is an experiment, a production execution, a replay, a drift study or a calibration.
     """
     return outcome(
-        invocation.workspace.retry(record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason)
+        command_line.workspace.retry(
+            record, budget_usd=budget_usd, concurrency=concurrency, assume=assume, reason=reason
+        )
     )
 
 
 @command("replay")
 def replay(
-    invocation: Invocation,
+    command_line: CommandLine,
     execution: Annotated[str, Argument(metavar="EXECUTION")],
     reason: Reason,
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
@@ -45,7 +47,7 @@ def replay(
     check: Annotated[bool, Option("--check", help="Exit 1 unless it held, on the same served model.")] = False,
 ) -> Answer:
     """Run an execution's frozen set-up again, and compare."""
-    view = invocation.workspace.replay(
+    view = command_line.workspace.replay(
         execution, reason=reason, playback=playback, evaluator=evaluator or (), allow=allow
     )
     return Answer(view, outcome(view).code or (NO if check and not view["check_passed"] else DONE))
@@ -53,7 +55,7 @@ def replay(
 
 @command("drift")
 def drift(
-    invocation: Invocation,
+    command_line: CommandLine,
     reason: Reason,
     executions: Executions = None,
     repeats: Annotated[int, Option(help="Replays of each execution.")] = 2,
@@ -65,7 +67,7 @@ def drift(
     **filters: str | None,
 ) -> Answer:
     """Replay a cohort, and tell drift from noise."""
-    view = invocation.workspace.drift(
+    view = command_line.workspace.drift(
         *executions or (),
         reason=reason,
         repeats=repeats,
@@ -80,7 +82,7 @@ def drift(
 
 @command("backtest")
 def backtest(
-    invocation: Invocation,
+    command_line: CommandLine,
     executions: Executions = None,
     code: Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="Today's code, if it has moved.")] = None,
     live: Annotated[list[str] | None, Option(metavar="NAME", help=_LIVE)] = None,
@@ -91,7 +93,7 @@ def backtest(
 ) -> Answer:
     """Run today's code, prompts and policies on recorded inputs."""
     return outcome(
-        invocation.workspace.backtest(
+        command_line.workspace.backtest(
             *executions or (),
             code=code,
             live=live,
@@ -105,7 +107,7 @@ def backtest(
 
 @command("evaluate")
 def evaluate(
-    invocation: Invocation,
+    command_line: CommandLine,
     record: Id,
     evaluator: Annotated[list[str], Option(metavar="EVALUATOR", help=_EVALUATOR)],
     budget_usd: Budget = None,
@@ -113,13 +115,13 @@ def evaluate(
     """Score stored answers, without calling their model."""
     from onrecord.present.outlines.executions import evaluated
 
-    view = invocation.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
+    view = command_line.workspace.evaluate(record, evaluator=evaluator, budget_usd=budget_usd)
     return Answer(view, INTERRUPTED if view["unfinished"] else DONE, evaluated)
 
 
 @command("review")
 def review(
-    invocation: Invocation, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
+    command_line: CommandLine, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
 ) -> Answer:
     """Sign off, or reject, a leaderboard, replay or drift study."""
-    return Answer(invocation.workspace.review(record, accept=accept, reason=reason))
+    return Answer(command_line.workspace.review(record, accept=accept, reason=reason))

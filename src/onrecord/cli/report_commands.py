@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onrecord.cli.app import Answer, Invocation, command
+from onrecord.cli.app import Answer, CommandLine, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 from onrecord.domain.errors import BadInput
 from onrecord.present.outline import message
@@ -16,7 +16,7 @@ Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found b
 
 @command("calibrate", if_missing="defer")
 def calibrate(
-    invocation: Invocation,
+    command_line: CommandLine,
     file: Annotated[str, Argument(metavar="FILE")],
     evaluator: Annotated[str, Option(help="A type, a stored evaluator, or a .yaml file of settings.")],
     output: Annotated[str, Option(metavar="COLUMN", help="The answers.")],
@@ -37,7 +37,7 @@ def calibrate(
     """Measure how well an evaluator agrees with your labels."""
     roles = {"question": question, "context": context, "expected": expected, "subject": subject, "id": case_id}
     try:
-        view = invocation.workspace.calibrate(
+        view = command_line.workspace.calibrate(
             file,
             evaluator=evaluator,
             output=output,
@@ -58,10 +58,10 @@ def calibrate(
 
 @command("report")
 def report(
-    invocation: Invocation,
+    command_line: CommandLine,
     record: Id,
     file: Annotated[Path, Option("-o", "--output", metavar="FILE", help=".html, .md, .csv, .jsonl or .xml (JUnit).")],
 ) -> Answer:
     """Write a report of an experiment, leaderboard, comparison, replay, study or calibration."""
-    written = invocation.workspace.report(record, file)
+    written = command_line.workspace.report(record, file)
     return Answer(written, outline=lambda view: message(f"Wrote {view['file']} ({view['bytes']:,} bytes)."))

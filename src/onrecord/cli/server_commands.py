@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from onrecord.cli.app import Answer, Invocation, app, command
+from onrecord.cli.app import Answer, CommandLine, app, command
 from onrecord.extras import missing_extra
 
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "opentelemetry")
@@ -16,7 +16,7 @@ app.add_typer(tokens, name="token")
 
 @command("serve", if_missing="create")
 def serve(
-    invocation: Invocation,
+    command_line: CommandLine,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8321,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that clients reach it by.")] = None,
@@ -37,9 +37,9 @@ def serve(
     from onrecord.work.logs import configure_logging
     from onrecord.workspace.service import Service
 
-    workspace = invocation.own_workspace("serve")
+    workspace = command_line.own_workspace("serve")
     service = Service(workspace.home, allow_code=allow_code or ())
-    invocation.cleanup.callback(service.close)
+    command_line.cleanup.callback(service.close)
     web = create_app(service, allowed_hosts=[host, *(allow_host or ())])
     studio.mount(web)
     server = Listening(web, host, port)
@@ -47,13 +47,15 @@ def serve(
     link = f"{server.url}/sign-in?code={workspace.sign_in_code()}"
     with suppress(KeyboardInterrupt):
         service.start(work_here=not no_worker)
-        invocation.print(Answer({"url": server.url, "link": link, "tenant": workspace.tenant}, outline=access.serving))
+        command_line.print(
+            Answer({"url": server.url, "link": link, "tenant": workspace.tenant}, outline=access.serving)
+        )
         server.listen()
 
 
 @command("create", tokens, if_missing="defer")
 def create_token(
-    invocation: Invocation,
+    command_line: CommandLine,
     role: Annotated[str, Option(help="viewer, recorder, editor or admin.")],
     name: Annotated[str | None, Option(help="Who or what will use it. The ledger shows this as the actor.")] = None,
     expires: Annotated[str, Option(help="12h, 90d, a date, or never.")] = "90d",
@@ -61,20 +63,20 @@ def create_token(
     """Create a token. Its secret is shown only now."""
     from onrecord.present.outlines import access
 
-    return Answer(invocation.workspace.create_token(role, name=name, expires=expires), outline=access.token)
+    return Answer(command_line.workspace.create_token(role, name=name, expires=expires), outline=access.token)
 
 
 @command("list", tokens)
-def list_tokens(invocation: Invocation) -> Answer:
+def list_tokens(command_line: CommandLine) -> Answer:
     """List the tenant's tokens, newest first."""
     from onrecord.present.outlines import access
 
-    return Answer(invocation.workspace.tokens(), outline=access.tokens)
+    return Answer(command_line.workspace.tokens(), outline=access.tokens)
 
 
 @command("revoke", tokens)
-def revoke_token(invocation: Invocation, token: Annotated[str, Argument(metavar="ID")]) -> Answer:
+def revoke_token(command_line: CommandLine, token: Annotated[str, Argument(metavar="ID")]) -> Answer:
     """End a token at once, with its browser sign-ins and open streams."""
     from onrecord.present.outlines import access
 
-    return Answer(invocation.workspace.revoke_token(token), outline=access.token)
+    return Answer(command_line.workspace.revoke_token(token), outline=access.token)

@@ -7,13 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
-from onrecord.cli.app import Answer, Invocation, command
+from onrecord.cli.app import Answer, CommandLine, command
 from onrecord.domain.errors import BadInput
 
 
 @command("worker")
 def worker(
-    invocation: Invocation,
+    command_line: CommandLine,
     allow_code: Annotated[
         list[str] | None, Option(metavar="TENANT", help="Run Python that this tenant sent over HTTP. Repeatable.")
     ] = None,
@@ -30,9 +30,9 @@ def worker(
             "Workers share a PostgreSQL database. Set ONRECORD_DATABASE_URL to the server's. "
             "Without one, `onrecord serve` does its jobs itself."
         )
-    if invocation.tenant:
+    if command_line.tenant:
         raise BadInput("A worker serves every tenant, so --tenant does not apply.")
-    home = invocation.own_workspace("worker").home
+    home = command_line.own_workspace("worker").home
     configure_logging()
     with Service(home, allow_code=allow_code or ()) as service, suppress(KeyboardInterrupt):
         service.start(work_here=True)
