@@ -4,8 +4,8 @@ import gc
 from onrecord import Workspace
 from onrecord.domain.assets import Registration
 from onrecord.domain.errors import StoreUnavailable
-from onrecord.store.database import Deadlock
 from onrecord.store.group_commit import GroupCommit
+from onrecord.store.postgres import Deadlock
 from onrecord.store.writing import Write
 
 

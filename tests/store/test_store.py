@@ -110,7 +110,8 @@ def test_an_unflushed_commit_leaves_later_ones_flushed(workspace):
         with opened as connection:
             return connection.exec_driver_sql(query).scalar() == full
 
-    assert [is_flushed(database.transaction(flushed=one)) for one in (False, True, False)] == [False, True, False]
+    always = not database.is_sqlite
+    assert [is_flushed(database.transaction(flushed=one)) for one in (False, True, False)] == [always, True, always]
     with pytest.raises(ZeroDivisionError), database.transaction(flushed=False):
         raise ZeroDivisionError
     assert is_flushed(database.reading()) and is_flushed(database.writing())

@@ -6,8 +6,12 @@ import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
+
+from tests.support.kit import wait_until
 from tests.support.needs import lacking, starting
 
 
@@ -15,6 +19,11 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Postgres:
@@ -43,13 +52,36 @@ class Postgres:
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         self._run("pg_ctl", "start", "-w", "-D", self.folder, "-l", f"{self.folder}/log", "-o", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "-w", "-D", self.folder, "-m", "immediate")
+    def stop(self, mode="immediate"):
+        """By default as in a crash: what was not yet written to the log is lost."""
+        self._run("pg_ctl", "stop", "-w", "-D", self.folder, "-m", mode)
 
-    def new_database(self):
+    def new_database(self, **settings):
         name = f"test_{uuid.uuid4().hex}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "test", name)
-        return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+        url = f"postgresql://test@127.0.0.1:{self.port}/{name}"
+        for setting, value in settings.items():
+            with psycopg.connect(url) as connection:
+                connection.execute(f"ALTER DATABASE {name} SET {setting} = '{value}'")
+        return url
+
+    @contextmanager
+    def behind_pgbouncer(self, url):
+        """Gives the database's address at a PgBouncer in session mode, with room for a worker's connections."""
+        if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+            lacking("PgBouncer is not installed")
+        port, settings = free_port(), Path(self.folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = session\ndefault_pool_size = 60\n"
+        )
+        with subprocess.Popen([program, "--quiet", settings], user=self.user, cwd=self.folder) as process:
+            try:
+                wait_until(lambda: _listens(port))
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def _run(self, program, *arguments):
         command = [self.programs / program, *arguments]

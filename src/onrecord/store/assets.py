@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select
@@ -20,6 +21,16 @@ _CURRENT = (
     "SELECT body FROM registrations WHERE tenant = ? AND kind = ? AND name = ? AND created_at <= ? "
     "ORDER BY id DESC LIMIT 1"
 )
+
+
+@dataclass(frozen=True)
+class _Afresh:
+    """Makes the pieces anew on each pass, so that a commit can be tried again without holding a whole file."""
+
+    pieces: Callable[[], Iterable[Content]]
+
+    def __iter__(self) -> Iterator[Content]:
+        return iter(self.pieces())
 
 
 def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
@@ -67,7 +78,7 @@ def put_version(
             Asset, kind=kind, name=name, version=version, digest=content_digest, spec=spec, received=received
         )
         try:
-            return store.save("asset.created", asset, pieces())
+            return store.save("asset.created", asset, _Afresh(pieces))
         except Conflict:
             continue  # another process took that number
 
@@ -80,7 +91,7 @@ def make_current(store: Store, asset: Asset) -> None:
 
 def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
     """Finds the version that was registered last, now or at an earlier time."""
-    found = store.database.glance(_CURRENT, (store.tenant, kind, name, as_of or "9"))
+    found = store.glance(_CURRENT, (store.tenant, kind, name, as_of or "9"))
     return store.get(Asset, json.loads(found[0][0])["asset_id"]) if found else None
 
 

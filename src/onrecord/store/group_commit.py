@@ -8,7 +8,7 @@ from typing import Self
 
 from onrecord.domain.errors import Conflict
 from onrecord.domain.record import Record
-from onrecord.store.database import Deadlock
+from onrecord.store.postgres import Deadlock
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 

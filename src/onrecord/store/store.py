@@ -68,6 +68,9 @@ class Store:
         with self.database.reading() as connection:
             return connection.execute(query).all()
 
+    def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        return self.database.glance(sql, values)
+
     def stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
             for page in connection.execute(query.execution_options(yield_per=2000)).partitions():

@@ -9,10 +9,11 @@ from typing import Any
 from procrastinate import App, JobContext, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Status
+from psycopg import AsyncConnection
 
 from onrecord.domain.errors import Conflict, StoreUnavailable
 from onrecord.domain.jobs import Job
-from onrecord.store.database import WORKER_IDLE_LIMIT_S, WORKER_NAME
+from onrecord.store.postgres import STAY_WHILE_IDLE, WORKER_IDLE_LIMIT_S, WORKER_NAME
 from onrecord.store.store import Store
 from onrecord.work.queue import QUEUE, TASK, TeamQueue
 from onrecord.work.records import about, explain, log, mark_running
@@ -33,6 +34,13 @@ _END_FROZEN_SESSIONS = """
       AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
       AND state_change < now() - make_interval(secs => %(seconds)s)
 """
+
+
+async def _configure(connection: AsyncConnection[Any]) -> None:
+    """Sets up a connection of the queue, which may wait for a ticket for any time, but not inside a transaction."""
+    await connection.execute(STAY_WHILE_IDLE)
+    await connection.execute(f"SET idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
+    await connection.commit()
 
 
 def _report_unless_lost_ticket(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -69,10 +77,10 @@ class Worker:
     async def _work_while_connected(self) -> None:
         engine = self._queue.database.engine
         _, settings = engine.dialect.create_connect_args(engine.url)
-        options = f"{settings.get('options', '')} -c idle_in_transaction_session_timeout={WORKER_IDLE_LIMIT_S}s"
-        settings = {**settings, "options": options, "application_name": WORKER_NAME}
+        settings = {**settings, "application_name": WORKER_NAME}
         settings.pop("context", None)  # SQLAlchemy's own type adapters
-        app = App(connector=PsycopgConnector(kwargs=settings, min_size=1, max_size=3, timeout=HEARTBEAT_S * 2))
+        pool = PsycopgConnector(kwargs=settings, configure=_configure, min_size=1, max_size=3, timeout=HEARTBEAT_S * 2)
+        app = App(connector=pool)
         app.task(name=TASK, queue=QUEUE, pass_context=True)(self._turn)
         await asyncio.to_thread(self._queue.reissue_lost)  # it also fails at once while the database is away
         async with app.open_async():
