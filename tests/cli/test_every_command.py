@@ -8,6 +8,8 @@ from unittest import mock
 import pytest
 
 from onrecord import Workspace
+from onrecord.domain.errors import NotFound
+from onrecord.domain.ids import short_id
 from onrecord.evidence.registry import KINDS
 from tests.evidence.kit import disarm, sql
 from tests.support.apps import CLAIMS, load_app, set_world, write_app
@@ -54,6 +56,30 @@ def test_an_experiment_of_files_runs_where_the_workspace_is(workspace, connected
     assert "question = 'Ask'" in ran.err and "cannot apply to 1 case" in ran.err
     assert {one["case_id"] for one in workspace.list("executions")} == {"007", "8", "9"}
     assert not any(asset["registered"] for asset in workspace.list("assets") if asset["kind"] != "model")
+
+
+def test_the_same_error_is_worded_for_whoever_asked(workspace):
+    problem = "There is no asset 'rules'."
+    said = refused("list", "executions", "--uses", "rules")
+    assert said == f"Error: {problem} `onrecord list assets` shows what there is.\n"
+    with Workspace() as opened, pytest.raises(NotFound) as raised:
+        opened.list("executions", uses="rules")
+    assert raised.value.problem == problem
+    assert raised.value.way_out.view() == {"key": "list", "arguments": {"plural": "assets"}}
+    assert str(raised.value) == f"{problem} `workspace.list('assets')` shows what there is."
+
+
+def test_a_notice_is_worded_for_the_command_line(connected):
+    file = saved(connected(2, ["A"]))
+    first = short_id(done("run", file)["id"])
+    assert f"`--reuse {first}` would save those calls." in cli("run", file).err
+
+
+def test_a_spent_budget_is_stored_without_an_option_and_shown_with_one(workspace, server):
+    workspace.add_connection("m", **model(server), price={"input": 1, "output": 1})
+    paused = done("run", saved(definition(server, 2, ["A"], models={"m": "m@1"})), "--budget-usd", 0, code=3)
+    assert paused["reason"].endswith("Retry with a higher budget.")
+    assert f"onrecord retry {short_id(paused['id'])} --budget-usd USD" in cli("show", paused["id"]).out
 
 
 def test_a_secret_in_a_prompt_is_never_stored(workspace, connected, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from onrecord.domain.errors import BadInput, Conflict, Forbidden
+from onrecord.domain.ids import short_id
 from tests.support.apps import letters, load_app, newest, register_model, write_app
 from tests.support.kit import cli, finish, spawn, wait_until
 from tests.support.model_server import answer, error
@@ -63,7 +64,8 @@ def test_the_letter_is_never_sent_twice(workspace, server, point):
     key = killed_at(workspace, server, point)
     ran = cli("retry", key, "--json")
     if point in ("about to send", "sent"):
-        assert (ran.code, "--assume" in ran.json["error"], len(letters())) == (3, True, point == "sent")
+        assert (ran.code, "`done` or `not-done`" in ran.json["error"], len(letters())) == (3, True, point == "sent")
+        assert f"onrecord retry {short_id(key)} --assume ASSUMPTION --reason WHY" in cli("show", key).out
         with pytest.raises(BadInput, match="needs a reason"):
             workspace.retry(key, assume="done")
         ran = cli(
@@ -144,7 +146,7 @@ def test_a_model_that_gave_no_answer_is_asked_again(each_database, workspace, se
 def test_a_failure_is_final_when_somebody_says_so(workspace, server):
     key = killed_at(workspace, server, "read")
     server.script = lambda request: error(400, "Too long.")
-    assert "--assume failed" in workspace.retry(key)["error"]
+    assert "assume it `failed`" in workspace.retry(key)["error"]
     assert workspace.retry(key, assume="failed", reason="It will never fit.")["status"] == "FAILED"
 
 

@@ -61,7 +61,7 @@ def test_the_command_counts_what_it_leaves_out_and_shows_the_disagreements(works
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
-        (["supported"] * 2, ["Unsupported"] * 2, "--positive"),
+        (["supported"] * 2, ["Unsupported"] * 2, "as `positive`"),
         (["yes", "yes", "maybe"], ["no"] * 2, "'maybe' in case 3"),
         ([5, 4], [1, 2], "4 different labels"),
         (["1.000", "1"], ["0", "0"], "'1.000'"),
@@ -80,7 +80,7 @@ def test_positive_names_the_good_label(workspace):
     faults = labelled([False] * 20, [True] * 20)
     backwards = calibrated(workspace, faults)
     assert "runs against them" in backwards["summary"]
-    assert "--positive" in backwards["notes"][-1]
+    assert "as `positive`" in backwards["notes"][-1]
     assert calibrated(workspace, faults, positive="no")["auroc"]["value"] == 1
 
 

@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from onrecord.evidence.registry import KINDS
+from onrecord.server.advice import OVER_HTTP
 from tests.evidence.kit import GONE
 from tests.server import world
 from tests.server.world import API
@@ -100,3 +101,15 @@ def test_an_undocumented_key_would_be_noticed(serving, workspace):
     del api.document["components"]["schemas"]["TokenView"]["properties"]["status"]
     with pytest.raises(AssertionError, match="'status' was unexpected"):
         api.call("GET", f"{API}/tokens")
+
+
+def test_a_problem_names_its_way_out_and_the_advice_names_real_routes(serving):
+    api = Documented(serving)
+    problem = api.client.get(f"{API}/executions", params={"uses": "rules"}).json()
+    assert problem["detail"] == "There is no asset 'rules'. GET assets shows what there is."
+    assert problem["problem"] == "There is no asset 'rules'."
+    assert problem["way_out"] == {"key": "list", "arguments": {"plural": "assets"}}
+    for advice in OVER_HTTP.values():
+        for method, path in re.findall(r"(GET|POST) (?!to )([\w/{}]+)", advice):
+            route = path.replace("ID", "{id}").replace("{plural}", "assets")
+            assert method.lower() in api.document["paths"][f"{API}/{route}"], advice

@@ -1,11 +1,5 @@
 """What a person is told when something goes wrong."""
 
-import ast
-from pathlib import Path
-
-import onrecord
-from onrecord.studio.advice import ON_A_PAGE
-
 
 def test_a_crash_is_a_page_for_a_person_and_json_for_a_program(studio, monkeypatch):
     def crash(*_, **__):
@@ -30,8 +24,9 @@ def test_too_much_is_a_page_that_says_what_to_do(studio, monkeypatch):
     assert "No page has this address" in studio.client().get("/nothing").text
 
 
-def test_each_reworded_phrase_is_still_one_of_the_products_own():
-    root = Path(onrecord.__file__).parent
-    trees = (ast.parse(path.read_text()) for path in root.rglob("*.py") if path.name != "advice.py")
-    said = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    assert [phrase for phrase in ON_A_PAGE if phrase not in said] == []
+def test_a_page_words_the_way_out_for_itself_and_leaves_a_users_text_alone(studio):
+    client = studio.client()
+    missing = client.get("/experiments/exp_12345678").text
+    assert "The lists in the menu show what there is." in missing and "onrecord list" not in missing
+    found = client.get("/executions", params={"uses": "Give one with --reason."}).text
+    assert "There is no asset &#39;Give one with --reason.&#39;. The list of assets shows what there is." in found

@@ -15,6 +15,8 @@ from onrecord.domain.replays import ACTIONS, DECISION, TOLERANCE, DriftTest, Obs
 
 # Raise this with any change that could alter a stored study's figures.
 ANALYSIS_REVISION = 2
+# Bundles are verified by this wording, so it keeps its option.
+ONE_REPLAY = "One replay cannot show how much a decision or action varies by chance. Use --repeats 2."
 _MAX_MISSING = 0.05
 _SHUFFLES, _SHUFFLE_UP_TO = 9999, 500
 _DISAGREEMENT = Metric(name=DECISION, direction="lower")
@@ -151,7 +153,7 @@ def _conclude(
     if drifted := [test for test in tests if test.verdict == "drifted"]:
         return "drifted", " ".join(map(_moved, drifted))
     if untestable:
-        return "inconclusive", "One replay cannot show how much a decision or action varies by chance. Use --repeats 2."
+        return "inconclusive", ONE_REPLAY
     if missing > _MAX_MISSING * counts["executions"] or not tests:
         return "inconclusive", (
             f"{missing:,} of {counted(counts['executions'], 'execution')} could not be compared, "

@@ -13,6 +13,7 @@ from onrecord.assets import trial
 from onrecord.domain.calls import Message
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators.catalog import BUILT_IN
 
 # Others can make a provider or a gateway fetch a URL, run a template, or send the key elsewhere.
@@ -21,7 +22,7 @@ PARAMS = (
     "reasoning_effort", "repetition_penalty", "response_format", "seed", "stop", "stop_sequences", "stream",
     "stream_options", "temperature", "thinking", "top_k", "top_logprobs", "top_p", "verbosity",
 )  # fmt: skip
-_OPERATOR_CAN = "The operator can add such an evaluator with `onrecord register`; then name it here."
+_OPERATOR_CAN = WayOut("register_evaluator")
 _PLACEHOLDER = re.compile(r"""\{\{ {0,4}\w{1,200}(?:\.\w{1,200}|\["[\w -]{1,200}"\]){0,4} {0,4}\}\}""")
 _SMALL_PATTERN = re.compile(r"[^{+]{0,99}(?:\+[^{+]{0,99}){0,6}")  # compiling writes out {n} and each nested +
 # With these, checking an answer can take exponential time, or runs a pattern that has no time limit.
@@ -44,17 +45,17 @@ def check_evaluator(settings: Mapping[str, Any]) -> None:
         return  # freezing says what is wrong
     if kind == "python" or kind not in BUILT_IN:
         types = ", ".join(name for name in BUILT_IN if name != "python")
-        raise BadInput(f"The evaluator {kind[:200]!r} cannot be defined here. Use one of {types}. {_OPERATOR_CAN}")
+        raise BadInput(f"The evaluator {kind[:200]!r} cannot be defined here. Use one of {types}.", _OPERATOR_CAN)
     if settings.get("method") == "model" and "model" in settings:
-        raise BadInput(f"Here the method `model` takes only its default weights. Leave `model` out. {_OPERATOR_CAN}")
+        raise BadInput("Here the method `model` takes only its default weights. Leave `model` out.", _OPERATOR_CAN)
     patterns = [settings.get("pattern")]
     if isinstance(schema := settings.get("schema"), dict):
         if re.search("draft-0[34]", str(schema.get("$schema"))):  # there a plain `id` changes what a $ref means
-            raise BadInput(f"The schema must be of draft 6 or later here. {_OPERATOR_CAN}")
+            raise BadInput("The schema must be of draft 6 or later here.", _OPERATOR_CAN)
         parts = list(islice(_parts_of(schema, schema), _MAX_SCHEMA_PARTS + 1))
         if len(parts) > _MAX_SCHEMA_PARTS:
             raise BadInput(
-                f"The schema has over {_MAX_SCHEMA_PARTS:,} values with each $ref written out. {_OPERATOR_CAN}"
+                f"The schema has over {_MAX_SCHEMA_PARTS:,} values with each $ref written out.", _OPERATOR_CAN
             )
         patterns += [part.get("pattern") for part in parts if isinstance(part, dict)]
     if dear := [one for one in patterns if isinstance(one, str) and not _SMALL_PATTERN.fullmatch(one)]:
@@ -64,13 +65,13 @@ def check_evaluator(settings: Mapping[str, Any]) -> None:
 def _parts_of(part: Any, root: dict[str, Any], depth: int = 0) -> Iterator[Any]:
     """Yields every value in a schema, and yields it again wherever a $ref leads to it."""
     if depth > 100:
-        raise BadInput(f"The schema refers to itself, or is nested more than 100 deep. {_OPERATOR_CAN}")
+        raise BadInput("The schema refers to itself, or is nested more than 100 deep.", _OPERATOR_CAN)
     yield part
     inner = part if isinstance(part, list) else []
     if isinstance(part, dict):
         rebasing = [key for key in ("$id", "$schema") if part is not root and isinstance(part.get(key), str)]
         for keyword in (*part.keys() & _UNBOUNDED_KEYWORDS, *rebasing):
-            raise BadInput(f"The schema cannot use {keyword} here. {_OPERATOR_CAN}")
+            raise BadInput(f"The schema cannot use {keyword} here.", _OPERATOR_CAN)
         inner = [*part.values(), *([_target(part["$ref"], root)] if isinstance(part.get("$ref"), str) else [])]
     for one in inner:
         yield from _parts_of(one, root, depth + 1)

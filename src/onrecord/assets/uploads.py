@@ -19,6 +19,7 @@ from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.prompts import Prompt
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.plain_text import read_text
 from onrecord.readers.yaml_values import Document, read_yaml
@@ -82,7 +83,7 @@ def rows_page(store: Store, dataset: Asset, cursor: str | None, limit: int) -> V
 
 def _uploadable(kind: str, options: dict[str, Any]) -> str:
     if kind == "model":
-        raise BadInput("A model cannot be defined here. The operator adds one with `onrecord connection add`.")
+        raise BadInput("A model cannot be defined here.", WayOut("add_connection"))
     kind = one_of(kind, ("prompt", "dataset", "policy", "evaluator"), "a kind of asset that can be uploaded")
     for option, value in options.items():
         if value is not None and kind != "dataset":
@@ -107,7 +108,7 @@ def as_file(filename: str, data: bytes) -> Iterator[Path]:
         try:
             yield path
         except BadInput as error:
-            raise BadInput(str(error).replace(str(path), filename[:200] or "The file")) from None
+            raise BadInput(error.problem.replace(str(path), filename[:200] or "The file"), error.way_out) from None
 
 
 def _conclude(store: Store, part: Part, name: str, preview: bool) -> View:

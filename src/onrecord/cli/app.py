@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from onrecord.cli.advice import AT_A_TERMINAL
 from onrecord.domain.errors import BadInput, OnrecordError, StoreUnavailable
 from onrecord.domain.values import encode, printable
 
@@ -138,7 +139,7 @@ def _execute(command_line: CommandLine, work: Callable[[], Answer | None]) -> in
         except StoreUnavailable as error:
             if command_line.listener.record_id is None:
                 raise
-            answer = command_line.interrupted(f"{str(error).rstrip('.')}.")
+            answer = command_line.interrupted(f"{error.worded(AT_A_TERMINAL).rstrip('.')}.")
         if answer is None:
             return DONE
         try:
@@ -151,7 +152,7 @@ def _execute(command_line: CommandLine, work: Callable[[], Answer | None]) -> in
         return answer.code
     except OnrecordError as error:
         command_line.listener.finish()
-        _complain(f"Error: {error}")
+        _complain(f"Error: {error.worded(AT_A_TERMINAL)}")
         return BAD_INPUT
 
 

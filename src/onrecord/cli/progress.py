@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from onrecord.analysis.wording import dollars
+from onrecord.cli.advice import AT_A_TERMINAL
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import printable
 from onrecord.work.listener import Listener, Progress
@@ -16,6 +17,8 @@ _LINE_EVERY_S = 10  # in a log, where nothing can be redrawn
 
 
 class TerminalListener(Listener):
+    wording = AT_A_TERMINAL
+
     def __init__(self) -> None:
         self.record_id: str | None = None
         self._bar: Bar | None = None

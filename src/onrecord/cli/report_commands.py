@@ -52,7 +52,7 @@ def calibrate(
             encoding=encoding,
         )
     except BadInput as error:  # the reader names the setting of an experiment file, which is an option here
-        raise BadInput(re.sub(r"`columns: \{(\w+): (.*?)\}`", r"`--\1 \2`", str(error))) from None
+        raise BadInput(re.sub(r"`columns: \{(\w+): (.*?)\}`", r"`--\1 \2`", error.problem), error.way_out) from None
     return outcome(view)
 
 

@@ -3,9 +3,37 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from onrecord.domain.python_advice import IN_PYTHON
+from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut, Wording
+
 
 class OnrecordError(Exception):
-    """The base of every error that onrecord raises on purpose."""
+    """The base of every error that onrecord raises on purpose.
+
+    `problem` is true on every face. Where the next step differs by face, it is the `way_out`, and `str` words it for
+    the Python API.
+    """
+
+    way_out: WayOut | None = None
+
+    def __init__(self, problem: str, way_out: WayOut | None = None) -> None:
+        super().__init__(problem)
+        self.way_out = way_out
+
+    @property
+    def problem(self) -> str:
+        return super().__str__()
+
+    def worded(self, wording: Wording) -> str:
+        return self.way_out.after(self.problem, wording) if self.way_out else self.problem
+
+    def for_the_record(self) -> str:
+        """Returns the text to store, which any face may show later, so it has no advice that is one face's own."""
+        is_universal = self.way_out and self.way_out.key in FOR_THE_OPERATOR
+        return self.worded(FOR_THE_OPERATOR) if is_universal else self.problem
+
+    def __str__(self) -> str:
+        return self.worded(IN_PYTHON)
 
 
 class BadInput(OnrecordError):

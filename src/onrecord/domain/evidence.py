@@ -10,6 +10,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import OnrecordError
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record
+from onrecord.domain.ways_out import WayOut
 
 Places = dict[str, set[int]]  # positions of content, by the record that owns it
 _PLACES_IN_A_PIECE = 1000
@@ -18,13 +19,13 @@ _PLACES_IN_A_PIECE = 1000
 class VerificationFailed(OnrecordError):
     """The evidence is not what was recorded."""
 
-    def __init__(self, problem: str, record_id: str | None = None) -> None:
-        super().__init__(f"{record_id}: {problem}" if record_id else problem)
+    def __init__(self, problem: str, record_id: str | None = None, way_out: WayOut | None = None) -> None:
+        super().__init__(f"{record_id}: {problem}" if record_id else problem, way_out)
         self.record_id = record_id
 
     def view(self) -> dict[str, object]:
         intact = isinstance(self, NotRecomputed)
-        return {"verified": False, "problem": str(self), "record_id": self.record_id, "intact": intact}
+        return {"verified": False, "problem": self.for_the_record(), "record_id": self.record_id, "intact": intact}
 
 
 class NotRecomputed(VerificationFailed):

@@ -14,6 +14,7 @@ from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.metrics import Metric
 from onrecord.domain.record import Record
 from onrecord.domain.values import digest
+from onrecord.domain.ways_out import Key, WayOut
 
 Status = Literal["DRAFT", "RUNNING", "COMPLETED", "FAILED", "ARCHIVED"]
 Action = Literal["add_candidate", "start", "retry", "pause", "complete", "fail", "cancel", "archive"]
@@ -30,13 +31,12 @@ LIFECYCLE: dict[Action, tuple[Status, Status, str, str]] = {
     "archive": ("COMPLETED", "ARCHIVED", "experiment.archived", "archived"),
 }
 
-_WAY_FORWARD: dict[Status, str] = {
-    "DRAFT": "Start it with `onrecord run {id}`.",
-    "RUNNING": "Continue it with `onrecord retry {id}`, or end it with `onrecord cancel {id}`.",
-    "COMPLETED": "See it with `onrecord show {id}`; running its file makes a new experiment.",
-    "FAILED": "That is final; running its file makes a new experiment.",
-    "ARCHIVED": "That is final; it can still be read with `onrecord show {id}`.",
+_ONLY_ANEW: dict[Status, str] = {
+    "COMPLETED": " Running its file makes a new experiment.",
+    "FAILED": " That is final; running its file makes a new experiment.",
+    "ARCHIVED": " That is final, and it can still be read.",
 }
+_WAYS_OUT: dict[Status, Key] = {"DRAFT": "start", "RUNNING": "retry_or_cancel"}
 
 
 class RunOptions(Frozen):
@@ -79,8 +79,9 @@ class ExperimentState(Record):
         if self.status != status:
             name = short_id(self.experiment_id)
             raise Forbidden(
-                f"{name} is {self.status}, and only a {status} experiment can be {participle}. "
-                + _WAY_FORWARD[self.status].format(id=name)
+                f"{name} is {self.status}, and only a {status} experiment can be {participle}."
+                + _ONLY_ANEW.get(self.status, ""),
+                WayOut(_WAYS_OUT.get(self.status, "show"), id=name),
             )
 
 

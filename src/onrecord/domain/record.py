@@ -7,6 +7,7 @@ import rfc8785
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
+from onrecord.domain.ways_out import WayOut
 
 MAX_NAME_LENGTH = 200
 
@@ -61,5 +62,5 @@ def check_name(name: str, what: str) -> str:
 
 def required_reason(reason: str | None, what: str) -> str:
     if not reason or not reason.strip():
-        raise BadInput(f"{what} needs a reason, which stays on the record. Give one with --reason.")
+        raise BadInput(f"{what} needs a reason, which stays on the record.", WayOut("give_reason"))
     return reason

@@ -50,7 +50,7 @@ class CrossEncoded(Evaluator):
         try:
             model = resolver.model(str(settings["model"]))
         except BadInput as error:
-            raise BadInput(f"{error} The method `model` runs a cross-encoder. {how}") from None
+            raise BadInput(f"{error.problem} The method `model` runs a cross-encoder. {how}", error.way_out) from None
         if model.provider != "local" or model.params:
             raise BadInput(f"The method `model` runs a local cross-encoder, which takes no params. {how}")
         return settings | {"model": model}

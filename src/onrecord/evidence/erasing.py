@@ -15,6 +15,7 @@ from onrecord.domain.evidence import Erasure, Export, Hold, overlap, places_as_c
 from onrecord.domain.ids import short_id
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.views import copied
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.fences import fences
 from onrecord.evidence.holds import holds_in_force
 from onrecord.evidence.mentions import mentions, without
@@ -140,7 +141,7 @@ def _erase(store: Store, request: Request) -> Erasure | None:
             _refuse_if_held(again.holds)
             places = {key: at for key, at in again.places.items() if key not in own}
             if places != plan.places or any(fences(now, again.reach)):
-                raise Conflict
+                raise Conflict("The records changed while they were being erased.")
         empty(connection, store, plan.places)
         note_unwiped(store.database, erasure.id)
         return cast(Erasure, stored[-1])
@@ -150,7 +151,8 @@ def _refuse_if_held(holds: list[Hold]) -> None:
     if holds:
         raise Forbidden(
             f"A legal hold covers some of these records ({', '.join(short_id(one.id) for one in holds[:5])}), so "
-            "nothing was erased. `onrecord hold` lists the holds, and `onrecord hold --release` ends one."
+            "nothing was erased.",
+            WayOut("list_holds"),
         )
 
 

@@ -7,13 +7,14 @@ from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.evidence import Hold
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import required_reason
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 
 def subject_named(subject: str | None) -> str:
     if not subject or not subject.strip():
-        raise BadInput("Name the claim or customer with --subject.")
+        raise BadInput("No subject is given.", WayOut("give_subject"))
     return subject.strip()
 
 
@@ -37,10 +38,10 @@ def hold_on(store: Store, subject: str, hold_id: str | None) -> Hold:
         named = store.get(Hold, hold_id)
         holds = [one for one in holds if one.id == named.id]
     if not holds:
-        raise NotFound("No such hold is in force on that subject. `onrecord hold` lists those that are.")
+        raise NotFound("No such hold is in force on that subject.", WayOut("list_holds"))
     if len(holds) > 1:
         names = ", ".join(short_id(one.id) for one in holds)
-        raise BadInput(f"That subject has several holds. Say which one to release with --id: {names}.")
+        raise BadInput(f"That subject has several holds: {names}.", WayOut("give_hold"))
     return holds[0]
 
 

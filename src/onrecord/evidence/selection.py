@@ -15,6 +15,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import Review
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import KINDS, kind_of
 from onrecord.evidence.relations import (
@@ -54,7 +55,7 @@ def beneath(store: Pinned, target: Record) -> Selection:
         *others, last = (f"{kind.name} ({kind.prefix}_…)" for kind in KINDS if kind.bundle)
         raise BadInput(f"A bundle is of a {', '.join(others)} or {last}.")
     if not target.sealed:
-        raise Forbidden(f"{short_id(target.id)} has not ended. `onrecord retry` continues it.")
+        raise Forbidden(f"{short_id(target.id)} has not ended.", WayOut("retry", id=short_id(target.id)))
     chosen, published = Selection(target), None
     new = {target.id, *store.ids_where(Review, "target_id", [target.id]), *members(store, target)}
     if isinstance(target, Leaderboard):
@@ -106,7 +107,7 @@ def of_subject(store: Pinned, subject: str) -> Selection:
         kept = {key: some for key, some in single.items() if some and kind_of(key).itemised}
         chosen.add_parts({key: some - theirs.get(key, set()) for key, some in kept.items()})
     if not pieces_left(store, chosen.records):
-        raise NotFound("That subject was not found. `onrecord list executions` shows each one's subjects.")
+        raise NotFound("That subject was not found.", WayOut("list_subjects"))
     return _with_tombstones(store, chosen)
 
 

@@ -11,6 +11,7 @@ from securesystemslib.exceptions import FormatError, VerificationError
 from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]  # it has no __all__
 
 from onrecord.domain.evidence import TreeHead, VerificationFailed
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.keys import key_id
 
 CHECKPOINT = "application/vnd.onrecord.checkpoint+json"
@@ -38,8 +39,7 @@ def opened(signed: bytes, payload_type: str, model: type[M], keys: Sequence[Ed25
         raise VerificationFailed(f"The {what} is no DSSE envelope with one signature.") from None
     if signer not in map(key_id, keys):
         raise VerificationFailed(
-            f"The {what} names a key ({str(signer)[:16]}) that is not the trusted one. "
-            "If the key was rotated since, `onrecord key --all` prints the earlier ones too."
+            f"The {what} names a key ({str(signer)[:16]}) that is not the trusted one.", way_out=WayOut("earlier_keys")
         )
     if envelope.payload_type != payload_type:
         raise VerificationFailed(f"The {what} has another payload type than {payload_type}.")

@@ -52,7 +52,7 @@ def verify_workspace(
         gaps.insert(0, _NO_CHECKPOINT if tree.size else f"Tenant {store.tenant!r} has no records in this workspace.")
     else:
         if own_keys:
-            gaps.insert(0, "The checkpoint was checked with this workspace's own keys. Give --key to use your copy.")
+            gaps.insert(0, "The checkpoint was checked with this workspace's own keys. Give your own copy as `key`.")
         # The event that records a checkpoint always comes after it.
         if (later := tree.size - kept.size) > 1:
             gaps.insert(0, f"{later:,} events came after the checkpoint, and could have been rewritten unnoticed.")

@@ -11,6 +11,7 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY, Metric
+from onrecord.domain.ways_out import WayOut
 from onrecord.executions.recorded import steps_in
 from onrecord.store.store import Store
 from onrecord.workflows.journal import Summary
@@ -61,7 +62,10 @@ def compare_executions(
     """One execution is one sample, so there are differences here and no tests."""
     for execution in (a, b):
         if not execution.sealed:
-            raise Forbidden(f"{short_id(execution.id)} has not ended. `onrecord retry` continues it.")
+            raise Forbidden(
+                f"{short_id(execution.id)} has not ended.",
+                WayOut("retry", id=short_id(execution.experiment_id or execution.id)),
+            )
     parts = StoredParts(store)
     described = [
         describe(parts, store.get(Setup, one.setup_id)) | {"served_models": one.served_models} for one in (a, b)

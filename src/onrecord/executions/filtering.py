@@ -11,6 +11,7 @@ from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCan
 from onrecord.domain.filters import Filters, one_of
 from onrecord.domain.intake import Amendment
 from onrecord.domain.values import printable
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -65,7 +66,7 @@ def setups_using(store: Store, reference: str) -> list[str]:
     found = store.find(Asset, name=printable(name))
     assets = {asset.id for asset in found if version in (None, asset.version)}
     if not assets:
-        raise NotFound(f"There is no asset {reference!r}. `onrecord list assets` shows what there is.")
+        raise NotFound(f"There is no asset {reference!r}.", WayOut("list", plural="assets"))
     return [
         setup.id
         for setup in store.find(Setup)

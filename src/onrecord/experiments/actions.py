@@ -14,6 +14,7 @@ from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard, Ranking
 from onrecord.domain.replays import Review
+from onrecord.domain.ways_out import WayOut
 from onrecord.experiments import lifecycle
 from onrecord.experiments.binding import bind_candidate, check_candidate_count
 from onrecord.experiments.design import Design, design_of
@@ -80,7 +81,7 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
     if publish or state.status != "ARCHIVED":
         state.require("COMPLETED", "given a leaderboard")
     if experiment.origin == "backtest":
-        raise Forbidden(f"A backtest recommends nothing. See it with `onrecord show {short_id(experiment.id)}`.")
+        raise Forbidden("A backtest recommends nothing.", WayOut("show", id=short_id(experiment.id)))
     if not changes and not publish:
         if latest := store.last(Leaderboard, experiment_id=experiment.id):
             return latest

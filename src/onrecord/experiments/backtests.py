@@ -11,6 +11,7 @@ from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import ELSEWHERE, Setup, Site, WorkflowExecution
 from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.leaderboards import Ranking
+from onrecord.domain.ways_out import WayOut
 from onrecord.experiments import lifecycle
 from onrecord.experiments.design import Design
 from onrecord.experiments.planning import Plan, PlannedCriterion, match_cases
@@ -35,7 +36,7 @@ def _setups_of(store: Store, cohort: list[str]) -> tuple[str, list[Setup]]:
     if len(names) > 1 or None in names:
         known = ", ".join(sorted(filter(None, names))) or "none"
         raise BadInput(
-            f"A backtest takes the executions of one workflow. Pick it with --workflow. These have: {known}."
+            f"A backtest takes the executions of one workflow. These have: {known}.", WayOut("give_workflow")
         )
     return names.pop(), [store.get(Setup, key) for key in sorted(key for _, key in rows)]
 
@@ -54,7 +55,7 @@ def _todays_code(parts: Parts, name: str, setups: list[Setup], reference: str | 
             if file.is_file():
                 return f"{file}:{code['function']}", Path(setup.site.folder)
     place = "ran on another machine" if received else "is not where it was recorded"
-    raise BadInput(f"The code of {name} {place}. Say where it is today with --code app.py:{name}.")
+    raise BadInput(f"The code of {name} {place}.", WayOut("give_code", name=str(name)))
 
 
 def _check_live(store: Store, cohort: list[str], live: list[str]) -> None:

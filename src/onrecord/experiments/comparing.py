@@ -18,6 +18,7 @@ from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, Ex
 from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import as_text, encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.executions.comparing import compare_executions, describe, results_of
 from onrecord.experiments.leaderboards import gather
 from onrecord.experiments.lifecycle import matching_of
@@ -34,7 +35,7 @@ def compare(store: Store, a: str, b: str, experiment: str | None = None, by: str
     if isinstance(left, ExperimentCandidate) and isinstance(right, ExperimentCandidate):
         made = _compare_candidates(store, left, right, by)
     elif by is not None:
-        raise BadInput("--by slices the cases of two candidates. Give cand_… ids or their names, or leave it out.")
+        raise BadInput("Only the cases of two candidates can be sliced by a column.", WayOut("drop_slices"))
     elif isinstance(left, WorkflowExecution) and isinstance(right, WorkflowExecution):
         if not all(store.value(one.id, "summary") for one in (left, right)):
             raise Forbidden("An erased execution has nothing left to compare.")
@@ -59,7 +60,8 @@ def _sides(store: Store, a: str, b: str, experiment: str | None) -> list[object]
     if not found.keys() >= set(names):
         raise NotFound(
             f"{'That experiment does not have' if experiment else 'No experiment has'} candidates named "
-            f"{' and '.join(map(repr, names))}. `onrecord show EXPERIMENT` lists names and ids."
+            f"{' and '.join(map(repr, names))}.",
+            WayOut("show_candidates"),
         )
     return [found[side] if side in names else store.resolve(side) for side in (a, b)]
 
@@ -87,8 +89,8 @@ def _side(parts: StoredParts, candidate: ExperimentCandidate) -> _Side:
     run = store.last(EvaluationRun, experiment_id=experiment.id, candidate_id=candidate.id)
     if run is None or not run.sealed:
         raise Forbidden(
-            f"{candidate.name} has not finished its run. "
-            f"`onrecord {'retry' if run else 'run'} {short_id(experiment.id)}` finishes it."
+            f"{candidate.name} has not finished its run.",
+            WayOut("retry" if run else "start", id=short_id(experiment.id)),
         )
     setup, matching = store.get(Setup, candidate.setup_id), matching_of(store, run)
     own, basis = parts[(setup.configuration.dataset or experiment.dataset).id], parts[experiment.dataset.id]

@@ -8,6 +8,7 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.experiments import Experiment, ExperimentCandidate, RunOptions
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store
 
 
@@ -33,10 +34,7 @@ def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]
 def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *, to_run: bool = True) -> Design:
     """Reads a stored experiment. A received one names the sender's code and hosts, so it is never given `to_run`."""
     if experiment.received and to_run:
-        raise Forbidden(
-            f"{short_id(experiment.id)} runs on the machine that sent it. Continue it with `onrecord retry` in the "
-            "folder where it was started, or end it with `onrecord cancel`."
-        )
+        raise Forbidden(f"{short_id(experiment.id)} runs on the machine that sent it.", WayOut("retry_where_started"))
     return Design(
         name=experiment.name,
         problem=experiment.problem,

@@ -16,6 +16,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import ACCEPTED, Gate, Incumbent, Leaderboard, Ranking, names_a_stored_candidate
 from onrecord.domain.replays import Review
 from onrecord.domain.values import as_text, encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import evaluator_version
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.lifecycle import matching_of, runs_of
@@ -100,12 +101,10 @@ def _last_accepted(store: Store, name: str) -> str:
     if name not in (names := {one.name for one in store.find(Experiment)}):
         raise NotFound(
             f"No experiment is named {name!r}. {suggestion(name, sorted(names))} "
-            "The first one runs without a stored incumbent, and `onrecord review` then accepts its leaderboard."
+            "The first one runs without a stored incumbent, and gives a leaderboard.",
+            WayOut("accept"),
         )
-    raise NotFound(
-        f"No recommendation of an experiment named {name!r} stands accepted. "
-        "Accept one with `onrecord review LEADERBOARD --accept --reason TEXT`."
-    )
+    raise NotFound(f"No recommendation of an experiment named {name!r} stands accepted.", WayOut("accept"))
 
 
 def _run_of(store: Store, candidate: ExperimentCandidate) -> EvaluationRun:
@@ -136,9 +135,10 @@ def _check(store: Store, design: Design, candidate: ExperimentCandidate, listene
     versions = {one.evaluator_version for one in _criteria_of(store, run)}
     for part in design.evaluators:
         if evaluator_version(part.spec) not in versions:
-            listener.warning(
-                f"{title} was not scored by this version of {part.name}, so no gate that needs it can pass. "
-                f"`onrecord evaluate {short_id(candidate.experiment_id)} --evaluator …` scores its stored answers."
+            listener.advise(
+                "warning",
+                f"{title} was not scored by this version of {part.name}, so no gate that needs it can pass.",
+                WayOut("evaluate", id=short_id(candidate.experiment_id)),
             )
 
 

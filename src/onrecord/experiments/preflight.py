@@ -51,7 +51,7 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
             if row:  # an erased case fails by itself
                 prompt.render(**variables_of(row, adapter.roles))
         except BadInput as error:
-            raise BadInput(f"{error} (Case {number} of {dataset.name}.)") from None
+            raise BadInput(f"{error.problem} (Case {number} of {dataset.name}.)", error.way_out) from None
 
 
 def check_no_secret(settings: object) -> None:

@@ -46,7 +46,7 @@ def receive_results(store: Store, experiment: Experiment, results: Sequence[Sent
         except NeedsArtifacts as needs:
             receipts.append(Receipt(id=sent.id, result="needs_artifacts", artifacts=list(needs.args)))
         except BadInput as error:
-            receipts.append(Receipt(id=sent.id, result="rejected", detail=printable(str(error))))
+            receipts.append(Receipt(id=sent.id, result="rejected", detail=printable(error.for_the_record())))
     try:
         store.commit([write for some in writes for write in some])
     except Conflict:  # a case came twice, or an erasure has just taken its place

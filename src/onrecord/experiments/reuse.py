@@ -11,6 +11,7 @@ from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.experiments.design import Design
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.providers import cost_of, price_of
@@ -81,7 +82,7 @@ def point_out_reuse(store: Store, design: Design, listener: Listener) -> None:
     for experiment in earlier:
         if planned and any(key in planned for key, _, _ in _answers(store, experiment.id, 64)):
             name = short_id(experiment.id)
-            listener.notice(
-                f"{name} already has answers to some of these requests. `--reuse {name}` would save those calls."
+            listener.advise(
+                "notice", f"{name} already has answers to some of these requests.", WayOut("reuse", id=name)
             )
             return

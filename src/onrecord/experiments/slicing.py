@@ -33,7 +33,8 @@ def slices_by(
     `places` has each case's rows, and the first whose dataset has the column gives its value.
     """
     datasets = dict.fromkeys(part for rows in places for part, _ in rows)
-    column = column_named(name, list(dict.fromkeys(one for part in datasets for one in part.spec["columns"])), "--by")
+    columns = list(dict.fromkeys(one for part in datasets for one in part.spec["columns"]))
+    column = column_named(name, columns, "to slice by")
     having = {part for part in datasets if column in part.spec["columns"]}
     chosen = [next((place for place in rows if place[0] in having), rows[0]) for rows in places]
     groups: dict[str, tuple[dict[str, Any], list[int]]] = {}  # by digest, since a value may be long

@@ -2,6 +2,7 @@
 
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import Wording
 from onrecord.experiments.actions import dry_run, sampled_dry_run, stored_draft
 from onrecord.experiments.preflight import check_prompt
 from onrecord.store.store import Store
@@ -12,17 +13,18 @@ SAMPLE = 200
 
 
 class _Warnings(Listener):
-    def __init__(self) -> None:
+    def __init__(self, wording: Wording) -> None:
+        self.wording = wording
         self.all: list[str] = []
 
     def warning(self, text: str) -> None:
         self.all.append(text)
 
 
-def review_of(store: Store, draft_id: str, *, every_case: bool) -> View:
+def review_of(store: Store, draft_id: str, wording: Wording, *, every_case: bool) -> View:
     """Returns the dry run with its warnings. `sample` is how many cases it read, if that was not all of them."""
     design, _ = stored_draft(store, store.get(Experiment, draft_id))
-    warnings = _Warnings()
+    warnings = _Warnings(wording)
     for candidate in design.candidates:
         if isinstance(adapter := candidate.build(), PromptAdapter) and candidate.dataset:
             check_prompt(adapter.prompt, candidate.dataset, candidate.name, warnings)

@@ -7,6 +7,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import Setup
 from onrecord.domain.experiments import Experiment, ExperimentCandidate
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.yaml_values import Document
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
@@ -23,7 +24,7 @@ def entry_of(store: Store, candidate_id: str) -> dict[str, Any]:
     elif frozen.adapter == "prompt":
         entry |= {"prompt": str(frozen.prompts[""]), "model": str(frozen.models[""]), "params": frozen.params}
     else:
-        raise Forbidden(f"{candidate.name} runs an application's code. Vary it in its file, with `onrecord run`.")
+        raise Forbidden(f"{candidate.name} runs an application's code.", WayOut("vary_in_file"))
     if frozen.dataset and frozen.dataset != experiment.dataset:
         entry["dataset"] = str(frozen.dataset)
     if setup.evaluators != experiment.evaluators:

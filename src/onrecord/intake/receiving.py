@@ -71,7 +71,7 @@ def receive(store: Store, delivery: Delivery) -> list[Receipt]:
         except NeedsArtifacts as needs:
             receipts[sent.id] = Receipt(id=sent.id, result="needs_artifacts", artifacts=list(needs.args))
         except BadInput as error:
-            receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail=printable(str(error)))
+            receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail=printable(error.for_the_record()))
     try:
         store.commit([write for some in writes.values() for write in some])
     except Conflict:  # an earlier try of the same delivery was still at work, or an id is taken

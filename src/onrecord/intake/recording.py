@@ -21,8 +21,10 @@ from onrecord.domain.errors import ModelError, OnrecordError
 from onrecord.domain.executions import Attempt, Configuration, EvaluationResult, Setup, Site, Step, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
+from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.intake import first_calls
 from onrecord.intake.freezing import FrozenWorkflow
 from onrecord.providers import Connections, Relayed, build_request, read_reply
@@ -227,6 +229,6 @@ class Recording:
         except OnrecordError as error:
             problems = [str(error)]
         for problem in problems:
-            _log.warning(
-                "%s is recorded but not scored; `onrecord evaluate` scores it. %s", short_id(execution.id), problem
-            )
+            name = short_id(execution.id)
+            unscored = f"{name} is recorded but not scored. {problem}"
+            _log.warning(WayOut("evaluate", id=name).after(unscored, IN_PYTHON))

@@ -12,6 +12,7 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.present import checks, rows
 from onrecord.present.checks import Check
 from onrecord.store.store import Store
@@ -41,6 +42,6 @@ def reported(record: Record) -> Reported:
         case Calibration():
             return Reported("calibration", rows.of_calibration)
     raise BadInput(
-        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest or calibration. "
-        f"`onrecord show {short_id(record.id)} --json` prints this record."
+        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest or calibration.",
+        WayOut("show_json", id=short_id(record.id)),
     )

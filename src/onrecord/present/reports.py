@@ -7,6 +7,7 @@ from onrecord.analysis.wording import listed
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
 from onrecord.domain.record import Record
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.registry import view_of
 from onrecord.present.html import html
 from onrecord.present.junit import junit
@@ -43,8 +44,9 @@ def report_chunks(store: Store, record: Record, suffix: str) -> Iterator[bytes]:
     view = view_of(store, record)
     if kind.checks and suffix == ".xml":
         if (status := view.get("status")) in ("DRAFT", "RUNNING"):
-            verb, name = "run" if status == "DRAFT" else "retry", short_id(record.id)
-            raise BadInput(f"{name} is {status}, so it has not passed or failed. `onrecord {verb} {name}` finishes it.")
+            name = short_id(record.id)
+            way_out = WayOut("start" if status == "DRAFT" else "retry", id=name)
+            raise BadInput(f"{name} is {status}, so it has not passed or failed.", way_out)
         return iter([junit(view.get("name") or kind.name, view, kind.checks(view))])
     if suffix in (".csv", ".jsonl"):
         return (csv_lines if suffix == ".csv" else json_lines)(kind.rows(store, view))

@@ -17,7 +17,7 @@ class BudgetSpent(Exception):
     def __init__(self, limit: float, spent: float) -> None:
         super().__init__(
             f"The budget of {dollars(limit)} allows no more calls: {dollars(spent)} is spent. "
-            "Give a higher one with --budget-usd."
+            "Retry with a higher budget."
         )
 
 

@@ -11,6 +11,7 @@ from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.values import decode
+from onrecord.domain.ways_out import Key, WayOut
 from onrecord.providers import Api, Relayed, api_for, url_of
 from onrecord.providers.hosted import OpenAI
 from onrecord.store.store import Store
@@ -49,19 +50,19 @@ def route(store: Store, wanted: Model, body: bytes) -> Model:
     ]
     if not matches:
         provider = "anthropic" if api == "messages" else "openai"
-        words = ["connection", "add", "NAME", "--provider", provider, "--model", wanted.model[:200]]
-        words += ["--tenant", store.tenant] * (store.tenant != "default")
+        key: Key = "add_this_connection" if store.tenant == "default" else "add_tenant_connection"
         raise NoConnection(
             f"What came from another machine calls models only through connections, and there is none for "
-            f"{wanted.model[:200]}. The operator adds one with: onrecord {shlex.join(words)}"
+            f"{wanted.model[:200]}.",
+            WayOut(key, provider=provider, model=shlex.quote(wanted.model[:200]), tenant=shlex.quote(store.tenant)),
         )
     at_same_address = (one for one in matches if one.base_url and (wanted.base_url or "").startswith(one.base_url))
     model = next(at_same_address, matches[0])
     for name in sorted(fields.keys() - _USUAL_FIELDS):
         if name not in model.params or fields[name] != model.params[name]:
             raise NoConnection(
-                f"The request sets {name[:100]!r}, which could make a provider or a gateway reach elsewhere. "
-                "The operator allows it by giving the connection the same value: onrecord connection add … --param"
+                f"The request sets {name[:100]!r}, which could make a provider or a gateway reach elsewhere.",
+                WayOut("allow_parameter"),
             )
     return _beside_chat(model, api) if api in _BESIDE_CHAT else model
 

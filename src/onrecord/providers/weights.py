@@ -10,6 +10,7 @@ from types import ModuleType
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import digest, encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.extras import missing_extra
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja"]
@@ -63,8 +64,8 @@ def _hub(name: str) -> Iterator[ModuleType]:
     except Exception as error:  # the client lets through its own errors, its transport's and the disk's
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         raise BadInput(
-            f"The model {name!r} cannot be fetched: {reason}. Check its name and your connection, "
-            "or run `onrecord init` to start from an endpoint of your own."
+            f"The model {name!r} cannot be fetched: {reason}. Check its name and your connection.",
+            WayOut("use_an_endpoint"),
         ) from error
 
 

@@ -136,7 +136,7 @@ def at(document: Document, *place: str | int) -> Iterator[None]:
     except _Located:
         raise
     except BadInput as error:
-        raise _Located(f"{document.locate(place)}: {error}") from None
+        raise _Located(f"{document.locate(place)}: {error.problem}", error.way_out) from None
 
 
 def parse(kind: type[M], value: Any, document: Document | None = None, place: Place = ()) -> M:

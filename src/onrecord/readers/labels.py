@@ -7,17 +7,18 @@ from typing import Any
 
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.values import as_text, is_blank
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.roles import fold
 
 _USUAL = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed"], True)
 _USUAL |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed"], False)
 
 
-def column_named(name: str, columns: list[str], option: str) -> str:
+def column_named(name: str, columns: list[str], purpose: str) -> str:
     """Finds a column by its name, whatever the letter case or spacing, as for roles."""
     found = [name] if name in columns else [column for column in columns if fold(column) == fold(name)]
     if len(found) != 1:
-        raise BadInput(f"{option} names {name!r}, which is no column. {suggestion(name, columns)}")
+        raise BadInput(f"There is no column {name!r} {purpose}. {suggestion(name, columns)}")
     return found[0]
 
 
@@ -39,8 +40,7 @@ def label_meanings(cells: Iterable[Any], column: str, positive: str | None) -> d
         )
     elif good not in seen:
         raise BadInput(
-            f"The labels in {column!r} are {' and '.join(map(reprlib.repr, seen))}. "
-            "Say which of them marks a good answer, with --positive LABEL."
+            f"The labels in {column!r} are {' and '.join(map(reprlib.repr, seen))}.", WayOut("give_positive")
         )
     else:
         meaning = {word: word == good for word in seen}

@@ -36,7 +36,7 @@ _CAUSES = {
     "model": "The model answered the same request differently.",
     "evaluator": "The evaluator scores the same output differently now.",
 }
-_SCORE_IT_NOW = "Score the source now with `onrecord evaluate`, and replay again."
+_SCORE_IT_NOW = "Score the source now, and replay again."
 _TRACED_DECISION = "decision: A trace holds no code, so a replay cannot decide again."
 _UNRECORDED = (
     "The likely reason is something that the record does not hold, such as an earlier turn that the process kept in "

@@ -13,6 +13,7 @@ from onrecord.domain.executions import ELSEWHERE, EvaluationResult, Setup, Workf
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import new_id, short_id
 from onrecord.domain.replays import Replay
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import settings_of
 from onrecord.executions.comparing import results_of
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
@@ -63,9 +64,7 @@ def new_replay(
 ) -> Write:
     if not source.sealed:
         name = short_id(source.experiment_id or source.id)
-        raise Forbidden(
-            f"{short_id(source.id)} has not ended, so it cannot be replayed. `onrecord retry {name}` continues it."
-        )
+        raise Forbidden(f"{short_id(source.id)} has not ended, so it cannot be replayed.", WayOut("retry", id=name))
     replay = store.new(
         Replay,
         mode="playback" if playback else "live",

@@ -10,6 +10,7 @@ from onrecord.domain.executions import Attempt, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import required_reason
+from onrecord.domain.ways_out import WayOut
 from onrecord.executions.recorded import evidence_of, holds_redactions, lacking_in
 from onrecord.providers.calling import Unfinished
 from onrecord.scoring.scorers import Scorer, Scoring
@@ -24,8 +25,8 @@ from onrecord.workflows.unsettled import Assumption
 
 _RAISED = "The retry raised {}. Mend its environment and retry. If the same comes again, the execution ends as FAILED."
 _MAY_PASS = (
-    "{} That may be an outage, so mend it and retry. To let the workflow take it as final, add --assume failed "
-    "and --reason."
+    "{} That may be an outage, so mend it and retry. To let the workflow take it as final, say to assume it "
+    "`failed`, and how you know."
 )
 
 
@@ -46,7 +47,7 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
     name, evidence = short_id(execution.id), evidence_of(store, execution)
     if execution.sealed:
         raise Forbidden(
-            f"{name} has ended as {execution.status}, so nothing is left to retry. `onrecord replay` runs it anew."
+            f"{name} has ended as {execution.status}, so nothing is left to retry.", WayOut("replay", id=name)
         )
     if lacking := [line for line in lacking_in(execution, evidence) if line != CUT_SHORT]:
         raise Forbidden(f"{name} cannot be retried. {' '.join(lacking)}")
@@ -54,11 +55,9 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         raise Forbidden(f"{name} cannot be retried: it was given a secret, which was left out of the record.")
     is_agreed = assume == "not-done" or (assume == "failed" and store.pieces(execution.id, "assumption"))
     if execution.strays and not is_agreed:
-        raise Forbidden(
-            f"{execution.strays[0]} A retry would do that again. If it may, add --assume not-done and --reason."
-        )
+        raise Forbidden(f"{execution.strays[0]} A retry would do that again.", WayOut("allow_again"))
     if assume not in (None, *get_args(Assumption)):
-        raise BadInput("--assume takes done, not-done or failed.")
+        raise BadInput(f"{assume!r} is no assumption.", WayOut("give_assumption"))
     journal = Journal.reopen(store, execution)
     if assume:
         journal.add(

@@ -6,6 +6,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay, Review
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store
 
 
@@ -13,6 +14,6 @@ def review(store: Store, target: Record, accept: bool, reason: str) -> Review:
     if not isinstance(target, Leaderboard | Replay | DriftStudy):
         raise BadInput("Only a leaderboard (lb_…), a replay (rpl_…) or a drift study (study_…) can be reviewed.")
     if not target.sealed:
-        raise Forbidden(f"{short_id(target.id)} has no result to review yet. `onrecord retry` continues it.")
+        raise Forbidden(f"{short_id(target.id)} has no result to review yet.", WayOut("retry", id=short_id(target.id)))
     signed = store.new(Review, target_id=target.id, decision="accept" if accept else "reject")
     return store.save("review.created", signed, [Content.of("reason", required_reason(reason, "A review"))])

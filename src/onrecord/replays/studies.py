@@ -19,6 +19,7 @@ from onrecord.domain.filters import Filters
 from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
 from onrecord.domain.replays import DriftStudy, Replay, Selection
+from onrecord.domain.ways_out import WayOut
 from onrecord.executions.filtering import execution_conditions
 from onrecord.providers.calling import Exhausted
 from onrecord.replays.findings import completed
@@ -46,13 +47,13 @@ def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int |
         islice(store.stream(query.order_by(_executions.c.id.desc())), min(limit or MAX_COHORT + 1, MAX_COHORT + 1))
     )
     if len(rows) > MAX_COHORT:
-        raise BadInput(
-            f"More than {MAX_COHORT:,} executions match, which is the limit. Narrow the filters or give --limit."
-        )
+        raise BadInput(f"More than {MAX_COHORT:,} executions match, which is the limit.", WayOut("give_limit"))
     if running := sum(not row.sealed for row in rows):
-        listener.warning(f"{running:,} of the executions have not ended, and are left out. `onrecord retry` ends one.")
+        listener.advise(
+            "warning", f"{running:,} of the executions have not ended, and are left out.", WayOut("retry_one")
+        )
     if len(rows) == running:
-        raise NotFound("No execution that has ended matches. `onrecord list executions` shows what there is.")
+        raise NotFound("No execution that has ended matches.", WayOut("list", plural="executions"))
     return [row.id for row in reversed(rows) if row.sealed]
 
 

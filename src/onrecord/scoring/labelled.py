@@ -8,6 +8,7 @@ from onrecord.assets.design import Part
 from onrecord.domain.cases import Case, Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import is_blank
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.labels import column_named, is_good, label_meanings
 from onrecord.scoring.answers import Answer
 from onrecord.store.store import Store
@@ -29,9 +30,13 @@ class Labelled:
     @classmethod
     def of(cls, store: Store, dataset: Part, output: str, label: str, positive: str | None) -> "Labelled":
         columns = dataset.spec["columns"]
-        output, label = column_named(output, columns, "--output"), column_named(label, columns, "--label")
+        output = column_named(output, columns, "for the answers")
+        label = column_named(label, columns, "for the labels")
         if output == label:
-            raise BadInput(f"--output and --label both name {label!r}. The answers and the labels are two columns.")
+            raise BadInput(
+                f"The answers and the labels are two columns, and {label!r} is named for both.",
+                WayOut("give_two_columns"),
+            )
         cells = (row.get(label) for row in dataset.rows(store))
         return cls(dataset, output, label, label_meanings(cells, label, positive))
 

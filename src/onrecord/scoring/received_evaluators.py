@@ -5,6 +5,7 @@ from pydantic import ValidationError
 from onrecord.assets.restrictions import check_evaluator
 from onrecord.domain.assets import Asset
 from onrecord.domain.values import encode
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.providers.routing import route
@@ -35,8 +36,7 @@ def load_received(store: Store, asset: Asset) -> Evaluator:
         raise CannotScore(f"{title} was frozen by another release of onrecord. Score the answers again.")
     if spec["type"] not in BUILT_IN or spec.get("method") == "model":
         raise CannotScore(
-            f"{title} would load weights or a package of the sender's choosing. The operator allows it by "
-            "registering the same settings under that name: onrecord register evaluator NAME FILE"
+            f"{title} would load weights or a package of the sender's choosing.", WayOut("allow_evaluator")
         )
     check_evaluator(spec)
     evaluator = load_evaluator(spec)

@@ -228,5 +228,5 @@ def _notes(calibration: Calibration) -> list[str]:
         f"above are cross-validated in {found.folds} folds: no row helped choose its own threshold."
     ]
     if found.auroc.value < 0.5:
-        notes.append("The scores run against the labels. If the labels mark faults, name the good one with --positive.")
+        notes.append("The scores run against the labels. If the labels mark faults, name the good one as `positive`.")
     return notes

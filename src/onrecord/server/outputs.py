@@ -7,6 +7,8 @@ from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_type_hi
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from onrecord.domain.ways_out import WayOutView
+
 Item = TypeVar("Item")
 
 
@@ -15,6 +17,8 @@ class Problem(BaseModel, extra="allow"):
     title: str
     status: int
     detail: str = Field(description="What is wrong, and what to do.")
+    problem: str | None = Field(None, description="With `way_out`: what is wrong, without the advice.")
+    way_out: WayOutView | None = Field(None, description="What to do, for a client that words it itself.")
 
 
 class Page(BaseModel, Generic[Item]):

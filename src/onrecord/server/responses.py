@@ -12,7 +12,8 @@ from starlette.concurrency import run_in_threadpool
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import decode, encode
 from onrecord.evidence.registry import kind_of
-from onrecord.workspace.served import Remarks
+from onrecord.server.advice import OVER_HTTP
+from onrecord.workspace.served import Remark, Remarks
 
 API = "/api/v1"
 _LONGEST_HEADER = 3000
@@ -58,9 +59,17 @@ class _ExactRequest(Request):
         return await run_in_threadpool(_read_json, await self.body())
 
 
+def _sent(remark: Remark) -> object:
+    """Gives a remark with a way out the members that a problem document has for one."""
+    problem, way_out = remark
+    if way_out is None:
+        return problem
+    return {"detail": way_out.after(problem, OVER_HTTP), "problem": problem, "way_out": way_out.view()}
+
+
 def _header_of(remarks: Remarks) -> str:
     """Writes what a command would print beside its result, as JSON that is short enough for a proxy's buffer."""
-    notices, warnings = remarks.notices, remarks.warnings
+    notices, warnings = ([*map(_sent, some)] for some in (remarks.notices, remarks.warnings))
     for kept in range(len(notices) + len(warnings), -1, -1):
         fitting = {"notices": notices[: max(0, kept - len(warnings))], "warnings": warnings[:kept]}
         header = json.dumps(fitting | {"more_warnings": len(warnings[kept:])})

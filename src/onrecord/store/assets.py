@@ -13,6 +13,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.values import decode, digest, encode, subjects_in
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
@@ -103,8 +104,7 @@ def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str |
         return found
     names = sorted({one.name for one in store.find(Registration, kind=kind)})
     raise NotFound(
-        f"No {kind} is registered as {reference!r}. {suggestion(reference, names)} "
-        f"`onrecord register {kind} NAME FILE` adds one."
+        f"No {kind} is registered as {reference!r}. {suggestion(reference, names)}", WayOut("register", kind=kind)
     )
 
 
@@ -114,8 +114,7 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
     newest = store.last(Asset, by="version", kind=kind, name=name) if name.isprintable() else None
     if newest is None:
         raise NotFound(
-            f"No {kind} is named {name!r}. {suggestion(name, asset_names(store, kind))} "
-            f"`onrecord register {kind} NAME FILE` adds one."
+            f"No {kind} is named {name!r}. {suggestion(name, asset_names(store, kind))}", WayOut("register", kind=kind)
         )
     found: Asset | None
     if version is None:
@@ -126,7 +125,8 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
     if found.received:
         raise Forbidden(
             f"The {kind} {found.pin} came with an application's recording or a delivered experiment, and serves "
-            f"only replays of those. To use it elsewhere, register it: `onrecord register {kind} NAME FILE`."
+            f"only replays of those. Elsewhere it takes a registered version.",
+            WayOut("register", kind=kind),
         )
     return found
 

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from onrecord.domain.errors import BadInput, StoreUnavailable
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.file_locks import file_lock
 
 _PUBLIC_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
@@ -33,7 +34,7 @@ def public_keys_in(pem: bytes) -> list[Ed25519PublicKey]:
         found = []
     keys = [key for key in found if isinstance(key, Ed25519PublicKey)]
     if not keys:
-        raise BadInput("That is no Ed25519 public key in PEM form. `onrecord key` prints a workspace's.")
+        raise BadInput("That is no Ed25519 public key in PEM form.", WayOut("get_key"))
     return keys
 
 

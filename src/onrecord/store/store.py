@@ -14,6 +14,7 @@ from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import Setup
 from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, timestamp
 from onrecord.domain.record import Event, Record, check_name
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.database import Database
 from onrecord.store.tables import TABLES, contents, events, lookups
 from onrecord.store.writing import Write, lookup_key, write
@@ -121,7 +122,7 @@ class Store:
         """Finds any record by its id or the short form of it."""
         match = re.fullmatch(r"([a-z]+)_([0-9a-f]+)", reference)
         if not match or (kind := type_of(reference)) is None or len(match[2]) < SHORT_DIGITS:
-            raise NotFound(f"{reference[:80]!r} is not an id. Ids look like exp_1a2b3c4d; `onrecord list` shows them.")
+            raise NotFound(f"{reference[:80]!r} is not an id. Ids look like exp_1a2b3c4d.", WayOut("list_any"))
         table = TABLES[kind]
         ids = [reference]
         if not is_whole(reference):
@@ -131,7 +132,7 @@ class Store:
             raise BadInput(f"{reference} is short for several ids. Use one of {', '.join(ids)}.")
         if found := self.last(kind, id=ids):
             return found
-        raise NotFound(f"{reference} was not found for tenant {self.tenant!r}. `onrecord list` shows what there is.")
+        raise NotFound(f"{reference} was not found for tenant {self.tenant!r}.", WayOut("list_any"))
 
     def get(self, kind: type[R], reference: str) -> R:
         record = self._governing.get(reference) or self.resolve(reference)

@@ -1,37 +1,51 @@
-"""The product's messages advise someone at a terminal. On a page, the advice names what the page offers."""
+"""Each way out, worded for a page."""
 
-import re
+from onrecord.domain.ways_out import FOR_THE_OPERATOR, Wording
 
-# Whole phrases, since a message may quote a user's own text, and that must stay as it is.
-ON_A_PAGE = {
-    "Give a higher one with --budget-usd.": "Retry with a higher budget.",
-    "then retry with --assume done or --assume not-done, and --reason.": (
-        "then retry, and say whether it happened and how you know."
-    ),
-    "add --assume not-done and --reason.": "choose “it did not happen”, and say how you know.",
-    "--assume applies only to": "An assumption applies only to",
-    "--assume takes done, not-done or failed.": "Say whether it happened or not.",
-    "add --assume failed and --reason.": "choose “its failure is final”, and say how you know.",
-    "A playback (--playback) tests": "A replay with the answers from the record tests",
-    " Give one with --reason.": "",
-    "Name an evaluator with --evaluator.": "Choose an evaluator.",
-    "Use --repeats 2.": "Start a study with 2 replays of each.",
-    "Narrow the filters or give --limit.": "Narrow the filters, or fill in “At most”.",
-    "Pick it with --workflow.": "Pick one.",
-    "Say where it is today with --code ": "An engineer can backtest it where the code is: onrecord backtest --code ",
-    "Use --concurrency 1.": "An engineer can run it from a terminal, with `--concurrency 1`.",
-    "Name the claim or customer with --subject.": "Name the claim or customer.",
-    "Give either the id of what to export, or --subject.": "Name the subject to export.",
-    "Say what to erase with either --subject or --execution.": "Name one subject or one execution to erase.",
-    "`--execution` erases those.": "Erase those executions from their own pages.",
-    "; --yes finishes it.": "; the next erasure finishes it.",
-    "`onrecord hold` lists the holds, and `onrecord hold --release` ends one.": "The holds are under Evidence.",
-    "Give --key to use your copy.": "To use your own copy, run `onrecord verify` with `--key`.",
-    "name the good one with --positive.": "calibrate again with `onrecord calibrate --positive`.",
-    "No route takes this method at this address. /openapi.json lists the routes.": "No page has this address.",
+ON_A_PAGE: Wording = {
+    **FOR_THE_OPERATOR,
+    "start": "Start {id} from its page.",
+    "retry": "Retry {id} from its page to continue it.",
+    "retry_one": "A retry from its page ends one.",
+    "retry_or_cancel": "Retry or cancel it from its page.",
+    "retry_where_started": "Whoever started it can retry it there. Or cancel it from its page.",
+    "run_here": "An engineer can run it on their own machine, which delivers the results.",
+    "vary_in_file": "An engineer can vary it in its file, and run that where the code is.",
+    "replay": "A replay runs it anew.",
+    "evaluate": "Score the stored answers of {id} from its page.",
+    "accept": "Accept one on its leaderboard.",
+    "reuse": "Reusing the answers of {id} would save those calls.",
+    "store_something": "Storing something makes a new one.",
+    "use_an_endpoint": "Or choose another model.",
+    "show": "See it on its page.",
+    "show_json": "Its own page shows this record.",
+    "show_candidates": "An experiment's page lists its candidates.",
+    "list": "The list of {plural} shows what there is.",
+    "list_any": "The lists in the menu show what there is.",
+    "list_subjects": "The list of executions shows each one's subjects.",
+    "list_holds": "The holds are under Evidence.",
+    "register": "The list of assets shows what there is.",
+    "get_key": "This server's is under Evidence.",
+    "get_checkpoint": "Give the checkpoint file as it was downloaded.",
+    "give_reason": "Fill one in.",
+    "give_subject": "Name the claim or customer.",
+    "give_evaluator": "Choose an evaluator.",
+    "give_workflow": "Pick one.",
+    "give_code": "An engineer can backtest it where the code is: `onrecord backtest --code app.py:{name}`.",
+    "give_limit": "Narrow the filters, or fill in “At most”.",
+    "give_positive": "Say which of them marks a good answer.",
+    "give_two_columns": "Choose one for each.",
+    "give_checkpoint": "Choose a bundle or a checkpoint too.",
+    "give_assumption": "Say whether it happened or not.",
+    "give_hold": "Release one from the list under Evidence.",
+    "give_release": "Release it from the list under Evidence.",
+    "give_what_to_export": "Name the subject to export.",
+    "give_what_to_erase": "Name one subject or one execution to erase.",
+    "drop_assumption": "Retry without one.",
+    "drop_slices": "Compare two candidates, or choose no column.",
+    "drop_reuse": "Start it without reusing answers.",
+    "drop_tenant": "Sign in to that tenant.",
+    "allow_again": "If it may, choose “it did not happen”, and say how you know.",
+    "erase_executions": "Erase those executions from their own pages.",
+    "finish_erasure": "The next erasure finishes it.",
 }
-_PHRASES = re.compile("|".join(map(re.escape, ON_A_PAGE)))
-
-
-def for_a_page(message: str) -> str:
-    return _PHRASES.sub(lambda found: ON_A_PAGE[found[0]], message)

@@ -1,15 +1,18 @@
 """Shows an error as a page wherever a person, and not a program, asked."""
 
 import json
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onrecord.domain.ways_out import received
 from onrecord.server.auth import bearer_of
 from onrecord.server.gate import FOR_PROGRAMS
-from onrecord.server.problems import MEDIA_TYPE
+from onrecord.server.problems import MEDIA_TYPE, NO_ROUTE
+from onrecord.studio.advice import ON_A_PAGE
 from onrecord.studio.pages import go, page
 
 _WRONG_HOST = 421  # a name that the server does not answer to gets nothing of Studio
@@ -35,13 +38,20 @@ class ErrorPages:
                 await send(message)
             elif message["type"] == "http.response.body":  # a problem is sent in one piece
                 said = json.loads(message["body"])
-                response = _error_page(Request(scope), said["status"], said["detail"], problem.get("x-request-id"))
+                response = _error_page(Request(scope), said["status"], _worded(said), problem.get("x-request-id"))
                 for name, value in problem.items():
                     if not name.startswith("content-"):
                         response.headers.setdefault(name, value)
                 await response(scope, receive, send)
 
         return await self.app(scope, receive, send_as_a_page)
+
+
+def _worded(said: dict[str, Any]) -> str:
+    problem, way_out = received(said)
+    if way_out:
+        return way_out.after(problem, ON_A_PAGE)
+    return "No page has this address." if problem == NO_ROUTE else problem
 
 
 def _error_page(request: Request, status: int, detail: str, request_id: str | None) -> Response:

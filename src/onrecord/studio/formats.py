@@ -9,13 +9,14 @@ from urllib.parse import urlencode
 from markupsafe import Markup, escape
 
 from onrecord.analysis import wording
+from onrecord.analysis.drift import ONE_REPLAY
 from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
-from onrecord.studio import advice, differences, plots
+from onrecord.studio import differences, plots
 
 FOLDERS = {
     "exp": "experiments",
@@ -126,7 +127,7 @@ def gist(value: Any) -> Any:
 
 def prose(text: str | None) -> Markup:
     """Renders one of the product's own messages, with its `commands` set as code."""
-    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(advice.for_a_page(text or "")))))
+    return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text or ""))))
 
 
 def without_file_places(refusal: str) -> str:
@@ -184,4 +185,5 @@ GLOBALS: dict[str, Any] = {
     "word_diff": differences.word_diff,
     "marked_claims": differences.marked_claims,
     "plots": plots,
+    "ONE_REPLAY": ONE_REPLAY,
 }

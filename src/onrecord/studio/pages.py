@@ -15,6 +15,7 @@ from onrecord.domain.errors import OnrecordError
 from onrecord.domain.values import printable
 from onrecord.server.problems import explain
 from onrecord.studio import formats
+from onrecord.studio.advice import ON_A_PAGE
 from onrecord.studio.forms import Fields, read_fields
 
 STATIC = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())}
@@ -80,7 +81,7 @@ def download(chunks: Iterable[bytes], name: str, media_type: str) -> Response:
 
 def refuse(request: Request, error: Exception) -> None:
     """Makes the next page show the error, above the form as it was filled in."""
-    status, detail = explain(error)
+    status, detail = explain(error, ON_A_PAGE)
     request.state.refusal = status, formats.without_file_places(detail)
 
 

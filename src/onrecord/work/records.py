@@ -9,6 +9,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import Forbidden, OnrecordError
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.jobs import Job, JobKind
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
@@ -42,7 +43,7 @@ def end(store: Store, job: Job, error: str | None) -> None:
 def explain(job: Job, error: Exception) -> str:
     """Words an error for users. Only our own are written for them, and known to hold no secret."""
     if isinstance(error, OnrecordError):
-        return str(error)
+        return error.for_the_record()
     log.error("job met an unexpected error", exc_info=error, extra=about(job))
     return f"An unexpected {type(error).__name__} stopped the job; the log says where. What was done is kept."
 
@@ -58,8 +59,9 @@ def reserved(store: Store, record_id: str, *, take_over: bool) -> Iterator[Job |
         job = store.last(Job, active_for=record_id)
         if job and not take_over:
             raise Forbidden(
-                f"{short_id(record_id)} already has the job {short_id(job.id)}, which is {job.status}. Wait for it to "
-                + ("end." if store.database.is_sqlite else "end. If nothing works on it, start an `onrecord worker`.")
+                f"{short_id(record_id)} already has the job {short_id(job.id)}, which is {job.status}. "
+                "Wait for it to end.",
+                None if store.database.is_sqlite else WayOut("start_worker"),
             )
         yield job
 

@@ -28,7 +28,7 @@ def refuse(invocation: Invocation, deed: str, what: str, allowance: str) -> None
     invocation.stop(
         "not_allowed",
         f"{place} {deed} ({what}) outside any tool, which is refused here. Move it into a function marked "
-        f'@onrecord.tool, or let it through with allow=["{allowance}"] on the workflow (--allow on a replay).',
+        f'@onrecord.tool, or let it through with allow=["{allowance}"] on the workflow or on a replay.',
     )
 
 

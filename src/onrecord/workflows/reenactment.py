@@ -23,7 +23,11 @@ class NoVerdict(Exception):
 def check_harmless(target: str | None, request: str | bytes, cause: str) -> None:
     """Raises NoVerdict if sending this request would make the vendor act."""
     if acts := work_in(target, request).acts:
-        way_out = " A playback (--playback) tests the code without it." if cause == "not_replayable" else ""
+        way_out = (
+            " A playback, which takes the answers from the record, tests the code without it."
+            if cause == "not_replayable"
+            else ""
+        )
         raise NoVerdict(cause, f"A request {acts[0]}, so it is sent only in production.{way_out}")
 
 

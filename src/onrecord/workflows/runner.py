@@ -84,7 +84,9 @@ class Runner:
             if isinstance(error, ImportError):
                 outcome["lacks"] = f"The frozen code needs something that is not installed here. {describe(error)}"
             elif "created in a thread can only be used in that same thread" in str(error):
-                outcome["lacks"] = "The workflow shares a SQLite connection between threads. Use --concurrency 1."
+                outcome["lacks"] = (
+                    "The workflow shares a SQLite connection between threads. Run it with a concurrency of 1."
+                )
         outcome["seconds"] = time.perf_counter() - started
         invocation.ended = True
         invocation.cleanup.close()

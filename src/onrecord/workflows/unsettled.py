@@ -42,7 +42,7 @@ class Unsettled:
             now = "" if same else f", and the workflow now calls {call.name} with {brief(call.request)}"
             raise InDoubt(
                 f"{earlier.name} with {brief(earlier.request)} {what}{now}. Find out whether that has been done, "
-                "then retry with --assume done or --assume not-done, and --reason."
+                "then retry, and say whether to assume it `done` or `not-done`, and how you know."
             )
         if earlier not in self.unknown:
             self.earlier.take(key_of(earlier))

@@ -14,6 +14,7 @@ from onrecord.domain.evidence import NotRecomputed, VerificationFailed
 from onrecord.domain.limits import MAX_PAGE, MIB
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut, received
 from onrecord.intake.outbox.link import JSON, Link
 from onrecord.store.outbox import MAX_SENT_BYTES
 from onrecord.work.listener import Listener
@@ -110,7 +111,7 @@ class Client:
                 break
             except _Unanswered as error:
                 if not (error.untouched or repeatable or body is None):
-                    raise StoreUnavailable(f"{error} It may have done what was asked; `onrecord list` tells.") from None
+                    raise StoreUnavailable(f"{error} It may have done what was asked.", WayOut("list_any")) from None
                 if pause_s is None:
                     raise
                 time.sleep(pause_s)
@@ -119,11 +120,11 @@ class Client:
                 self._tell(**decode(remarks))
             yield response
 
-    def _tell(self, notices: list[str], warnings: list[str], more_warnings: int) -> None:
-        for notice in notices:
-            self._listener.notice(notice)
-        for warning in warnings:
-            self._listener.warning(warning)
+    def _tell(self, notices: list[str | View], warnings: list[str | View], more_warnings: int) -> None:
+        for tell, remarks in ((self._listener.notice, notices), (self._listener.warning, warnings)):
+            for remark in remarks:
+                problem, way_out = (remark, None) if isinstance(remark, str) else received(remark)
+                tell(way_out.after(problem, self._listener.wording) if way_out else problem)
         if more_warnings:
             self._listener.warning(f"The server had {more_warnings:,} more warnings than fit in its answer.")
 
@@ -136,7 +137,7 @@ class Client:
                 return
         except (OSError, HTTPException):
             pass
-        raise StoreUnavailable(f"The answer of {self.link.url} was cut short. `onrecord list` tells what it has done.")
+        raise StoreUnavailable(f"The answer of {self.link.url} was cut short.", WayOut("list_any"))
 
     def _json(self, response: HTTPResponse) -> View:
         try:
@@ -167,14 +168,14 @@ class Client:
             return Forbidden(f"{url} does not take this token: it is unknown, expired or revoked. Ask for a new one.")
         if "verification" in problem:
             return verification_failure(problem["verification"])
-        return _ERRORS.get(error.code, BadInput)(problem["detail"])
+        return _ERRORS.get(error.code, BadInput)(*received(problem))
 
     def _confirm_tenant(self) -> None:
         """Refuses to act for the token's tenant when the user named another."""
         if (tenant := self.get(_IDENTITY)["tenant"]) != self._unconfirmed_tenant:
             raise Forbidden(
-                f"The token is of the tenant {tenant!r}, and {self._unconfirmed_tenant!r} was asked for. "
-                "Use a token of that tenant, or leave --tenant and ONRECORD_TENANT out."
+                f"The token is of the tenant {tenant!r}, and {self._unconfirmed_tenant!r} was asked for.",
+                WayOut("drop_tenant"),
             )
         self._unconfirmed_tenant = None
 

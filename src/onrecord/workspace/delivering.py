@@ -19,6 +19,7 @@ from onrecord.domain.ids import SHORT_DIGITS, short_id
 from onrecord.domain.leaderboards import Ranking
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.experiments import actions, lifecycle, packing
 from onrecord.experiments.binding import bind
 from onrecord.experiments.planning import make_plan
@@ -50,7 +51,9 @@ class Deliveries:
 
     def run(self, document: Document, folder: Path, options: dict[str, Any], *, dry_run: bool) -> View:
         if options["reuse"]:
-            raise BadInput("--reuse takes a server's answers only when the server runs the experiment. Leave it out.")
+            raise BadInput(
+                "A server's answers are reused only when the server runs the experiment.", WayOut("drop_reuse")
+            )
         with tempfile.TemporaryDirectory(prefix="onrecord-") as scratch:
             with _opened(staged := Path(scratch, "staged")) as store:
                 design = bind(MirroredParts(self._client, store, document, folder, self._listener))

@@ -14,6 +14,7 @@ from onrecord.assets.views import AssetView
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedBundle, VerifiedWorkspace
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
@@ -251,7 +252,7 @@ class Workspace:
     def verify(self, *, checkpoint: PathOrBytes | None = None, key: PathOrBytes | None = None) -> VerifiedWorkspace:
         """Checks all of this tenant's evidence, and says what that does not prove. Raises VerificationFailed."""
         if key is not None and checkpoint is None:
-            raise BadInput("A key checks a bundle or a checkpoint. Name the bundle, or give --checkpoint.")
+            raise BadInput("A key checks a bundle or a checkpoint.", WayOut("give_checkpoint"))
         return self._verify(self._bytes(checkpoint), self._bytes(key))
 
     @staticmethod
@@ -273,7 +274,7 @@ class Workspace:
     def export(self, record: str | None = None, *, output: PathLike | IO[bytes], subject: str | None = None) -> View:
         """Writes a signed bundle to a path, or to an empty file that is open for reading and writing."""
         if (record is None) == (subject is None):
-            raise BadInput("Give either the id of what to export, or --subject.")
+            raise BadInput("A bundle is of one record or one subject.", WayOut("give_what_to_export"))
         with replacing(self._file(output)) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
             return self._export(record, subject, file)
 
@@ -301,7 +302,7 @@ class Workspace:
     def hold(self, *, subject: str, reason: str, release: bool = False, hold_id: str | None = None) -> View:
         """Keeps a subject's records, later ones too, from erasure. `known` says whether there are any yet."""
         if hold_id and not release:
-            raise BadInput("--id says which hold to release. Give --release with it.")
+            raise BadInput("A hold's id says which hold to release.", WayOut("give_release"))
         return self._release_subject(subject, hold_id, reason) if release else self._hold(subject, reason)
 
     def release_hold(self, hold: str, *, reason: str) -> HoldView:

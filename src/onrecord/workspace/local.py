@@ -31,6 +31,7 @@ from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import decode
 from onrecord.domain.views import View, plain
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence import erasing, holds, retention
 from onrecord.evidence.listing import list_records, page_of
 from onrecord.evidence.reach import Reach
@@ -329,7 +330,7 @@ class LocalWorkspace(Workspace):
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:
         found, evaluators = self.store.resolve(record), self._evaluators(evaluator)
         if not evaluators:
-            raise BadInput("Name an evaluator with --evaluator.")
+            raise BadInput("No evaluator is given.", WayOut("give_evaluator"))
         own = lifecycle.state_of(self.store, found.id).options if isinstance(found, Experiment) else RunOptions()
         options = with_options(self.store, own, {"budget_usd": budget_usd})
         check_evaluation(self.store, found, evaluators, options)
@@ -381,13 +382,15 @@ class LocalWorkspace(Workspace):
         request = self._erasure_request(subject, execution, required_reason(reason, "An erasure"))
         view, due = erasing.preview(self.store, request), unwiped(self.store.database)
         if not any(view["counts"].values()) and not (confirm and due):
-            raise NotFound(
-                f"{short_id(execution)} is already erased."
-                if execution
-                else "That subject was not found, or is already erased."
-                + (" Its key stands in other records' text: `--execution` erases those." if view["mentions"] else "")
-                + (" An earlier erasure is not yet wiped from the files; --yes finishes it." if due else "")
-            )
+            if execution:
+                raise NotFound(f"{short_id(execution)} is already erased.")
+            problem, way_out = "That subject was not found, or is already erased.", None
+            if view["mentions"]:
+                problem, way_out = f"{problem} Its key stands in other records' text.", WayOut("erase_executions")
+            if due:
+                problem += " An earlier erasure is not yet wiped from the files."
+                way_out = WayOut("finish_erasure")
+            raise NotFound(problem, way_out)
         if not confirm:
             return dict(view)
         erasure = erasing.erase(self.store, request)
@@ -396,7 +399,7 @@ class LocalWorkspace(Workspace):
 
     def _erasure_request(self, subject: str | None, execution: str | None, reason: str) -> erasing.Request:
         if (subject is None) == (execution is None):
-            raise BadInput("Say what to erase with either --subject or --execution.")
+            raise BadInput("An erasure is of one subject or one execution.", WayOut("give_what_to_erase"))
         if execution is not None:
             found = self.store.get(WorkflowExecution, execution)
             return erasing.Request("execution", reason, partial(Reach.add_execution, execution=found))

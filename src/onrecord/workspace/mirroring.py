@@ -10,6 +10,7 @@ from onrecord.domain.assets import Asset, AssetKind, split_reference
 from onrecord.domain.content import Content
 from onrecord.domain.errors import NotFound
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.yaml_values import Document, Place
 from onrecord.store.assets import make_current
 from onrecord.store.store import Store
@@ -42,7 +43,7 @@ class MirroredParts(Parts):
         if kind == "dataset" and not self.store.last(Asset, kind=kind, name=name, version=version):
             versions = self._client.items("assets", kind=kind, name=name)
             if (view := next((one for one in versions if one["version"] == version), None)) is None:
-                raise NotFound(f"The server has no dataset {reference}. `onrecord list assets` shows what it has.")
+                raise NotFound(f"The server has no dataset {reference}.", WayOut("list", plural="assets"))
             self.store.save("asset.created", self._asset(view, None), self._rows(view))
         return super().registered(kind, reference)
 

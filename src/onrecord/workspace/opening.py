@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from onrecord.domain.errors import NotFound
+from onrecord.domain.ways_out import WayOut
 from onrecord.store.database import Database
 from onrecord.store.home import has_database, prepare_home
 from onrecord.work.listener import Listener
@@ -33,7 +34,8 @@ def open_database(home: Path, url: str | None, if_missing: IfMissing, listener: 
     if if_missing == "refuse":
         raise NotFound(
             f"There is no workspace in {home}. Go to the folder that has it, or set ONRECORD_HOME to it or "
-            "ONRECORD_URL to its server. Storing something, as `onrecord run` does, makes a new one."
+            "ONRECORD_URL to its server.",
+            WayOut("store_something"),
         )
     if if_missing == "defer":
         return _DeferredDatabase(home, listener)

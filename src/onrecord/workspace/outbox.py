@@ -7,6 +7,7 @@ from typing import cast
 from onrecord.domain.errors import NotFound
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.registry import view_of
 from onrecord.intake.outbox.forwarding import Forwarding, outbox_view
 from onrecord.intake.outbox.link import Link, Undelivered
@@ -43,7 +44,7 @@ def retry_execution(
             run_here(retrying.retry_execution(outbox, execution_id, cast(Assumption | None, assume), reason))
             view = view_of(outbox, outbox.resolve(execution_id))
         if problem := _send(outbox, link, rejected_too=False)["problem"]:
-            listener.warning(f"{problem} `onrecord outbox --send` sends it later.")
+            listener.advise("warning", problem, WayOut("send_outbox"))
     return view | {"config_hash": None}  # the server seals it anew, and its hash is the one that counts
 
 

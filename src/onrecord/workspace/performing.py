@@ -11,6 +11,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.jobs import Job, JobKind
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay
+from onrecord.domain.ways_out import WayOut
 from onrecord.experiments.evaluating import evaluate
 from onrecord.experiments.running import continue_experiment
 from onrecord.replays.replaying import continue_replay
@@ -42,14 +43,17 @@ def check_retry(store: Store, found: Record, assume: str | None, reason: str | N
     if owner or not isinstance(found, Experiment | DriftStudy | Replay | WorkflowExecution | Calibration):
         raise BadInput(f"{name} cannot be retried" + (f" by itself. Retry {short_id(owner)}." if owner else "."))
     if assume and not isinstance(found, WorkflowExecution):
-        raise BadInput("--assume applies only to a production execution, since nothing else has side effects.")
+        raise BadInput(
+            "An assumption applies only to a production execution, since nothing else has side effects.",
+            WayOut("drop_assumption"),
+        )
     if isinstance(found, DriftStudy | Replay) and found.sealed:
         raise Forbidden(f"{name} is COMPLETED, so nothing is left to retry.")
     if isinstance(found, WorkflowExecution | Calibration) and found.sealed:
-        anew = " `onrecord replay` runs it anew." if isinstance(found, WorkflowExecution) else ""
-        raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.{anew}")
+        anew = WayOut("replay", id=name) if isinstance(found, WorkflowExecution) else None
+        raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.", anew)
     if assume not in (None, *get_args(Assumption)):
-        raise BadInput("--assume takes done, not-done or failed.")
+        raise BadInput(f"{assume!r} is no assumption.", WayOut("give_assumption"))
     if assume:
         required_reason(reason, "An assumption")
 

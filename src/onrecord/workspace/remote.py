@@ -16,6 +16,7 @@ from onrecord.domain.filters import Filters
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.listing import kind_named
 from onrecord.evidence.registry import KINDS
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedWorkspace
@@ -102,7 +103,7 @@ class RemoteWorkspace(Workspace):
     def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> AssetView:
         path, named = Path(file), {"kind": check_registrable(kind), "name": name}
         if kind == "model":
-            raise BadInput("A model cannot be defined here. The operator adds one with `onrecord connection add`.")
+            raise BadInput("A model cannot be defined here.", WayOut("add_connection"))
         if kind == "prompt":
             made = self._client.post("assets", named | {"value": inlining.inlined_prompt(name, path, self.listener)})
         elif kind == "evaluator":
@@ -130,7 +131,7 @@ class RemoteWorkspace(Workspace):
     def outbox(self, *, send: bool = False) -> View:
         for experiment in self._deliveries.undelivered():
             name = short_id(experiment)
-            self.listener.notice(f"The experiment {name} is not delivered yet. `onrecord retry {name}` continues it.")
+            self.listener.advise("notice", f"The experiment {name} is not delivered yet.", WayOut("retry", id=name))
         return outbox.waiting(self._link, self.home, self._outbox_tenant, send=send)
 
     # Experiments
@@ -159,8 +160,8 @@ class RemoteWorkspace(Workspace):
     def draft(self, experiment: Definition) -> ExperimentView:
         if inlining.needs_this_machine(*(source := _read(experiment))):
             raise BadInput(
-                "A server's draft is run by the server, and this experiment has code or models of its own. "
-                "Start it with `onrecord run`, which runs it on this machine and delivers the results."
+                "A server's draft is run by the server, and this experiment has code or models of its own.",
+                WayOut("run_here"),
             )
         return cast(
             ExperimentView, self._client.post("experiments", inlining.inlined_definition(*source, self.listener))
@@ -293,7 +294,7 @@ class RemoteWorkspace(Workspace):
         try:
             kept = None if checkpoint is None else decode(checkpoint)
         except (ValueError, RecursionError):
-            raise BadInput("The checkpoint is not JSON. Give the file that `onrecord checkpoint` wrote.") from None
+            raise BadInput("The checkpoint is not JSON.", WayOut("get_checkpoint")) from None
         pem = None if key is None else key.decode(errors="replace")
         found = self._client.post("verifications", {"checkpoint": kept, "key": pem})
         if not found["verified"]:
@@ -396,7 +397,7 @@ def _address(record: str) -> str:
 
 
 def _not_an_id(record: str) -> NotFound:
-    return NotFound(f"{record[:80]!r} is not an id. Ids look like exp_1a2b3c4d; `onrecord list` shows them.")
+    return NotFound(f"{record[:80]!r} is not an id. Ids look like exp_1a2b3c4d.", WayOut("list_any"))
 
 
 def _experiment(experiment: str, action: str) -> str:

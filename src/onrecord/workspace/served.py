@@ -4,7 +4,7 @@ import builtins
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 from onrecord.assets.uploads import as_file
 from onrecord.domain.deliveries import Delivery, Receipt
@@ -14,6 +14,7 @@ from onrecord.domain.jobs import JobKind
 from onrecord.domain.record import Record
 from onrecord.domain.sent_experiments import SentEnding, SentExperiment, SentResult
 from onrecord.domain.views import View
+from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.ledger import has_other_tenants
 from onrecord.evidence.listing import active_jobs, events_after, ledger_size
 from onrecord.evidence.views import PublicKey
@@ -42,18 +43,24 @@ class Queue(Protocol):
     def wake(self) -> None: ...
 
 
+Remark = tuple[str, WayOut | None]
+
+
 class Remarks(Listener):
     """Keeps notices and warnings for the response. They may quote content, which has no place in a server's log."""
 
     def __init__(self) -> None:
-        self.notices: list[str] = []
-        self.warnings: list[str] = []
+        self.notices: list[Remark] = []
+        self.warnings: list[Remark] = []
 
     def notice(self, text: str) -> None:
-        self.notices.append(text)
+        self.notices.append((text, None))
 
     def warning(self, text: str) -> None:
-        self.warnings.append(text)
+        self.warnings.append((text, None))
+
+    def advise(self, level: Literal["notice", "warning"], problem: str, way_out: WayOut) -> None:
+        (self.notices if level == "notice" else self.warnings).append((problem, way_out))
 
 
 class ServedWorkspace(LocalWorkspace):
@@ -86,9 +93,7 @@ class ServedWorkspace(LocalWorkspace):
 
     def public_key(self, *, rotate: bool = False) -> PublicKey:
         if rotate and has_other_tenants(self.store):
-            raise Forbidden(
-                "This server's tenants share its key, so only its operator can rotate it: `onrecord key --rotate`."
-            )
+            raise Forbidden("This server's tenants share its key.", WayOut("rotate_key"))
         return super().public_key(rotate=rotate)
 
     # What only a server does
@@ -153,7 +158,7 @@ class ServedWorkspace(LocalWorkspace):
 
 def refuse_code(reference: str | None) -> None:
     if reference is not None:
-        raise BadInput("Code cannot be named here. Run `onrecord backtest --code` on the server's machine.")
+        raise BadInput("Code cannot be named here.", WayOut("backtest_on_server"))
 
 
 def refuse_allowing(allow: Names) -> None:
@@ -162,4 +167,4 @@ def refuse_allowing(allow: Names) -> None:
 
 
 def refuse_connection() -> NoReturn:
-    raise BadInput("Only the operator adds a connection, with `onrecord connection add` on the server's machine.")
+    raise BadInput("A connection cannot be added here.", WayOut("add_connection"))

@@ -16,6 +16,7 @@ from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecutio
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
+from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut
 from onrecord.intake.outbox.link import Link, Rejected, Undelivered
 from onrecord.intake.outbox.mirror import OWN, refresh
 from onrecord.store.artifacts import artifact_chunk
@@ -96,7 +97,8 @@ class Forwarding:
 
     def _keep(self, execution_id: str, reason: str) -> None:
         self.outbox.set_note(execution_id, reason)
-        _log.warning("%s was rejected, and stays in the outbox (`onrecord outbox`). %s", short_id(execution_id), reason)
+        problem = f"{short_id(execution_id)} was rejected, and stays in the outbox. {reason}"
+        _log.warning(WayOut("see_outbox").after(problem, FOR_THE_OPERATOR))
 
     def _pack_setup(self, setup: Setup, workflow: str) -> Json:
         frozen, evaluators = setup.configuration, [self.outbox.get(Asset, pin.id) for pin in setup.evaluators]

@@ -13,6 +13,7 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.secrets import redact
 from onrecord.domain.values import decode, printable
+from onrecord.domain.ways_out import WayOut
 from onrecord.providers.transport import proxy_for
 
 JSON = "application/json"
@@ -53,8 +54,7 @@ class Link:
             raise BadInput("ONRECORD_URL must look like https://onrecord.example.com, with no password or query.")
         if not token or not re.fullmatch(r"[!-~]+", token):
             raise BadInput(
-                "ONRECORD_URL or `url` names a server, so ONRECORD_TOKEN must hold a token. Make one there with "
-                "`onrecord token create`: --role recorder for an application, and --role editor for commands."
+                "ONRECORD_URL or `url` names a server, so ONRECORD_TOKEN must hold a token.", WayOut("create_token")
             )
         return cls(url, token)
 

@@ -12,6 +12,7 @@ from typing import Any
 from onrecord.assets.design import Part
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
+from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut
 from onrecord.intake.freezing import FrozenWorkflow
 from onrecord.intake.outbox.forwarding import Forwarding
 from onrecord.intake.outbox.link import Link, Undelivered
@@ -58,7 +59,9 @@ class RemoteRecorder(Recorder):
         except NotFound as error:
             if self._trouble is None:
                 raise
-            raise NotFound(f"{error} Only what was last fetched is known here, because {self._trouble}") from None
+            raise NotFound(
+                f"{error.problem} Only what was last fetched is known here, because {self._trouble}"
+            ) from None
 
     @contextmanager
     def ending(self, execution_id: str, *, slowly: bool) -> Iterator[None]:
@@ -125,4 +128,5 @@ class RemoteRecorder(Recorder):
                     raise Undelivered("Sending has not finished.")
                 time.sleep(0.02)
         except OnrecordError as error:
-            _log.warning("%s Evidence waits in %s. `onrecord outbox --send` sends it.", error, self.outbox.folder)
+            problem = f"{error} Evidence waits in {self.outbox.folder}."
+            _log.warning(WayOut("send_outbox").after(problem, FOR_THE_OPERATOR))

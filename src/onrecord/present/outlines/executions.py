@@ -54,9 +54,11 @@ def execution(view: View) -> Outline:
     if view["steps"][_STEPS_SHOWN:]:
         parts.append(Section("", [Note(f"Only the first {_STEPS_SHOWN} steps are given in full.")], Depth.APPENDIX))
     unfinished = view["experiment_id"] or view["replay_id"] or name
+    is_stuck = view["status"] == "RUNNING" and view["origin"] == "production" and view["error"]
     commands = [
         ["replay", name, "--reason", "WHY"] if view["replayable"] else None,
         ["retry", short_id(unfinished)] if view["status"] == "RUNNING" else None,
+        ["retry", name, "--assume", "ASSUMPTION", "--reason", "WHY"] if is_stuck else None,
         ["show", name, "--json"],
     ]
     title, tags = view["candidate"] or view["workflow"] or "Execution", [view["origin"], Word(view["status"])]

@@ -31,6 +31,7 @@ from onrecord.present.outline import (
 from onrecord.present.outlines.assets import configuration_facts
 from onrecord.present.outlines.backtests import after_backtest, then_and_now
 from onrecord.present.outlines.leaderboards import after_ranking, standing
+from onrecord.present.outlines.reviews import with_more_budget
 
 if TYPE_CHECKING:
     from onrecord.experiments.views import CandidateView, DryRunView, ExperimentView, RunView
@@ -104,7 +105,7 @@ def _after(view: ExperimentView) -> Sequence[Command | None]:
     if view["status"] == "DRAFT":
         return [["run", name, "--dry-run"], ["run", name]]
     if view["status"] == "RUNNING":
-        return [["retry", name], ["cancel", name]]
+        return [["retry", name], with_more_budget(name, view["options"]["budget_usd"]), ["cancel", name]]
     if view["leaderboard"]:
         return after_ranking(view["leaderboard"])
     return (after_backtest(view) if "backtest" in view else []) or [["list", "executions", "--experiment", name]]

@@ -24,7 +24,7 @@ from onrecord.present.outline import (
     wrapping,
 )
 from onrecord.present.outlines.comparisons import metrics, output
-from onrecord.present.outlines.reviews import reviews, sign_off
+from onrecord.present.outlines.reviews import reviews, sign_off, with_more_budget
 
 _UNFINISHED = "It has not finished."
 _RESULTS = {
@@ -141,7 +141,9 @@ def study(view: View) -> Outline:
     ]
     first = [["show", short_id(one["replay_id"])] for one in [*view["affected"], *view["not_compared"]][:1]]
     lede = f"{counted(view['size'], 'past execution')}, each replayed {counted(view['repeats'], 'time')}."
-    return Outline("Drift study", [finding, *parts], [*first, sign_off(view)], "Drift study", view, lede=lede)
+    more = with_more_budget(short_id(view["id"]), view["budget_usd"]) if view["status"] == "RUNNING" else None
+    commands = [*first, sign_off(view), more]
+    return Outline("Drift study", [finding, *parts], commands, "Drift study", view, lede=lede)
 
 
 def _tests(tests: list[View]) -> Section:

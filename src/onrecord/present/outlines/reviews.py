@@ -27,5 +27,9 @@ def sign_off(view: View) -> Command:
     return ["retry", name] if view.get("status") == "RUNNING" else ["review", name, "--accept", "--reason", "WHY"]
 
 
+def with_more_budget(name: str, budget_usd: float | None) -> Command | None:
+    return None if budget_usd is None else ["retry", name, "--budget-usd", "USD"]
+
+
 def _reason(view: ReviewView) -> str:
     return str(view["reason"] or "The reason was erased.")

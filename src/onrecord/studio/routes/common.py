@@ -9,6 +9,7 @@ from onrecord.analysis.strategies import installed_names
 from onrecord.domain.errors import BadInput
 from onrecord.domain.views import View
 from onrecord.server.auth import Requester
+from onrecord.studio.advice import ON_A_PAGE
 
 PAGE = 25
 READY_EVALUATORS = {
@@ -42,7 +43,7 @@ def searched(search: Callable[[], View]) -> View:
     try:
         return search() | {"problem": None}
     except BadInput as error:
-        return {"items": [], "next": None, "problem": str(error)}
+        return {"items": [], "next": None, "problem": error.worded(ON_A_PAGE)}
 
 
 def evaluator_choices(requester: Requester) -> list[tuple[str, str]]:

@@ -10,6 +10,7 @@ from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.values import decode, printable
 from onrecord.domain.views import View
 from onrecord.server.auth import Editor
+from onrecord.studio.advice import ON_A_PAGE
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Fields, Typed
 from onrecord.studio.pages import attempt, go, page, page_router, refuse
@@ -182,7 +183,7 @@ def start_page(request: Request, requester: Editor, typed: Typed, id: str) -> Re
     if experiment["status"] != "DRAFT":
         return go(url(experiment["id"]))
     try:
-        plan = requester.workspace.browse.review_of(experiment["id"], every_case=typed["cases"] == "all")
+        plan = requester.workspace.browse.review_of(experiment["id"], ON_A_PAGE, every_case=typed["cases"] == "all")
     except OnrecordError as error:
         refuse(request, error)
     return page(request, "start", experiment=experiment, plan=plan)
