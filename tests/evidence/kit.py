@@ -4,8 +4,6 @@ import hashlib
 import json
 import os
 import sqlite3
-import subprocess
-import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -20,11 +18,10 @@ from onrecord.evidence.signing import STATEMENT, opened, sign
 from onrecord.store.keys import Keys
 from onrecord.store.tables import TABLES
 from tests.support.apps import CLAIMS, load_app, newest, register_model, set_world
-from tests.support.kit import definition, model
+from tests.support.kit import all_bytes, definition, model
 
 GONE, STAYS = "C-canary77", "C-other42"
 NAME, OTHER_NAME = "Zebulon-canary", "Quillon-other"
-_GREP = "import pathlib, sys; sys.stdout.buffer.writelines(p.read_bytes() for p in pathlib.Path(sys.argv[1]).rglob('*') if p.is_file())"  # noqa: E501
 
 
 def answering(request):
@@ -72,20 +69,19 @@ def ids_in(workspace):
 
 
 def all_rows(workspace):
-    """Every row of every table as bytes, with PostgreSQL's statistics."""
+    """Every row of every table as bytes, with the content decompressed too, and PostgreSQL's statistics."""
     with workspace.store.database.reading() as connection:
         tables = inspect(connection).get_table_names()
         cells = [cell for name in tables for row in connection.execute(text(f'SELECT * FROM "{name}"')) for cell in row]
         if not workspace.store.database.is_sqlite:
             query = "SELECT concat(most_common_vals, histogram_bounds) FROM pg_stats WHERE schemaname = 'public'"
             cells += connection.scalars(text(query))
+    cells += [piece.content.data for piece in workspace.store.scan()]
     return b"\n".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells)
 
 
 def stored(workspace):
-    """The files are read by another process, since closing one here would drop this process's SQLite locks."""
-    files = subprocess.run([sys.executable, "-S", "-c", _GREP, workspace.home], capture_output=True, check=True).stdout
-    return files + all_rows(workspace)
+    return all_bytes(workspace.home) + all_rows(workspace)
 
 
 def assert_gone(workspace, *words):

@@ -130,7 +130,7 @@ def test_a_late_span_brings_nothing_erased_back(each_database, workspace):
     for trace in (1, 2):
         put(workspace, [span(5, None, {"note": "Ann Example"}, trace)])
     assert seal(workspace) == {"erased": 2, "created": 1}
-    kept = b"".join(row.data or b"" for row in workspace.store.rows(contents.select()))
+    kept = b"".join(piece.content.data or b"" for piece in workspace.store.scan())
     assert (b"Ann Example" in kept, staged(workspace)) == (False, [])
 
 

@@ -69,7 +69,7 @@ def test_the_database_itself_refuses_to_change_evidence(workspace, server):
 def test_the_ledger_commits_to_every_record_and_its_content_even_once_erased(workspace, server):
     workspace.run(definition(server))
     store = workspace.store
-    for piece in store.rows(select(contents)):
+    for _, _, piece in store.scan():
         assert commit_to(piece.salt, piece.data) == piece.commitment
     execute(store, "UPDATE contents SET salt = NULL, data = NULL")
     events = list(store.events())

@@ -11,6 +11,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from onrecord.cli import app
+from tests.support.raw_files import all_bytes as all_bytes
 
 
 def cases(count):
@@ -107,7 +108,3 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.02)
     return found
-
-
-def all_bytes(folder):
-    return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())

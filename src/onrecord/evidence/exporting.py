@@ -173,7 +173,7 @@ class _Records:
             query = select(table.c.id, table.c.body.cast(LargeBinary)).where(*store.where(table, id=ids))
             for key, body in sorted(map(tuple, store.rows(query))):
                 yield _line(record=body.decode(errors="replace"))
-                yield from (self._piece(key, row[1], Content(*row[2:])) for row in pieces.of(key))
+                yield from (self._piece(*piece) for piece in pieces.of(key))
             done += len(ids)
             self.listener.progress(Progress("Exporting", done, len(self.chosen.records)))
 

@@ -31,11 +31,10 @@ def mentions(store: Pinned, subjects: list[str], going: Places) -> Iterator[Ment
         find = func.instr if store.database.is_sqlite else func.pg_catalog.position
         return or_(*(find(column, literal(one, LargeBinary)) > 0 for one in spellings))
 
-    query = select(*contents.c["owner", "position", "slot", "data"])
-    for owner, position, slot, data in store.stream(query.where(*store.where(contents), holding(contents.c.data)), 32):
-        personal = kind_of(owner).content.get(slot) != "impersonal"
-        if personal and position not in going.get(owner, ()) and word.search(data):
-            yield {"id": owner, "slot": slot, "position": position}
+    for owner, position, piece in store.scan(or_(contents.c.lookback.is_not(None), holding(contents.c.data))):
+        personal = kind_of(owner).content.get(piece.slot) != "impersonal"
+        if personal and position not in going.get(owner, ()) and word.search(piece.data or b""):
+            yield {"id": owner, "slot": piece.slot, "position": position}
     for table in TABLES.values():
         for key, body in store.stream(
             select(table.c.id, table.c.body).where(*store.where(table), holding(table.c.body))

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import LargeBinary, Row, cast, select
+from sqlalchemy import LargeBinary, case, cast, func, literal, select
 
 from onrecord.domain.content import Content, commit_to, extend_chain
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.record import Record
+from onrecord.store.compression import Piece, decompressed
 from onrecord.store.pinned import Pinned
 from onrecord.store.tables import contents
 
@@ -28,12 +29,23 @@ class Groups(Generic[T]):
         return self._next[1] if self._next and self._next[0] == key else iter(())
 
 
-def stored_pieces(store: Pinned, owners: list[str]) -> Groups[Row[*tuple[Any, ...]]]:
-    """Rows of owner, position and a Content's fields, a few at a time since one may be large."""
-    binary = (cast(contents.c[name], LargeBinary) for name in ("commitment", "salt", "data"))
-    query = select(*contents.c["owner", "position", "slot"], *binary).where(*store.where(contents, owner=owners))
-    ordered = query.order_by(store.bytewise(contents.c.owner), contents.c.position)
-    return Groups(store.stream(ordered, at_once=32), lambda row: row[0])
+def stored_pieces(store: Pinned, owners: list[str]) -> Groups[Piece]:
+    """Reads these records' pieces, a few at a time since one may be large. A damaged one opens no commitment."""
+    return Groups(pieces_as_stored(store, owner=owners), lambda piece: piece.owner)
+
+
+def pieces_as_stored(store: Pinned, **equal: Any) -> Iterator[Piece]:
+    """Reads pieces without trusting that the database holds what its types promise."""
+    # A piece that is marked as compressed and has no data reads as an empty frame, which is a damaged one.
+    data = func.coalesce(contents.c.data, case((contents.c.lookback.is_not(None), literal(b"", LargeBinary))))
+    binary = (cast(column, LargeBinary) for column in (contents.c.commitment, contents.c.salt, data))
+    query = select(*contents.c["owner", "position", "slot"], *binary, contents.c.lookback)
+    query = query.order_by(store.bytewise(contents.c.owner), contents.c.position)
+    return decompressed(
+        store.stream(query.where(*store.where(contents, **equal)), at_once=32),
+        lambda owner: store.rows(query.where(*store.where(contents, owner=owner))),
+        lambda row: Content(row[2], row[3], None, b""),
+    )
 
 
 def checked(record: Record, pieces: Iterable[tuple[int, Content]]) -> Iterator[tuple[int, Content]]:

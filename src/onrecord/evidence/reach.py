@@ -157,8 +157,7 @@ class Reach:
         self._row_digests |= digests
         for version in self.store.find(Asset, kind="dataset", name=dataset.name):
             if version.id != dataset.id:
-                at = self.store.where(contents, owner=version.id, slot="row")
-                rows = self.store.stream(select(contents.c.position, contents.c.data).where(*at))
+                rows = ((one.position, one.content.data) for one in self.store.scan(owner=version.id, slot="row"))
                 same = [at for at, data in rows if data and (dataset.name, hashlib.sha256(data).digest()) in digests]
                 self._offer_rows(version.id, same)
 

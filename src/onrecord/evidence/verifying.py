@@ -16,10 +16,11 @@ from onrecord.domain.record import Event, Record
 from onrecord.domain.secrets import REDACTED
 from onrecord.domain.values import digest
 from onrecord.evidence.ledger import read_ledger
-from onrecord.evidence.pieces import Groups, checked, named, stored_pieces
+from onrecord.evidence.pieces import Groups, checked, named, pieces_as_stored, stored_pieces
 from onrecord.evidence.registry import kind_of
 from onrecord.evidence.signing import opened_checkpoint
 from onrecord.evidence.views import VerifiedWorkspace
+from onrecord.store.compression import Piece
 from onrecord.store.erasure import tombstones_of, unwiped
 from onrecord.store.pinned import Pinned, by_kind, snapshot
 from onrecord.store.store import PAGE, Store, load
@@ -146,19 +147,17 @@ class _Audit:
         places: Places = {}
         wanted = set(ids)
         for owner, positions in tombstones_of(self.store, ids).items():
-            query = select(cast(contents.c.data, LargeBinary))
-            at = self.store.where(contents, owner=owner, position=list(positions), slot="places")
-            for (data,) in self.store.stream(query.where(*at), at_once=32):
+            for piece in pieces_as_stored(self.store, owner=owner, position=list(positions), slot="places"):
                 try:
-                    value = Content("places", b"", None, data).value
+                    value = piece.content.value
                     add_places(places, {key: value[key] for key in wanted.intersection(value)})
                 except (ValueError, TypeError):
                     raise VerificationFailed("Its list of what it erased was changed.", owner) from None
         return places
 
-    def _check_content(self, record: Record, rows: Iterator[AnyRow], keys: Iterator[AnyRow], erased: set[int]) -> None:
+    def _check_content(self, record: Record, pieces: Iterator[Piece], keys: Iterator[AnyRow], erased: set[int]) -> None:
         entry, fault = next(keys, None), None
-        for position, piece in checked(record, ((row[1], Content(*row[2:])) for row in rows)):
+        for position, piece in checked(record, ((one.position, one.content) for one in pieces)):
             found = set()
             while entry and entry.position == position:
                 found.add(entry.key)

@@ -23,12 +23,24 @@ def reserve(connection: Connection, store: Store, executions: set[str]) -> None:
 
 
 def empty(connection: Connection, store: Store, places: Places) -> None:
+    """Erases these pieces and their search entries."""
     rows = [{"of": owner, "at": sorted(some)} for owner in places for some in batches(places[owner], 10_000)]
-    for table, change in ((contents, contents.update().values(salt=None, data=None)), (lookups, lookups.delete())):
+    emptying = contents.update().values(salt=None, data=None, lookback=None)
+    for table, change in ((contents, emptying), (lookups, lookups.delete())):
         own = *store.where(table, owner=bindparam("of")), table.c.position.in_(bindparam("at", expanding=True))
         statement = change.where(*own)
         for row in rows:
             connection.execute(statement, row)
+    _check_nothing_refers_to(places, connection, store)
+
+
+def _check_nothing_refers_to(places: Places, connection: Connection, store: Store) -> None:
+    """Raises if a compressed piece would outlive one that it may refer to, and so become unreadable."""
+    query = select(contents.c.owner, contents.c.position).where(contents.c.lookback > 0)
+    for page in batches(key for key in places if places[key]):
+        for owner, position in connection.execute(query.where(*store.where(contents, owner=page))):
+            if position > min(places[owner]):
+                raise ValueError(f"{owner} can only be erased whole, since its pieces are compressed together")
 
 
 def drop_late_spans(connection: Connection, store: Store, executions: set[str]) -> None:

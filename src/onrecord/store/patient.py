@@ -75,7 +75,7 @@ class PatientStore(Store):
     def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         return self._patience.wait_for(partial(super().rows, query))
 
-    def stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+    def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
         """Reads all the rows at once, since a read that is half done cannot be tried again."""
         return iter(self.rows(query))
 

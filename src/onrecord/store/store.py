@@ -4,17 +4,18 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Row, Select, Table, func, select
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content, ContentRef
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput, NotFound, StoreUnavailable
 from onrecord.domain.executions import Setup
-from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, timestamp
+from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, short_id, timestamp
 from onrecord.domain.record import Event, Record, check_name
 from onrecord.domain.ways_out import WayOut
+from onrecord.store.compression import Piece, StoredRow, decompressed
 from onrecord.store.database import Database
 from onrecord.store.tables import TABLES, contents, events, lookups
 from onrecord.store.writing import Write, lookup_key, write
@@ -23,6 +24,9 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 PAGE = 256
 _REMEMBERED = 1024
+_PIECES = select(*contents.c["owner", "position", "slot", "commitment", "salt", "data", "lookback"]).order_by(
+    contents.c.owner, contents.c.position
+)
 _BY_PREFIX = {kind.prefix: kind for kind in TABLES}
 
 
@@ -72,9 +76,9 @@ class Store:
     def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
         return self.database.glance(sql, values)
 
-    def stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+    def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
-            for page in connection.execute(query.execution_options(yield_per=2000)).partitions():
+            for page in connection.execute(query.execution_options(yield_per=at_once)).partitions():
                 yield from page
 
     def _own(self, table: Table, *, among_others: bool) -> ColumnElement[bool]:
@@ -146,10 +150,23 @@ class Store:
         """Reads each owner's pieces in order: all of them, or those in some slots."""
         found: dict[str, list[Content]] = {owner: [] for owner in owners}
         for batch in batches(found):
-            query = _PIECES.where(*self.where(contents, owner=batch)).order_by(contents.c.owner, contents.c.position)
-            for row in self.rows(query.where(contents.c.slot.in_(slots)) if slots else query):
-                found[row.owner].append(Content(*row[2:]))
+            query = self._stored(*([contents.c.slot.in_(slots)] if slots else []), owner=batch)
+            for owner, _, piece in decompressed(self.rows(query), self._stored_of, _refuse):
+                found[owner].append(piece)
         return found
+
+    def scan(self, *conditions: ColumnElement[bool], **equal: Any) -> Iterator[Piece]:
+        """Streams the plain pieces whose rows meet these conditions, in order of owner and position.
+
+        A condition on `contents.c.data` holds for the stored bytes, which are plain only where `lookback` is NULL.
+        """
+        return decompressed(self.stream(self._stored(*conditions, **equal), at_once=32), self._stored_of, _refuse)
+
+    def _stored(self, *conditions: ColumnElement[bool], **equal: Any) -> Select[*tuple[Any, ...]]:
+        return _PIECES.where(*self.where(contents, **equal), *conditions)
+
+    def _stored_of(self, owner: str) -> Sequence[StoredRow]:
+        return self.rows(self._stored(owner=owner))
 
     def pieces(self, owner: str, *slots: str) -> list[Content]:
         return self.contents([owner], slots)[owner]
@@ -165,9 +182,9 @@ class Store:
         for batch in batches(sorted(set(places))):
             owners, positions = (list({place[part] for place in batch}) for part in (0, 1))
             wanted = set(batch)
-            for row in self.rows(_PIECES.where(*self.where(contents, owner=owners, position=positions))):
-                if (row.owner, row.position) in wanted:
-                    found[row.owner, row.position] = Content(*row[2:])
+            rows = (row for row in self.rows(self._stored(owner=owners, position=positions)) if row[:2] in wanted)
+            for owner, position, piece in decompressed(rows, self._stored_of, _refuse):
+                found[owner, position] = piece
         return found
 
     def seen(self, references: Sequence[ContentRef]) -> list[Content]:
@@ -185,4 +202,8 @@ class Store:
         return (Event.model_validate_json(row.body) for row in self.stream(query))
 
 
-_PIECES = select(*(contents.c[name] for name in ("owner", "position", "slot", "commitment", "salt", "data")))
+def _refuse(row: StoredRow) -> NoReturn:
+    raise StoreUnavailable(
+        f"Piece {row[1]} of the content of {short_id(row[0])} is damaged. "
+        "Run `onrecord verify`, and restore the store from a backup."
+    )

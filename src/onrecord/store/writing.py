@@ -14,6 +14,7 @@ from onrecord.domain.errors import Conflict
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import Event, Record
 from onrecord.domain.values import decode, digest, encode
+from onrecord.store.compression import Compressor
 from onrecord.store.database import execute
 from onrecord.store.tables import TABLES, contents, events, lookups
 
@@ -107,9 +108,11 @@ def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Writ
         if old.tenant != tenant:
             raise ValueError("a record of another tenant cannot be written")
         head, position = bytes.fromhex(old.content_digest), old.content_count
+        compressor = Compressor.continuing(old)
         for piece in one.contents:
-            row = old.id, position, tenant, piece.slot, piece.commitment, piece.salt, piece.data
-            inserts.add(contents, row, len(piece.data or b""))
+            data, lookback = compressor.stored(piece)
+            row = old.id, position, tenant, piece.slot, piece.commitment, piece.salt, data, lookback
+            inserts.add(contents, row, len(data or b""))
             for name, value in piece.lookups:
                 inserts.add(lookups, (tenant, lookup_key(name, value), old.id, position))
             head, position = extend_chain(head, piece.slot, piece.commitment), position + 1
@@ -121,6 +124,7 @@ def write(connection: Connection, tenant: str, actor: str, writes: Sequence[Writ
             inserts.add(table, tuple(columns_of(record, body).values()), len(body))
         elif not _update(connection, one, columns_of(record, body)):
             raise Conflict(f"Another process changed {short_id(old.id)} first.")
+        compressor.remember(record)
         stored.append(record)
         digests.append(digest(body))
     inserts.flush()

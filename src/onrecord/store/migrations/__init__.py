@@ -7,7 +7,7 @@ from sqlalchemy import Connection, inspect
 from onrecord.domain.errors import BadInput
 from onrecord.store.migrations.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 
 
 def format_of(connection: Connection) -> int:

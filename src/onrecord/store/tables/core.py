@@ -131,7 +131,8 @@ contents = Table(
     Column("slot", Text, nullable=False),
     Column("commitment", LargeBinary, nullable=False),
     Column("salt", LargeBinary),
-    Column("data", LargeBinary),
+    Column("data", LargeBinary),  # read it through `Store.scan`, since it may be compressed
+    Column("lookback", Integer),  # NULL if `data` is plain; else how many bytes before it the frame may refer to
 )
 
 # Finds content by subject, decision or digest. Erasure deletes these rows.
