@@ -8,11 +8,10 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from onrecord.intake.sealing_traces import seal_due
-from tests.readers.traces.kit import CALL
+from tests.readers.traces.kit import CALL, MARCH_NS
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 _KINDS = {str: "stringValue", int: "intValue", float: "doubleValue"}
-MARCH_NS = 1_772_400_000 * 10**9
 
 
 def span(number, parent=None, attributes=None, trace=1):

@@ -1,7 +1,17 @@
-"""What an operator lets a tenant call, and spans that came after their trace was sealed."""
+"""What an operator lets a tenant call, spans that came after their trace was sealed, and senders' clocks."""
+
+from datetime import UTC, datetime, timedelta
 
 from onrecord.domain.calls import Model
 from onrecord.domain.record import Record
+
+EARLIEST = datetime(2010, 1, 1, tzinfo=UTC)  # an unset clock, or a time in the wrong unit, falls before this
+_MOST_AHEAD = timedelta(days=1)  # more than any time zone
+
+
+def can_be_right(moment: datetime, arrived: datetime) -> bool:
+    """Says whether something that arrived then can have happened at the moment that its sender gives."""
+    return EARLIEST <= moment <= arrived + _MOST_AHEAD
 
 
 class ModelConnection(Record):

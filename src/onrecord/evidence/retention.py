@@ -13,6 +13,7 @@ from onrecord.domain.evidence import Places, Retention
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import timestamp
+from onrecord.domain.intake import can_be_right
 from onrecord.evidence.erasing import ErasurePlan, Request, erase
 from onrecord.evidence.holds import holds_in_force
 from onrecord.evidence.reach import Reach
@@ -62,7 +63,9 @@ def expire(store: Store, days: int, *, confirm: bool) -> dict[str, int]:
 def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callable[[Reach], None]]:
     held, (busy, in_use) = _held(store), _in_use(store, before)
     whole = exists().where(contents.c.owner == _executions.c.id, contents.c.position == 0, contents.c.salt.is_not(None))
-    old = store.find(WorkflowExecution, _executions.c.started_at < before, whole, source_execution_id=None)
+    not_recent = ~_executions.c.started_at.between(before, timestamp())
+    found = store.find(WorkflowExecution, not_recent, whole, source_execution_id=None)
+    old = (one for one in found if _ages_from(one) < before)
     for page in batches((one.id for one in old if one.experiment_id not in busy), _EXECUTIONS_AT_ONCE):
         free = [key for key in page if key not in held]
         counts["held"] += len(page) - len(free)
@@ -77,6 +80,12 @@ def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callab
     aged = [one.id for kind, since in ageing for one in store.find(kind, sealed=True) if getattr(one, since) < before]
     if left := pieces_left(store, aged).keys() - held.keys():
         yield lambda reach: reach.records.update(left)
+
+
+def _ages_from(execution: WorkflowExecution) -> str:
+    """Gives an execution's start, or its arrival if the sender's clock cannot have been right."""
+    started, arrived = map(datetime.fromisoformat, (execution.started_at, execution.created_at))
+    return execution.started_at if can_be_right(started, arrived) else execution.created_at
 
 
 def _held(store: Store) -> Places:

@@ -17,6 +17,7 @@ from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.executions.recorded import ERASED
 from onrecord.readers.traces.scores import ImportedScore
+from onrecord.readers.traces.times import DatedBy
 from onrecord.store.store import Store, batches
 from onrecord.workflows.journal import Summary
 
@@ -137,6 +138,7 @@ class DerivedExecution(TypedDict):
 
 class TraceView(TypedDict):
     digest: str | None
+    dated_by: DatedBy | None
     spans: list[View]
     logs: list[View]
 
@@ -239,7 +241,12 @@ def _traced(store: Store, execution: WorkflowExecution) -> _Traced:
         return {"trace": None, "imported_scores": [], "amendments": []}
     said, raw = (store.value(execution.id, slot) or {} for slot in ("trace", "spans"))
     return {
-        "trace": {"digest": said.get("digest"), "spans": raw.get("spans", []), "logs": raw.get("logs", [])},
+        "trace": {
+            "digest": said.get("digest"),
+            "dated_by": said.get("dated_by", "spans") if said else None,
+            "spans": raw.get("spans", []),
+            "logs": raw.get("logs", []),
+        },
         "imported_scores": said.get("imported_scores", []),
         "amendments": [amendment_view(store, one) for one in store.find(Amendment, execution_id=execution.id)],
     }

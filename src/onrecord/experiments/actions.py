@@ -29,6 +29,7 @@ from onrecord.providers.calling import target_of
 from onrecord.readers.experiment_file import CandidateEntry, parse
 from onrecord.scoring.preflight import check_models
 from onrecord.store.assets import dataset_rows
+from onrecord.store.ledger_order import in_ledger_order, latest
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 from onrecord.work.options import with_options
@@ -83,8 +84,8 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
     if experiment.origin == "backtest":
         raise Forbidden("A backtest recommends nothing.", WayOut("show", id=short_id(experiment.id)))
     if not changes and not publish:
-        if latest := store.last(Leaderboard, experiment_id=experiment.id):
-            return latest
+        if published := latest(store, Leaderboard, experiment_id=experiment.id):
+            return published
         raise NotFound(f"{short_id(experiment.id)} has no leaderboard.")
     ranking = parse(Ranking, experiment.ranking.model_dump() | changes)
     made = make_leaderboard(store, experiment, ranking, preview=not publish)
@@ -93,8 +94,8 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
 
 def accepted_leaderboard(store: Store, experiment: Experiment) -> Leaderboard:
     """Returns the latest snapshot whose last review accepts it."""
-    for snapshot in store.find(Leaderboard, newest_first=True, experiment_id=experiment.id):
-        if (review := store.last(Review, target_id=snapshot.id)) and review.decision == "accept":
+    for snapshot in in_ledger_order(store, Leaderboard, newest_first=True, experiment_id=experiment.id):
+        if (review := latest(store, Review, target_id=snapshot.id)) and review.decision == "accept":
             return snapshot
     raise NotFound(f"{short_id(experiment.id)} has no accepted leaderboard.")
 

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from sqlalchemy import Text, cast, func, or_, select
+from sqlalchemy import Text, cast, func, or_
 
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.experiments import Experiment, ExperimentCandidate
@@ -12,6 +12,7 @@ from onrecord.domain.replays import Review
 from onrecord.domain.views import View, plain
 from onrecord.experiments.comparison_views import comparison_view
 from onrecord.experiments.kinds import EXPERIMENT, states_of
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.paging import before, paged
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -44,21 +45,21 @@ def _with_status(store: Store, experiments: list[Experiment]) -> list[View]:
 def _with_outcome(store: Store, rows: list[View]) -> list[View]:
     if not rows:
         return []
-    table = TABLES[Leaderboard]
-    newest = select(func.max(table.c.id)).where(*store.where(table, experiment_id=[row["id"] for row in rows]))
-    ids = [found[0] for found in store.rows(newest.group_by(table.c.experiment_id))]
-    latest = {one["experiment_id"]: one for one in _snapshot_rows(store, list(store.find(Leaderboard, id=ids)))}
+    boards = in_ledger_order(store, Leaderboard, experiment_id=[row["id"] for row in rows])
+    newest = {board.experiment_id: board for board in boards}
+    latest = {one["experiment_id"]: one for one in _snapshot_rows(store, list(newest.values()))}
     return [row | {"leaderboard": latest.get(row["id"])} for row in rows]
 
 
 def snapshots_of(store: Store, experiment_id: str) -> list[View]:
     """Lists an experiment's leaderboards, newest first."""
-    found = store.find(Leaderboard, newest_first=True, experiment_id=experiment_id)
+    found = in_ledger_order(store, Leaderboard, newest_first=True, experiment_id=experiment_id)
     return _snapshot_rows(store, list(islice(found, _MOST_RELATED)))
 
 
 def _snapshot_rows(store: Store, boards: list[Leaderboard]) -> list[View]:
-    decisions = {one.target_id: one.decision for one in store.find(Review, target_id=[one.id for one in boards])}
+    reviews = in_ledger_order(store, Review, target_id=[one.id for one in boards])
+    decisions = {one.target_id: one.decision for one in reviews}
     return [
         board.model_dump(include={"id", "experiment_id", "created_at", "created_by"})
         | {

@@ -23,6 +23,7 @@ from onrecord.executions.comparing import compare_executions, describe, results_
 from onrecord.experiments.leaderboards import gather
 from onrecord.experiments.lifecycle import matching_of
 from onrecord.experiments.slicing import Place, slices_by
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -52,7 +53,8 @@ def _sides(store: Store, a: str, b: str, experiment: str | None) -> list[object]
     """
     names = [side for side in (a, b) if not side.startswith(("cand_", "exe_", "exp_", "run_"))]
     found: dict[str, ExperimentCandidate] = {}
-    experiments = [store.get(Experiment, experiment)] if experiment else store.find(Experiment, newest_first=True)
+    every = in_ledger_order(store, Experiment, newest_first=True)
+    experiments = [store.get(Experiment, experiment)] if experiment else every
     for one in experiments if names else []:
         found = {candidate.name: candidate for candidate in store.find(ExperimentCandidate, experiment_id=one.id)}
         if found.keys() >= set(names) and store.last(EvaluationRun, experiment_id=one.id):  # a draft has no answers

@@ -21,6 +21,7 @@ from onrecord.evaluators import evaluator_version
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.lifecycle import matching_of, runs_of
 from onrecord.experiments.planning import basis_size
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 
@@ -91,7 +92,7 @@ def _find(store: Store, reference: str) -> ExperimentCandidate:
 def _last_accepted(store: Store, name: str) -> str:
     """Returns the id of the candidate recommended by the leaderboard that was accepted last, and not rejected since."""
     reviewed = set()
-    for review in store.find(Review, newest_first=True):
+    for review in in_ledger_order(store, Review, newest_first=True):
         stands = review.target_id not in reviewed
         reviewed.add(review.target_id)
         if stands and review.decision == "accept" and review.target_id.startswith(f"{Leaderboard.prefix}_"):

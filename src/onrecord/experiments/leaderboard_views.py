@@ -10,6 +10,7 @@ from onrecord.domain.leaderboards import Entry, GateResult, Leaderboard, Package
 from onrecord.domain.replays import Review
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.scoring.views import Calibrations, calibrations_for
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 
 
@@ -78,7 +79,7 @@ def review_view(store: Store, review: Review) -> ReviewView:
 
 
 def reviews_of(store: Store, target_id: str) -> Reviews:
-    return [review_view(store, review) for review in store.find(Review, target_id=target_id)]
+    return [review_view(store, review) for review in in_ledger_order(store, Review, target_id=target_id)]
 
 
 def evaluator_view(criterion: Criterion) -> EvaluatorView:

@@ -24,6 +24,7 @@ from onrecord.experiments.backtest_views import ThenAndNow, then_and_now
 from onrecord.experiments.design import candidates_of
 from onrecord.experiments.leaderboard_views import EvaluatorView, LeaderboardView, evaluator_view, leaderboard_view
 from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
+from onrecord.store import ledger_order
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -194,7 +195,7 @@ def experiment_rows(store: Store, experiments: list[Experiment]) -> list[Experim
 
 def _row(store: Store, experiment: Experiment) -> ExperimentRow:
     state = state_of(store, experiment.id)
-    latest = store.last(Leaderboard, experiment_id=experiment.id)
+    latest = ledger_order.latest(store, Leaderboard, experiment_id=experiment.id)
     spec = store.get(Asset, experiment.dataset.id).spec
     applied = [evaluator_view(one) for one in store.find(Criterion, experiment_id=experiment.id) if one.basis]
     by_candidates, by_judges = spent_on(store, experiment.id)

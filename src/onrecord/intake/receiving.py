@@ -29,6 +29,7 @@ from onrecord.intake.received_content import (
 from onrecord.providers.budget import charge_for
 from onrecord.store.artifacts import find_artifact
 from onrecord.store.assets import put_asset, put_setup
+from onrecord.store.ledger_order import in_ledger_order, latest
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
@@ -43,13 +44,13 @@ _SHAPES = {"input": dict[Any, Any], "start": Start, "state": State, "artifact": 
 def catalog_tag(store: Store) -> str:
     """Changes whenever the catalog may have, since rows are only ever added."""
     counts = (select(func.count()).where(*store.where(table, kind=_FETCHED)) for table in (_assets, _registrations))
-    newest = store.last(Registration)
-    return digest(encode([store.tenant, newest and newest.id, *(store.rows(count)[0][0] for count in counts)]))
+    newest = latest(store, Registration)
+    return digest(encode([store.tenant, [store.rows(count)[0][0] for count in counts], newest and newest.id]))
 
 
 def catalog(store: Store) -> dict[str, Any]:
     """What an application may ask for: every version of each registered name, and which of them is current."""
-    current = {(one.kind, one.name): one.asset_id for one in store.find(Registration, kind=_FETCHED)}
+    current = {(one.kind, one.name): one.asset_id for one in in_ledger_order(store, Registration, kind=_FETCHED)}
     names = select(_registrations.c.name).where(*store.where(_registrations))
     versions = [
         asset.model_dump(include={"id", "kind", "name", "version", "digest", "spec"})

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sqlalchemy import Connection, select
@@ -91,7 +92,8 @@ class _Sealing:
             return self._amend(sender, execution_id, parcel) if execution_id else "erased", execution_id
         if not parcel.spans:
             return "waiting", None
-        sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()))
+        arrived = min((row.received_at for row in self.staged[trace_id]), default=time.time())
+        sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()), datetime.fromtimestamp(arrived, UTC))
         self.writes[sender.actor].append(sealing)
         self.created.append({"tenant": sender.tenant, "trace_id": trace_id, "execution_id": sealing.record.id})
         return "created", sealing.record.id

@@ -24,17 +24,17 @@ def as_name(text: str) -> str:
     return printable(text).replace("\n", " ")[:MAX_NAME_LENGTH]
 
 
-def execution_write(store: Store, setup: Setup, parcel: Parcel) -> Write:
+def execution_write(store: Store, setup: Setup, parcel: Parcel, arrived: datetime) -> Write:
     try:
-        return _sealed(store, setup, parcel, interpret(parcel.spans, parcel.logs))
+        return _sealed(store, setup, parcel, interpret(parcel.spans, parcel.logs, arrived))
     except Exception as error:  # these spans were acknowledged, so nothing in them may cost them their record
         _log.warning("The trace %s could not be read (%s).", parcel.spans[0].trace_id, type(error).__name__)
-        return _sealed(store, setup, parcel, _unread(parcel))
+        return _sealed(store, setup, parcel, _unread(parcel, arrived))
 
 
-def _unread(parcel: Parcel) -> Trace:
-    """As if its first span were all of it, and had no attributes."""
-    bare = interpret([replace(parcel.spans[0], attributes={}, resource={}, events=())])
+def _unread(parcel: Parcel, arrived: datetime) -> Trace:
+    """Reads a trace as if its first span were all of it, and had no attributes."""
+    bare = interpret([replace(parcel.spans[0], attributes={}, resource={}, events=())], arrived=arrived)
     return replace(bare, subjects=subjects_among(parcel.named), steps=[], lacking=[gaps.UNREADABLE])
 
 
@@ -51,27 +51,27 @@ def _sealed(store: Store, setup: Setup, parcel: Parcel, trace: Trace) -> Write:
     )
     attempts = [Attempt(trace.started_at, "started")]
     journal = Journal(execution, setup, Summary(None, trace.subjects, attempts, of_workflow=True))
-    started, finished = map(datetime.fromisoformat, (trace.started_at, trace.finished_at))
+    started = datetime.fromisoformat(trace.started_at)
     journal.see("input", trace.input)
     journal.see("start", {"start": started.timestamp(), "utc_offset_s": 0, "types": None})
     steps = [journal.step(_with_bodies_as_text(step)) for step in trace.steps]
     if not trace.lacking:  # the request is all the configuration that a trace has
         journal.see("request", next(step.request for step in steps if step.kind == "model"))
     raw = parcel.to_bytes()
-    journal.add("trace", {"digest": digest(raw), "imported_scores": [asdict(score) for score in trace.scores]})
+    scores = [asdict(score) for score in trace.scores]
+    journal.add("trace", {"digest": digest(raw), "dated_by": trace.dated_by, "imported_scores": scores})
     journal.changes = {
         "finished_at": trace.finished_at,
         "usage": trace.usage,
         "served_models": [as_name(name) for name in trace.served_models],
     }
-    latency_ms = (finished - started).total_seconds() * 1000
     cause = "exception" if trace.failed else None
-    sealing = journal.seal(Result(trace.output, cause, trace.error, latency_ms, trace.decision))
+    sealing = journal.seal(Result(trace.output, cause, trace.error, trace.latency_ms, trace.decision))
     return replace(sealing, contents=[*sealing.contents, Content.of_bytes("spans", raw)])
 
 
 def _with_bodies_as_text(step: Step) -> Step:
-    """As a live call's are."""
+    """Gives a model step its request and response as text, as a live call has them."""
     if step.kind != "model":
         return step
     return replace(step, request=encode(step.request).decode(), response=_text(step.response))

@@ -14,6 +14,7 @@ from onrecord.domain.values import decode
 from onrecord.domain.ways_out import Key, WayOut
 from onrecord.providers import Api, Relayed, api_for, url_of
 from onrecord.providers.hosted import OpenAI
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 
 _BESIDE_CHAT = ("responses", "embeddings")  # an OpenAI-compatible endpoint serves these too
@@ -35,7 +36,7 @@ class NoConnection(BadInput):
 def connections_of(store: Store) -> list[ModelConnection]:
     """Those that stand, newest first."""
     by_name: dict[str, ModelConnection] = {}
-    for connection in store.find(ModelConnection, newest_first=True):
+    for connection in in_ledger_order(store, ModelConnection, newest_first=True):
         by_name.setdefault(connection.name, connection)
     return list(by_name.values())
 

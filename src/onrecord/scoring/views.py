@@ -16,6 +16,7 @@ from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
 from onrecord.evaluators import evaluator_version
 from onrecord.executions.views import StepView, step_view
 from onrecord.store.assets import roles_of
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store, batches
 
 # These estimate what a person would say. A match, a pattern or a schema is its own definition.
@@ -114,7 +115,7 @@ def verdicts_of(store: Store, calibration: Calibration) -> list[Judged]:
 def completed_calibrations(
     store: Store, evaluator_version: str, *, newest_first: bool = False
 ) -> Iterator[Calibration]:
-    found = store.find(Calibration, newest_first=newest_first, evaluator_version=evaluator_version)
+    found = in_ledger_order(store, Calibration, newest_first=newest_first, evaluator_version=evaluator_version)
     return (one for one in found if one.status == "COMPLETED")
 
 

@@ -18,10 +18,15 @@ from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
 _assets = TABLES[Asset]
-_CURRENT = (
-    "SELECT body FROM registrations WHERE tenant = ? AND kind = ? AND name = ? AND created_at <= ? "
-    "ORDER BY id DESC LIMIT 1"
-)
+# The last registration in the ledger before a record's first event, or the last of all if there is no such record.
+_CURRENT = """
+    SELECT body FROM (
+        SELECT body, (SELECT min(sequence) FROM events WHERE record_id = own.id AND tenant = own.tenant) AS place
+        FROM registrations AS own WHERE tenant = ? AND kind = ? AND name = ?
+    ) AS placed
+    WHERE place <= coalesce((SELECT min(sequence) FROM events WHERE record_id = ? AND tenant = ?), place)
+    ORDER BY place DESC LIMIT 1
+"""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def put_version(
     check_asset_name(name, kind)
     while True:
         newest = store.last(Asset, by="version", kind=kind, name=name)
-        alike = store.find(Asset, same, newest_first=True, kind=kind, name=name)
+        alike = _highest_first(store.find(Asset, same, kind=kind, name=name))
         if found := next((one for one in alike if received or not one.received), None):
             return found
         version = newest.version + 1 if newest else 1
@@ -84,23 +89,27 @@ def put_version(
             continue  # another process took that number
 
 
+def _highest_first(versions: Iterable[Asset]) -> list[Asset]:
+    return sorted(versions, key=lambda asset: asset.version, reverse=True)
+
+
 def make_current(store: Store, asset: Asset) -> None:
-    current = store.last(Registration, kind=asset.kind, name=asset.name)
-    if current is None or current.asset_id != asset.id:
+    current = current_asset(store, asset.kind, asset.name)
+    if current is None or current.id != asset.id:
         store.save("asset.registered", store.new(Registration, kind=asset.kind, name=asset.name, asset_id=asset.id))
 
 
-def current_asset(store: Store, kind: AssetKind, name: str, as_of: str | None = None) -> Asset | None:
-    """Finds the version that was registered last, now or at an earlier time."""
-    found = store.glance(_CURRENT, (store.tenant, kind, name, as_of or "9"))
+def current_asset(store: Store, kind: AssetKind, name: str, *, before: str | None = None) -> Asset | None:
+    """Finds the version that was registered last, or last before the record with the id `before` was stored."""
+    found = store.glance(_CURRENT, (store.tenant, kind, name, before, store.tenant))
     return store.get(Asset, json.loads(found[0][0])["asset_id"]) if found else None
 
 
-def registered_asset(store: Store, kind: AssetKind, reference: str, as_of: str | None = None) -> Asset:
+def registered_asset(store: Store, kind: AssetKind, reference: str, *, before: str | None = None) -> Asset:
     """Finds what an application gets: `name@3`, or the registered version, and never an experiment's draft."""
     if split_reference(reference)[1] is not None:
         return find_asset(store, kind, reference)
-    if found := reference.isprintable() and current_asset(store, kind, reference, as_of):
+    if found := reference.isprintable() and current_asset(store, kind, reference, before=before):
         return found
     names = sorted({one.name for one in store.find(Registration, kind=kind)})
     raise NotFound(
@@ -118,8 +127,7 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
         )
     found: Asset | None
     if version is None:
-        own = (one for one in store.find(Asset, newest_first=True, kind=kind, name=name) if not one.received)
-        found = current_asset(store, kind, name) or (next(own, newest) if newest.received else newest)
+        found = current_asset(store, kind, name) or (_newest_own(store, newest) if newest.received else newest)
     elif not (found := store.last(Asset, kind=kind, name=name, version=version)):
         raise NotFound(f"The {kind} {name!r} has no version {version}. Its newest is {newest.pin}.")
     if found.received:
@@ -129,6 +137,12 @@ def find_asset(store: Store, kind: AssetKind, reference: str) -> Asset:
             WayOut("register", kind=kind),
         )
     return found
+
+
+def _newest_own(store: Store, received: Asset) -> Asset:
+    """Finds the highest version of this name that was not received, or else gives the one that was."""
+    versions = _highest_first(store.find(Asset, kind=received.kind, name=received.name))
+    return next((one for one in versions if not one.received), received)
 
 
 def asset_names(store: Store, kind: AssetKind) -> list[str]:

@@ -146,7 +146,7 @@ class Director:
                     "not_allowed",
                     f"The {kind} {name!r} is not pinned. Name it under the candidate's `{FIELDS[kind]}:`.",
                 )
-            asset = registered_asset(self.store, kind, name, self.journal.execution.started_at)
+            asset = registered_asset(self.store, kind, name, before=self.journal.execution.id)
             self.journal.setup = _extended(self.store, self.journal.setup.id, FIELDS[kind], name, asset.id)
             return asset.spec
 
@@ -308,7 +308,7 @@ class Director:
         """Gives the model with the declared price of one that is registered under its name and address."""
         pins = self.journal.setup.configuration.models.values()
         specs = [self.store.get(Asset, pin.id).spec for pin in pins]
-        if registered := current_asset(self.store, "model", printable(model.model), self.journal.execution.started_at):
+        if registered := current_asset(self.store, "model", printable(model.model), before=self.journal.execution.id):
             specs.append(registered.spec)
         for declared in (Model(**spec) for spec in specs):
             if declared.model == model.model and (model.base_url or "").startswith(declared.base_url or "https://api."):

@@ -58,6 +58,7 @@ from onrecord.scoring.calibrating import begin_calibration
 from onrecord.scoring.labelled import Labelled
 from onrecord.scoring.preflight import metrics_of
 from onrecord.store.erasure import unwiped, wipe
+from onrecord.store.ledger_order import latest
 from onrecord.store.store import Store
 from onrecord.work.options import with_options
 from onrecord.work.records import end, reserved
@@ -423,7 +424,7 @@ class LocalWorkspace(Workspace):
         return [hold_view(self.store, one) for one in holds.holds_in_force(self.store)]
 
     def retention(self) -> View:
-        policy = self.store.last(Retention)
+        policy = latest(self.store, Retention)
         return view_of(self.store, policy) if policy else {"id": None, "days": None}
 
     def set_retention(self, days: int | None, *, reason: str, confirm: bool = False) -> View:

@@ -5,13 +5,15 @@ import json
 from onrecord.readers.traces import LogEvent, Span, interpret
 
 TRACE = "ab" * 16
+MARCH_NS = 1_772_400_000 * 10**9
 QUESTION = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital of France?"}]
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.provider.name": "openai"}
 
 
 def span(number, parent=None, attributes=None, **fields):
     """A higher number starts later and ends sooner."""
-    fields = {"name": f"span {number}", "start_ns": number * 10**6, "end_ns": 10**10 - number * 10**6} | fields
+    offset = number * 10**6
+    fields = {"name": f"span {number}", "start_ns": MARCH_NS + offset, "end_ns": MARCH_NS + 10**10 - offset} | fields
     return Span(TRACE, f"{number:016x}", parent and f"{parent:016x}", attributes=attributes or {}, **fields)
 
 

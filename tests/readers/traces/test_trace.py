@@ -72,7 +72,7 @@ PIPELINE = [
 def test_a_pipeline_as_an_execution():
     trace = interpret(PIPELINE)
     assert (trace.workflow, trace.decision, trace.subjects) == ("decide", "deny", ["7", "C-2"])
-    assert (trace.started_at, trace.finished_at) == ("1970-01-01T00:00:00.001000Z", "1970-01-01T00:00:09.999000Z")
+    assert (trace.started_at, trace.finished_at) == ("2026-03-01T21:20:00.001000Z", "2026-03-01T21:20:09.999000Z")
     assert (trace.input, trace.output) == ({"input": "Capital?"}, {"answer": "Paris", "context": ["Paris is."]})
     assert kinds(trace) == ["span", "span", "retrieval", "tool", "model", "span"]
     assert trace.steps[2].response == [{"content": "Paris is."}]

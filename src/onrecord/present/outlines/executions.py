@@ -80,6 +80,7 @@ def what_happened(view: View) -> list[tuple[str, object]]:
 
 def _links(view: View) -> list[tuple[str, object]]:
     records = {"Experiment": "experiment_id", "Source": "source_execution_id", "Made by": "replay_id"}
+    by_arrival = view["trace"] and view["trace"]["dated_by"] == "arrival"
     late = [f"{short_id(one['id'])} ({counted(one['span_count'], 'span')})" for one in view["amendments"]]
     imported = [
         f"{one['name']} {one_line(one['label'] if one['value'] is None else one['value'])}"
@@ -89,6 +90,7 @@ def _links(view: View) -> list[tuple[str, object]]:
         *((title, view[key] and short_id(view[key])) for title, key in records.items()),
         ("Replays", ", ".join(f"{short_id(one['id'])} {one['result'] or ''}" for one in view["replays"][-5:])),
         ("Trace", view["trace_id"]),
+        ("Dated by", "its arrival, since its own times cannot be right" if by_arrival else None),
         ("Amendments", ", ".join(late)),
         ("Imported scores", imported and f"{', '.join(imported)} (no evaluator version, so no baseline)"),
     ]

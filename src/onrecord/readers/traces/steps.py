@@ -1,6 +1,5 @@
 """A span as a step of an execution."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from onrecord.domain.calls import Usage
@@ -13,6 +12,7 @@ from onrecord.readers.traces.conversations import Conversation
 from onrecord.readers.traces.messages import text_of
 from onrecord.readers.traces.requests import request_of
 from onrecord.readers.traces.spans import Span
+from onrecord.readers.traces.times import moment_of
 from onrecord.readers.traces.tree import Node
 
 _INPUTS = (
@@ -109,13 +109,9 @@ def error_of(span: Span) -> str | None:
     )
 
 
-def timestamp_of(nanoseconds: int) -> str:
-    return timestamp(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=nanoseconds // 1000))
-
-
 def _common(span: Span, usage: Usage | None) -> dict[str, Any]:
     return {
-        "started_at": timestamp_of(span.start_ns),
+        "started_at": timestamp(moment_of(span.start_ns)),
         "latency_ms": (span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None,
         "error": error_of(span),
         "usage": usage.model_dump() if usage else None,

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from onrecord.domain.calls import Usage
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Step
+from onrecord.domain.ids import timestamp
 from onrecord.domain.values import as_text, is_blank
 from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import first_text, parsed
@@ -15,7 +17,8 @@ from onrecord.readers.traces.model_calls import model_calls
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.readers.traces.scores import ImportedScore, scores_in
 from onrecord.readers.traces.spans import LogEvent, Span
-from onrecord.readers.traces.steps import error_of, input_of, model_step, other_step, output_of, timestamp_of
+from onrecord.readers.traces.steps import error_of, input_of, model_step, other_step, output_of
+from onrecord.readers.traces.times import DatedBy, Period
 from onrecord.readers.traces.tree import Node, Tree, tree_of
 from onrecord.readers.traces.usage import counted_usage, total
 
@@ -28,6 +31,8 @@ class Trace:
     workflow: str
     started_at: str
     finished_at: str
+    dated_by: DatedBy
+    latency_ms: float | None
     error: str | None
     input: dict[str, Any]
     output: Any
@@ -44,8 +49,8 @@ class Trace:
         return self.error is not None
 
 
-def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
-    """Interprets the spans of one trace. Log events of other traces are passed over."""
+def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = (), arrived: datetime | None = None) -> Trace:
+    """Interprets the spans of one trace, which by default arrived now. Log events of other traces are passed over."""
     spans = list(spans)
     if len({span.trace_id for span in spans}) != 1:
         raise BadInput("An execution is made of one or more spans with the same trace id.")
@@ -53,8 +58,9 @@ def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
     calls = model_calls(tree)
     counted = counted_usage(tree, set(calls))
     of_calls = {node: model_step(node, counted.get(node)) for node in calls}
+    period = Period.of([node.span for node in tree.nodes], arrived or datetime.now(UTC))
     steps = [
-        of_calls[node][0] if node in of_calls else other_step(node, counted.get(node))
+        period.placing(of_calls[node][0] if node in of_calls else other_step(node, counted.get(node)), node.span)
         for node in sorted(tree.nodes, key=lambda node: node.order)
     ]
     last_call = of_calls[calls[-1]][0] if calls else None
@@ -64,8 +70,10 @@ def interpret(spans: Iterable[Span], logs: Iterable[LogEvent] = ()) -> Trace:
     return Trace(
         trace_id=spans[0].trace_id,
         workflow=_workflow(tree),
-        started_at=timestamp_of(min(node.span.start_ns for node in tree.nodes)),
-        finished_at=timestamp_of(max(max(node.span.start_ns, node.span.end_ns) for node in tree.nodes)),
+        started_at=timestamp(period.started),
+        finished_at=timestamp(period.finished),
+        dated_by=period.dated_by,
+        latency_ms=period.latency_ms,
         error=error_of(tree.nodes[0].span) or (last_call.error if last_call and output is None else None),
         input=_input(enclosing, calls),
         output=output,
