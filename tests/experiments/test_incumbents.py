@@ -1,5 +1,7 @@
 """A gate against a candidate of an earlier experiment."""
 
+from pathlib import Path
+
 import pytest
 
 from onrecord import BadInput, Workspace
@@ -48,7 +50,7 @@ def test_the_incumbent_is_not_called_again_and_the_leaderboard_verifies(each_dat
     ran = workspace.run(definition(server, 80, ["B"], gate={"candidate": "B", "against": "cand_" + old[-8:]}))
     assert (ran["leaderboard"]["gate"]["result"], ran["gate"]["against"]) == ("passed", old)
     assert ([*entries(ran)], {request.prompt[0] for request in server.requests}) == (["B"], {"B"})
-    assert ran["leaderboard"]["incumbents"] == [{"candidate_id": old, "matched_cases": 80}]
+    assert ran["leaderboard"]["incumbents"] == [{"candidate_id": old, "matched_cases": 80, "caution": None}]
     assert verified(workspace, ran)["recomputed"]
     assert workspace.verify()["verified"]
 
@@ -73,6 +75,17 @@ def test_a_new_or_relabelled_case_counts_for_the_incumbent_at_the_best_score(wor
     assert "no answer to 30 new or changed cases" in gate["reason"]
     assert "no answer to 30 new or changed cases" in ran.err
     assert verified(workspace, ran.json)["recomputed"]
+
+
+def test_a_gate_that_passes_without_the_cases_that_broke_says_that_they_are_missing(workspace):
+    accept(workspace, workspace.run(from_columns({"old": [1] * 100})))
+    design = from_columns({"new": [1] * 80 + [0] * 20}, gate=GATE)
+    del design["dataset"]["rows"][80:]
+    ran = cli("run", saved(design), "--json")
+    workspace.report(ran.json["id"], "summary.md")
+    [incumbent] = ran.json["leaderboard"]["incumbents"]
+    for text in (ran.err, incumbent["caution"], cli("show", ran.json["id"]).words, Path("summary.md").read_text()):
+        assert "only 80 of the 100 cases" in text
 
 
 def test_an_incumbent_with_no_case_in_common_is_refused_before_any_call(workspace, server):

@@ -78,6 +78,16 @@ def title_of(candidate: ExperimentCandidate) -> str:
     return f"{candidate.name} ({short_id(candidate.id)})"
 
 
+def caution_for(run: EvaluationRun, matched: int) -> str | None:
+    """Says when cases are missing, since taking out the ones that a change gets wrong lets it pass."""
+    if matched >= run.cases:
+        return None
+    return (
+        f"This experiment has only {matched:,} of the {run.cases:,} cases of the incumbent "
+        f"{short_id(run.candidate_id)} unchanged. A gate cannot see a drop on a case that was left out."
+    )
+
+
 def _references(ranking: Ranking, gate: Gate | None, own_names: set[str]) -> list[str]:
     named = dict.fromkeys([ranking.no_worse_than, gate.against if gate else None])
     return [name for name in named if name and name not in own_names and names_a_stored_candidate(name)]
@@ -133,6 +143,8 @@ def _check(store: Store, design: Design, candidate: ExperimentCandidate, listene
         listener.warning(
             f"{title} has no answer to {counted(lacking, 'new or changed case')}. It gets the best score on each."
         )
+    if caution := caution_for(run, size - lacking):
+        listener.warning(caution)
     versions = {one.evaluator_version for one in _criteria_of(store, run)}
     for part in design.evaluators:
         if evaluator_version(part.spec) not in versions:

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from onrecord.domain.experiments import Criterion
-from onrecord.domain.leaderboards import Entry, GateResult, Leaderboard, Package, Ranking, Recommendation
+from onrecord.domain.experiments import Criterion, EvaluationRun
+from onrecord.domain.leaderboards import Entry, GateResult, Incumbent, Leaderboard, Package, Ranking, Recommendation
 from onrecord.domain.replays import Review
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
+from onrecord.experiments.incumbents import caution_for
 from onrecord.scoring.views import Calibrations, calibrations_for
 from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
@@ -63,6 +64,7 @@ class RankedRecords(TypedDict):
 class IncumbentView(TypedDict):
     candidate_id: str
     matched_cases: Annotated[int, Field(description="The cases on which its stored scores count.")]
+    caution: Annotated[str | None, Field(description="Says so if those are fewer than the cases that it ran.")]
 
 
 class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
@@ -72,6 +74,12 @@ class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
     incumbents: list[IncumbentView]
     reviews: Reviews
     evaluators: list[EvaluatorView]
+
+
+def _incumbent_view(store: Store, incumbent: Incumbent) -> IncumbentView:
+    matched = len(incumbent.cases) - incumbent.cases.count(None)
+    caution = caution_for(store.get(EvaluationRun, incumbent.run_id), matched)
+    return {"candidate_id": incumbent.candidate_id, "matched_cases": matched, "caution": caution}
 
 
 def review_view(store: Store, review: Review) -> ReviewView:
@@ -99,10 +107,7 @@ def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
         "strategy": leaderboard.ranking.strategy,
         **copied(leaderboard.standing, _StandingFields),
         "evidence": copied(leaderboard, RankedRecords),
-        "incumbents": [
-            {"candidate_id": one.candidate_id, "matched_cases": len(one.cases) - one.cases.count(None)}
-            for one in leaderboard.incumbents
-        ],
+        "incumbents": [_incumbent_view(store, one) for one in leaderboard.incumbents],
         **calibrations_for(store, leaderboard, ranked),
         "reviews": reviews_of(store, leaderboard.id),
         "evaluators": [evaluator_view(one) for one in ranked],

@@ -65,8 +65,9 @@ def standing(board: LeaderboardView) -> list[Finding | Section]:
     if gate:
         sides = f"{gate['candidate'] or 'The recommended'} against {gate['against']}"
         parts.append(Finding("Gate", Word(gate["result"]), sides, gate["reason"]))
+    fewer = [Note(one["caution"]) for one in board["incumbents"] if one["caution"]]
     caution = Note("This is a recommendation. Deploying is a separate decision.")
-    return [*parts, Section("", [caution if chosen else None]), reviews(board)]
+    return [*parts, Section("", [*fewer, caution if chosen else None]), reviews(board)]
 
 
 def _ranks(board: LeaderboardView) -> Section:
