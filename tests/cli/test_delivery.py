@@ -1,5 +1,6 @@
 """An experiment with the caller's own models or code runs on the caller's machine, and the server keeps it."""
 
+import subprocess
 import threading
 from pathlib import Path
 
@@ -10,7 +11,20 @@ from onrecord.domain.errors import StoreUnavailable
 from onrecord.workspace import delivering
 from onrecord.workspace.client import Client
 from tests.support.apps import CLAIMS, set_world, write_app
-from tests.support.kit import all_bytes, cases, cli, definition, entries, finish, model, right, saved, spawn, wait_until
+from tests.support.kit import (
+    all_bytes,
+    cases,
+    cli,
+    definition,
+    entries,
+    finish,
+    from_columns,
+    model,
+    right,
+    saved,
+    spawn,
+    wait_until,
+)
 from tests.support.model_server import DROP, ModelServer, error
 
 pytestmark = pytest.mark.usefixtures("remotely")
@@ -98,7 +112,7 @@ def test_a_blocked_run_delivers_what_it_has_and_is_continued_here_alone(workspac
     blocked = cli("run", saved(definition(server, 6, concurrency=1)), "--json")
     key = blocked.json["id"]
     assert (blocked.code, blocked.json["runs"][0]["succeeded"], "No credit." in blocked.json["reason"]) == (3, 3, True)
-    assert f"onrecord retry exp_{key[-8:]}" in cli("outbox").err
+    assert f"onrecord retry exp_{key[-8:]}" in cli("outbox").out
     elsewhere = serving.client("editor").post(f"/api/v1/experiments/{key}/retry")
     assert (elsewhere.status_code, "the machine that sent it" in elsewhere.text) == (409, True)
     server.script, calls = right, len(server.requests)
@@ -167,8 +181,93 @@ def test_a_subject_erased_on_the_server_meanwhile_does_not_come_back(workspace, 
     assert (workspace.list("executions", subject="C-2"), b"Quigley" in all_bytes(workspace.home)) == ([], False)
 
 
+def blocked_after_two(server):
+    """Runs four cases about C-0 to C-3, of which the model answers two, and returns the experiment's id."""
+    server.script = lambda request: (
+        right(request) if request.prompt < "A q2" else error(429, "No credit.", "insufficient_quota")
+    )
+    rows = [row | {"subject": "C-" + row["id"], "name": f"Quigley{row['id']}"} for row in cases(4)]
+    ran = cli("run", saved(definition(server, dataset={"rows": rows}, concurrency=1)), "--json")
+    assert ran.code == 3
+    server.script = right
+    server.requests.clear()
+    return ran.json["id"]
+
+
+@pytest.mark.parametrize(("case", "succeeded"), [(0, 4), (2, 3), (3, 3)], ids=["delivered", "begun", "not begun"])
+def test_a_retry_sends_no_model_a_case_that_the_server_has_erased(workspace, server, case, succeeded):
+    key = blocked_after_two(server)
+    assert workspace.erase(subject=f"C-{case}", reason="Asked", confirm=True)["undelivered"] == [key]
+    [run] = cli("retry", key, "--json").json["runs"]
+    assert (run["status"], run["succeeded"]) == ("COMPLETED", succeeded)
+    assert [request.prompt for request in server.requests] == [f"A q{one}" for one in (2, 3) if one != case]
+    assert workspace.erase(subject="C-1", reason="Asked")["undelivered"] == []
+    assert workspace.verify()["verified"]
+
+
+def test_sending_the_outbox_erases_here_what_the_server_has_erased(workspace, server, remotely):
+    key = blocked_after_two(server)
+    assert key[-8:] in cli("erase", "--subject", "C-0", "--reason", "Asked", "--yes").words.partition("a copy")[2]
+    assert b"Quigley0" in all_bytes(remotely / "outbox")
+    sent = cli("outbox", "--send", "--json")
+    assert (sent.code, sent.json["experiments"], server.requests) == (1, [key], [])
+    assert [name in all_bytes(remotely / "outbox") for name in (b"Quigley0", b"C-0", b"Quigley1")] == [
+        False,
+        False,
+        True,
+    ]
+    assert "Nothing waits" not in cli("outbox").words
+
+
+def test_a_copy_that_is_at_work_loses_an_erased_case_too(workspace, server, remotely, monkeypatch):
+    monkeypatch.setattr(delivering, "_WATCH_EVERY_S", 0.05)
+    gone = threading.Event()
+
+    def erasing(request):
+        if request.prompt == "A q1":
+            workspace.erase(subject="C-0", reason="Asked", confirm=True)
+            wait_until(lambda: b"Quigley0" not in b"".join(map(read_or_empty, remotely.glob("outbox/**/*.db*"))))
+            gone.set()
+        return right(request)
+
+    def read_or_empty(path):  # in another process, since closing a file drops this one's SQLite locks on it
+        return subprocess.run(["cat", path], capture_output=True, check=False).stdout
+
+    server.script = erasing
+    rows = [row | {"subject": "C-" + row["id"], "name": f"Quigley{row['id']}"} for row in cases(4)]
+    [run] = cli("run", saved(definition(server, dataset={"rows": rows}, concurrency=1)), "--json").json["runs"]
+    assert (gone.is_set(), run["status"], run["succeeded"], run["failed"]) == (True, "COMPLETED", 3, 1)
+
+
+def test_sending_the_outbox_removes_an_experiment_that_was_cancelled_elsewhere(workspace, server, remotely):
+    workspace.cancel(blocked_after_two(server))
+    sent = cli("outbox", "--send")
+    assert (sent.code, "Nothing waits" in sent.words, staged(remotely)) == (0, True, [])
+
+
+def test_a_token_that_could_not_deliver_makes_no_call(workspace, server, monkeypatch):
+    key = blocked_after_two(server)
+    monkeypatch.setenv("ONRECORD_TOKEN", workspace.create_token("viewer")["token"])
+    refused = cli("retry", key)
+    assert (refused.code, "yours is viewer" in refused.err, server.requests) == (2, True, [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--send"]])
+def test_a_folder_without_an_outbox_does_not_say_that_nothing_waits(remotely, flags):
+    refused = cli("outbox", *flags)
+    assert (refused.code, "There is no outbox" in refused.err, (remotely / "outbox").exists()) == (2, True, False)
+
+
+def test_retry_gives_the_verdict_of_an_experiment_that_the_server_has_ended_meanwhile(server):
+    gate = {"candidate": "new", "against": "old"}
+    for new, code in (([1] * 80, 0), ([0] * 80, 1)):
+        ran = cli("run", saved(from_columns({"old": [1] * 80, "new": new}, gate=gate)), "--json")
+        again = cli("retry", ran.json["id"], "--json")
+        assert (ran.code, again.code, again.json) == (code, code, ran.json)
+
+
 def test_cancelling_on_the_server_stops_the_calls(workspace, server, remotely, monkeypatch):
-    monkeypatch.setattr(delivering, "_LOOK_FOR_CANCEL_EVERY_S", 0.01)
+    monkeypatch.setattr(delivering, "_WATCH_EVERY_S", 0.01)
     release = threading.Event()
 
     def cancelling(request):

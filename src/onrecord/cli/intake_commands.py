@@ -64,7 +64,7 @@ def outbox(
     from onrecord.present.outlines import intake
 
     view = command_line.workspace.outbox(send=send)
-    left = any(one["state"] != "running" for one in view["executions"])
+    left = view["experiments"] or any(one["state"] != "running" for one in view["executions"])
     return Answer(view, NO if send and left else DONE, intake.outbox)
 
 

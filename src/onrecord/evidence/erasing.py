@@ -76,6 +76,13 @@ class ErasurePlan:
         given = [self.request.subject] if own and self.request.subject else []
         return given or sorted(pair[1] for key in keys if (pair := pair_in(key)))
 
+    def undelivered(self) -> list[str]:
+        """Lists the experiments that are running on some of these cases on another machine."""
+        sent = {
+            one.experiment.id for one in self.reach.runs if one.experiment.received and self.reach.cases.get(one.run.id)
+        }
+        return sorted(key for key in sent if state_of(self.store, key).status == "RUNNING")
+
     def exports(self) -> Iterator[ExportFields]:
         for export in self.store.find(Export):
             pieces = (self.store.at([(export.id, at)])[export.id, at] for at in range(export.content_count))
@@ -96,6 +103,7 @@ def preview(store: Store, request: Request) -> ErasurePreview:
             "other_subjects": plan.subjects(own=False)[:_LISTED],
             "holds": [hold_view(now, hold) for hold in plan.holds],
             "exports": list(plan.exports()),
+            "undelivered": plan.undelivered(),
             "shared_artifacts": sorted(plan.reach.shared_artifacts),
             "mentions": found[:_LISTED],
             "cut_short": max(len(found), len(plan.places), len(plan.named) - 1) > _LISTED,

@@ -124,6 +124,7 @@ class ErasurePreview(TypedDict):
     other_subjects: list[str]
     holds: list[HoldView]
     exports: list[ExportFields]
+    undelivered: Annotated[list[str], Field(description="Experiments whose sender's machine still has a copy.")]
     shared_artifacts: list[str]
     mentions: list[Mention]
     cut_short: bool

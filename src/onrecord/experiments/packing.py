@@ -4,17 +4,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from onrecord.assets.design import CandidateDesign, Part
-from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.experiments import Criterion, Experiment
+from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
 from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
-from onrecord.experiments.design import Design
+from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.lifecycle import runs_of, state_of
 from onrecord.experiments.planning import Plan
 from onrecord.intake.outbox.forwarding import Packer
 from onrecord.store.store import Store
 
 Json = dict[str, Any]
+_ERASED: Json = {"cause": "erased", "latency_ms": None, "summary": "{}"}
+_ERASED |= {key: [] for key in ("lacking", "strays", "saw", "steps", "assumptions", "scores")}
+
+
+def datasets_of(store: Store, experiment: Experiment) -> list[str]:
+    """Lists the experiment's dataset and then each candidate's, in the same order on both machines."""
+    pins = (store.get(Setup, one.setup_id).configuration.dataset for one in candidates_of(store, experiment.id))
+    return [experiment.dataset.id, *((pin or experiment.dataset).id for pin in pins)]
 
 
 def pack_design(store: Store, design: Design, plan: Plan) -> Json:
@@ -73,15 +81,20 @@ def pack_results(packer: Packer, experiment: Experiment) -> Iterator[Json]:
     for candidate, run in runs_of(store, experiment.id):
         left_out = [cases for criterion, cases in criteria if run.id in criterion.run_ids]
         for execution in store.find(WorkflowExecution, run_id=run.id, sealed=True):
-            packed = packer.pack(execution)
-            due = 0 if execution.cause else sum(execution.case_number not in cases for cases in left_out)
+            if store.value(execution.id, "summary") is None:
+                packed = execution.model_dump(include={"id", "started_at", "finished_at"}) | _ERASED
+            else:
+                packed = packer.pack(execution)
+            due = 0 if packed["cause"] else sum(execution.case_number not in cases for cases in left_out)
             if run.sealed or len(packed["scores"]) >= due:
                 yield packed | {"candidate": candidate.name, "case": execution.case_number, "repeat": execution.repeat}
 
 
 def pack_ending(store: Store, experiment: Experiment) -> Json:
-    runs = runs_of(store, experiment.id)
+    def failure(run: EvaluationRun) -> Any:
+        return (store.value(run.id, "reason") or "Its reason was erased.") if run.status == "FAILED" else None
+
     return {
-        "ended": {candidate.name: store.value(run.id, "reason") for candidate, run in runs if run.sealed},
+        "ended": {candidate.name: failure(run) for candidate, run in runs_of(store, experiment.id) if run.sealed},
         "reason": store.value(state_of(store, experiment.id).id, "reason"),
     }

@@ -5,7 +5,10 @@ the server's, and so is the leaderboard. The answers and the scores are the send
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.analysis.ranking import check_ranking
@@ -27,8 +30,9 @@ from onrecord.domain.sent_experiments import (
 )
 from onrecord.domain.values import as_text, encode
 from onrecord.experiments import lifecycle
-from onrecord.experiments.design import Design, design_of
+from onrecord.experiments.design import Design
 from onrecord.experiments.incumbents import pin_incumbents
+from onrecord.experiments.packing import datasets_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion, basis_size, match_cases
 from onrecord.experiments.running import conclude
 from onrecord.intake.received_content import checked
@@ -36,7 +40,7 @@ from onrecord.intake.receiving import check_evaluator
 from onrecord.readers.datasets import dataset_from_rows
 from onrecord.readers.experiment_file import MessageEntry
 from onrecord.store.assets import put_asset
-from onrecord.store.erasure import tombstones_of
+from onrecord.store.erasure import erased_positions, tombstones_of
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.listener import Listener
@@ -95,6 +99,21 @@ def require_open(store: Store, experiment: Experiment) -> None:
     lifecycle.state_of(store, experiment.id).require("RUNNING", "given results")
 
 
+class DeliveryView(TypedDict):
+    status: str
+    erased_rows: Annotated[
+        list[list[int]], Field(description="Their positions in the experiment's dataset, and then in each candidate's.")
+    ]
+
+
+def delivery_view(store: Store, experiment: Experiment) -> DeliveryView:
+    """Tells the sender whether to go on, and which cases to erase from its own copy."""
+    return {
+        "status": lifecycle.state_of(store, experiment.id).status,
+        "erased_rows": [erased_positions(store, key, "row") for key in datasets_of(store, experiment)],
+    }
+
+
 def receive_ending(store: Store, experiment: Experiment, sent: SentEnding) -> None:
     """Closes the runs that have ended, and then pauses the experiment or publishes its leaderboard."""
     state = lifecycle.state_of(store, experiment.id)
@@ -102,9 +121,7 @@ def receive_ending(store: Store, experiment: Experiment, sent: SentEnding) -> No
         return  # the answer to the first try was lost
     require_open(store, experiment)
     closing: list[Write] = []
-    design = design_of(StoredParts(store), experiment, state.options, to_run=False)
-    datasets = [design.dataset, *(one.dataset for one in design.candidates if one.dataset)]
-    has_erasures = bool(tombstones_of(store, [part.save(store).id for part in datasets]))
+    has_erasures = bool(tombstones_of(store, datasets_of(store, experiment)))
 
     def told(reason: Any) -> str:
         return _WITHHELD if reason and has_erasures else as_text(reason)

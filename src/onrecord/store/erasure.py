@@ -62,6 +62,11 @@ def tombstones_of(store: Store, owners: list[str]) -> Places:
     return found
 
 
+def erased_positions(store: Store, owner: str, slot: str) -> list[int]:
+    query = select(contents.c.position).where(*store.where(contents, owner=owner, slot=slot), contents.c.salt.is_(None))
+    return sorted(row.position for row in store.rows(query))
+
+
 def _notes(database: Database) -> Path:
     return database.home / "unwiped"
 

@@ -28,10 +28,14 @@ _EMPTIED = (_assets, _evaluations, _executions, contents, events)
 _IN_THE_WAY = ["assets_no_update", *(f"{table.name}_no_delete" for table in _EMPTIED)]
 
 
+def outbox_folder(home: Path, url: str, tenant: str) -> Path:
+    return home / "outbox" / hashlib.sha256(json.dumps([url, tenant]).encode()).hexdigest()[:16]
+
+
 class Outbox(Store):
     def __init__(self, home: Path, url: str, tenant: str, actor: str) -> None:
         """Opens the outbox for this server and ONRECORD_TENANT, so that evidence never goes to another."""
-        self.folder = home / "outbox" / hashlib.sha256(json.dumps([url, tenant]).encode()).hexdigest()[:16]
+        self.folder = outbox_folder(home, url, tenant)
         for folder in (home, self.folder, self.folder / "locks", self.folder / "notes"):
             prepare_home(folder)
         super().__init__(Database(self.folder), tenant, actor)

@@ -20,6 +20,8 @@ from onrecord.domain.leaderboards import Ranking
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
+from onrecord.evidence import erasing
+from onrecord.evidence.reach import Reach
 from onrecord.experiments import actions, lifecycle, packing
 from onrecord.experiments.binding import bind
 from onrecord.experiments.planning import make_plan
@@ -28,6 +30,7 @@ from onrecord.experiments.running import continue_experiment
 from onrecord.intake.outbox.forwarding import Packer, in_batches
 from onrecord.readers.yaml_values import Document
 from onrecord.scoring.preflight import check_models
+from onrecord.store.erasure import erased_positions, wipe
 from onrecord.store.home import prepare_home
 from onrecord.store.outbox import Outbox
 from onrecord.work.listener import Listener, Progress
@@ -38,16 +41,16 @@ from onrecord.workspace.mirroring import MirroredParts
 from onrecord.workspace.opening import local_actor
 from onrecord.workspace.performing import Silent
 
-_LOOK_FOR_CANCEL_EVERY_S = 5.0
+_WATCH_EVERY_S = 5.0
 
 
 class Deliveries:
     def __init__(self, client: Client, home: Path, listener: Listener) -> None:
         self._client, self._home, self._listener = client, home, listener
-        self._folder = home / "outbox" / "experiments"  # each in a folder that is named by the server's id for it
+        self.folder = home / "outbox" / "experiments"  # each in a folder that is named by the server's id for it
 
     def undelivered(self) -> list[str]:
-        return sorted(path.name for path in self._folder.glob(f"{Experiment.prefix}_*"))
+        return sorted(path.name for path in self.folder.glob(f"{Experiment.prefix}_*"))
 
     def run(self, document: Document, folder: Path, options: dict[str, Any], *, dry_run: bool) -> View:
         if options["reuse"]:
@@ -68,12 +71,12 @@ class Deliveries:
                 unranked = replace(design, ranking=Ranking(max_missing=design.ranking.max_missing), gate=None)
                 draft = lifecycle.state_of(store, lifecycle.draft(store, unranked).id)
                 lifecycle.start(store, draft, design.options, plan)
-                for parent in (self._home, self._folder):
+                for parent in (self._home, self.folder):
                     prepare_home(parent)
                 experiment_id = self._announce(packing.pack_design(store, design, plan), preview=False)["id"]
             # It takes its name last, since a move between file systems is a copy that can be cut off.
-            shutil.move(staged, hidden := self._folder / f".{experiment_id}")
-            hidden.rename(self._folder / experiment_id)
+            shutil.move(staged, hidden := self.folder / f".{experiment_id}")
+            hidden.rename(self.folder / experiment_id)
         return self._continue(experiment_id, None)
 
     def retry(self, record: str, limits: dict[str, Any]) -> View | None:
@@ -86,6 +89,16 @@ class Deliveries:
             raise BadInput(f"{record} is short for several ids. Use one of {', '.join(found)}.")
         return self._continue(found[0], limits) if found else None
 
+    def send(self) -> None:
+        """Delivers what each experiment has so far, and calls no model."""
+        for experiment_id in self.undelivered():
+            try:
+                with self._working_on(experiment_id) as store:
+                    [own] = store.find(Experiment)
+                    self._hand_over(store, own, experiment_id)
+            except OnrecordError as error:
+                self._listener.warning(error.worded(self._listener.wording))
+
     def discard(self, experiment_id: str) -> None:
         """Removes what this machine holds of an experiment that has ended, unless a process is still at it."""
         if experiment_id in self.undelivered():
@@ -93,14 +106,14 @@ class Deliveries:
                 self._remove(experiment_id)
 
     def _remove(self, experiment_id: str) -> None:
-        shutil.rmtree((self._folder / experiment_id).rename(self._folder / f".{experiment_id}"))
+        shutil.rmtree((self.folder / experiment_id).rename(self.folder / f".{experiment_id}"))
 
     def _announce(self, design: dict[str, Any], preview: bool) -> View:
         return self._client.send("deliveries", encode(design), query={"preview": preview})
 
     @contextmanager
     def _working_on(self, experiment_id: str) -> Iterator[Outbox]:
-        with _opened(self._folder / experiment_id) as store, store.database.exclusive(experiment_id):
+        with _opened(self.folder / experiment_id) as store, store.database.exclusive(experiment_id):
             yield store
 
     def _continue(self, experiment_id: str, limits: dict[str, Any] | None) -> View:
@@ -108,26 +121,35 @@ class Deliveries:
         with self._working_on(experiment_id) as store:
             self._listener.started(experiment_id)
             [own] = store.find(Experiment)
-            view = self._client.get(f"experiments/{experiment_id}")
-            if view["status"] == "RUNNING" and lifecycle.state_of(store, own.id).status == "RUNNING":
+            there = self._client.get(f"deliveries/{experiment_id}")  # it refuses a token that could not deliver
+            _erase_as_the_server_has(store, own, there)
+            if there["status"] == "RUNNING" and lifecycle.state_of(store, own.id).status == "RUNNING":
                 if limits is not None:
                     actions.resume(store, own, limits)
                 run_here(self._unless_cancelled(store, own, experiment_id))
-            try:
-                view = self._deliver(store, own, experiment_id)
-            except BadInput as error:  # such as a token that has expired meanwhile
-                raise StoreUnavailable(f"The server has not taken all of {short_id(experiment_id)}. {error}") from None
-            if view["status"] != "RUNNING":
+            return self._hand_over(store, own, experiment_id)
+
+    def _hand_over(self, store: Outbox, own: Experiment, experiment_id: str) -> View:
+        """Delivers what is scored. It then removes the copy here, or if work is left, the cases that are erased."""
+        try:
+            view = self._deliver(store, own, experiment_id)
+            if view["status"] == "RUNNING":
+                _erase_as_the_server_has(store, own, self._client.get(f"deliveries/{experiment_id}"))
+            else:
                 self._remove(experiment_id)
+        except BadInput as error:  # such as a token that has expired meanwhile
+            raise StoreUnavailable(f"The server has not taken all of {short_id(experiment_id)}. {error}") from None
         return view
 
     async def _unless_cancelled(self, store: Outbox, own: Experiment, experiment_id: str) -> None:
         async def watch() -> None:
             status = "RUNNING"
             while status == "RUNNING":
-                await asyncio.sleep(_LOOK_FOR_CANCEL_EVERY_S)
+                await asyncio.sleep(_WATCH_EVERY_S)
                 with suppress(OnrecordError):  # the work goes on while the server is away
-                    status = (await asyncio.to_thread(self._client.glance, f"experiments/{experiment_id}"))["status"]
+                    there = await asyncio.to_thread(self._client.glance, f"deliveries/{experiment_id}")
+                    status = there["status"]
+                    await asyncio.to_thread(_erase_as_the_server_has, store, own, there)
             lifecycle.cancel(store, own, None)
 
         watching = asyncio.create_task(watch())
@@ -165,6 +187,20 @@ class Deliveries:
             refused = offer()
         for receipt in refused:
             raise BadInput(receipt["detail"] or "It lacks a file that the workflow read.")
+
+
+def _erase_as_the_server_has(store: Outbox, own: Experiment, there: View) -> None:
+    """Erases the same rows from this machine's copy, so that no model is sent them again."""
+    datasets = zip(packing.datasets_of(store, own), there["erased_rows"], strict=True)
+    new = [(key, {*rows} - {*erased_positions(store, key, "row")}) for key, rows in datasets if rows]
+
+    def seed(reach: Reach) -> None:
+        for dataset_id, rows in new:
+            reach.add_rows(dataset_id, rows)
+
+    if any(rows for _, rows in new):
+        erasing.erase(store, erasing.Request("subject", "It was erased on the server.", seed))
+    wipe(store.database)
 
 
 @contextmanager

@@ -48,6 +48,7 @@ from onrecord.workspace.served import refuse_allowing, refuse_code, refuse_conne
 
 _FIRST_POLL_S, _LONGEST_POLL_S = 0.02, 1.0
 _LISTED_AT_ONCE = 200
+_ENDED = ("COMPLETED", "FAILED")
 _CONTINUED = ("experiments", "executions", "replays", "studies", "calibrations")
 
 
@@ -129,10 +130,7 @@ class RemoteWorkspace(Workspace):
         return [*standing.values()]
 
     def outbox(self, *, send: bool = False) -> View:
-        for experiment in self._deliveries.undelivered():
-            name = short_id(experiment)
-            self.listener.advise("notice", f"The experiment {name} is not delivered yet.", WayOut("retry", id=name))
-        return outbox.waiting(self._link, self.home, self._outbox_tenant, send=send)
+        return outbox.waiting(self._link, self.home, self._outbox_tenant, self._deliveries, send=send)
 
     # Experiments
 
@@ -239,6 +237,9 @@ class RemoteWorkspace(Workspace):
             raise BadInput(f"{record} cannot be retried.")
         if not (assume or given(limits)) and (job := self.active_job(record)) and job["kind"] != "evaluate":
             return self._finished({"id": job["record_id"], "job_id": job["id"]})  # only the waiting was interrupted
+        if not (assume or given(limits)) and (ended := self._ended_by_the_server(address)):
+            self.listener.notice(f"{short_id(ended['id'])} has ended meanwhile.")
+            return ended
         return self._finished(self._client.post(f"{address}/retry", limits | {"assume": assume, "reason": reason}))
 
     def replay(
@@ -352,6 +353,12 @@ class RemoteWorkspace(Workspace):
         return cast(TokenView, self._client.post(f"tokens/{_checked(token)}/revoke"))
 
     # What the methods share
+
+    def _ended_by_the_server(self, address: str) -> View | None:
+        """Returns an experiment that the server went on with to its end, since the caller may not have seen that."""
+        if address.startswith("experiments/") and (view := self._client.get(address))["status"] in _ENDED:
+            return None if view["received"] else view
+        return None
 
     def _finished(self, accepted: View, *, retried: bool = True) -> View:
         """Waits for the job of a 202, and returns its record. `retried` says whether `retry` continues such work."""

@@ -19,7 +19,7 @@ from onrecord.evidence.ledger import has_other_tenants
 from onrecord.evidence.listing import active_jobs, events_after, ledger_size
 from onrecord.evidence.views import PublicKey
 from onrecord.experiments.received_results import receive_results
-from onrecord.experiments.receiving import receive_design, receive_ending
+from onrecord.experiments.receiving import DeliveryView, delivery_view, receive_design, receive_ending
 from onrecord.intake import receiving
 from onrecord.intake.importing import import_file
 from onrecord.intake.staged_spans import stage
@@ -137,6 +137,9 @@ class ServedWorkspace(LocalWorkspace):
         """Stores an experiment that is about to run on the sender's machine. A preview stores and returns nothing."""
         experiment = receive_design(self.store, sent, self.listener, preview=preview)
         return self.show(experiment.id) if experiment else {}
+
+    def delivery(self, experiment: str) -> DeliveryView:
+        return delivery_view(self.store, self.store.get(Experiment, experiment))
 
     def receive_results(self, experiment: str, results: builtins.list[SentResult]) -> builtins.list[Receipt]:
         found = self.store.get(Experiment, experiment)

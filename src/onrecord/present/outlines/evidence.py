@@ -118,6 +118,7 @@ def erasure(view: ErasurePreview | ErasureOutcome) -> Outline:
         _some("Records", map(short_id, view["records"]) if title == "Preview" else []),
         _some("Other subjects that these records are about too", view["other_subjects"]),
         _some("Earlier exports, which erasure cannot reach", exports),
+        _some("Experiments that have a copy on the machine that runs them", map(short_id, view["undelivered"])),
         _some("Files that stay, since other executions read them too", map(short_id, view["shared_artifacts"])),
         _some("Other records that mention the subject, and stay", mentions),
         _some("Blocked by a legal hold", held),

@@ -30,7 +30,7 @@ def imported(view: View) -> Outline:
 
 
 def outbox(view: View) -> Outline:
-    executions = view["executions"]
+    executions, experiments = view["executions"], [short_id(one) for one in view["experiments"]]
     counts = Counter(one["state"] for one in executions)
     shown = sorted(executions, key=lambda one: one["state"] == "waiting")[:_SHOWN]
     running = next((one for one in executions if one["state"] == "running"), None)
@@ -39,12 +39,14 @@ def outbox(view: View) -> Outline:
     blocks: list[Block | None] = [
         Facts([*facts, *counts.items()]),
         Table(["Execution", wrapping("Workflow"), "Started (UTC)", "State"], rows, total=len(executions))
-        or "Nothing waits.",
+        or (None if experiments else "Nothing waits."),
+        *(f"The experiment {one} is not delivered yet." for one in experiments),
         *dict.fromkeys(f"Rejected: {one['detail']}" for one in shown if one["detail"]),
         running and "A running execution is sent when it ends. If its process has died, retry it.",
     ]
     commands = [
         ["outbox", "--send"] if counts["waiting"] or counts["rejected"] else None,
         ["retry", short_id(running["id"])] if running else None,
+        *(["retry", one] for one in experiments),
     ]
     return Outline("Outbox", [Section("", blocks)], commands, tags=[view["url"]])

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query
 
 from onrecord.domain.sent_experiments import SentEnding, SentExperiment, SentResults
+from onrecord.experiments.receiving import DeliveryView
 from onrecord.experiments.views import ExperimentRow
 from onrecord.server.auth import Editor
 from onrecord.server.inputs import Id, of_kind
@@ -28,6 +29,12 @@ def begin_delivery(
     """Stores an experiment as RUNNING and received. The server loads, calls and runs nothing that it names."""
     view = requester.workspace.receive_design(body, preview=preview)
     return created(view) if view else Json(view)
+
+
+@router.get("/deliveries/{id}", response_model=DeliveryView)
+def watch_delivery(requester: Editor, id: Id) -> Json:
+    """Tells the sender whether the experiment still runs, and which of its cases have been erased."""
+    return Json(requester.workspace.delivery(of_kind("exp", id)))
 
 
 @router.post("/deliveries/{id}/executions")
