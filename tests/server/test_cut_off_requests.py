@@ -36,7 +36,7 @@ def test_one_that_stored_nothing_is_carried_out_by_a_later_repeat(each_database,
     assert len(workspace.list("experiments")) == 1
 
 
-@pytest.mark.parametrize("error", [RuntimeError(), StoreUnavailable()])
+@pytest.mark.parametrize("error", [RuntimeError(), StoreUnavailable("It is away.")])
 def test_one_that_stored_something_is_never_carried_out_again(each_database, editor, workspace, monkeypatch, error):
     monkeypatch.setattr(idempotency, "HELD_FOR", timedelta(0))
     fail(monkeypatch, error, after_storing=True)

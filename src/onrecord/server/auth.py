@@ -74,7 +74,8 @@ def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Requester]]:
         if principal is None:
             raise HTTPException(401, NO_CREDENTIAL)
         if principal.role not in roles:
-            raise HTTPException(403, f"This needs the role {' or '.join(roles)}, and yours is {principal.role}.")
+            needed = " or ".join(filter(None, [", ".join(roles[:-1]), roles[-1]]))
+            raise HTTPException(403, f"This needs the role {needed}, and yours is {principal.role}.")
         await check_csrf(request, principal)
         workspace = service_of(request).workspace(principal.tenant, principal.actor)
         request.state.remarks = workspace.remarks
