@@ -18,7 +18,7 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.domain.ways_out import FOR_THE_OPERATOR, Key, WayOut, received
 from onrecord.server.advice import OVER_HTTP
-from onrecord.store.database import WORKER_NAME
+from onrecord.store.postgres import WORKER_NAME
 from onrecord.studio.advice import ON_A_PAGE
 
 ROOT = Path(onrecord.__file__).parent

@@ -15,6 +15,7 @@ WHO_MAY = [
     (r"\w+ /api/v1/(tokens|erasures|holds|retention|key/rotate).*", {"admin"}),
     (r"GET /api/v1/assets(/\{id\})?", set(ROLES)),
     (r"GET /api/v1/exports.*", {"admin"}),
+    (r"GET /api/v1/deliveries/.*", WRITERS),
     (r"GET /api/v1/(recordings/assets|identity)", set(ROLES)),
     (r"POST (/v1/.*|/api/v1/recordings.*)", SENDERS),
     (r"POST .*/(preview|verifications|verifications/bundle)", READERS),
