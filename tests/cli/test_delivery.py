@@ -97,6 +97,13 @@ def test_it_can_name_the_servers_assets_and_an_erased_case_stays_erased(workspac
     assert "has no dataset cases@2" in cli("run", saved(definition(server, dataset="cases@2"))).err
 
 
+@pytest.mark.parametrize("runs_here", [False, True])
+def test_a_model_that_the_server_lacks_is_the_operators_to_add(server, runs_here):
+    models = {"m": "absent"} | ({"own": model(server)} if runs_here else {})
+    refused = cli("run", saved(definition(server, models=models)))
+    assert (refused.code, "connection add" in refused.err, "register" in refused.err) == (2, True, False)
+
+
 def test_a_dry_run_or_a_refusal_stores_nothing_anywhere(workspace, server, remotely):
     before = workspace.list("events")
     assert cli("run", saved(definition(server)), "--dry-run", "--json").json["executions"] == 4

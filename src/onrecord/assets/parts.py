@@ -10,8 +10,9 @@ from onrecord.domain.assets import Asset, AssetKind, Registration, check_asset_n
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles
 from onrecord.domain.code import FrozenCode
-from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.errors import BadInput, NotFound, suggestion
 from onrecord.domain.prompts import Prompt
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import freeze_evaluator
 from onrecord.providers import freeze_model
 from onrecord.readers.code import Source, freeze_reference
@@ -47,7 +48,17 @@ class Parts:
         return self.folder / Path(name).expanduser()
 
     def registered(self, kind: AssetKind, reference: str) -> Part:
-        return self.stored[find_asset(self.store, kind, reference).id]
+        try:
+            return self.stored[find_asset(self.store, kind, reference).id]
+        except NotFound as error:
+            if kind == "model" and error.way_out and self.has_a_servers_models:
+                error.way_out = WayOut("add_connection")
+            raise
+
+    @property
+    def has_a_servers_models(self) -> bool:
+        """Tells whether the stored models are a server's, to which only its operator can add."""
+        return self.is_remote
 
     def registered_names(self, kind: AssetKind) -> set[str]:
         return {one.name for one in self.store.find(Registration, kind=kind)}

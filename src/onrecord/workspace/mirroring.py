@@ -34,6 +34,10 @@ class MirroredParts(Parts):
                 if view["registered"]:
                     make_current(store, store.get(Asset, view["id"]))
 
+    @property
+    def has_a_servers_models(self) -> bool:
+        return True
+
     def new_model(self, name: str, value: Any, place: Place) -> Part:
         """Takes a connection's bare name too, as the server does."""
         return self.registered("model", value) if isinstance(value, str) else super().new_model(name, value, place)
