@@ -3,6 +3,7 @@ import json
 import pytest
 
 from onrecord.domain.secrets import is_secret_name, redact, secret_spans, secret_values, without_credential
+from onrecord.readers.traces.scrubbing import without_secrets
 
 
 @pytest.mark.parametrize("name", ["api_key", "X-API-Key", "clientSecret", "HF_TOKEN", "DB_PASS", "PASSWORD_2"])
@@ -67,3 +68,8 @@ def test_what_only_resembles_a_key_is_not():
 )
 def test_a_variable_is_stored_without_its_credential(name, value, stored):
     assert without_credential(name, value) == (stored or value)
+
+
+def test_a_traced_tool_definition_loses_its_token():
+    cleaned = without_secrets('[{"type": "mcp", "server_label": "post", "authorization": "ya29.canary"}]')
+    assert ("canary" in cleaned, "post" in cleaned) == (False, True)

@@ -95,7 +95,7 @@ def test_a_backtest_is_todays_set_up_on_the_old_facts(workspace, server, claims)
     assert "1 changed, 1 the same" in cli("show", backtest["id"]).out
 
     Path("app.py").rename("moved.py")
-    with pytest.raises(BadInput, match="--code"):
+    with pytest.raises(BadInput, match="where it is today with `code="):
         workspace.backtest()
     assert workspace.backtest(subject="C-1", code="moved.py:decide")["backtest"]["changed"] == 1
 

@@ -109,11 +109,79 @@ def test_an_interrupted_execution_is_retried_where_it_ran(workspace, application
     write_app(CLAIMS.replace("    return {", "    if os.environ.get('DIE'):\n        os._exit(9)\n    return {"))
     assert application.run("import os; os.environ['DIE'] = '1'; app.decide('C-1')").code == 9
     [running] = application.cli("outbox", "--send", "--json").json["executions"]
-    assert (running["state"], workspace.list("executions")) == ("running", [])
+    told = newest(workspace)
+    assert (running["state"], told["status"], told["steps"][-1]["name"]) == ("running", "RUNNING", "send_letter")
+    with pytest.raises(BadInput, match="only where its outbox is"):
+        workspace.retry(told["id"])
     assert application.cli("retry", running["id"]).code == 0
     execution = newest(workspace)
     assert (execution["id"], execution["status"], len(execution["attempts"])) == (running["id"], "SUCCEEDED", 2)
     assert (letters(), len(execution["artifacts"]), application.waiting()) == (["C-1 deny"], 1, [])
+    assert ([step["name"] for step in execution["steps"]], execution["error"]) == (
+        ["history", "m", "send_letter"],
+        None,
+    )
+    workspace.verify()
+
+
+DECIDES = """
+import multiprocessing, signal, threading
+
+@onrecord.tool
+def send_letter(claim):
+    if claim == "slow":
+        os.kill(os.getpid(), signal.SIGTERM)
+
+@onrecord.workflow(subject="claim")
+def decide(claim):
+    send_letter(claim)
+
+def in_pool(method, ending):
+    pool = multiprocessing.get_context(method).Pool(2)
+    pool.map(decide, range(60))
+    getattr(pool, ending)()
+    pool.join()
+
+def as_uvicorn_does():
+    signal.raise_signal(signal.SIGTERM)
+    [*map(decide, range(30, 60))]
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "statements", "code"),
+    [
+        ("", "[*map(app.decide, range(60))]; app.signal.raise_signal(15)", -15),
+        (
+            "import signal; signal.signal(15, lambda *_: None)",
+            "[*map(app.decide, range(30))]; app.as_uvicorn_does()",
+            -15,
+        ),
+        ("", "app.in_pool('fork', 'close')", 0),
+        ("", "app.in_pool('spawn', 'close')", 0),
+        ("", "app.in_pool('fork', 'terminate')", 0),
+    ],
+)
+def test_every_orderly_exit_delivers(workspace, application, before, statements, code):
+    write_app(before + DECIDES)
+    ran = application.run(statements)
+    assert (ran.code, ran.err) == (code, "")
+    assert sorted(int(one["subjects"][0]) for one in workspace.list("executions")) == list(range(60))
+
+
+def test_the_server_learns_of_a_side_effect_that_sigterm_cut_short(workspace, application):
+    write_app(DECIDES)
+    assert application.run("app.decide('slow')").code == -15
+    assert (newest(workspace)["status"], "send_letter with" in newest(workspace)["error"]) == ("RUNNING", True)
+
+
+@pytest.mark.parametrize("ending", ["", "; app.signal.raise_signal(15)"])
+def test_what_cannot_be_delivered_at_exit_is_said(ending):
+    write_app(DECIDES)
+    ran = Application(f"http://127.0.0.1:{free_port()}", "token").run(f"app.decide(1); app.decide(2){ending}")
+    assert "2 executions did NOT reach" in ran.err
 
 
 def test_a_slow_score_arrives_with_its_execution(workspace, application):

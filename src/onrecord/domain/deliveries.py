@@ -55,7 +55,9 @@ class SentExecution(Frozen):
 
     id: str = Field(pattern=r"^exe_[0-9a-f]{28}$")
     started_at: Timestamp
-    finished_at: Timestamp
+    finished_at: Timestamp | None = Field(
+        description="Null if its process died. It is sent again once a retry ends it."
+    )
     cause: Annotated[str, Field(pattern=r"^[a-z_]{1,40}$")] | None
     latency_ms: Annotated[float, Field(ge=0)] | None
     lacking: list[str]
@@ -63,6 +65,9 @@ class SentExecution(Frozen):
     obstacles: list[str] = Field(default_factory=list)
     saw: list[tuple[Literal["input", "start", "state", "artifact", "environment"], JsonText]]
     steps: list[JsonText]
+    intents: list[JsonText] = Field(
+        default_factory=list, description="If it is unfinished: the side effects that it began."
+    )
     assumptions: list[JsonText]
     summary: JsonText
     scores: list[SentScore]

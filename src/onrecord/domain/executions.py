@@ -98,6 +98,7 @@ class WorkflowExecution(Record):
     workflow: str | None = None
     received: bool = False  # it, or its source, came over HTTP or by `import`, so nothing that it names is trusted
     trace_id: str | None = None
+    process: str | None = None  # in an outbox: the name of the lock that its process holds while it lives
     source_execution_id: str | None = None
     experiment_id: str | None = None
     run_id: str | None = None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -60,6 +61,8 @@ _PLAIN_SETTING = re.compile(r"-?\d{1,6}(?:\.\d+)?|true|false|yes|no|on|off", re.
 _PASSWORD_WORDS = {"pass", "passcode", "passwd", "password", "pin", "pw", "pwd"}
 _CREDENTIAL_NAMES = _PASSWORD_WORDS | {"auth", "cookie", "creds", "hmac", "keys", "pepper", "salt", "secret", "webhook"}
 _CREDENTIAL_PARTS = re.compile(r"""(?i)(?:password|pwd|secret|token|key|sig)"?(?:=|": ?")(?P<secret>[^\s;&"]+)""")
+_FOR_VENDOR = re.compile(r'"(?:authorization|authorization_token|headers|domain_secrets|server_url|mcp_servers)"')
+_REFERENCE = re.compile(r"[A-Z]{0,6}(?:[-/ ]?\d+)+[A-Z]{0,2}")  # PA-2026-0042118
 _UNBROKEN = re.compile(r"[\w+=-]{20,}", re.ASCII)
 _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
 
@@ -138,10 +141,16 @@ def secret_in(name: str, value: str) -> str | None:
         return None
     if re.search(r'[\s"]', secret) or not secret.isascii():
         return None
-    if not _WORDS.fullmatch(secret) or secret != value:
+    if secret != value:
+        return secret
+    is_everyday = words[-1] in _EVERYDAY_WORDS and not _CREDENTIAL_WORDS.intersection(words)
+    # An insurer gives a prior authorization, and a bank a payment authorization.
+    is_permission = words[-1] == "authorization" and not {*words[:-1]} <= {"x", "http", "proxy", "header", "mcp"}
+    if is_everyday and (is_permission or _REFERENCE.fullmatch(secret)):
+        return None
+    if not _WORDS.fullmatch(secret):
         return secret
     names_itself = set(words_of(secret)) <= {*words, "x"}  # ACCESS_TOKEN = "access_token"
-    is_everyday = words[-1] in _EVERYDAY_WORDS and not _CREDENTIAL_WORDS.intersection(words)
     return None if names_itself or is_everyday else secret
 
 
@@ -157,6 +166,30 @@ def secrets_among(value: Any, name: str = "") -> Iterator[str]:
         named = None if _CURSOR.search(name) else secret_in(name, value)
         shaped = (value[start:end] for start, end in secret_spans(value))
         yield from (secret for secret in (named, *shaped) if secret and is_distinctive(secret))
+
+
+def credentials_for_vendor(request: Any) -> Iterator[str]:
+    """Yields the tokens and headers that a model's request gives the vendor for a tool or an MCP server."""
+    if isinstance(request, str) and request.startswith(("{", "[")) and _FOR_VENDOR.search(request):
+        with suppress(ValueError, RecursionError):
+            yield from filter(could_be_secret, _tool_credentials(json.loads(request)))
+
+
+def _tool_credentials(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        yield from (secret for item in value for secret in _tool_credentials(item))
+    elif isinstance(value, dict):
+        given = [
+            value.get(key) for key in ("authorization", "authorization_token") if "type" in value or "url" in value
+        ]
+        given += (one.get("value") for one in value.get("domain_secrets") or [] if isinstance(one, dict))
+        headers = value.get("headers") if "type" in value and isinstance(value.get("headers"), dict) else {}
+        given += (text for name, text in (headers or {}).items() if without_credential(name, str(text)) != text)
+        yield from (_SCHEME.sub("", secret) for secret in given if isinstance(secret, str))
+        for address in (value.get(key) for key in ("server_url", "url") if value.get("type") in ("mcp", "url")):
+            yield from (found["secret"] for found in _CREDENTIAL_PARTS.finditer(str(address)))
+        # A tool call's own arguments are evidence, whatever they are called.
+        yield from _tool_credentials([item for key, item in value.items() if value.get("type") != "tool_use"])
 
 
 def secret_spans(text: str, known: Iterable[str] = ()) -> Iterator[tuple[int, int]]:

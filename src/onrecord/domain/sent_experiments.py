@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from onrecord.domain.cases import Roles
-from onrecord.domain.deliveries import MOST_AT_ONCE, Name, Package, SentCode, SentEvaluator, SentExecution
+from onrecord.domain.deliveries import MOST_AT_ONCE, Name, Package, SentCode, SentEvaluator, SentExecution, Timestamp
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Gate, Ranking
@@ -67,6 +67,7 @@ class SentExperiment(Frozen):
 class SentResult(SentExecution):
     """One candidate's execution of one case. What it `saw` leaves the case out, since the server has that."""
 
+    finished_at: Timestamp
     candidate: str
     case: int = Field(ge=0)
     repeat: int = Field(ge=0)

@@ -34,6 +34,7 @@ class State(Frozen):
     raised: Any = None
     error: Any = None
     supersedes: bool = False
+    awaited: bool = False
 
 
 class Artifact(Frozen):

@@ -1,6 +1,7 @@
 """The server's end of recording. Each execution is rebuilt here, so its hashes, totals and stamps are the server's."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ from onrecord.domain.assets import Asset, AssetKind, Pin, Registration
 from onrecord.domain.content import Content
 from onrecord.domain.deliveries import Delivery, Receipt, SentEvaluator, SentExecution, SentScore, SentSetup
 from onrecord.domain.errors import BadInput, Conflict
-from onrecord.domain.executions import ELSEWHERE, Configuration, EvaluationResult, Setup, WorkflowExecution
+from onrecord.domain.executions import ELSEWHERE, Configuration, EvaluationResult, Setup, Step, WorkflowExecution
 from onrecord.domain.record import check_name
 from onrecord.domain.values import digest, encode, printable
 from onrecord.evaluators import evaluator_version
@@ -35,6 +36,7 @@ from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
 from onrecord.workflows.director import FIELDS
 from onrecord.workflows.journal import Journal, Result, total_cost
+from onrecord.workflows.unsettled import brief
 
 _assets, _registrations = TABLES[Asset], TABLES[Registration]
 _FETCHED = ["prompt", "model", "policy", "evaluator"]
@@ -91,8 +93,11 @@ class NeedsArtifacts(Exception):
 
 def _is_stored(store: Store, sent: SentExecution) -> bool:
     found = store.last(WorkflowExecution, id=sent.id)
-    same = found and (found.origin, found.started_at, found.finished_at)
-    return bool(found and found.received) and same == ("production", sent.started_at, sent.finished_at)
+    return found is not None and _is_same(found, sent) and sent.finished_at in (None, found.finished_at)
+
+
+def _is_same(found: WorkflowExecution, sent: SentExecution) -> bool:
+    return (found.received, found.origin, found.started_at) == (True, "production", sent.started_at)
 
 
 def _setup_from(store: Store, sent: SentSetup) -> tuple[Setup, list[Asset]]:
@@ -125,7 +130,7 @@ def check_evaluator(sent: SentEvaluator) -> None:
 
 
 def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, sent: SentExecution) -> list[Write]:
-    check_times("Its start or end", sent.started_at, sent.finished_at)
+    check_times("Its start or end", sent.started_at, sent.finished_at or sent.started_at)
     execution = store.new(
         WorkflowExecution,
         id=sent.id,
@@ -139,17 +144,35 @@ def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, 
         obstacles=[*map(printable, sent.obstacles)],
     )
     journal = Journal(execution, setup, summary := summary_from(sent.summary))
+    if (begun := store.last(WorkflowExecution, id=sent.id, sealed=False)) and _is_same(begun, sent):
+        journal = Journal.reopen(store, begun)  # a retry only adds to what the dead process had stored
+        journal.setup, journal.summary = setup, summary
+        journal.changes = execution.model_dump(include={"lacking", "strays", "obstacles"})
+    stored = Counter(piece.slot for piece in journal.stored)
     slots = [slot for slot, _ in sent.saw]
     if slots[:2] != ["input", "start"] or not {*slots[2:]} <= {"state", "artifact", "environment"}:
         raise BadInput("What it saw must be its input, its start, and then state, artifacts and environment.")
-    see(store, journal, sent.saw)
-    for text in sent.steps:
+    see(store, journal, sent.saw[len(journal.execution.saw) :])
+    for text in sent.steps[stored["step"] :]:
         journal.step(step_from(text))
-    for text in sent.assumptions:
+    for text in sent.assumptions[stored["assumption"] :]:
         journal.add("assumption", checked(text, Assumption, "An assumption"))
+    if sent.finished_at is None:
+        summary.error = _interruption(journal.steps, [step_from(text) for text in sent.intents])
+        return [journal.write("execution.interrupted")]
     journal.changes["finished_at"] = sent.finished_at
     sealing = journal.seal(Result(summary.output, sent.cause, summary.error, sent.latency_ms, summary.decision))
     return [sealing, *score_writes(store, sent.id, evaluators, sent.scores)]
+
+
+def _interruption(steps: list[Step], intents: list[Step]) -> str:
+    ended = {step.started_at for step in steps}
+    unknown = [
+        f" {one.name} with {brief(one.request)} was started, and its outcome is unknown."
+        for one in intents
+        if one.started_at not in ended
+    ]
+    return f"Its process died.{''.join(unknown)} It can be retried on the machine that holds its outbox."
 
 
 def score_writes(store: Store, execution_id: str, evaluators: list[Asset], scores: list[SentScore]) -> list[Write]:

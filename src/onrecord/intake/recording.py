@@ -44,7 +44,9 @@ from onrecord.workflows.declared import Workflow
 from onrecord.workflows.director import Director
 from onrecord.workflows.journal import Journal, Summary
 from onrecord.workflows.obstacles import EarlierTurns, obstacles_in
+from onrecord.workflows.off_loop import is_on_event_loop
 from onrecord.workflows.packages import versions_of
+from onrecord.workflows.saving import cannot_wait
 from onrecord.workflows.scope import Invocation
 from onrecord.workflows.snapshots import Snapshot
 
@@ -61,6 +63,7 @@ class Recorder:
     def __init__(self, store: Store) -> None:
         self.store, self.connections = store, Connections()
         self._prepared: dict[tuple[FrozenWorkflow, int, str], tuple[Setup, list[Scorer]]] = {}
+        self.process: str | None = None  # what an outbox knows this process by
         self.earlier_turns = EarlierTurns()
         self._secrets: tuple[object, list[str]] = None, []
         with first_calls.lock:  # pydantic would build each on first use, under a lock that a fork would copy
@@ -120,7 +123,7 @@ class Recorder:
             map(Scorer.of, evaluators)
         )
 
-    def open(self, frozen: FrozenWorkflow, given: Snapshot) -> "Recording":
+    def open(self, frozen: FrozenWorkflow, given: Snapshot, subjects: list[str]) -> "Recording":
         """Begins an execution, which is stored before the workflow's first line runs."""
         if (key := (frozen, frozen.refresh(), os.getcwd())) not in self._prepared:  # noqa: PTH109
             with first_calls.lock:
@@ -129,9 +132,14 @@ class Recorder:
         if (environment := dict(os.environb)) != self._secrets[0]:
             self._secrets = environment, secret_values(os.environ)
         execution = self.store.new(
-            WorkflowExecution, origin="production", setup_id=setup.id, workflow=workflow.name, started_at=now
+            WorkflowExecution,
+            origin="production",
+            setup_id=setup.id,
+            workflow=workflow.name,
+            started_at=now,
+            process=self.process,
         )
-        subjects = list(dict.fromkeys(workflow.subjects(given["value"])))
+        subjects = list(dict.fromkeys(subjects))
         journal = Journal(execution, setup, Summary(None, subjects, [Attempt(now, "started")], of_workflow=True))
         journal.secrets = self._secrets[1]
         journal.see("input", given["value"])
@@ -163,9 +171,14 @@ class Recording:
         return Invocation(self.answer, self.workflow.allow)
 
     def answer(self, question: str, arguments: dict[str, Any]) -> Any:
-        with self.recorder.explaining():
-            answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
-            return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
+        # An outbox keeps an artifact only once a stored execution refers to it.
+        waiting = cannot_wait.set(is_on_event_loop() and question != "artifact")
+        try:
+            with self.recorder.explaining():
+                answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
+                return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
+        finally:
+            cannot_wait.reset(waiting)
 
     def _watched(
         self,
@@ -198,7 +211,8 @@ class Recording:
             _warn_once(
                 f"The output of {self.workflow.name} has no {self.workflow.decision!r}, so no decision is recorded."
             )
-        for problem in (*execution.lacking, *execution.strays, *execution.obstacles):
+        problems = (*execution.lacking, *execution.strays, *execution.obstacles)
+        for problem in () if result.cause == "cancelled" else problems:
             fix = _STRAY_FIX if problem.endswith("outside any tool.") else ""
             _warn_once(f"An execution of {self.workflow.name} is recorded, but cannot be replayed. {problem}{fix}")
         answer = Answer.of_arguments(self.input, journal.summary)

@@ -1,6 +1,6 @@
 """What a replay could not hold as it was."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,6 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.ids import short_id
 from onrecord.domain.intake import Amendment
-from onrecord.domain.replays import Replay
 from onrecord.domain.secrets import REDACTED
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import evidence_of, holds_redactions
@@ -28,15 +27,15 @@ class ChangedConditions:
     lines: list[str]  # all of them
 
     @classmethod
-    def of(cls, store: Store, replay: Replay, source: WorkflowExecution, then: Side, now: Side) -> Self:
+    def of(cls, store: Store, source: WorkflowExecution, then: Side, now: Side, allow: Sequence[str]) -> Self:
         served = list(_served_changes(then.steps, now.steps, "served_model", "Served model"))
         evidence = evidence_of(store, source) if then.summary.of_workflow else []
         environment = list(_environment_changes(store, store.get(Setup, source.setup_id), evidence, now))
-        environment += [f"Let through on request: {entry}" for entry in store.value(replay.id, "request")["allow"]]
+        environment += [f"Let through on request: {entry}" for entry in allow]
         redacted = holds_redactions(evidence)
         sent = (step for step in now.steps if step.kind == "model" and step.source == "live")
         reads = dict.fromkeys(tool for step in sent for tool in work_in(step.target, step.request).reads)
-        amendments = store.find(Amendment, execution_id=source.id)
+        amendments = store.find(Amendment, execution_id=source.id) if source.trace_id else ()
         lines = [
             *served,
             *_served_changes(then.steps, now.steps, "fingerprint", "Fingerprint"),

@@ -40,10 +40,10 @@ class Reenactor:
         self._rehearsed: dict[str, bool] = {}  # the sources whose playback held, and whether it had to be paced
 
     async def execute(
-        self, replay: Replay, source: WorkflowExecution, journal: Journal, evidence: list[Content]
+        self, replay: Replay, source: WorkflowExecution, then: Side, journal: Journal, evidence: list[Content]
     ) -> tuple[Journal, Result]:
         """Gives the journal to seal, which is a playback's if that is where the replay ended, and its result."""
-        design, then = self.parts.of_setup(journal.setup), Side.of(self.store, source)
+        design = self.parts.of_setup(journal.setup)
         is_workflow = design.adapter == "workflow"
         send: Ask = self.caller.ask if is_workflow else partial(self.caller.call, attempts=journal.summary.attempts)
         # A study asks for the alias, as production does.

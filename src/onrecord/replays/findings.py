@@ -114,10 +114,15 @@ def changes_in(then: Side, now: Side) -> dict[str, Any]:
 
 
 def conclude(
-    store: Store, replay: Replay, source: WorkflowExecution, produced: WorkflowExecution, scorers: Sequence[Scorer]
+    store: Store,
+    replay: Replay,
+    source: WorkflowExecution,
+    produced: WorkflowExecution,
+    scorers: Sequence[Scorer],
+    allow: Sequence[str],
 ) -> list[Write]:
     then, now = Side.of(store, source), Side.of(store, produced)
-    conditions = ChangedConditions.of(store, replay, source, then, now)
+    conditions = ChangedConditions.of(store, source, then, now, allow)
     skipped = [f"The model calls inside {tool}: its result came from the record." for tool in _tools_with_models(then)]
     if source.trace_id:
         skipped, then = [] if then.summary.decision is None else [_TRACED_DECISION], as_replayed(then)
@@ -147,7 +152,8 @@ def conclude(
         ]
 
     results = results_of(store, produced.id)
-    rechecks = list(store.find(EvaluationResult, execution_id=source.id, check_for=replay.id))
+    has_judge = any(scorer.evaluator.models for scorer in scorers)
+    rechecks = list(store.find(EvaluationResult, execution_id=source.id, check_for=replay.id)) if has_judge else []
     # A declared decision is compared as itself, not by its score.
     scored = {
         scorer: one

@@ -16,6 +16,7 @@ from onrecord.domain.replays import Replay
 from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import settings_of
 from onrecord.executions.comparing import results_of
+from onrecord.executions.departures import Side
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
 from onrecord.providers.calling import Caller, Unfinished
 from onrecord.providers.routing import route
@@ -27,6 +28,7 @@ from onrecord.scoring.received_evaluators import operators_twin
 from onrecord.scoring.scorers import Scorer, Scoring
 from onrecord.store.assets import put_asset
 from onrecord.store.group_commit import GroupCommit
+from onrecord.store.remembering import Remembering
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.calls import working
@@ -89,7 +91,8 @@ class Replayer:
     async def carry_on(self, replay: Replay) -> Replay:
         """Does what is left of a replay. Raises Unfinished, with the replay left for `retry`."""
         source = self.store.get(WorkflowExecution, replay.source_execution_id)
-        evidence = evidence_of(self.store, source)
+        (store := Remembering(self.store)).remember(source)
+        evidence = evidence_of(store, source)
         if lacking := lacking_in(source, evidence):
             return await self._commit(completed(replay, "not_replayable", " ".join(lacking)))
         if source.received and (refusal := self._refusal(replay, source, evidence)):
@@ -98,19 +101,25 @@ class Replayer:
         if replay.produced_execution_id is None:
             journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
             linked = replay.model_copy(update={"produced_execution_id": journal.execution.id})
-            replay = await self._commit(journal.write("execution.started"), Write("replay.started", linked))
-        produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
+            starting = [journal.write("execution.started"), Write("replay.started", linked)]
+            produced, replay = cast(
+                tuple[WorkflowExecution, Replay], await asyncio.to_thread(self.store.commit, starting)
+            )
+        else:
+            produced = self.store.get(WorkflowExecution, replay.produced_execution_id)
         if not produced.sealed:
-            produced = await self._execute(replay, source, Journal.reopen(self.store, produced), evidence)
+            produced = await self._execute(store, replay, source, Journal.reopen(self.store, produced))
+        store.remember(produced)
         if not produced.cause:
             try:
-                await self._score(produced, scorers)
+                await self._score(store, produced, scorers)
             except CannotScore as error:
                 return await self._commit(completed(replay, "not_replayable", str(error)))
-            found = baselines_for(self.store, source, [scorer for scorer in scorers if scorer.evaluator.models])
-            judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
-            await self._score(source, judges, check_for=replay.id)
-        return await self._commit(*conclude(self.store, replay, source, produced, scorers))
+            if judges := [scorer for scorer in scorers if scorer.evaluator.models]:
+                found = baselines_for(store, source, judges)
+                judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
+                await self._score(store, source, judges, check_for=replay.id)
+        return await self._commit(*conclude(store, replay, source, produced, scorers, self.reenactor.hosts.allow))
 
     def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
         """Says what the operator has yet to allow, as far as that shows before anything is run."""
@@ -138,20 +147,22 @@ class Replayer:
         return cast(Replay, (await asyncio.to_thread(self.store.commit, writes))[-1])
 
     async def _execute(
-        self, replay: Replay, source: WorkflowExecution, journal: Journal, evidence: list[Content]
+        self, store: Store, replay: Replay, source: WorkflowExecution, journal: Journal
     ) -> WorkflowExecution:
         try:
-            journal, result = await self.reenactor.execute(replay, source, journal, evidence)
+            journal, result = await self.reenactor.execute(
+                replay, source, Side.of(store, source), journal, evidence_of(store, source)
+            )
         except (Unfinished, asyncio.CancelledError):
             await self.commits.commit(journal.write("execution.interrupted"))
             raise
         journal.changes["config_hash"] = replay.config_hash
-        await self.commits.commit(journal.seal(result))
-        return self.store.get(WorkflowExecution, journal.execution.id)
+        sealed = await self.commits.commit(journal.seal(result))
+        return cast(WorkflowExecution, sealed or self.store.get(WorkflowExecution, journal.execution.id))
 
-    async def _score(self, execution: WorkflowExecution, scorers: list[Scorer], **marks: str) -> None:
+    async def _score(self, store: Store, execution: WorkflowExecution, scorers: list[Scorer], **marks: str) -> None:
         if scorers:
-            scoring = Scoring(self.store, self.caller, self.commits, **marks)
+            scoring = Scoring(store, self.caller, self.commits, **marks)
             await scoring.score([execution], lambda _: scorers)
             if scoring.loop.first_stop:
                 raise scoring.loop.first_stop

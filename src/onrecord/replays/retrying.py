@@ -89,6 +89,7 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
             if isinstance(stop, Unfinished):
                 return
             raise
+        director.save()  # which pins the versions that it was the first to use
         [sealed] = store.commit([journal.seal(result)])
         assert isinstance(sealed, WorkflowExecution)
         scorers = [] if result.cause else [Scorer.of(store.get(Asset, pin.id)) for pin in journal.setup.evaluators]

@@ -140,15 +140,15 @@ class StudyPass:
                 yield Task(f"replay {repeat + 1} of {key[0]}", attempt, give_up, self._setups[key[0]], number)
 
     async def _replay_once(self, replayer: Replayer, key: tuple[str, int]) -> None:
-        store, (source_id, repeat) = self.store, key
+        store, (source_id, repeat), replay = self.store, key, None
         if key not in self.replays:
             source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
             write = new_replay(
                 store, source, reason, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
             )
-            await replayer.commits.commit(write)
             self.replays[key] = cast(Replay, write.record)
-        self._count(replayer, key, await replayer.carry_on(store.get(Replay, self.replays[key].id)))
+            replay = cast(Replay | None, await replayer.commits.commit(write))
+        self._count(replayer, key, await replayer.carry_on(replay or store.get(Replay, self.replays[key].id)))
 
     async def _give_up(self, replayer: Replayer, key: tuple[str, int], stop: Exhausted) -> None:
         """Ends the replay as not replayable, since a call that gets no answer says nothing about drift."""

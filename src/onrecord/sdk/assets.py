@@ -1,16 +1,16 @@
 """What a workflow reads: today's in production, and what it was given then in a replay."""
 
-import asyncio
 import inspect
 import os
 import tempfile
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from onrecord.domain.errors import ModelError
 from onrecord.domain.values import decode, encode
+from onrecord.workflows import off_loop
 from onrecord.workflows.scope import Process, Scope, entered, required
 from onrecord.workflows.snapshots import outcome_of, replayed
 
@@ -52,6 +52,8 @@ def state(name: str, read: Callable[[], T]) -> T:
     if inspect.iscoroutinefunction(read):
         return cast(T, _async_state(scope, name, read))
     if found := scope.invocation.ask("recall", kind="state", name=name):
+        if found.get("awaited"):
+            return cast(T, _awaitable(partial(replayed, scope.invocation, found)))
         return cast(T, replayed(scope.invocation, found))
     try:
         with entered(Scope(scope.invocation, name)):
@@ -59,13 +61,33 @@ def state(name: str, read: Callable[[], T]) -> T:
     except Exception as error:
         scope.invocation.ask("saw_state", name=name, outcome=outcome_of(None, error))
         raise
+    if inspect.isawaitable(value):  # from a lambda around an async call
+        return cast(T, _async_read(scope, name, lambda: value))
     scope.invocation.ask("saw_state", name=name, outcome=outcome_of(value))
     return value
 
 
 async def _async_state(scope: Scope, name: str, read: Callable[[], Awaitable[Any]]) -> Any:
-    loop = asyncio.get_running_loop()
-    return await asyncio.to_thread(state, name, lambda: asyncio.run_coroutine_threadsafe(read(), loop).result())  # type: ignore[arg-type]
+    invocation = scope.invocation
+    if found := await invocation.in_thread(invocation.ask, "recall", kind="state", name=name):
+        return replayed(invocation, found)
+    return await _async_read(scope, name, read)
+
+
+async def _awaitable(give: Callable[[], Any]) -> Any:
+    return give()
+
+
+async def _async_read(scope: Scope, name: str, read: Callable[[], Awaitable[Any]]) -> Any:
+    save = partial(scope.invocation.in_thread, scope.invocation.ask, "saw_state", name=name)
+    try:
+        with entered(Scope(scope.invocation, name)):
+            value = await read()
+    except Exception as error:
+        await save(outcome=outcome_of(None, error) | {"awaited": True})
+        raise
+    await save(outcome=outcome_of(value) | {"awaited": True})
+    return value
 
 
 def artifact(path: str | os.PathLike[str]) -> Path:
@@ -98,4 +120,4 @@ def complete(model: str, messages: str | list[dict[str, Any]], **params: Any) ->
 
 async def acomplete(model: str, messages: str | list[dict[str, Any]], **params: Any) -> str:
     """`complete`, without holding up the event loop."""
-    return await asyncio.to_thread(complete, model, messages, **params)
+    return await off_loop.finished(off_loop.start(complete, model, messages, **params))

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from onrecord.intake import first_calls
+from onrecord.intake.outbox.exits import catch_termination
 from onrecord.intake.recording import Recorder
 from onrecord.workflows import drivers, guard, variables
 from onrecord.workflows.scope import follow_threads
@@ -29,6 +30,12 @@ def recorder() -> Recorder:
             if key not in _recorders:
                 _recorders[key] = open_recorder(home)
     return _recorders[key]
+
+
+def prepare_for_exit() -> None:
+    """Has SIGTERM deliver the outbox. It is set up when a workflow is declared, which is on the main thread."""
+    if os.environ.get("ONRECORD_URL"):
+        catch_termination()
 
 
 @cache

@@ -119,7 +119,7 @@ class _Tee(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-        await asyncio.to_thread(self._exchange.end)
+        await self._exchange.invocation.in_thread(self._exchange.end)
 
 
 class _Client(httpx2.Client):
@@ -147,14 +147,14 @@ class _AsyncClient(httpx2.AsyncClient):
         if (exchange := _Exchange.of(request)) is None:
             return await super().send(request, stream=stream, **options)
         if Process.hosted:
-            await asyncio.sleep((step := await asyncio.to_thread(exchange.ask_parent)).get("wait_s", 0))
+            await asyncio.sleep((step := await exchange.invocation.in_thread(exchange.ask_parent)).get("wait_s", 0))
             return exchange.relayed(step)
-        exchange.announce()
+        await exchange.invocation.in_thread(exchange.announce)
         try:
             with entered(exchange.inside):
                 response = await super().send(request, stream=True, **options)
         except (httpx2.RequestError, asyncio.CancelledError) as error:
-            await asyncio.to_thread(exchange.end, error)
+            await exchange.invocation.in_thread(exchange.end, error)
             raise
         exchange.watch(response)
         if not stream:

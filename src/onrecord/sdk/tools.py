@@ -70,7 +70,10 @@ class _Use:
 
     def end(self, returned: Any = None, error: Exception | None = None) -> Any:
         latency_ms, outcome = (time.perf_counter() - self.started) * 1000, outcome_of(returned, error)
-        subjects, outcome["filled"] = self.declared.subjects(outcome.get("value")), self._filled() or None
+        subjects, outcome["filled"] = (
+            self.declared.subjects(self.arguments, returned, warn=error is None),
+            self._filled() or None,
+        )
         self.invocation.ask(
             "after_tool", ticket=self.answer["ticket"], outcome=outcome, latency_ms=latency_ms, subjects=subjects
         )
@@ -107,7 +110,7 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         if (scope := required()) is None:
             return await function(*args, **kwargs)
-        use = await asyncio.to_thread(_Use, declared, scope, args, kwargs)
+        use = await scope.invocation.in_thread(_Use, declared, scope, args, kwargs)
         if "step" in use.answer:
             await asyncio.sleep(use.answer.get("wait_s", 0))
             return use.recorded()
@@ -115,8 +118,8 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
             with entered(use.inside):
                 returned = await function(*args, **kwargs)
         except Exception as error:
-            await asyncio.to_thread(use.end, error=error)
+            await scope.invocation.in_thread(use.end, error=error)
             raise
-        return await asyncio.to_thread(use.end, returned)
+        return await scope.invocation.in_thread(use.end, returned)
 
     return awaited if inspect.iscoroutinefunction(function) else plain

@@ -4,14 +4,15 @@ import asyncio
 import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from functools import wraps
-from importlib import import_module
+from concurrent.futures import wait
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from onrecord.workflows import off_loop
 from onrecord.workflows.declared import Names, Workflow, joined, listed
 from onrecord.workflows.loading import ScriptRuns
 from onrecord.workflows.scope import Process, Scope, entered, required
-from onrecord.workflows.snapshots import describe
+from onrecord.workflows.snapshots import describe, snapshot
 
 if TYPE_CHECKING:
     from onrecord.intake.freezing import FrozenWorkflow
@@ -54,7 +55,10 @@ def workflow(
         if not Process.hosted:
             from onrecord.intake.freezing import FrozenWorkflow
 
-            import_module("onrecord.sdk.connection")  # now, since a fork while another thread imports hangs the child
+            # Imported now, since a fork while another thread imports hangs the child.
+            from onrecord.sdk.connection import prepare_for_exit
+
+            prepare_for_exit()
             frozen = FrozenWorkflow(declared)  # now, while the files are the ones that were imported
         wrapper = wraps(function)(_wrap(function, lambda args, kwargs: _Call(declared, frozen, args, kwargs)))
         vars(wrapper)["__onrecord__"] = declared
@@ -76,22 +80,44 @@ class _Call:
             from onrecord.sdk.connection import recorder, watch_process
 
             watch_process()
-            self.recording = recorder().open(frozen, declared.given(args, kwargs))
+            subjects = declared.subjects(declared.arguments(args, kwargs))
+            self.recording = recorder().open(frozen, declared.given(args, kwargs), subjects)
             self.scope = Scope(self.recording.invocation)
         self.started = time.perf_counter()
 
     def end(self, returned: Any = None, error: BaseException | None = None) -> None:
-        """Seals the execution. Ctrl-C, an exit or a cancelled task leaves it RUNNING, for `retry`."""
+        """Seals the execution. Ctrl-C or an exit, with which the process dies, leaves it RUNNING for `retry`."""
         if self.recording and self.scope:
-            latency_ms = (time.perf_counter() - self.started) * 1000
+            latency_ms, invocation = (time.perf_counter() - self.started) * 1000, self.scope.invocation
             try:
-                self.scope.invocation.cleanup.close()
+                wait(invocation.under_way.copy())
+                invocation.cleanup.close()
             finally:
-                self.scope.invocation.ended = True
+                invocation.ended = True
             if error is None:
                 self.recording.close(self.declared.outcome(returned), latency_ms)
-            elif isinstance(error, Exception | GeneratorExit):
+            elif isinstance(error, Exception):
                 self.recording.close({"error": describe(error)}, latency_ms)
+            elif not isinstance(error, KeyboardInterrupt | SystemExit):
+                said = {
+                    "cancelled": f"It was cancelled ({type(error).__name__}).",
+                    "output": snapshot(returned)["value"],
+                }
+                self.recording.close(said, latency_ms)
+
+    async def end_async(self, returned: Any = None, error: BaseException | None = None) -> None:
+        if self.recording:
+            await off_loop.finished(off_loop.start(self.end, returned, error))
+
+
+async def _begin_async(begin: Callable[[], _Call]) -> _Call:
+    opening = off_loop.start(begin)
+    try:
+        return await off_loop.finished(opening)
+    except asyncio.CancelledError as cancelled:
+        error = cancelled
+        off_loop.start(lambda: opening.result().end(error=error))
+        raise
 
 
 def _wrap(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Call]) -> Callable[..., Any]:
@@ -109,16 +135,16 @@ def _wrap(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Cal
         return returned
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        return await finish(await asyncio.to_thread(begin, args, kwargs), lambda: function(*args, **kwargs))
+        return await finish(await _begin_async(partial(begin, args, kwargs)), lambda: function(*args, **kwargs))
 
     async def finish(call: _Call, work: Callable[[], Any]) -> Any:
         try:
             with entered(call.scope):
                 returned = await work()
         except BaseException as error:
-            await asyncio.to_thread(call.end, error=error)
+            await call.end_async(error=error)
             raise
-        await asyncio.to_thread(call.end, returned)
+        await call.end_async(returned)
         return returned
 
     # Between two pieces the caller's code runs, and that is no part of the execution.
@@ -132,24 +158,28 @@ def _wrap(function: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], _Cal
         except StopIteration:
             call.end(joined(pieces))
         except BaseException as error:
-            with entered(call.scope):
-                generator.close()
-            call.end(error=error)
+            try:
+                with entered(call.scope):
+                    generator.close()
+            finally:
+                call.end(joined(pieces), error)
             raise
 
     async def streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        call, pieces, generator = await asyncio.to_thread(begin, args, kwargs), [], function(*args, **kwargs)
+        call, pieces, generator = await _begin_async(partial(begin, args, kwargs)), [], function(*args, **kwargs)
         try:
             while True:
                 with entered(call.scope):
                     pieces.append(await anext(generator))
                 yield pieces[-1]
         except StopAsyncIteration:
-            await asyncio.to_thread(call.end, joined(pieces))
+            await call.end_async(joined(pieces))
         except BaseException as error:
-            with entered(call.scope):
-                await generator.aclose()
-            await asyncio.to_thread(call.end, error=error)
+            try:
+                with entered(call.scope):
+                    await generator.aclose()
+            finally:
+                await call.end_async(joined(pieces), error)
             raise
 
     if inspect.isasyncgenfunction(function):

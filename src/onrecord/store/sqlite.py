@@ -75,10 +75,12 @@ class Writer:
         self._idle = True
 
     def read_if_idle(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
-        if self._idle:
-            with self.turn:
+        if self._idle and self.turn.acquire(blocking=False):  # whoever has the turn may be waiting for another process
+            try:
                 if self._idle and self._open:
                     return list(self._open.driver.execute(sql, values))
+            finally:
+                self.turn.release()
         return None
 
     def close(self) -> None:

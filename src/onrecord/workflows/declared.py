@@ -1,20 +1,23 @@
 """What a user says about a workflow or a tool, and how a call to it is read."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from uuid import UUID
 
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.values import subjects_in
+from onrecord.workflows.scope import Process
 from onrecord.workflows.snapshots import Snapshot, is_record, snapshot
 
 Names = str | Iterable[str] | None
 NOT_GIVEN: Any = object()
+_warn_once = lru_cache(maxsize=1024)(logging.getLogger("onrecord").warning)
 
 
 def listed(names: Names) -> list[str]:
@@ -24,11 +27,22 @@ def listed(names: Names) -> list[str]:
 def pick(value: Any, path: str) -> Any:
     """Gives the field at a path such as `claim.id`, from each item where it meets a list."""
     for name in path.split("."):
-        if isinstance(value, list):
+        if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
             value = [pick(item, name) for item in value]
+        elif isinstance(value, Mapping):
+            value = value.get(name)
         else:
-            value = value.get(name) if isinstance(value, Mapping) else None
+            value = None if isinstance(value, str | int | float) else getattr(value, name, None)
     return value
+
+
+def _subjects_at(source: Any, path: str) -> list[str]:
+    """Reads the object itself, so that a property or an ORM's row, which no snapshot holds, still names its subject."""
+    try:
+        found = snapshot(pick(source, path))
+    except Exception:  # the application must not fail because a value of its own resists being read
+        return []
+    return [] if found["lost"] else subjects_in(found["value"])
 
 
 @dataclass(eq=False)
@@ -54,8 +68,15 @@ class Declared:
             if name not in (known := self.signature.parameters):
                 raise BadInput(f"{what} {name!r} is no argument of {self.name}. {suggestion(name, known)}")
 
-    def subjects(self, *sources: Any) -> list[str]:
-        return [one for path in self.subject for source in sources for one in subjects_in(pick(source, path))]
+    def subjects(self, *sources: Any, warn: bool = True) -> list[str]:
+        """Gives the subjects that these name, and warns of a path that leads to none."""
+        found = {path: [one for source in sources for one in _subjects_at(source, path)] for path in self.subject}
+        for path in (path for path, subjects in found.items() if not subjects and warn and not Process.hosted):
+            _warn_once(
+                f"subject={path!r} of {self.name} led to no value, so a search or an erasure by subject will not find "
+                "this execution. Name a field that holds the id."
+            )
+        return [one for subjects in found.values() for one in subjects]
 
 
 @dataclass(eq=False)
@@ -116,7 +137,7 @@ class Tool(Declared):
             "name": self.name,
             "request": request,
             "read_only": self.read_only,
-            "subjects": self.subjects(request),
+            "subjects": self.subjects(arguments, warn=False),
             "stand_in": None if self.dry_run is NOT_GIVEN else snapshot(self.dry_run),
             "returns": returns,
         }

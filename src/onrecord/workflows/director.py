@@ -2,16 +2,14 @@
 
 import base64
 import os
-import threading
 from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
 from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Message, Model
-from onrecord.domain.executions import Mode, Setup, Step, WorkflowExecution
+from onrecord.domain.executions import Mode, Step
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import decode, encode, printable
 from onrecord.providers import Relayed, build_request
@@ -19,13 +17,14 @@ from onrecord.providers.calling import target_of
 from onrecord.providers.routing import NoConnection, route
 from onrecord.providers.wire import work_in
 from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
-from onrecord.store.assets import current_asset, put_setup, registered_asset
+from onrecord.store.assets import current_asset, registered_asset
 from onrecord.store.store import Store
 from onrecord.workflows.earlier_attempts import usable_results
 from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import UNFROZEN_FILE
 from onrecord.workflows.places import inside
 from onrecord.workflows.reenactment import Ask, NoVerdict, Reenactment, check_harmless
+from onrecord.workflows.saving import Saver
 from onrecord.workflows.scope import Stop
 from onrecord.workflows.snapshots import Snapshot
 from onrecord.workflows.source import Source
@@ -34,14 +33,6 @@ from onrecord.workflows.unsettled import Assumption, InDoubt, Unsettled, brief
 
 CUT_SHORT = "A model's answer was cut short."
 FIELDS: dict[AssetKind, str] = {"prompt": "prompts", "model": "models", "policy": "policies"}
-
-
-@lru_cache(maxsize=1024)  # each execution of an application comes by the same few
-def _extended(store: Store, setup_id: str, field: str, name: str, asset_id: str) -> Setup:
-    setup = store.get(Setup, setup_id)
-    pins = getattr(setup.configuration, field) | {name: store.get(Asset, asset_id).pin}
-    used = setup.configuration.model_copy(update={field: dict(sorted(pins.items()))})
-    return put_setup(store, used, setup.evaluators, setup.site)
 
 
 @dataclass(eq=False)
@@ -59,14 +50,14 @@ class Director:
         self.files_read: dict[str, str | None] = {}  # in a replay: each path, and its fingerprint today
         self.variables_read: list[str] = []  # in a replay: those that the record does not hold
         self._real = self.mode in ("production", "retry")  # side effects happen, so each step is stored at once
-        self._lock = threading.RLock()
+        self._saver = Saver(self.store, self.journal)
+        self._lock = self._saver.lock
         is_keeping = self.mode != "retry" or self.assume == "failed"
         self._own, raised, self._failed_before = usable_results(self.journal, keep_failures=is_keeping)
         self._reenactment = Reenactment(self.source, self.playback, self.journal.execution.received)
         self._answered_any: dict[str, str] = {}
         self._empty_handed: str | None = None
         self._recalled: set[str] = set()
-        self._broken: Exception | None = None
         self._unsettled = Unsettled(self.journal, self._own, raised, self.assume)
         self._running: dict[str, Step] = {}
         self.last_failed = False  # whether the last state, tool or model that it called failed
@@ -80,23 +71,11 @@ class Director:
         self.stopped = self.stopped or Result(cause=cause, error=text)
         raise Stop(self.stopped.error)
 
-    def check(self) -> None:
-        """Raises if evidence has been lost, since nothing more is allowed to happen then."""
-        if self._broken:
-            raise self._broken
-
     def save(self, event: str = "execution.stepped") -> None:
-        self.check()
+        """Stores what is new, where side effects happen. It must not be called with the lock held."""
         if self._real:
-            with self._lock:
-                # A power cut may lose what can be done again, but never the intent that precedes a side effect.
-                repeatable = self.mode == "production" and event != "execution.acting"
-                commit = self.store.commit_unflushed if repeatable else self.store.commit
-                try:
-                    self.journal.execution = cast(WorkflowExecution, commit([self.journal.write(event)])[0])
-                except Exception as error:
-                    self._broken = error
-                    raise
+            # A power cut may lose what can be done again, but never the intent that precedes a side effect.
+            self._saver.save(event, flushed=self.mode == "retry" or event == "execution.acting")
 
     def stray(self, text: str) -> None:
         with self._lock:
@@ -146,9 +125,11 @@ class Director:
                     "not_allowed",
                     f"The {kind} {name!r} is not pinned. Name it under the candidate's `{FIELDS[kind]}:`.",
                 )
-            asset = registered_asset(self.store, kind, name, before=self.journal.execution.id)
-            self.journal.setup = _extended(self.store, self.journal.setup.id, FIELDS[kind], name, asset.id)
-            return asset.spec
+            if (FIELDS[kind], name) not in self._saver.used:
+                self._saver.used[FIELDS[kind], name] = registered_asset(
+                    self.store, kind, name, before=self.journal.execution.id
+                )
+            return self._saver.used[FIELDS[kind], name].spec
 
     def recall(self, kind: str, name: str) -> dict[str, Any] | None:
         """Gives state or an artifact as it was, or None if it is to be read now."""
@@ -173,7 +154,7 @@ class Director:
             again = {"supersedes": True} if ("state", name) in self._failed_before else {}
             self.journal.see("state", {"name": name, **outcome, "live": self.mode == "backtest", **again})
             self.last_failed = "raised" in outcome
-            self.save()
+        self.save()
 
     def artifact(self, name: str, path: str, copy: str) -> bool:
         """Puts the file's bytes, as they are or were, at `copy`. False if there is no such file."""
@@ -190,7 +171,7 @@ class Director:
                 seen |= {"asset": pin.id, "commitment": pin.digest}
             with self._lock:
                 self.journal.see("artifact", seen, [("artifact", seen["asset"])] if "asset" in seen else [])
-                self.save()
+            self.save()
         return "asset" in seen
 
     def artifact_chunk(self, asset: str, position: int) -> str:
@@ -243,13 +224,15 @@ class Director:
                     step = self._unsettled.settle(call, without)
                 except InDoubt as doubt:
                     self.stop("unknown_outcome", str(doubt))
-                if step:
-                    self.save()
+                if step:  # it is stored with whatever comes next
                     return {"step": step.stored()}
                 self.journal.add("intent", call.stored())
-                self.save("execution.acting")
             self._running[call.started_at] = call
-            return {"ticket": call.started_at}
+        if read_only:
+            self._saver.check()
+        else:
+            self.save("execution.acting")
+        return {"ticket": call.started_at}
 
     async def _in_turn(self, then: Step, step: Step) -> dict[str, Any]:
         if self._reenactment.on_course:
@@ -287,7 +270,7 @@ class Director:
             self.journal.step(
                 replace(call, response=outcome.get("value"), cause=cause, latency_ms=latency_ms, **fields)
             )
-            self.save()
+        self.save()
 
     def _add_subjects(self, subjects: list[str]) -> None:
         self.journal.summary.subjects = list(dict.fromkeys([*self.journal.summary.subjects, *subjects]))
@@ -308,6 +291,7 @@ class Director:
         """Gives the model with the declared price of one that is registered under its name and address."""
         pins = self.journal.setup.configuration.models.values()
         specs = [self.store.get(Asset, pin.id).spec for pin in pins]
+        specs += (asset.spec for asset in self._saver.used.copy().values() if asset.kind == "model")
         if registered := current_asset(self.store, "model", printable(model.model), before=self.journal.execution.id):
             specs.append(registered.spec)
         for declared in (Model(**spec) for spec in specs):
@@ -317,7 +301,7 @@ class Director:
 
     def before_model(self, address: str, body: bytes) -> None:
         """Notes a request that makes the vendor act before it is sent, since a retry would send it again."""
-        self.check()
+        self._saver.check()
         if acts := work_in(address, body).acts:
             self.stray(f"A request {acts[0]}, so it is never sent again. A playback still works.")
             self.save("execution.acting")
@@ -334,7 +318,7 @@ class Director:
             supersedes = key_of(self._model_call(model, request)) in self._failed_before
             return self.answered(replace(step, within=within, supersedes=supersedes or None))
 
-        self.check()
+        self._saver.check()
         try:
             if self.mode == "replay":
                 step, recorded = await self._reenactment.answer(self._model_call(model, body), body, send)
@@ -364,12 +348,14 @@ class Director:
                 self.journal.note("lacking", CUT_SHORT)
             self.journal.step(step)
             self.last_failed = False
-            self.save()
+        self.save()
         return step
 
     def conclude(self, outcome: dict[str, Any], latency_ms: float | None) -> Result:
         """Says how it ended, given what the workflow returned or raised."""
-        self.check()
+        self._saver.check()
+        if self.mode == "production":
+            self._saver.close()
         if self.stopped:
             return self.stopped
         with self._lock:
@@ -377,6 +363,9 @@ class Director:
                 self.journal.step(replace(step, cause="interrupted", error="Its outcome is unknown."))
             if outcome.get("lost"):
                 self.lost(outcome["lost"], "The output")
+        if "cancelled" in outcome:
+            self.journal.note("lacking", "It was cancelled before it ended.")
+            return Result(outcome.get("output"), "cancelled", outcome["cancelled"])
         if "error" not in outcome:
             return Result(outcome["output"], latency_ms=latency_ms, decision=outcome["decision"])
         if self._empty_handed:

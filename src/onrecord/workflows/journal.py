@@ -9,7 +9,7 @@ from onrecord.domain.calls import Usage
 from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
-from onrecord.domain.secrets import redact, secrets_among
+from onrecord.domain.secrets import credentials_for_vendor, redact, secrets_among
 from onrecord.domain.values import as_text, canonical, encode, encode_own, printable
 from onrecord.providers.budget import charge_for
 from onrecord.store.store import Store
@@ -75,6 +75,7 @@ class Journal:
         self._pending: list[Content] = []
         self._saw, self._spent = list(execution.saw), execution.spent_usd
         self._summary_written = b""
+        self._written = execution.content_count  # pieces that are stored, or on their way
 
     @classmethod
     def reopen(cls, store: Store, execution: WorkflowExecution) -> Self:
@@ -95,7 +96,7 @@ class Journal:
         return self._redacted(encode(value))
 
     def _learn_secrets(self, value: Any) -> None:
-        if found := set(secrets_among(value)).difference(self.secrets):
+        if found := {*secrets_among(value), *credentials_for_vendor(value)}.difference(self.secrets):
             self.secrets = [*self.secrets, *found]
 
     def _redacted(self, data: bytes) -> bytes:
@@ -103,7 +104,7 @@ class Journal:
 
     def see(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
         """Adds content that is part of the frozen configuration."""
-        position = self.execution.content_count + len(self._pending)
+        position = self._written + len(self._pending)
         self.add(slot, value, lookups)
         commitment = self._pending[-1].commitment.hex()
         self._saw.append(ContentRef(owner=self.execution.id, position=position, commitment=commitment))
@@ -113,7 +114,8 @@ class Journal:
         self._spent += charge_for(step)
         if step.kind == "model" and isinstance(step.request, str) and isinstance(step.response, str | None):
             if self.summary.of_workflow:
-                self._learn_secrets([step.request, step.text])
+                self._learn_secrets(step.request)
+                self._learn_secrets(step.text)
             self._pending.append(Content.of_bytes("step", self._redacted(encode_own(step.stored()))))
         else:
             self.add("step", step.stored())
@@ -126,7 +128,7 @@ class Journal:
         )
 
     def write(self, event: str) -> Write:
-        """All that is new. Set `execution` to the stored record before adding more."""
+        """All that is new. Set `execution` to the stored record before the next write."""
         summary = self.summary
         value = vars(summary) | {"attempts": [vars(attempt) for attempt in summary.attempts]}
         all_text = isinstance(summary.output, str | None) and isinstance(summary.decision, str | None)
@@ -139,6 +141,7 @@ class Journal:
             self._summary_written = encoded
         changes = self.changes | {"saw": list(self._saw), "setup_id": self.setup.id, "spent_usd": self._spent}
         pending, self._pending = self._pending, []
+        self._written += len(pending)
         return Write(event, self.execution.model_copy(update=changes), pending, self.execution)
 
     def seal(self, result: Result) -> Write:

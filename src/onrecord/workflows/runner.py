@@ -15,7 +15,7 @@ from onrecord.workflows.channel import Message, Parent
 from onrecord.workflows.declared import Workflow, joined
 from onrecord.workflows.files_read import fingerprint
 from onrecord.workflows.scope import Invocation, Scope, entered
-from onrecord.workflows.snapshots import describe, restore, snapshot
+from onrecord.workflows.snapshots import describe, restore
 from onrecord.workflows.surroundings import Surroundings
 
 
@@ -103,7 +103,7 @@ class Runner:
         signature = self.workflow.signature
         bound = signature.bind_partial()
         bound.arguments.update({name: arguments[name] for name in signature.parameters if name in arguments})
-        outcome["subjects"] = self.workflow.subjects(snapshot(arguments)["value"])
+        outcome["subjects"] = self.workflow.subjects(arguments)
         return self.workflow.function(*bound.args, **bound.kwargs)
 
     def _run(self, job: Message) -> None:

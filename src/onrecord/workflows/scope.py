@@ -4,15 +4,17 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from onrecord.domain.errors import BadInput
+from onrecord.workflows import off_loop
 
+T = TypeVar("T")
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
@@ -40,10 +42,17 @@ class Invocation:
     listed_variables: bool = False
     supplied: Mapping[str, str | None] = field(default_factory=dict)  # variables from its source's record
     random_ids: list[str] = field(default_factory=list)
+    under_way: set[Future[Any]] = field(default_factory=set)  # what its async code has handed to a thread
 
     def ask(self, question: str, /, **arguments: Any) -> Any:
         with entered(Scope(self, "onrecord")):
             return self.link(question, arguments)
+
+    async def in_thread(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Runs blocking work off the event loop. The execution does not end before it has, even if it is cancelled."""
+        self.under_way.add(work := off_loop.start(function, *args, **kwargs))
+        work.add_done_callback(self.under_way.discard)
+        return await off_loop.finished(work)
 
     def note(self, question: str, text: str) -> None:
         if text not in self.noted and len(self.noted) < 50:

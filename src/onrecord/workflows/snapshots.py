@@ -17,7 +17,7 @@ from enum import Enum
 from functools import reduce
 from importlib import import_module
 from pathlib import Path, PurePath
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, TypedDict
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -52,18 +52,40 @@ _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
+class _TooLarge(Exception):
+    pass
+
+
+@dataclasses.dataclass
+class _Walk:
+    """One pass over a value."""
+
+    lost: list[str] = dataclasses.field(default_factory=list)
+    size: int = 0  # of the JSON so far, at the least
+    # By id and depth: the value itself, so that its id is not used again, its frozen form, and its size.
+    done: dict[tuple[int, int], tuple[Any, tuple[Any, Types], int]] = dataclasses.field(default_factory=dict)
+
+    def grow(self, size: int) -> None:
+        self.size += size + 1
+        if self.size > MAX_VALUE_BYTES:
+            raise _TooLarge
+
+
 def snapshot(value: Any) -> Snapshot:
-    lost: list[str] = []
+    walk, problem = _Walk(), None
     try:
-        plain, types = _freeze(value, 0, lost)
-        problem = f"a value over {MAX_VALUE_BYTES // MIB} MiB" if len(encode(plain)) > MAX_VALUE_BYTES else None
+        plain, types = _freeze(value, 0, walk)
+        if len(encode(plain)) > MAX_VALUE_BYTES:
+            raise _TooLarge
+    except _TooLarge:
+        problem = f"a value over {MAX_VALUE_BYTES // MIB} MiB"
     except RecursionError:
         problem = "a value that is nested too deep"
     except Exception as error:  # the application must not fail because a value of its own resists being read
         problem = f"a value that raised {type(error).__name__} when it was read"
     if problem:
         return {"value": f"<{problem}>", "types": None, "lost": problem}
-    return {"value": plain, "types": types, "lost": lost[0] if lost else None}
+    return {"value": plain, "types": types, "lost": walk.lost[0] if walk.lost else None}
 
 
 def class_name(kind: type) -> str:
@@ -97,16 +119,31 @@ def is_record(value: Any) -> bool:
     return (_fields_of(value) or ("object",))[0] != "object"
 
 
-def _freeze(value: Any, depth: int, lost: list[str]) -> tuple[Any, Types]:
+def _freeze(value: Any, depth: int, walk: _Walk) -> tuple[Any, Types]:
+    """Freezes a value that is held in many places once, so that one which doubles at each level is refused quickly."""
+    if type(value) in (str, int, bool, NoneType):
+        walk.grow(len(value) if type(value) is str else 0)
+        return value, None
+    if (key := (id(value), depth)) in walk.done:
+        _, frozen, size = walk.done[key]
+        walk.grow(size - 1)
+        return frozen
+    before, frozen = walk.size, _freeze_anew(value, depth, walk)
+    walk.grow(len(frozen[0]) if isinstance(frozen[0], str) else 0)
+    walk.done[key] = value, frozen, walk.size - before
+    return frozen
+
+
+def _freeze_anew(value: Any, depth: int, walk: _Walk) -> tuple[Any, Types]:
     if depth > MAX_NESTING // 3:  # the note of types is up to three times as deep
         raise RecursionError
     if type(value) is dict:
-        return _freeze_mapping(value, depth, lost)
+        return _freeze_mapping(value, depth, walk)
     if isinstance(value, Enum):
-        plain, inner = _freeze(value.value, depth + 1, lost)
-        return plain, {"kind": "enum", "class": _importable(value, lost), "of": inner}
+        plain, inner = _freeze(value.value, depth + 1, walk)
+        return plain, {"kind": "enum", "class": _importable(value, walk.lost), "of": inner}
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
-        plain, inner = _freeze(value.tolist(), depth + 1, lost)
+        plain, inner = _freeze(value.tolist(), depth + 1, walk)
         return plain, {"kind": "numpy", "dtype": str(value.dtype), "of": inner}
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value, None
@@ -115,37 +152,37 @@ def _freeze(value: Any, depth: int, lost: list[str]) -> tuple[Any, Types]:
             zone = getattr(getattr(value, "tzinfo", None), "key", None) if kind == "datetime" else None
             return write(value), {"kind": kind, **({"zone": zone} if zone else {})}
     if "pydantic.networks" in sys.modules and isinstance(value, sys.modules["pydantic.networks"].AnyUrl):
-        return str(value), {"kind": "url", "class": _importable(value, lost), "of": None}
+        return str(value), {"kind": "url", "class": _importable(value, walk.lost), "of": None}
     if found := _fields_of(value):
-        plain, inner = _freeze(found[1], depth + 1, lost)
+        plain, inner = _freeze(found[1], depth + 1, walk)
         given = {"given": sorted(value.model_fields_set)} if found[0] == "pydantic" else {}
-        return plain, {"kind": found[0], "class": _importable(value, lost), "of": inner, **given}
+        return plain, {"kind": found[0], "class": _importable(value, walk.lost), "of": inner, **given}
     if isinstance(value, Mapping):
-        return _freeze_mapping(value, depth, lost)
+        return _freeze_mapping(value, depth, walk)
     for kind, python_type in _COLLECTIONS.items():
         if isinstance(value, python_type):
-            pairs = [_freeze(item, depth + 1, lost) for item in value]
+            pairs = [_freeze(item, depth + 1, walk) for item in value]
             if kind.endswith("set"):
                 pairs.sort(key=lambda pair: encode(pair[0]))
             items = {str(index): types for index, (_, types) in enumerate(pairs) if types}
             return [plain for plain, _ in pairs], {"kind": kind, "items": items} if items or kind != "list" else None
-    lost.append(f"a value of type {type(value).__name__}")
+    walk.lost.append(f"a value of type {type(value).__name__}")
     return f"<{type(value).__name__}>", None
 
 
-def _freeze_mapping(value: Mapping[Any, Any], depth: int, lost: list[str]) -> tuple[Any, Types]:
+def _freeze_mapping(value: Mapping[Any, Any], depth: int, walk: _Walk) -> tuple[Any, Types]:
     plain, items, keys = {}, {}, {}
     for key, item in value.items():
         name = key
         if type(key) is not str:
-            frozen = _freeze(key, depth + 1, lost)
+            frozen = _freeze(key, depth + 1, walk)
             name = as_text(frozen[0])
             keys[name] = list(frozen)
-        plain[name], types = _freeze(item, depth + 1, lost)
+        plain[name], types = _freeze(item, depth + 1, walk)
         if types:
             items[name] = types
     if len(plain) < len(value):
-        lost.append("a mapping whose keys read alike")
+        walk.lost.append("a mapping whose keys read alike")
     note: dict[str, Any] = {"kind": "dict", "items": items, "keys": keys}
     if type(value).__module__ == "collections":  # a Counter or defaultdict answers for keys that it lacks
         note |= {

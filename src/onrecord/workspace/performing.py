@@ -52,6 +52,8 @@ def check_retry(store: Store, found: Record, assume: str | None, reason: str | N
     if isinstance(found, WorkflowExecution | Calibration) and found.sealed:
         anew = WayOut("replay", id=name) if isinstance(found, WorkflowExecution) else None
         raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.", anew)
+    if isinstance(found, WorkflowExecution) and found.received:
+        raise Forbidden(f"{name} ran on another machine, and can be retried only where its outbox is.")
     if assume not in (None, *get_args(Assumption)):
         raise BadInput(f"{assume!r} is no assumption.", WayOut("give_assumption"))
     if assume:

@@ -5,6 +5,7 @@ import itertools
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import select
@@ -21,12 +22,13 @@ from onrecord.intake.outbox.link import Link, Rejected, Undelivered
 from onrecord.intake.outbox.mirror import OWN, refresh
 from onrecord.store.artifacts import artifact_chunk
 from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
-from onrecord.store.store import Store
+from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
 _log = logging.getLogger("onrecord")
 _executions = TABLES[WorkflowExecution]
 _BATCH_BYTES = 4 * MIB
+_TOLD = "interrupted-"  # begins the name of the note that the server knows of an unfinished execution
 _TIMEOUT_S = 60.0
 Json = dict[str, Any]
 
@@ -35,24 +37,56 @@ class Forwarding:
     """One pass. The server knows an execution by its id, so sending it again after a crash does no harm."""
 
     def __init__(
-        self, outbox: Outbox, link: Link, *, rejected_too: bool = False, deadline: float | None = None
+        self,
+        outbox: Outbox,
+        link: Link,
+        *,
+        rejected_too: bool = False,
+        deadline: float | None = None,
+        writing: bool = True,
     ) -> None:
+        """Unless it is `writing`, it changes nothing in the outbox's database until `remove_delivered`."""
         self.outbox, self.link, self.rejected_too, self.deadline = outbox, link, rejected_too, deadline
-        self.delivered, self._packer = 0, Packer(outbox)
+        self.delivered, self._packer, self._writing = 0, Packer(outbox), writing
+        self._to_remove: list[str] = []
 
     def run(self) -> None:
-        """Raises Undelivered, with the rest left waiting."""
-        ended = select(*_executions.c["id", "setup_id", "workflow"]).where(_executions.c.sealed)
+        """Sends what has ended, and what a dead process left unfinished. Raises Undelivered, with the rest waiting."""
+        columns = _executions.c["id", "setup_id", "workflow", "sealed"]
         by_setup: dict[tuple[str, str], list[str]] = {}
-        for key, setup_id, workflow in self.outbox.rows(ended.order_by(_executions.c.id)):
-            if (self.rejected_too or not self.outbox.note(key)) and not self.outbox.is_held(key):
+        for key, setup_id, workflow, sealed in self.outbox.rows(select(*columns).order_by(_executions.c.id)):
+            is_due = (self.rejected_too or not self.outbox.note(key)) and (sealed or self._is_news(key))
+            if is_due and not self.outbox.is_held(key):
                 by_setup.setdefault((setup_id, workflow), []).append(key)
-        if by_setup:
+        if by_setup and self._writing:
             refresh(self.outbox, self.link, self._timeout())  # which also checks whose token this is
         for (setup_id, workflow), keys in by_setup.items():
             setup = self.outbox.get(Setup, setup_id)
-            for batch in in_batches(self._packer.pack(self.outbox.get(WorkflowExecution, key)) for key in keys):
+            for batch in in_batches(self._packed(keys, setup_id)):
                 self._deliver(self._pack_setup(setup, workflow), batch)
+
+    def _packed(self, keys: list[str], setup_id: str) -> Iterator[Json]:
+        """Yields those that are still as they were listed, since another sender or a retry may have come between."""
+        for page in batches(keys, 32):
+            for execution in self.outbox.find(WorkflowExecution, id=page, setup_id=setup_id):
+                with suppress(IndexError):
+                    yield self._packer.pack(execution)
+
+    def _is_news(self, execution_id: str) -> bool:
+        """Whether an unfinished execution's process is dead, and the server has not been told."""
+        execution = self.outbox.last(WorkflowExecution, id=execution_id)
+        if execution is None or self.outbox.note(_TOLD + execution_id):
+            return False
+        if not (lock := self.outbox.folder / "locks" / (execution.process or "none")).exists():
+            return True
+        with self.outbox.lock(lock.name, shared=True, wait=False) as is_dead:
+            return is_dead
+
+    def remove_delivered(self) -> None:
+        self.outbox.remove(self._to_remove)
+        for key in self._to_remove:
+            self.outbox.set_note(_TOLD + key, None)
+        self._to_remove = []
 
     def _timeout(self) -> float:
         left = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
@@ -77,8 +111,13 @@ class Forwarding:
         except (LookupError, TypeError):
             raise Undelivered(f"{self.link.url} did not answer as an onrecord server does.") from None
         stored = [key for key, result in results.items() if result == "stored"]
-        self.outbox.remove(stored)
-        self.delivered += len(stored)
+        unfinished = {one["id"] for one in batch if one["finished_at"] is None}
+        for key in unfinished.intersection(stored):  # it stays, for `retry`
+            self.outbox.set_note(_TOLD + key, True)
+        self._to_remove += (ended := [key for key in stored if key not in unfinished])
+        self.delivered += len(ended)
+        if self._writing:
+            self.remove_delivered()
         again = [one for one in batch if may_upload and results[one["id"]] == "needs_artifacts"]
         for key in results.keys() - {*stored, *(one["id"] for one in again)}:
             self._keep(key, receipts[key].get("detail") or "The server lacks one of its artifacts.")
@@ -129,6 +168,7 @@ class Packer:
         ) | {
             "saw": [self._pack_seen(pieces[seen.position]) for seen in execution.saw if seen.owner == execution.id],
             "steps": _texts(pieces, "step"),
+            **({} if execution.sealed else {"intents": _texts(pieces, "intent")}),
             "assumptions": _texts(pieces, "assumption"),
             "summary": _texts(pieces, "summary")[-1],
             "scores": [
