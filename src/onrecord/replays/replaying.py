@@ -8,7 +8,7 @@ from typing import cast
 from onrecord.assets.design import StoredParts
 from onrecord.domain.assets import Asset, Pin
 from onrecord.domain.content import Content
-from onrecord.domain.errors import BadInput, Forbidden
+from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.executions import ELSEWHERE, EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import new_id, short_id
@@ -101,12 +101,8 @@ class Replayer:
         if replay.produced_execution_id is None:
             journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
             linked = replay.model_copy(update={"produced_execution_id": journal.execution.id})
-            starting = [journal.write("execution.started"), Write("replay.started", linked)]
-            produced, replay = cast(
-                tuple[WorkflowExecution, Replay], await asyncio.to_thread(self.store.commit, starting)
-            )
-        else:
-            produced = self.store.get(WorkflowExecution, replay.produced_execution_id)
+            replay = await self._commit(journal.write("execution.started"), Write("replay.started", linked))
+        produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
         if not produced.sealed:
             produced = await self._execute(store, replay, source, Journal.reopen(self.store, produced))
         store.remember(produced)
@@ -144,7 +140,9 @@ class Replayer:
 
     async def _commit(self, *writes: Write) -> Replay:
         """Stores all of the writes or none, and gives the last one's record."""
-        return cast(Replay, (await asyncio.to_thread(self.store.commit, writes))[-1])
+        if (stored := await self.commits.commit(writes[-1], *writes[:-1])) is None:
+            raise Conflict(f"Another process changed {short_id(writes[-1].record.id)} first.")
+        return cast(Replay, stored)
 
     async def _execute(
         self, store: Store, replay: Replay, source: WorkflowExecution, journal: Journal

@@ -12,7 +12,7 @@ class Remembering(Store):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store.database, store.tenant, store.actor)
-        self._store = store
+        self._store, self.allow_code = store, store.allow_code
         self._by_owner: dict[str, list[Content]] = {}
         self._by_place: dict[tuple[str, int], Content] = {}
         self.get = store.get  # type: ignore[method-assign]  # with the versions and set-ups that it remembers
