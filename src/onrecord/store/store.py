@@ -205,5 +205,5 @@ class Store:
 def _refuse(row: StoredRow) -> NoReturn:
     raise StoreUnavailable(
         f"Piece {row[1]} of the content of {short_id(row[0])} is damaged. "
-        "Run `onrecord verify`, and restore the store from a backup."
+        "Verify the store, and restore it from a backup."
     )
