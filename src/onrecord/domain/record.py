@@ -3,8 +3,6 @@
 import json
 from typing import ClassVar
 
-import rfc8785
-
 from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.ways_out import WayOut
@@ -36,6 +34,9 @@ class Record(Frozen):
         return json.dumps(self.model_dump(), separators=(",", ":"), allow_nan=False).encode()
 
 
+_sorted_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+
+
 class Event(Frozen):
     """A leaf of the tenant's log."""
 
@@ -48,7 +49,8 @@ class Event(Frozen):
     record_digest: str  # of the record's stored bytes after this change
 
     def to_bytes(self) -> bytes:
-        return rfc8785.dumps(self.model_dump())
+        """Writes RFC 8785 JSON. For text and small integers under ASCII keys, that is compact JSON with sorted keys."""
+        return _sorted_json.encode(vars(self)).encode()
 
 
 def check_name(name: str, what: str) -> str:
