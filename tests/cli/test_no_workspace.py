@@ -88,3 +88,12 @@ def test_the_workspace_is_private_and_found_from_below(monkeypatch, tmp_path):
 def test_help_loads_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", "import sys, onrecord.cli; print(*sys.modules)"], text=True)
     assert not {"sqlalchemy", "pydantic", "numpy", "rich", "aiohttp"} & set(loaded.split())
+
+
+def test_a_workspace_that_another_process_made_meanwhile_is_kept():
+    Path("rules.md").write_text("Deny floods.")
+    with Workspace(if_missing="defer") as late:
+        assert cli("register", "policy", "first", "rules.md").code == 0
+        late.register("policy", "second", "rules.md")
+        assert {one["name"] for one in late.list("assets")} == {"first", "second"}
+    assert cli("verify").code == 0

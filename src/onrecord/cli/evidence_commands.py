@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from onrecord.cli.app import DONE, INTERRUPTED, NO, Answer, CommandLine, command
 from onrecord.domain.errors import BadInput
-from onrecord.present.outline import Verbatim, message
 
 Output = Annotated[Path, Option("-o", "--output", metavar="FILE", help="Where to write it.")]
 Subject = Annotated[str | None, Option(help="The claim or customer key.")]
@@ -45,6 +44,8 @@ def key(
     every: Annotated[bool, Option("--all", help="Print the earlier keys too.")] = False,
 ) -> Answer:
     """Print the workspace's public key (PEM)."""
+    from onrecord.present.outline import Verbatim, message
+
     view = command_line.workspace.public_key(rotate=rotate)
     if rotate:
         command_line.listener.notice(
@@ -95,6 +96,8 @@ def verify(
 
 def _asked(command_line: CommandLine, preview: Answer, question: str) -> bool:
     """Shows the preview and asks, if a person is at the terminal."""
+    from onrecord.present.outline import message
+
     if command_line.as_json or not (sys.stdin.isatty() and command_line.out.isatty()):
         return False
     command_line.print(preview)

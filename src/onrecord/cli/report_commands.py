@@ -9,7 +9,6 @@ from typer import Argument, Option
 from onrecord.cli.app import Answer, CommandLine, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 from onrecord.domain.errors import BadInput
-from onrecord.present.outline import message
 
 Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
 
@@ -63,5 +62,7 @@ def report(
     file: Annotated[Path, Option("-o", "--output", metavar="FILE", help=".html, .md, .csv, .jsonl or .xml (JUnit).")],
 ) -> Answer:
     """Write a report of an experiment, leaderboard, comparison, replay, study or calibration."""
+    from onrecord.present.outline import message
+
     written = command_line.workspace.report(record, file)
     return Answer(written, outline=lambda view: message(f"Wrote {view['file']} ({view['bytes']:,} bytes)."))

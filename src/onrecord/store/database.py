@@ -14,7 +14,7 @@ from onrecord.domain.ids import short_id
 from onrecord.store import migrations
 from onrecord.store.file_locks import file_lock
 from onrecord.store.postgres import WORKER_IDLE_LIMIT_S, advisory_lock, kind_of, open_postgres
-from onrecord.store.sqlite import Writer, open_sqlite
+from onrecord.store.sqlite import Writer, copy_into, open_sqlite
 
 
 def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
@@ -25,12 +25,15 @@ def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any
 
 
 class Database:
-    def __init__(self, home: Path, url: str | None = None, *, for_worker: bool = False) -> None:
+    def __init__(
+        self, home: Path, url: str | None = None, *, for_worker: bool = False, blank: Path | None = None
+    ) -> None:
+        """`blank` is the home of an empty SQLite store. A new one copies its tables, which is faster than migrating."""
         self.home, self._for_worker = home, for_worker
         self.engine = open_postgres(url, for_worker) if url else open_sqlite(home / "onrecord.db")
         self.is_sqlite = not url
         self._writer = Writer(self.engine) if self.is_sqlite else None
-        self._migrate()
+        self._migrate(blank)
 
     def close(self) -> None:
         if self._writer:
@@ -106,7 +109,7 @@ class Database:
         with self.reading() as connection, advisory_lock(connection, name, wait=wait) as held:
             yield held
 
-    def _migrate(self) -> None:
+    def _migrate(self, blank: Path | None) -> None:
         with self.reading() as connection:
             found = migrations.format_of(connection)
         if found == migrations.FORMAT and not self._lacks_log():
@@ -115,6 +118,10 @@ class Database:
             if self._lacks_log():
                 with self.reading() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            if blank:
+                with self.reading() as connection:
+                    if migrations.format_of(connection) == 0:  # another process may have come first
+                        copy_into(connection, blank / "onrecord.db")
             with self.writing() as connection:
                 migrations.upgrade(connection)
 

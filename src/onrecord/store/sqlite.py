@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,13 @@ def open_sqlite(path: Path) -> Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
+
+
+def copy_into(connection: Connection, source: Path) -> None:
+    """Replaces the connection's database with another file's, in one transaction."""
+    target: Any = connection.connection.driver_connection
+    with closing(Tracked(str(source))) as original:
+        original.backup(target)
 
 
 @dataclass

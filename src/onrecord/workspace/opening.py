@@ -63,8 +63,9 @@ class _DeferredDatabase(Database):
         """Moves to the real folder, since every write begins by taking its turn."""
         if self._pending:
             home, self._pending = _make_home(*self._pending), None
-            self.close()
-            super().__init__(home)
+            super().close()
+            super().__init__(home, blank=self.home)
+            self._stand_in.cleanup()
         return super().turn
 
     def close(self) -> None:
