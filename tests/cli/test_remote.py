@@ -40,7 +40,7 @@ def test_run_in_ci_leaves_the_experiment_on_the_server(workspace, serving, serve
 @pytest.mark.parametrize(
     ("words", "why"),
     [
-        ("connection add c --provider openai --model m", "Only the operator"),
+        ("connection add c --provider openai --model m", "The operator adds one"),
         ("register model m experiment.yaml", "connection add"),
         ("serve --port 0", "Unset ONRECORD_URL"),
         ("draft experiment.yaml", "onrecord run"),
