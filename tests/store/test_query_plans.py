@@ -3,7 +3,9 @@
 import pytest
 from sqlalchemy import event
 
+from onrecord import Workspace
 from onrecord.store.tables import events
+from tests.support.kit import from_columns
 
 
 @pytest.mark.parametrize(
@@ -20,3 +22,31 @@ def test_events_are_found_by_an_index(workspace, conditions, plan):
     with database.reading() as connection:
         [step] = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {asked[0][0]}", asked[0][1])
     assert plan in step.detail
+
+
+def steps_of(size):
+    """Counts the instructions that SQLite runs for each operation, in hundreds."""
+    rows, steps = [{"a": "1", "expected": "1", "subject": f"S-{number}"} for number in range(size)], {}
+    with Workspace(f"home-{size}") as workspace:
+        board = workspace.run(from_columns({"a": [1] * size}, dataset={"rows": rows}))["leaderboard"]["id"]
+        workspace.close()
+        ticks = []
+
+        @event.listens_for(workspace.store.database.engine, "connect")
+        def count(connection, _):
+            connection.set_progress_handler(lambda: ticks.append(None), 100)
+
+        for name, operation in {
+            "verify": workspace.verify,
+            "export": lambda: workspace.export(board, output=f"{size}.zip"),
+            "erase": lambda: workspace.erase(subject="S-7", reason="test", confirm=True),
+        }.items():
+            ticks.clear()
+            operation()
+            steps[name] = len(ticks)
+    return steps
+
+
+def test_ten_times_the_store_takes_at_most_twelve_times_the_work():
+    small, large = steps_of(300), steps_of(3000)
+    assert {name: large[name] / small[name] for name in small if large[name] > 12 * small[name]} == {}

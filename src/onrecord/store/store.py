@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NoReturn, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Row, Select, Table, func, select
+from sqlalchemy import ColumnElement, Row, Select, Table, Text, UnaryExpression, custom_op, func, select
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content, ContentRef
@@ -81,15 +81,19 @@ class Store:
             for page in connection.execute(query.execution_options(yield_per=at_once)).partitions():
                 yield from page
 
-    def _own(self, table: Table, *, among_others: bool) -> ColumnElement[bool]:
+    def _own(self, table: Table, *, among_others: bool, by_id: bool = False) -> ColumnElement[bool]:
+        """Gives the condition on the tenant, with the hints that SQLite needs since it plans without statistics."""
         tenant: ColumnElement[bool] = table.c.tenant == self.tenant
-        # Without the hint, SQLite takes the tenant for the most telling condition.
-        return func.likely(tenant) if among_others and self.database.is_sqlite else tenant
+        if not (among_others and self.database.is_sqlite):
+            return tenant
+        if by_id:  # a plus sign keeps it off every index. With `likely`, a list of ids would scan the table
+            return UnaryExpression(table.c.tenant, operator=custom_op("+"), type_=Text()) == self.tenant
+        return func.likely(tenant)  # or it would be taken for the most telling condition
 
     def where(self, table: Table, /, **equal: Any) -> list[ColumnElement[bool]]:
         """Gives conditions on columns, the tenant's first. A list means any of its values."""
         return [
-            self._own(table, among_others=bool(equal)),
+            self._own(table, among_others=bool(equal), by_id="id" in equal),
             *(
                 table.c[name].in_(value) if isinstance(value, list) else table.c[name] == value
                 for name, value in equal.items()
