@@ -154,6 +154,26 @@ def test_rotation_keeps_old_checkpoints_and_a_foreign_key_or_tenant_fails(worksp
     assert [path for path in workspace.home.rglob("*.*") if b"PRIVATE KEY" in path.read_bytes()] == [private]
 
 
+@pytest.mark.parametrize(
+    ("signing", "signed_by"),
+    [(("checkpoint", "-o", "first.json"), "other"), (("export", "--subject", "S", "-o", "first.zip"), "default")],
+)
+def test_a_lost_key_is_replaced_only_on_request(each_database, workspace, signing, signed_by):
+    for tenant in {"default", signed_by}:
+        with Workspace(tenant=tenant) as own:
+            own.run(from_columns({"a": [1]}, dataset={"rows": [{"a": "1", "expected": "1", "subject": "S"}]}))
+    assert cli(*signing, "--tenant", signed_by).code == 0
+    shutil.rmtree(workspace.home / "keys")
+    export = "export", "--subject", "S", "-o", "second.zip"
+    for command in (export, ("checkpoint", "-o", "second.json"), ("key",)):
+        ran = cli(*command)
+        said = " ".join(ran.err.split())
+        assert (ran.code != 0, "has signed before" in said, "key --rotate" in said) == (True, True, True)
+    assert [*Path().glob("second.*"), *workspace.home.glob("keys/*.pem")] == []
+    Path("new.pem").write_text(cli("key", "--rotate").out)
+    assert cli(*export).code == cli("verify", "second.zip", "--key", "new.pem").code == 0
+
+
 def test_no_checkpoint_is_signed_over_a_rewritten_ledger(copy):
     sql(copy, 'UPDATE events SET body = CAST(replace(body, \'"at":"2\', \'"at":"1\') AS BLOB) WHERE sequence = 2')
     ran = cli("checkpoint", "-o", "new.json")

@@ -15,7 +15,7 @@ Key = Literal[
     "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "erase_executions", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",
     "allow_parameter", "allow_code", "backtest_on_server", "create_token", "rotate_key", "earlier_keys", "start_worker",
-    "see_outbox", "send_outbox",
+    "see_outbox", "send_outbox", "replace_key",
 ]  # fmt: skip
 Wording = Mapping[Key, str]  # a face's sentence for each key, with a {placeholder} for each argument that it uses
 
@@ -43,6 +43,9 @@ FOR_THE_OPERATOR: Wording = {
         "for commands."
     ),
     "rotate_key": "Only its operator can rotate it: `onrecord key --rotate`.",
+    "replace_key": (
+        "If it is gone for good, `onrecord key --rotate` makes a new one, whose public key every verifier then needs."
+    ),
     "earlier_keys": "If the key was rotated since, `onrecord key --all` prints the earlier ones too.",
     "start_worker": "If nothing works on it, start an `onrecord worker`.",
     "see_outbox": "`onrecord outbox` shows what waits.",

@@ -9,10 +9,14 @@ from pydantic import BaseModel, ValidationError
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import FormatError, VerificationError
 from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]  # it has no __all__
+from sqlalchemy import select
 
-from onrecord.domain.evidence import TreeHead, VerificationFailed
+from onrecord.domain.errors import StoreUnavailable
+from onrecord.domain.evidence import Checkpoint, Export, TreeHead, VerificationFailed
 from onrecord.domain.ways_out import WayOut
-from onrecord.store.keys import key_id
+from onrecord.store.keys import Keys, key_id
+from onrecord.store.store import Store
+from onrecord.store.tables import TABLES
 
 CHECKPOINT = "application/vnd.onrecord.checkpoint+json"
 STATEMENT = "application/vnd.in-toto+json"
@@ -21,6 +25,23 @@ M = TypeVar("M", bound=BaseModel)
 
 def _named(key: Ed25519PublicKey) -> SSlibKey:
     return SSlibKey.from_crypto(key, key_id(key))
+
+
+def signing_key(store: Store) -> Ed25519PrivateKey:
+    """Gives the workspace's private key. It makes the first one, and never replaces one that is lost."""
+    keys = Keys(store.database.home)
+    if keys.is_missing() and (keys.retired() or _has_signed(store)):
+        raise StoreUnavailable(
+            f"This workspace has signed before, and its private key is no longer in {keys.folder}. "
+            "Restore that folder from a backup, or copy it from a server that shares the database.",
+            WayOut("replace_key"),
+        )
+    return keys.signing()
+
+
+def _has_signed(store: Store) -> bool:
+    """Says whether any tenant has a checkpoint or a bundle, since one key signs for them all."""
+    return any(store.rows(select(TABLES[kind].c.id).limit(1)) for kind in (Checkpoint, Export))
 
 
 def sign(payload: BaseModel, payload_type: str, key: Ed25519PrivateKey) -> bytes:

@@ -45,8 +45,13 @@ class Keys:
 
     def signing(self) -> Ed25519PrivateKey:
         """Gives the private key, and makes it on first use."""
+        if key := self._current():
+            return key
         with self._locked():
             return self._current() or self._generate()
+
+    def is_missing(self) -> bool:
+        return self._current() is None
 
     def retired(self) -> list[Ed25519PublicKey]:
         """Lists the public keys that no longer sign, oldest first."""
@@ -60,8 +65,9 @@ class Keys:
     def rotate(self) -> None:
         """Replaces the private key. The old public key stays, so that what it signed still verifies."""
         with self._locked():
-            if kept := self.public():
-                self._replace(self._retired, "".join(map(public_pem, [*kept[1:], kept[0]])).encode())
+            if current := self._current():
+                kept = [*self.retired(), current.public_key()]
+                self._replace(self._retired, "".join(map(public_pem, kept)).encode())
             self._generate()
 
     @contextmanager
@@ -83,7 +89,7 @@ class Keys:
         if not isinstance(key, Ed25519PrivateKey):
             raise StoreUnavailable(
                 f"{self._private} cannot be read as an Ed25519 private key. "
-                "Restore it from a backup, or move it away to have a new one made."
+                "Restore it from a backup, or move it away and rotate the key."
             )
         return key
 

@@ -352,13 +352,14 @@ class LocalWorkspace(Workspace):
 
     def _export(self, record: str | None, subject: str | None, file: IO[bytes]) -> View:
         from onrecord.evidence.exporting import export
+        from onrecord.evidence.signing import signing_key
         from onrecord.present.bundles import bundle_page
-        from onrecord.store.keys import Keys
 
         subject = None if subject is None else holds.subject_named(subject)
-        return plain(export(self.store, Keys(self.home).signing(), file, record, subject, bundle_page, self.listener))
+        return plain(export(self.store, signing_key(self.store), file, record, subject, bundle_page, self.listener))
 
     def public_key(self, *, rotate: bool = False) -> PublicKey:
+        from onrecord.evidence.signing import signing_key
         from onrecord.store.keys import Keys, key_id, public_pem
 
         keys = Keys(self.home)
@@ -366,15 +367,15 @@ class LocalWorkspace(Workspace):
             keys.rotate()
         current, *retired = (
             RetiredKey(key_id=key_id(key), pem=public_pem(key))
-            for key in (keys.signing().public_key(), *keys.retired())
+            for key in (signing_key(self.store).public_key(), *keys.retired())
         )
         return {**current, "retired": retired}
 
     def _checkpoint(self) -> View:
         from onrecord.evidence.ledger import make_checkpoint
-        from onrecord.store.keys import Keys
+        from onrecord.evidence.signing import signing_key
 
-        made, signed = make_checkpoint(self.store, Keys(self.home).signing())
+        made, signed = make_checkpoint(self.store, signing_key(self.store))
         return plain(made) | {"signed": decode(signed)}
 
     def erase(
