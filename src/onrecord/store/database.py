@@ -15,6 +15,10 @@ from onrecord.store import migrations
 from onrecord.store.file_locks import file_lock
 from onrecord.store.postgres import WORKER_IDLE_LIMIT_S, advisory_lock, kind_of, open_postgres
 from onrecord.store.sqlite import Writer, copy_into, open_sqlite
+from onrecord.store.sqlite_pages import has_own_layout, mark_own_layout
+from onrecord.store.sqlite_read_only import is_read_only, open_read_only, unchanged_meanwhile
+
+_CHECKPOINT_WAIT_MS = 50  # writers wait while a checkpoint waits for readers
 
 
 def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any:
@@ -25,14 +29,22 @@ def execute(connection: Connection, sql: str, values: Sequence[Any] = ()) -> Any
 
 
 class Database:
+    _read_only = False
+
     def __init__(
         self, home: Path, url: str | None = None, *, for_worker: bool = False, blank: Path | None = None
     ) -> None:
         """`blank` is the home of an empty SQLite store. A new one copies its tables, which is faster than migrating."""
         self.home, self._for_worker = home, for_worker
-        self.engine = open_postgres(url, for_worker) if url else open_sqlite(home / "onrecord.db")
-        self.is_sqlite = not url
-        self._writer = Writer(self.engine) if self.is_sqlite else None
+        self.is_sqlite, self._writer, file = not url, None, home / "onrecord.db"
+        self._read_only = self.is_sqlite and is_read_only(file)
+        if url:
+            self.engine = open_postgres(url, for_worker)
+        elif self._read_only:
+            self.engine = open_read_only(file)
+        else:
+            self.engine = open_sqlite(file)
+            self._writer = Writer(self.engine, home / "locks" / "writer")
         self._migrate(blank)
 
     def close(self) -> None:
@@ -57,7 +69,11 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._explained(), self.engine.connect() as connection:
+        with (
+            self._explained(),
+            self.engine.connect() as connection,
+            unchanged_meanwhile(connection) if self._read_only else nullcontext(),
+        ):
             yield connection
 
     def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
@@ -65,7 +81,7 @@ class Database:
         with self._explained():
             if self._writer and (rows := self._writer.read_if_idle(sql, values)) is not None:
                 return rows
-            with self.engine.connect() as connection:
+            with self.reading() as connection:
                 return list(execute(connection, sql, values))
 
     @property
@@ -84,10 +100,35 @@ class Database:
 
         PostgreSQL flushes every commit, since it can crash while the writer lives on and builds on what was lost.
         """
+        self._refuse_if_read_only()
         with self._explained(), self._writer.begin(flushed) if self._writer else self.engine.begin() as connection:
             if not self.is_sqlite and self._for_worker:
                 execute(connection, f"SET LOCAL idle_in_transaction_session_timeout = '{WORKER_IDLE_LIMIT_S}s'")
             yield connection
+
+    @contextmanager
+    def alone(self) -> Iterator[Connection]:
+        """Gives SQLite's writing connection outside a transaction, while every other writer waits."""
+        self._refuse_if_read_only()
+        assert self._writer, "only SQLite has one writer"
+        with self.turn, self._explained(), self._writer.begin(flushed=True, transaction=False) as connection:
+            yield connection
+
+    def truncate_log(self) -> bool:
+        """Moves SQLite's log into the file and empties it. Gives False if a reader still needs it."""
+        with self.alone() as connection:
+            usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
+            busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")  # after an error the connection is closed
+        return not busy
+
+    def _refuse_if_read_only(self) -> None:
+        if self._read_only:
+            raise StoreUnavailable(
+                f"The store in {self.home} is read-only, and this would write to it. "
+                "Make the folder and its files writable, or work on a copy."
+            )
 
     @contextmanager
     def exclusive(self, record_id: str) -> Iterator[None]:
@@ -102,6 +143,7 @@ class Database:
 
     @contextmanager
     def _lock(self, name: str, *, wait: bool) -> Iterator[bool]:
+        self._refuse_if_read_only()
         if self.is_sqlite:
             with file_lock(self.home / "locks" / name, wait=wait) as held:
                 yield held
@@ -112,18 +154,28 @@ class Database:
     def _migrate(self, blank: Path | None) -> None:
         with self.reading() as connection:
             found = migrations.format_of(connection)
-        if found == migrations.FORMAT and not self._lacks_log():
+        if found == migrations.FORMAT and (self._read_only or not self._lacks_log()):
             return
+        if self._read_only:
+            raise StoreUnavailable(
+                f"The store in {self.home} is read-only and has format {found}, which must be migrated to format "
+                f"{migrations.FORMAT} before it can be read. Copy the folder to where it can be written, and use the "
+                "copy. Its records, and the checkpoints that cover them, stay the same."
+            )
         with self._lock("migration", wait=True):
             if self._lacks_log():
                 with self.reading() as connection:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             if blank:
-                with self.reading() as connection:
+                with self.alone() as connection:
                     if migrations.format_of(connection) == 0:  # another process may have come first
                         copy_into(connection, blank / "onrecord.db")
+                        mark_own_layout(connection)
             with self.writing() as connection:
+                own = self.is_sqlite and has_own_layout(connection)
                 migrations.upgrade(connection)
+                if own:
+                    mark_own_layout(connection)
 
     def _lacks_log(self) -> bool:
         """Says whether SQLite has no write-ahead log yet, as with a new file or a restored backup."""

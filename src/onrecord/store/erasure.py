@@ -1,11 +1,13 @@
 """Empties content, and then clears the copies that the database's own files keep of it."""
 
+import time
 from pathlib import Path
 
 from sqlalchemy import Connection, bindparam, select
 
 from onrecord.domain.evidence import Erasure, Places, add_places
 from onrecord.store.database import Database
+from onrecord.store.sqlite_pages import clear_stale_copies
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import contents, lookups
 from onrecord.store.tables.intake import staged_spans, traces
@@ -13,6 +15,7 @@ from onrecord.store.writing import lookup_key
 
 ERASED = "erased"  # the lookup that finds a tombstone by the records that it emptied
 _READERS_WAIT_MS = 5000
+_WRITERS_TURN_S = 0.05
 
 
 def reserve(connection: Connection, store: Store, executions: set[str]) -> None:
@@ -91,23 +94,22 @@ def wipe(database: Database) -> bool:
         return True
     if not (due := unwiped(database)):
         return True
-    with database.reading() as connection:
-        if not _truncate_log(connection):
-            return False
-        # secure_delete zeroes a row where it stands now, but not the copies that page splits left behind.
-        connection.exec_driver_sql("VACUUM")
-        if not _truncate_log(connection):
-            return False
+    # The first truncation finds out whether a reader is in the way, and keeps the second one short.
+    if not _truncate_log(database):
+        return False
+    with database.alone() as connection:
+        clear_stale_copies(connection)
+    if not _truncate_log(database):
+        return False
     for name in due:
         (_notes(database) / name).unlink(missing_ok=True)
     return True
 
 
-def _truncate_log(connection: Connection) -> bool:
-    """Writers wait while this waits for readers, so it does not wait long."""
-    usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
-    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_READERS_WAIT_MS}")
-    try:
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-    finally:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
+def _truncate_log(database: Database) -> bool:
+    """Tries until the readers have had their time, and lets the writers go on before each try."""
+    deadline = time.monotonic() + _READERS_WAIT_MS / 1000
+    while True:
+        time.sleep(_WRITERS_TURN_S)
+        if (done := database.truncate_log()) or time.monotonic() >= deadline:
+            return done

@@ -95,14 +95,7 @@ class Outbox(Store):
                 with self.database.writing() as connection:
                     stored = connection.scalars(select(_assets.c.id).where(*self.where(_assets, kind="artifact"))).all()
                     _delete(connection, [key for key in stored if not self._is_read(connection, key)])
-        with self.database.reading() as connection:
-            usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
-            connection.exec_driver_sql("PRAGMA busy_timeout = 50")  # the application's writes wait meanwhile
-            try:
-                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-            finally:
-                connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
-        return tidied and not busy
+        return self.database.truncate_log() and tidied
 
     def _is_read(self, connection: Connection, asset_id: str) -> bool:
         readers = select(lookups.c.owner).where(*self.where(lookups, key=lookup_key("artifact", asset_id)))

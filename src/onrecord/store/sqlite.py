@@ -1,5 +1,7 @@
 """SQLite's settings, and its one writer."""
 
+import logging
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -10,16 +12,27 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
+from onrecord.store.file_locks import OpenLock
 from onrecord.store.sqlite_forks import Tracked, close_before_forks
 
 _BUSY_TIMEOUT_S = 600  # another process may be storing a dataset at the size limit
-_ROOM = ("cache_size = -16000", "wal_autocheckpoint = 4000")  # 16 MB each, so that indexes' pages are rewritten less
+_SETTINGS = (
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS a plain fsync leaves the data in the drive's cache
+    "secure_delete = ON",
+    "recursive_triggers = ON",  # or REPLACE would delete a sealed row unchallenged
+    "cache_size = -16000",  # this and the log take 16 MB each, so that indexes' pages are rewritten less
+    "wal_autocheckpoint = 4000",
+)
+_MOUNTS = Path("/proc/self/mounts")
+_NETWORK_FILE_SYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "9p", "afs", "ceph", "lustre", "fuse.glusterfs", "fuse.sshfs"}
 
 
 def open_sqlite(path: Path) -> Engine:
     if not path.exists():
         with suppress(OSError):  # connecting then says what is wrong
             path.touch(0o600)
+    _warn_of_network_file_system(path)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None, "factory": Tracked},
@@ -29,8 +42,7 @@ def open_sqlite(path: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
-        # Without recursive triggers, REPLACE would delete a sealed row unchallenged.
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "recursive_triggers = ON", *_ROOM):
+        for pragma in _SETTINGS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
@@ -38,30 +50,53 @@ def open_sqlite(path: Path) -> Engine:
 
 def copy_into(connection: Connection, source: Path) -> None:
     """Replaces the connection's database with another file's, in one transaction."""
-    target: Any = connection.connection.driver_connection
+    target: Any = connection.connection.dbapi_connection
     with closing(Tracked(str(source))) as original:
         original.backup(target)
+
+
+def _warn_of_network_file_system(path: Path) -> None:
+    """Warns where Linux says that other machines may share the file, since the log's index is in shared memory."""
+    real, kinds = path.resolve(), {}
+    with suppress(OSError):
+        for line in _MOUNTS.read_bytes().splitlines():
+            _, place, kind, *_ = os.fsdecode(line).split(" ")
+            kinds[Path(place.replace("\\040", " "))] = kind
+    kind = next((kinds[place] for place in (real, *real.parents) if place in kinds), "")
+    if kind in _NETWORK_FILE_SYSTEMS:
+        logging.getLogger("onrecord").warning(
+            "%s is on a network file system (%s), where SQLite can lose or damage records, and will if two machines "
+            "use it. Set ONRECORD_HOME to a folder on a local disk, or use PostgreSQL.",
+            path,
+            kind,
+        )
 
 
 @dataclass
 class _Open:
     connection: Connection
     driver: Any
+    lock: OpenLock
     flushed: bool = True
 
 
 class Writer:
-    """Threads take turns here instead of polling SQLite's lock, and share one connection, whose cache stays warm."""
+    """Threads take turns here instead of polling SQLite's lock, and share one connection, whose cache stays warm.
 
-    def __init__(self, engine: Engine) -> None:
-        self.turn, self._engine = threading.RLock(), engine
+    Processes take turns by a lock file, which covers a commit and the checkpoint that may follow it. SQLite's own lock
+    does not, and before 3.51.3 a checkpoint that overlaps another connection's commit can lose committed pages
+    (https://sqlite.org/wal.html#walresetbug).
+    """
+
+    def __init__(self, engine: Engine, lock_file: Path) -> None:
+        self.turn, self._engine, self._lock_file = threading.RLock(), engine, lock_file
         self._open: _Open | None = None
         self._idle = True
         close_before_forks(self)
 
     @contextmanager
-    def begin(self, flushed: bool) -> Iterator[Connection]:
-        """Begins a transaction for the thread whose turn it is."""
+    def begin(self, flushed: bool, *, transaction: bool = True) -> Iterator[Connection]:
+        """Shuts out every other writer for the thread whose turn it is, and as a rule begins a transaction."""
         if not self._idle:  # Ctrl-C came between two lines, and left a transaction open
             self._disconnect()
         self._idle = False
@@ -70,10 +105,14 @@ class Writer:
             if flushed != own.flushed:
                 own.driver.execute(f"PRAGMA synchronous = {'FULL' if flushed else 'NORMAL'}")
                 own.flushed = flushed
-            own.driver.execute("BEGIN IMMEDIATE")  # one that began as a reader could not wait for the write lock
+            if not own.lock.acquire(_BUSY_TIMEOUT_S):
+                raise sqlite3.OperationalError("database is locked")
+            if transaction:
+                own.driver.execute("BEGIN IMMEDIATE")  # one that began as a reader could not wait for the write lock
             yield own.connection
             own.connection.commit()  # which does nothing if all went straight to the driver
             own.driver.commit()
+            own.lock.release()
         except GeneratorExit:  # it was abandoned, and the turn may be another thread's by now
             raise
         except BaseException:
@@ -108,8 +147,12 @@ class Writer:
         self._engine.dispose(close=False)
 
     def _connect(self) -> _Open:
+        try:
+            lock = OpenLock(self._lock_file)
+        except OSError as error:
+            raise sqlite3.OperationalError(f"{self._lock_file}: {error.strerror}") from error
         connection = self._engine.connect()
-        opened = _Open(connection, connection.connection.driver_connection)
+        opened = _Open(connection, connection.connection.driver_connection, lock)
         connection.detach()  # so that its setting never reaches the pool
         return opened
 
@@ -119,6 +162,7 @@ class Writer:
             with suppress(sqlite3.Error):
                 own.driver.rollback()  # closing would put that off while a traceback holds a cursor
             own.driver.close()
+            own.lock.close()
             if not own.connection.invalidated:
                 own.connection.invalidate()
         self._open, self._idle = None, True
