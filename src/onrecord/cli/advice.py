@@ -36,6 +36,7 @@ AT_A_TERMINAL: Wording = {
     "give_code": "Say where it is today with --code app.py:{name}.",
     "give_limit": "Narrow the filters or give --limit.",
     "give_positive": "Say which of them marks a good answer, with --positive LABEL.",
+    "give_column": "Name the column as in `columns: {{{role}: {column}}}`.",
     "give_two_columns": "Give one to --output and another to --label.",
     "give_checkpoint": "Name the bundle, or give --checkpoint.",
     "give_assumption": "--assume takes done, not-done or failed.",

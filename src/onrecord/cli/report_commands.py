@@ -1,14 +1,15 @@
 """Commands that calibrate an evaluator and write reports."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from onrecord.cli.advice import AT_A_TERMINAL
 from onrecord.cli.app import Answer, CommandLine, command
 from onrecord.cli.experiment_commands import Budget, Concurrency, Id, outcome
 from onrecord.domain.errors import BadInput
+from onrecord.domain.ways_out import Wording
 
 Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found by name.")]
 
@@ -50,8 +51,9 @@ def calibrate(
             header_row=header_row,
             encoding=encoding,
         )
-    except BadInput as error:  # the reader names the setting of an experiment file, which is an option here
-        raise BadInput(re.sub(r"`columns: \{(\w+): (.*?)\}`", r"`--\1 \2`", error.problem), error.way_out) from None
+    except BadInput as error:  # what an experiment file sets under `columns` is an option here
+        wording: Wording = {**AT_A_TERMINAL, "give_column": "Name the column with `--{role} {column}`."}
+        raise BadInput(error.worded(wording)) from None
     return outcome(view)
 
 

@@ -36,6 +36,7 @@ IN_PYTHON: Wording = {
     "give_code": "Say where it is today with `code='app.py:{name}'`.",
     "give_limit": "Narrow the filters or give `limit`.",
     "give_positive": "Say which of them marks a good answer, as `positive`.",
+    "give_column": "Name the column as in `columns={{{role!r}: {column!r}}}`.",
     "give_two_columns": "Give one as `output` and another as `label`.",
     "give_checkpoint": "Give `checkpoint`, or call `Workspace.verify_bundle`.",
     "give_assumption": "`assume` takes done, not-done or failed.",

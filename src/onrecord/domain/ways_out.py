@@ -10,7 +10,7 @@ Key = Literal[
     "start", "retry", "retry_one", "retry_or_cancel", "retry_where_started", "run_here", "vary_in_file", "replay",
     "evaluate", "accept", "reuse", "store_something", "use_an_endpoint", "show", "show_json", "show_candidates", "list",
     "list_any", "list_subjects", "list_holds", "register", "get_key", "get_checkpoint", "give_reason", "give_subject",
-    "give_evaluator", "give_workflow", "give_code", "give_limit", "give_positive", "give_two_columns",
+    "give_evaluator", "give_workflow", "give_code", "give_limit", "give_positive", "give_column", "give_two_columns",
     "give_checkpoint", "give_assumption", "give_hold", "give_release", "give_what_to_export", "give_what_to_erase",
     "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "erase_executions", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",

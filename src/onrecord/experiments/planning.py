@@ -10,6 +10,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
 from onrecord.domain.metrics import Metric
 from onrecord.domain.values import as_text, encode, is_blank
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import load_evaluator
 from onrecord.experiments.design import Design
 from onrecord.experiments.preflight import check_criteria
@@ -59,9 +60,9 @@ def left_out(store: Store, design: Design, evaluator: Part, own: Part, matching:
     if len(cases) == len(matching.rows) and matching.on_basis:
         role = next((role for role in sorted(needs) if role not in design.dataset.roles), min(needs))
         raise BadInput(
-            f"The evaluator {evaluator.name} needs `{role}`, and no case has it. Fill that column in, or say "
-            f"which it is with `columns: {{{role}: NAME}}`. "
-            f"The columns are {', '.join(design.dataset.spec['columns'][:20])}."
+            f"The evaluator {evaluator.name} needs `{role}`, and no case has it. Fill that column in, unless it "
+            f"is one of these: {', '.join(design.dataset.spec['columns'][:20])}.",
+            WayOut("give_column", role=role, column="NAME"),
         )
     return cases
 

@@ -72,7 +72,7 @@ def read_dataset(
                 rows = delimited_rows(file, separator, role_names(chosen), header_row, notes)
             return _collect(rows, _UNITS[suffix], chosen, notes)
     except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
+        raise BadInput(f"{path}: {error.problem}", error.way_out) from None
     except OSError as error:
         raise BadInput(f"{path}: cannot be read ({error.strerror}).") from None
     except MemoryError:
@@ -84,7 +84,7 @@ def dataset_from_rows(rows: Iterable[Mapping[str, Any]], *, columns: Roles | Non
     try:
         return _collect(enumerate(rows, 1), "row", columns or {}, Notes())
     except BadInput as error:
-        raise BadInput(f"The dataset: {error}") from None
+        raise BadInput(f"The dataset: {error.problem}", error.way_out) from None
 
 
 def _check_file(path: Path, **options: object) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from onrecord.domain.cases import Role, Roles
 from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.ways_out import WayOut
 
 # A name in an earlier group wins over one in a later group. Within a group, none wins.
 _NAMES: dict[Role, list[list[str]]] = {
@@ -60,7 +61,7 @@ def _claimant(role: Role, names: Iterable[str], columns: list[str]) -> str | Non
     found = [column for column in columns if fold(column) in wanted]
     if len(found) > 1:
         raise BadInput(
-            f"the columns {found[0]!r} and {found[1]!r} could both be the `{role}`. "
-            f"Choose one, as in `columns: {{{role}: {found[0]}}}`."
+            f"the columns {found[0]!r} and {found[1]!r} could both be the `{role}`.",
+            WayOut("give_column", role=role, column=found[0]),
         )
     return found[0] if found else None

@@ -10,6 +10,7 @@ from onrecord.domain.cases import Role, Roles, Row
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_NESTING, MAX_VALUE_BYTES
 from onrecord.domain.values import as_text, encode, is_blank
+from onrecord.domain.ways_out import WayOut
 from onrecord.readers.notes import Notes
 from onrecord.readers.text import VALUE_LIMIT
 
@@ -64,10 +65,7 @@ def check_cases(rows: Iterable[tuple[int, Row]], unit: str, width: int, roles: R
             case_id = _id_of(row, roles["id"], place)
             key = hashlib.blake2b(case_id.encode(errors="surrogatepass"), digest_size=16).digest()
             if (first := first_with_id.setdefault(key, number)) != number:
-                raise BadInput(
-                    f"{place} has the id {reprlib.repr(case_id)}, and so has {unit} {first}. "
-                    f"{_how_to_fix_ids(roles['id'])}"
-                )
+                raise _bad_ids(f"{place} has the id {reprlib.repr(case_id)}, and so has {unit} {first}.", roles["id"])
         if len(row) < width:
             notes.add("Some cases lack columns that others have", place)
         for role, column in roles.items():
@@ -81,11 +79,12 @@ def check_cases(rows: Iterable[tuple[int, Row]], unit: str, width: int, roles: R
 def _id_of(row: Row, column: str, place: str) -> str:
     value = row.get(column)
     if is_blank(value):
-        raise BadInput(f"{place} has a blank id. {_how_to_fix_ids(column)}")
+        raise _bad_ids(f"{place} has a blank id.", column)
     if isinstance(value, bool | dict | list):
-        raise BadInput(f"{place} has an id that is neither text nor a number. {_how_to_fix_ids(column)}")
+        raise _bad_ids(f"{place} has an id that is neither text nor a number.", column)
     return as_text(value)
 
 
-def _how_to_fix_ids(column: str) -> str:
-    return f"Give each case its own value in {column!r}, or choose another column with `columns: {{id: …}}`."
+def _bad_ids(problem: str, column: str) -> BadInput:
+    fix = f"Give each case its own value in {column!r}, or take the ids from another column."
+    return BadInput(f"{problem} {fix}", WayOut("give_column", role="id", column="NAME"))

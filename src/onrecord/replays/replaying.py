@@ -129,7 +129,7 @@ class Replayer:
             for pin in replay.evaluators:
                 self._scorer(pin)
         except BadInput as error:
-            return str(error)
+            return error.for_the_record()
         return None
 
     def _scorer(self, pin: Pin) -> Scorer:

@@ -34,6 +34,7 @@ OVER_HTTP: Wording = {
     "give_code": "Backtest it on a machine that has the code.",
     "give_limit": "Narrow `filters` or give `limit`.",
     "give_positive": "Say which of them marks a good answer, as `positive`.",
+    "give_column": "Name the column for `{role}` in `columns`.",
     "give_two_columns": "Give one as `output` and another as `label`.",
     "give_checkpoint": "Give `checkpoint` too, or send a bundle.",
     "give_assumption": "`assume` takes done, not-done or failed.",

@@ -34,6 +34,7 @@ ON_A_PAGE: Wording = {
     "give_code": "An engineer can backtest it where the code is: `onrecord backtest --code app.py:{name}`.",
     "give_limit": "Narrow the filters, or fill in “At most”.",
     "give_positive": "Say which of them marks a good answer.",
+    "give_column": "Choose the column for `{role}`.",
     "give_two_columns": "Choose one for each.",
     "give_checkpoint": "Choose a bundle or a checkpoint too.",
     "give_assumption": "Say whether it happened or not.",

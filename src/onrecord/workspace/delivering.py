@@ -138,7 +138,9 @@ class Deliveries:
             else:
                 self._remove(experiment_id)
         except BadInput as error:  # such as a token that has expired meanwhile
-            raise StoreUnavailable(f"The server has not taken all of {short_id(experiment_id)}. {error}") from None
+            raise StoreUnavailable(
+                f"The server has not taken all of {short_id(experiment_id)}. {error.problem}", error.way_out
+            ) from None
         return view
 
     async def _unless_cancelled(self, store: Outbox, own: Experiment, experiment_id: str) -> None:
