@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from onrecord.analysis.fresh import Fresh
-from onrecord.domain.values import as_text, canonical, decode
+from onrecord.domain.values import as_text, canonical, decode, is_number
 
 _WORD = re.compile(r"[^\W\d_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")  # scripts that put no space between words
@@ -70,12 +70,8 @@ def _amounts_in(prose: str) -> set[str]:
     return {re.sub(r"[.,]00$|[.,](?=\d{3})", "", amount) for amount in written}
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _says_the_same(then: Any, now: Any, fresh: Fresh) -> bool:
-    if _is_number(then) and _is_number(now) and Decimal(repr(then)) == Decimal(repr(now)):
+    if is_number(then) and is_number(now) and Decimal(repr(then)) == Decimal(repr(now)):
         return True
     if all(value is None or is_prose(value) for value in (then, now)):
         old, new = _amounts_in(then or ""), _amounts_in(now or "")
@@ -132,11 +128,11 @@ def contested(samples: Sequence[Sequence[Action]], fresh: Fresh) -> list[set[byt
     ]
     facts = [[one for one in some if fresh.without_clock(as_text(one[2])) == as_text(one[2])] for some in facts]
     highest: dict[tuple[str, str], float] = {}
-    for name, path, value in (fact for some in facts for fact in some if _is_number(fact[2])):
+    for name, path, value in (fact for some in facts for fact in some if is_number(fact[2])):
         highest[name, path] = max(value, highest.get((name, path), value))
     traits = [
         {canonical(fact) for fact in some if not is_prose(fact[2])}
-        | {canonical(fact[:2]) for fact in some if _is_number(fact[2]) and fact[2] == highest[fact[:2]]}
+        | {canonical(fact[:2]) for fact in some if is_number(fact[2]) and fact[2] == highest[fact[:2]]}
         | {canonical(count) for count in Counter(one.name for one in actions).items()}
         for some, actions in zip(facts, samples, strict=True)
     ]

@@ -87,6 +87,10 @@ def _write(value: Any, depth: int, quote: Callable[[str], str], comma: str, colo
     raise BadInput(f"A value of type {type(value).__name__} cannot be stored. Use JSON's types.")
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def is_blank(value: Any) -> bool:
     """Says whether a cell is empty. 0 and false are not."""
     if isinstance(value, list):

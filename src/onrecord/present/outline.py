@@ -183,7 +183,7 @@ def message(*blocks: Block | None, next: Sequence[Command | None] = ()) -> Outli
 
 def clip(value: Any, most: int = 400) -> str:
     text = as_text(value)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 
 
 def one_line(value: Any, most: int = 60) -> str:

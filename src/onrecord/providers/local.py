@@ -12,17 +12,13 @@ from typing import Any
 
 from onrecord.domain.calls import Message, Model, Reply
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.values import decode, encode
+from onrecord.domain.values import decode, encode, is_number
 from onrecord.extras import missing_extra
 from onrecord.providers import weights
 from onrecord.providers.generation import Interrupted, load
 from onrecord.providers.replies import read_reply, unanswered
 from onrecord.providers.transport import Transport
 from onrecord.providers.wire import Api
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _is_stop(value: Any) -> bool:
@@ -34,10 +30,10 @@ _COUNT: _Rule = "a whole number above 0", lambda value: type(value) is int and v
 _PARAMS: dict[str, _Rule] = {
     "max_tokens": _COUNT,
     "max_completion_tokens": _COUNT,
-    "temperature": ("a number from 0 up", lambda value: _is_number(value) and value >= 0),
-    "top_p": ("a number above 0 and at most 1", lambda value: _is_number(value) and 0 < value <= 1),
+    "temperature": ("a number from 0 up", lambda value: is_number(value) and value >= 0),
+    "top_p": ("a number above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1),
     "top_k": _COUNT,
-    "repetition_penalty": ("a number above 0", lambda value: _is_number(value) and value > 0),
+    "repetition_penalty": ("a number above 0", lambda value: is_number(value) and value > 0),
     "seed": ("a whole number of 64 bits", lambda value: type(value) is int and -(2**63) <= value < 2**64),
     "stop": ("text or a list of texts", _is_stop),
 }

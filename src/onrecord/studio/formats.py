@@ -16,6 +16,7 @@ from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
+from onrecord.present.outline import clip, pin
 from onrecord.studio import differences, plots
 
 FOLDERS = {
@@ -113,11 +114,6 @@ def pretty(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(pairs) + f"\n{indent}}}"
 
 
-def clip(value: Any, most: int = 120) -> str:
-    text = as_text(value)
-    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
-
-
 def gist(value: Any) -> Any:
     """Picks the part of an input or output that a person would read first."""
     if isinstance(value, dict):
@@ -161,14 +157,14 @@ def asset_text(asset: dict[str, Any]) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, clip, gist, prose, asset_text)},
+    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, pin, gist, prose, asset_text)},
+    "clip": lambda value, most=120: clip(value, most),
     "effects_text": effects_text,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),
     "pairs": lambda names, label=str: [(name, label(name)) for name in names],
     "text": as_text,
     "number": lambda count: f"{count:,}",
-    "pin": lambda pin: f"{pin['name']}@{pin['version']}",
     "counted": wording.counted,
     "listed": wording.listed,
     "dollars": wording.dollars,
