@@ -29,7 +29,7 @@ os.environ |= NO_TELEMETRY
 
 def peer(name: str) -> Path:
     """The bin folder of a peer's own virtual environment, which is made on first use."""
-    folder = HERE.parent / ".peers" / name
+    folder = Path(os.environ.get("BENCHMARK_PEERS") or HERE.parent / ".peers").absolute() / name
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[name]], check=True)

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 
 def batch(traces: int, subject: str = "benchmark") -> bytes:
-    """Two spans for each trace."""
+    """Makes an export request with two spans for each trace."""
     request, now = ExportTraceServiceRequest(), time.time_ns()
     spans = request.resource_spans.add().scope_spans.add().spans
     for _ in range(traces):
@@ -29,10 +29,14 @@ def batch(traces: int, subject: str = "benchmark") -> bytes:
     return request.SerializeToString()
 
 
-def send(url: str, body: bytes, headers: dict[str, str]) -> int:
+def post(url: str, body: bytes, headers: dict[str, str]) -> http.client.HTTPResponse:
     with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=600)) as connection:
         connection.request("POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf", **headers})
-        return connection.getresponse().status
+        return connection.getresponse()
+
+
+def send(url: str, body: bytes, headers: dict[str, str]) -> int:
+    return post(url, body, headers).status
 
 
 def recorder_headers(folder) -> dict[str, str]:

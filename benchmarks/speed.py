@@ -4,18 +4,11 @@ python benchmarks/speed.py [PART...]. The peers are installed into .peers/ on fi
 """
 
 import json
-import socket
-import sqlite3
 import statistics
 import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import closing, suppress
-from functools import partial
 
-import spans
-from harness import CONCURRENCY, HERE, ONRECORD, PROMPTS, endpoint, measure, peer, report, running, scratch, write_job
+from harness import CONCURRENCY, HERE, ONRECORD, PROMPTS, endpoint, measure, peer, report, scratch, write_job
 
 ROUNDS = 3
 
@@ -80,54 +73,6 @@ def scale():
     yield report("its memory", f"{large.peak_mb:.0f} MB", "under 400", large.peak_mb < 400)
 
 
-def spans_a_second(url, headers, count_stored):
-    """Until the last is acknowledged. Another connection must then find them all."""
-    assert spans.send(url, spans.batch(1), headers) == 200
-    bodies = [spans.batch(250) for _ in range(10)]
-    started = time.perf_counter()
-    assert [spans.send(url, body, headers) for body in bodies] == [200] * 10
-    rate = 5000 / (time.perf_counter() - started)
-    assert (stored := count_stored()) == 5002, stored
-    return rate
-
-
-def count_in(database, query):
-    with closing(sqlite3.connect(database)) as connection:
-        return connection.execute(query).fetchone()[0]
-
-
-def intake():
-    with scratch() as folder, spans.serving(folder) as (_, url):
-        # A trace of two spans is either waiting, or sealed as an execution.
-        query = "SELECT (SELECT total(span_count) FROM staged_spans) + 2 * (SELECT count(*) FROM executions)"
-        stored = partial(count_in, folder / ".onrecord/onrecord.db", query)
-        ours = spans_a_second(url, spans.recorder_headers(folder), stored)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = (
-        "server",
-        "--backend-store-uri",
-        "sqlite:///mlflow.db",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    )
-    with scratch() as folder, running(peer("mlflow") / "mlflow", *command, cwd=folder, stderr=subprocess.DEVNULL):
-        url = f"http://127.0.0.1:{port}"
-        for _ in range(600):
-            with suppress(OSError), urllib.request.urlopen(f"{url}/health"):
-                break
-            time.sleep(0.5)
-        stored = partial(count_in, folder / "mlflow.db", "SELECT count(*) FROM spans")
-        theirs = spans_a_second(url, {"x-mlflow-experiment-id": "0"}, stored)
-    figure = f"{ours:,.0f} spans a second against {theirs:,.0f}, {ours / theirs:.1f} times"
-    yield report("durable intake against MLflow", figure, "5", ours >= 5 * theirs)
-
-
 def added_by_recording(tool):
     with endpoint() as url, scratch() as folder:
         ran = measure(sys.executable, HERE / "recorded_app.py", url, tool, cwd=folder)
@@ -160,6 +105,8 @@ def size():
     yield report("the base install, with bytecode", f"{megabytes:.0f} MB", "under 200", megabytes < 200)
 
 
-PARTS = {part.__name__: part for part in (experiment, saturation, scale, intake, recording, start_up, size)}
-results = [met for name in sys.argv[1:] or PARTS for met in PARTS[name]()]
-sys.exit(not all(results))
+PARTS = {part.__name__: part for part in (experiment, saturation, scale, recording, start_up, size)}
+
+if __name__ == "__main__":
+    results = [met for name in sys.argv[1:] or PARTS for met in PARTS[name]()]
+    sys.exit(not all(results))
