@@ -170,7 +170,9 @@ def test_several_servers_seal_each_trace_once(each_database, workspace):
 
 def test_spans_that_cannot_be_read_are_still_kept(workspace, monkeypatch):
     interpret = trace_records.interpret
-    monkeypatch.setattr(trace_records, "interpret", lambda spans, *logs: 1 / 0 if logs else interpret(spans))
+    monkeypatch.setattr(
+        trace_records, "interpret", lambda spans, *logs, **own: 1 / 0 if logs else interpret(spans, **own)
+    )
     execution = imported(workspace, traced_call())
     assert (execution["lacking"], execution["subjects"]) == ([gaps.UNREADABLE], ["C-1"])
     assert len(execution["trace"]["spans"]) == 2

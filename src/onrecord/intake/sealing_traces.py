@@ -12,7 +12,8 @@ from sqlalchemy import Connection, select
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import ELSEWHERE, Configuration
 from onrecord.domain.intake import Amendment
-from onrecord.intake.staged_spans import due_traces, stage
+from onrecord.intake.backlog import due_traces
+from onrecord.intake.staged_spans import of_traces, stage
 from onrecord.intake.trace_records import amendment_write, execution_write
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.assets import put_setup
@@ -20,7 +21,7 @@ from onrecord.store.database import Database
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import contents
 from onrecord.store.tables.intake import staged_spans, traces
-from onrecord.store.writing import Write, write
+from onrecord.store.writing import Inserts, Write, write
 
 Outcome = Literal["created", "amended", "unchanged", "erased", "waiting"]
 _AT_ONCE = 64  # traces to a commit, so that intake never waits long for the store
@@ -63,14 +64,14 @@ class _Sealing:
     def __init__(self, store: Store, trace_ids: list[str]) -> None:
         self.store = store
         self.staged: dict[str, list[Any]] = defaultdict(list)
-        query = select(staged_spans).where(*store.where(staged_spans, trace_id=trace_ids))
-        for row in store.rows(query.order_by(staged_spans.c.id)):
+        query = select(staged_spans).where(*of_traces(store, staged_spans, trace_ids))
+        for row in sorted(store.rows(query), key=lambda row: row.id):
             self.staged[row.trace_id].append(row)
-        query = select(traces.c.trace_id, traces.c.execution_id).where(*store.where(traces, trace_id=trace_ids))
+        query = select(traces.c.trace_id, traces.c.execution_id).where(*of_traces(store, traces, trace_ids))
         self.sealed: dict[str, str | None] = {row.trace_id: row.execution_id for row in store.rows(query)}
         self.setup = put_setup(store, Configuration(adapter="trace"), [], ELSEWHERE)
         self.writes: dict[str, list[Write]] = defaultdict(list)  # by who sent the spans
-        self.created: list[dict[str, str]] = []
+        self.created: dict[str, str] = {}  # each new trace's execution
         self.amended: list[str] = []
 
     def run(self, given: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:
@@ -95,7 +96,7 @@ class _Sealing:
         arrived = min((row.received_at for row in self.staged[trace_id]), default=time.time())
         sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()), datetime.fromtimestamp(arrived, UTC))
         self.writes[sender.actor].append(sealing)
-        self.created.append({"tenant": sender.tenant, "trace_id": trace_id, "execution_id": sealing.record.id})
+        self.created[trace_id] = sealing.record.id
         return "created", sealing.record.id
 
     def _amend(self, sender: Store, execution_id: str, parcel: Parcel) -> Outcome:
@@ -119,8 +120,10 @@ class _Sealing:
             for page in batches(sorted(taken)):
                 if connection.execute(staged_spans.delete().where(staged_spans.c.id.in_(page))).rowcount != len(page):
                     raise Conflict("Another process took these spans first.")
-            if self.created:
-                connection.execute(traces.insert(), self.created)
+            inserts = Inserts(connection)
+            for trace_id, execution_id in self.created.items():
+                inserts.add(traces, (self.store.tenant, trace_id, execution_id))
+            inserts.flush()
             if self.amended:
                 self._check_not_erased(connection)
             for actor, writes in self.writes.items():

@@ -47,7 +47,7 @@ def _sealed(store: Store, setup: Setup, parcel: Parcel, trace: Trace) -> Write:
         setup_id=setup.id,
         workflow=as_name(trace.workflow),
         started_at=trace.started_at,
-        lacking=trace.lacking + [gaps.NO_ROOT] * (not parcel.has_root),
+        lacking=trace.lacking + [gaps.NO_ROOT] * (not parcel.has_root) + [gaps.REJECTED] * parcel.incomplete,
     )
     attempts = [Attempt(trace.started_at, "started")]
     journal = Journal(execution, setup, Summary(None, trace.subjects, attempts, of_workflow=True))

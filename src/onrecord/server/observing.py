@@ -30,6 +30,9 @@ class TenantMetrics:
         self.seconds = Histogram("onrecord_http_request_seconds", "Time to the first byte.", labels, registry=own)
         self.events = Gauge("onrecord_ledger_events", "Events in the ledger.", registry=own)
         self.jobs = Gauge("onrecord_jobs_active", "Jobs that are queued or running.", registry=own)
+        self.staged = Gauge("onrecord_intake_backlog_spans", "Spans accepted and not yet sealed.", registry=own)
+        self.overdue = Gauge("onrecord_intake_lag_seconds", "How long the oldest due trace has been due.", registry=own)
+        self.rejected = Counter("onrecord_intake_rejected", "Spans and log records that were unreadable.", registry=own)
 
 
 def new_metrics() -> dict[str, TenantMetrics]:
@@ -42,6 +45,9 @@ def metrics(requester: Viewer, request: Request) -> Response:
     own: TenantMetrics = request.app.state.metrics[requester.principal.tenant]
     own.events.set(requester.workspace.ledger_size())
     own.jobs.set(requester.workspace.count_active_jobs())
+    backlog = requester.workspace.span_backlog()
+    own.staged.set(backlog.spans)
+    own.overdue.set(backlog.overdue_s)
     return Response(generate_latest(own.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Protocol
@@ -21,6 +22,7 @@ from onrecord.evidence.views import PublicKey
 from onrecord.experiments.received_results import receive_results
 from onrecord.experiments.receiving import DeliveryView, delivery_view, receive_design, receive_ending
 from onrecord.intake import receiving
+from onrecord.intake.backlog import Backlog, backlog_of
 from onrecord.intake.importing import import_file
 from onrecord.intake.staged_spans import stage
 from onrecord.readers.traces.parcels import Parcel
@@ -116,6 +118,9 @@ class ServedWorkspace(LocalWorkspace):
 
     def count_active_jobs(self) -> int:
         return active_jobs(self.store)
+
+    def span_backlog(self) -> Backlog:
+        return backlog_of(self.store, time.time())
 
     def stage_spans(self, parcels: Mapping[str, Parcel]) -> None:
         """Commits spans, which the server seals into executions once their trace is whole."""

@@ -3,6 +3,7 @@
 from onrecord.readers.traces.files import read_trace_file
 from onrecord.readers.traces.otlp import logs_from_json, spans_from_json
 from onrecord.readers.traces.protobuf import logs_from_protobuf, spans_from_protobuf
+from onrecord.readers.traces.rejections import Rejections
 from onrecord.readers.traces.scores import ImportedScore
 from onrecord.readers.traces.spans import LogEvent, Span, SpanEvent
 from onrecord.readers.traces.trace import Trace, interpret
@@ -10,6 +11,7 @@ from onrecord.readers.traces.trace import Trace, interpret
 __all__ = [
     "ImportedScore",
     "LogEvent",
+    "Rejections",
     "Span",
     "SpanEvent",
     "Trace",

@@ -16,12 +16,17 @@ class _Branch(dict[str, Any]):
 
 
 def first(attributes: Attributes, *names: str) -> Any:
-    return next((attributes[name] for name in names if attributes.get(name) is not None), None)
+    for name in names:
+        if (value := attributes.get(name)) is not None:
+            return value
+    return None
 
 
 def first_text(attributes: Attributes, *names: str) -> str | None:
-    values = (attributes.get(name) for name in names)
-    return next((value for value in values if isinstance(value, str) and value), None)
+    for name in names:
+        if isinstance(value := attributes.get(name), str) and value:
+            return value
+    return None
 
 
 def parsed(value: Any) -> Any:
@@ -30,10 +35,12 @@ def parsed(value: Any) -> Any:
         return value
     try:
         result = decode(value)
-        encode(result)
+        if "NaN" in value or "Infinity" in value:  # which Python reads, though JSON has no such numbers
+            encode(result)
     except (BadInput, ValueError, RecursionError):
         return value
-    return value if nests_deeper(result, MAX_NESTING) else result
+    may_be_deep = value.count("[") + value.count("{") > MAX_NESTING
+    return value if may_be_deep and nests_deeper(result, MAX_NESTING) else result
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -43,9 +50,9 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def numbered(attributes: Attributes, prefix: str) -> list[Any]:
     """Returns the list that `prefix.0.role`, `prefix.1.role` and so on spell. None stands where items are missing."""
-    tree = _Branch()
-    for key in sorted(key for key in attributes if key.startswith(f"{prefix}.")):
-        *path, leaf = key[len(prefix) + 1 :].split(".", _MOST_LEVELS)
+    tree, start = _Branch(), f"{prefix}."
+    for key in sorted([key for key in attributes if key.startswith(start)]):
+        *path, leaf = key[len(start) :].split(".", _MOST_LEVELS)
         if (path[0] if path else leaf).isdecimal():
             branch = tree
             for step in path:

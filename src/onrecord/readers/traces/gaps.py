@@ -2,6 +2,7 @@
 
 NO_MODEL_CALL = "The trace has no model call."
 NO_ROOT = "The trace's root span did not arrive, so other spans may be missing too."
+REJECTED = "A span or log event of the trace was rejected on arrival."
 UNREADABLE = "The spans are kept, but could not be read as steps."
 GLUE_BETWEEN_CALLS = "The code that joins its several model calls is not recorded."
 GLUE_AFTER_CALL = "The code that turned the model's answer into the output is not recorded."

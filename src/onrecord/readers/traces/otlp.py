@@ -3,47 +3,71 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_NESTING
 from onrecord.readers.traces.otlp_fields import Fields
+from onrecord.readers.traces.rejections import Rejections, reject
 from onrecord.readers.traces.spans import Attributes, LogEvent, Span, SpanEvent, Status
 
 _STATUSES: dict[str, Status] = {"1": "ok", "STATUS_CODE_OK": "ok", "2": "error", "STATUS_CODE_ERROR": "error"}
 
 
-def spans_from_json(body: bytes) -> list[Span]:
-    return spans_in(_parse(body))
+def spans_from_json(body: bytes, rejections: Rejections | None = None) -> list[Span]:
+    return spans_in(_parse(body), rejections)
 
 
-def logs_from_json(body: bytes) -> list[LogEvent]:
-    return logs_in(_parse(body))
+def logs_from_json(body: bytes, rejections: Rejections | None = None) -> list[LogEvent]:
+    return logs_in(_parse(body), rejections)
 
 
-def spans_in(request: Any) -> list[Span]:
+def spans_in(request: Any, rejections: Rejections | None = None) -> list[Span]:
     spans, fields = [], Fields(request, "")
     for batch in fields.children("resourceSpans") + fields.children("batches"):
-        resource = batch.child("resource").attributes()
-        for scope in batch.children("scopeSpans") or batch.children("instrumentationLibrarySpans"):
-            spans += [_span(span, resource) for span in scope.children("spans")]
+        scopes = batch.children("scopeSpans") or batch.children("instrumentationLibrarySpans")
+        items = [item for scope in scopes for item in scope.items("spans")]
+        try:
+            resource = batch.child("resource").attributes()
+        except BadInput as error:
+            for item in items:
+                reject(rejections, error, _trace_of(*item))
+            continue
+        for item in items:
+            try:
+                spans.append(_span(Fields(*item), resource))
+            except BadInput as error:
+                reject(rejections, error, _trace_of(*item))
     return spans
 
 
-def logs_in(request: Any) -> list[LogEvent]:
-    """Records that name no trace belong to no execution, and are left out."""
+def logs_in(request: Any, rejections: Rejections | None = None) -> list[LogEvent]:
+    """Reads a request's log events. Records that name no trace belong to no execution, and are left out."""
     events = []
     for batch in Fields(request, "").children("resourceLogs"):
-        for record in (each for scope in batch.children("scopeLogs") for each in scope.children("logRecords")):
-            if trace_id := record.optional_id("traceId", 16):
-                span_id, attributes = record.optional_id("spanId", 8), record.attributes()
-                time_ns = record.count("timeUnixNano") or record.count("observedTimeUnixNano")
-                name = record.text("eventName") or str(attributes.get("event.name") or "")
-                body, dropped = record.child("body").value(), record.count("droppedAttributesCount")
-                events.append(LogEvent(trace_id, span_id, name, time_ns, body, attributes, dropped=dropped))
+        for item in (each for scope in batch.children("scopeLogs") for each in scope.items("logRecords")):
+            try:
+                if trace_id := (record := Fields(*item)).optional_id("traceId", 16):
+                    events.append(_event(record, trace_id))
+            except BadInput as error:
+                reject(rejections, error, _trace_of(*item))
     return numbered_logs(events)
+
+
+def _trace_of(message: Any, place: str) -> str | None:
+    with suppress(BadInput):
+        return Fields(message, place).optional_id("traceId", 16)
+    return None
+
+
+def _event(record: Fields, trace_id: str) -> LogEvent:
+    span_id, attributes = record.optional_id("spanId", 8), record.attributes()
+    time_ns = record.count("timeUnixNano") or record.count("observedTimeUnixNano")
+    name = record.text("eventName") or str(attributes.get("event.name") or "")
+    body, dropped = record.child("body").value(), record.count("droppedAttributesCount")
+    return LogEvent(trace_id, span_id, name, time_ns, body, attributes, dropped=dropped)
 
 
 def numbered_logs(batch: Iterable[LogEvent]) -> list[LogEvent]:

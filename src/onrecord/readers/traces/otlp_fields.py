@@ -32,8 +32,12 @@ class Fields:
         return Fields({} if value is None else value, self._at(name))
 
     def children(self, name: str) -> list["Fields"]:
+        return [Fields(*item) for item in self.items(name)]
+
+    def items(self, name: str) -> list[tuple[Any, str]]:
+        """Gives an array's items unchecked, each with its place."""
         items = self._typed(name, list, "an array") or []
-        return [Fields(item, f"{self._at(name)}[{index}]") for index, item in enumerate(items)]
+        return [(item, f"{self._at(name)}[{index}]") for index, item in enumerate(items)]
 
     def text(self, name: str, label: str = "") -> str:
         """Reads a text field. `label` is what the sender calls the value, which may show it to be a secret."""

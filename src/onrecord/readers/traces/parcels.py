@@ -20,10 +20,12 @@ _key = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=T
 class Parcel:
     spans: list[Span] = field(default_factory=list)
     logs: list[LogEvent] = field(default_factory=list)
+    incomplete: bool = False  # a span or log event of the trace was rejected
 
     def __iadd__(self, other: "Parcel") -> Self:
         self.spans += other.spans
         self.logs += other.logs
+        self.incomplete |= other.incomplete
         return self
 
     def __bool__(self) -> bool:
@@ -41,18 +43,19 @@ class Parcel:
 
     def beyond(self, known: "Parcel") -> "Parcel":
         """Returns what is not among the known, each once, in an order that does not depend on arrival."""
-        spans = _beyond(self.spans, known.spans)
-        logs = _beyond(self.logs, known.logs)
-        return Parcel(sorted(spans, key=lambda span: span.start_ns), sorted(logs, key=lambda event: event.time_ns))
+        spans = sorted(_beyond(self.spans, known.spans), key=lambda span: span.start_ns)
+        logs = sorted(_beyond(self.logs, known.logs), key=lambda event: event.time_ns)
+        return Parcel(spans, logs, self.incomplete)
 
     def to_bytes(self) -> bytes:
         stored = {"spans": [span.stored() for span in self.spans], "logs": [event.stored() for event in self.logs]}
-        return _encode(stored).encode()
+        return _encode({**stored, "incomplete": True} if self.incomplete else stored).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         stored: dict[str, Any] = json.loads(data)
-        return cls(list(map(Span.from_stored, stored["spans"])), list(map(LogEvent.from_stored, stored["logs"])))
+        spans, logs = map(Span.from_stored, stored["spans"]), map(LogEvent.from_stored, stored["logs"])
+        return cls(list(spans), list(logs), "incomplete" in stored)
 
 
 def subjects_among(named: Collection[tuple[str, str]]) -> list[str]:
@@ -65,10 +68,14 @@ def _beyond(items: list[T], known: list[T]) -> list[T]:
     return [distinct[key] for key in sorted(distinct.keys() - {_key(item.stored()) for item in known})]
 
 
-def by_trace(spans: Iterable[Span] = (), logs: Iterable[LogEvent] = ()) -> dict[str, Parcel]:
+def by_trace(
+    spans: Iterable[Span] = (), logs: Iterable[LogEvent] = (), incomplete: Iterable[str] = ()
+) -> dict[str, Parcel]:
     parcels: dict[str, Parcel] = defaultdict(Parcel)
     for span in spans:
         parcels[span.trace_id].spans.append(span)
     for event in logs:
         parcels[event.trace_id].logs.append(event)
+    for trace_id in incomplete:
+        parcels[trace_id].incomplete = True
     return dict(parcels)

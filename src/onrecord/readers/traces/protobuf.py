@@ -1,6 +1,12 @@
-"""OTLP export requests in protobuf. They give what their JSON form gives, without the cost of making that."""
+"""OTLP export requests in protobuf. They give what their JSON form gives, without the cost of making that.
 
-from collections.abc import Iterable, Iterator
+Each span and log record is parsed by itself, since the library refuses a whole message for one text that is not UTF-8.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from onrecord.domain.errors import BadInput
@@ -8,39 +14,101 @@ from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.extras import missing_extra
 from onrecord.readers.traces.otlp import numbered_logs
 from onrecord.readers.traces.otlp_fields import bytes_value, double_value, is_too_long
+from onrecord.readers.traces.rejections import Rejections, reject
 from onrecord.readers.traces.scrubbing import without_secrets
 from onrecord.readers.traces.spans import Attributes, LogEvent, Span, SpanEvent, Status
 
 _STATUSES: dict[int, Status] = {1: "ok", 2: "error"}
 _TOO_LONG = f"A value must be {MAX_VALUE_BYTES // MIB} MiB at most, which is the limit."
+# The numbers of fields. Traces and logs are laid out alike: a request holds batches, they scopes, and those the items.
+_BATCHES, _RESOURCE, _SCOPES, _ITEMS, _SPANS_TRACE, _RECORDS_TRACE = 1, 1, 2, 2, 1, 9
+_LENGTH_DELIMITED = 2
 
 
-def spans_from_protobuf(body: bytes) -> list[Span]:
-    spans = []
-    for batch in _parse(body, logs=False).resource_spans:
-        resource = _attributes(batch.resource.attributes)
-        spans += [_span(span, resource) for scope in batch.scope_spans for span in scope.spans]
+@dataclass(frozen=True)
+class _Batch:
+    """A resource and its spans or log records, all still unparsed."""
+
+    resource: bytes
+    items: list[bytes]
+
+
+def spans_from_protobuf(body: bytes, rejections: Rejections | None = None) -> list[Span]:
+    batches, spans = _batches(body, "ExportTraceServiceRequest"), []
+    from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+    from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
+
+    for batch in batches:
+        try:
+            resource = _attributes(_parse(Resource, batch.resource).attributes)
+        except BadInput as error:
+            for item in batch.items:
+                reject(rejections, error, _trace_of(item, _SPANS_TRACE))
+            continue
+        for item in batch.items:
+            try:
+                spans.append(_span(_parse(SpanMessage, item), resource))
+            except BadInput as error:
+                reject(rejections, error, _trace_of(item, _SPANS_TRACE))
     return spans
 
 
-def logs_from_protobuf(body: bytes) -> list[LogEvent]:
-    batches = _parse(body, logs=True).resource_logs
-    return numbered_logs(_events(each for batch in batches for scope in batch.scope_logs for each in scope.log_records))
+def logs_from_protobuf(body: bytes, rejections: Rejections | None = None) -> list[LogEvent]:
+    batches, events = _batches(body, "ExportLogsServiceRequest"), []
+    from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+    for item in (item for batch in batches for item in batch.items):
+        try:
+            if trace_id := _id((record := _parse(LogRecord, item)).trace_id, 16, "trace_id"):
+                events.append(_event(record, trace_id))
+        except BadInput as error:
+            reject(rejections, error, _trace_of(item, _RECORDS_TRACE))
+    return numbered_logs(events)
 
 
-def _parse(body: bytes, *, logs: bool) -> Any:
+def _batches(body: bytes, name: str) -> list[_Batch]:
+    """Splits a request, and is the first to need the packages, so it says if they are missing."""
     try:
-        from google.protobuf.message import DecodeError
-        from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+        import_module("google.protobuf.message")
+        import_module("opentelemetry.proto")
     except ImportError:
         raise missing_extra("server", "OTLP in protobuf") from None
-    request = ExportLogsServiceRequest() if logs else ExportTraceServiceRequest()
     try:
-        request.ParseFromString(body)  # it refuses nesting well short of our own limit
+        return [
+            _Batch(
+                b"".join(_fields(batch, _RESOURCE)),  # joined messages merge, as a field that is repeated does
+                [item for scope in _fields(batch, _SCOPES) for item in _fields(scope, _ITEMS)],
+            )
+            for batch in _fields(body, _BATCHES)
+        ]
+    except BadInput:
+        raise BadInput(f"The body is not an OTLP {name} in protobuf.") from None
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    """Gives the bytes of each field with this number, without looking inside them."""
+    from google.protobuf.empty_pb2 import Empty
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    found: Any = UnknownFieldSet(_parse(Empty, message))
+    return [one.data for one in found if (one.field_number, one.wire_type) == (number, _LENGTH_DELIMITED)]
+
+
+def _parse(kind: Any, data: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return kind.FromString(data)  # it refuses nesting well short of our own limit
     except (DecodeError, ValueError, RecursionError):
-        raise BadInput(f"The body is not an OTLP {type(request).__name__} in protobuf.") from None
-    return request
+        raise BadInput(
+            f"A {kind.__name__} is not valid protobuf. Its text must be UTF-8, and its values not nested deeply."
+        ) from None
+
+
+def _trace_of(item: bytes, number: int) -> str | None:
+    with suppress(BadInput, IndexError):
+        return _id(_fields(item, number)[-1], 16, "trace_id")
+    return None
 
 
 def _span(span: Any, resource: Attributes) -> Span:
@@ -65,17 +133,12 @@ def _span(span: Any, resource: Attributes) -> Span:
     )
 
 
-def _events(records: Iterable[Any]) -> Iterator[LogEvent]:
-    for record in records:
-        if trace_id := _id(record.trace_id, 16, "trace_id"):
-            attributes = _attributes(record.attributes)
-            name = _text(record.event_name) or str(attributes.get("event.name") or "")
-            span_id, time_ns = (
-                _id(record.span_id, 8, "span_id"),
-                record.time_unix_nano or record.observed_time_unix_nano,
-            )
-            body, dropped = _value(record.body), record.dropped_attributes_count
-            yield LogEvent(trace_id, span_id, name, time_ns, body, attributes, dropped=dropped)
+def _event(record: Any, trace_id: str) -> LogEvent:
+    span_id, attributes = _id(record.span_id, 8, "span_id"), _attributes(record.attributes)
+    time_ns = record.time_unix_nano or record.observed_time_unix_nano
+    name = _text(record.event_name) or str(attributes.get("event.name") or "")
+    body, dropped = _value(record.body), record.dropped_attributes_count
+    return LogEvent(trace_id, span_id, name, time_ns, body, attributes, dropped=dropped)
 
 
 def _id(data: bytes, size: int, name: str) -> str | None:
