@@ -133,7 +133,7 @@ def test_page_splits_leave_no_copy(workspace):
     cases = [{"a": "1", "expected": "1", "subject": subject} for subject in people]
     dataset = workspace.register("dataset", "people", saved(cases, "people.json"))["id"]
     every_other = partial(Reach.add_rows, dataset_id=dataset, positions=range(0, len(people), 2))
-    erasing.erase(workspace.store, erasing.Request("retention", "test", every_other))
+    erasing.Erasing(workspace.store, erasing.Request("retention", "test", every_other)).commit()
     assert erasure.wipe(workspace.store.database)
     assert set(re.findall(rb"who-\d{6}-", stored(workspace))) == {subject[:11].encode() for subject in people[1::2]}
 

@@ -13,7 +13,7 @@ from onrecord import Workspace
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.intake import staged_spans, trace_records
-from onrecord.intake.staged_spans import erase_staged, stage, staged_about
+from onrecord.intake.staged_spans import count_staged, erase_staged, stage, traces_about
 from onrecord.readers.traces import gaps, spans_from_protobuf
 from onrecord.readers.traces.parcels import by_trace
 from onrecord.server import otlp
@@ -123,9 +123,10 @@ def test_a_late_span_brings_nothing_erased_back(each_database, workspace):
     put(workspace, traced_call({"note": "Ann Example"}, trace=2))
     put(workspace, [span(9, 1)])
     put(workspace, traced_call({"onrecord.subject": "C-2"}, trace=3))
-    assert (staged_about(workspace.store, "C-1"), staged_about(workspace.store, "C")) == (3, 0)
+    theirs = traces_about(workspace.store, "C-1")
+    assert (count_staged(workspace.store, theirs), traces_about(workspace.store, "C")) == (3, set())
     with workspace.store.database.writing() as connection:
-        erase_staged(connection, workspace.store, "C-1")
+        erase_staged(connection, workspace.store, theirs)
         connection.execute(contents.update().where(contents.c.owner == sealed["id"]).values(salt=None, data=None))
     for trace in (1, 2):
         put(workspace, [span(5, None, {"note": "Ann Example"}, trace)])

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -25,6 +24,7 @@ from onrecord.readers.plain_text import read_text
 from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.store.assets import dataset_pieces, make_current
 from onrecord.store.store import Store
+from onrecord.temporary_folders import temporary_folder
 from onrecord.work.listener import Listener
 
 PREVIEW_ROWS = 20
@@ -102,7 +102,7 @@ def _check_encoding(name: str | None) -> None:
 @contextmanager
 def as_file(filename: str, data: bytes) -> Iterator[Path]:
     suffix = PurePath(filename).suffix.lower()
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         path = Path(folder, "upload" + (suffix if re.fullmatch(r"\.[a-z]{1,8}", suffix) else ""))
         path.write_bytes(data)
         try:

@@ -49,6 +49,5 @@ AT_A_TERMINAL: Wording = {
     "drop_reuse": "Leave --reuse out.",
     "drop_tenant": "Use a token of that tenant, or leave --tenant and ONRECORD_TENANT out.",
     "allow_again": "If it may, add --assume not-done and --reason.",
-    "erase_executions": "`--execution` erases those.",
     "finish_erasure": "--yes finishes it.",
 }

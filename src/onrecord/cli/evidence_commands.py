@@ -114,18 +114,21 @@ def erase(
     subject: Subject = None,
     execution: Annotated[str | None, Option(metavar="ID", help="One execution, with all that stems from it.")] = None,
     reason: Reason = "",
+    mentions: Annotated[
+        bool, Option("--mentions", help="Also erase the content that merely mentions the subject.")
+    ] = False,
     yes: Yes = False,
 ) -> Answer:
     """Erase a subject's or an execution's content for good."""
     from onrecord.present.outlines import evidence
 
-    run = partial(command_line.workspace.erase, subject=subject, execution=execution, reason=reason)
+    run = partial(command_line.workspace.erase, subject=subject, execution=execution, reason=reason, mentions=mentions)
     if not yes:
         preview = Answer(run(), outline=evidence.erasure)
         if preview.value["holds"] or not _asked(command_line, preview, "This cannot be undone."):
             return preview
     view = run(confirm=True)
-    return Answer(view, DONE if view["wiped"] else INTERRUPTED, evidence.erasure)
+    return Answer(view, DONE if view["complete"] else NO if view["wiped"] else INTERRUPTED, evidence.erasure)
 
 
 @command("hold")

@@ -76,7 +76,7 @@ class Hold(Record):
 
 
 class Erasure(Record):
-    """An erasure leaves this tombstone. Its content is the `reason` and the `places` that were emptied."""
+    """An erasure leaves this tombstone. Its content is the `reason`, the `places` emptied, and a subject's `marks`."""
 
     prefix = "era"
 

@@ -13,6 +13,12 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:0{_TIME_DIGITS}x}{os.urandom(_RANDOM_DIGITS // 2).hex()}"
 
 
+def first_id_at(prefix: str, moment: str) -> str:
+    """Gives what sorts before every id that was made at this timestamp or later."""
+    microseconds = max(0, int(datetime.fromisoformat(moment).timestamp())) * 1_000_000
+    return f"{prefix}_{min(microseconds, 16**_TIME_DIGITS - 1):0{_TIME_DIGITS}x}"
+
+
 def short_id(record_id: str) -> str:
     """Shortens an id to its prefix and its random tail. The head would be alike for ids made together."""
     prefix, _, digits = record_id.partition("_")

@@ -49,6 +49,5 @@ IN_PYTHON: Wording = {
     "drop_reuse": "Leave `reuse` out.",
     "drop_tenant": "Use a token of that tenant, or leave `tenant` and ONRECORD_TENANT out.",
     "allow_again": "If it may, give `assume='not-done'` and a `reason`.",
-    "erase_executions": "`workspace.erase(execution=…)` erases those.",
     "finish_erasure": "`confirm=True` finishes it.",
 }

@@ -12,7 +12,7 @@ Key = Literal[
     "list_any", "list_subjects", "list_holds", "register", "get_key", "get_checkpoint", "give_reason", "give_subject",
     "give_evaluator", "give_workflow", "give_code", "give_limit", "give_positive", "give_column", "give_two_columns",
     "give_checkpoint", "give_assumption", "give_hold", "give_release", "give_what_to_export", "give_what_to_erase",
-    "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "erase_executions", "finish_erasure",
+    "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",
     "allow_parameter", "allow_code", "backtest_on_server", "create_token", "rotate_key", "earlier_keys", "start_worker",
     "see_outbox", "send_outbox", "replace_key",

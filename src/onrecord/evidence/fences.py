@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 
+from sqlalchemy import Connection, select
+
 from onrecord.domain.assets import Asset
 from onrecord.domain.content import ContentRef
 from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.ids import timestamp
+from onrecord.domain.jobs import Job
 from onrecord.domain.replays import Replay
+from onrecord.domain.values import decode, encode
 from onrecord.evidence.reach import Reach, Run
-from onrecord.experiments.lifecycle import matching_of
+from onrecord.experiments.lifecycle import WITHHELD, matching_of
 from onrecord.store.assets import dataset_rows
 from onrecord.store.store import Store, batches, type_of
+from onrecord.store.tables.jobs import job_notes
 from onrecord.store.writing import Write
+from onrecord.work.board import lock_board, save_board
+from onrecord.work.loop import Leftover
 from onrecord.workflows.journal import Journal, Result, Summary
 
 
@@ -31,6 +38,22 @@ def fences(store: Store, reach: Reach) -> Iterator[Write]:
     for one in reach.runs:
         if one.run.status != "COMPLETED":  # calls may be in flight for a cancelled run too
             yield from _forestall(store, one, reach)
+
+
+def withhold_quotes(connection: Connection, store: Store, experiments: set[str]) -> None:
+    """Replaces the errors that the workers on these experiments have told each other, since one may quote a case."""
+    for job_id in sorted(store.ids_where(Job, "active_for", experiments)):
+        if (board := lock_board(connection, job_id)) is None:
+            continue
+        for news in board.endpoints.values():
+            news.blocked = news.blocked and WITHHELD
+        save_board(connection, job_id, board)
+        own = job_notes.c.job_id == job_id
+        notes = [Leftover(**decode(body)) for body in connection.scalars(select(job_notes.c.body).where(own))]
+        connection.execute(job_notes.delete().where(own))
+        for left in notes:
+            left.blocks, left.example = [WITHHELD] * bool(left.blocks), left.example and WITHHELD
+            connection.execute(job_notes.insert().values(job_id=job_id, body=encode(vars(left))))
 
 
 def _forestall(store: Store, one: Run, reach: Reach) -> Iterator[Write]:

@@ -48,7 +48,7 @@ ERASURE = Kind(
     views.erasure_view,
     readers=["admin"],
     rows=views.erasure_rows,
-    content={"reason": "personal", "places": "impersonal"},
+    content={"reason": "personal", "places": "impersonal", "marks": "impersonal"},
     lookups=_emptied,
 )
 RETENTION = Kind(

@@ -15,6 +15,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.evidence import Places, add_places
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
+from onrecord.domain.intake import Amendment
 from onrecord.domain.record import Record
 from onrecord.domain.replays import Replay
 from onrecord.evidence.registry import KINDS, kind_of
@@ -90,6 +91,21 @@ class Reach:
             else:
                 self.records.add(key)
 
+    def add_mentions(self, places: Places) -> None:
+        """Takes these pieces, whoever they are about, with as little else as leaves their records coherent."""
+        for record in records_among(self.store, places):
+            positions = places[record.id]
+            if isinstance(record, WorkflowExecution | Amendment):
+                self.add_whole(record)
+            elif isinstance(record, Asset) and record.kind == "dataset":
+                rows = {at for at in positions if at < record.spec["count"]}
+                self.add_rows(record.id, rows)
+                add_places(self.pieces, {record.id: positions - rows})
+            elif kind_of(record.id).shared or (isinstance(record, Replay) and record.sealed):
+                add_places(self.pieces, {record.id: positions})
+            else:
+                self.records.add(record.id)
+
     def add_execution(self, execution: WorkflowExecution) -> None:
         own = {execution.id: set(range(execution.content_count))}
         self.own |= subject_keys(self.store, rows_of(execution) | own)
@@ -106,6 +122,15 @@ class Reach:
             add_places(self._new_rows, {dataset_id: new})
 
     def settle(self) -> Places:
+        """Gives the evidence, and what must go with it though it is about many: digests, quotes and conditions."""
+        places = self.evidence()
+        add_places(places, pieces_left(self.store, self.rows, "digest"))
+        add_places(places, self._quotes())
+        for study_id in self.studies() - self.records:
+            add_places(places, self._stale_conditions(study_id))
+        return places
+
+    def evidence(self) -> Places:
         """Follows everything to its end, and gives the places that still have content."""
         while self._new_executions or (self.spread and self._new_rows):
             executions, self._new_executions = self._new_executions, set()
@@ -120,8 +145,6 @@ class Reach:
         self._add_verdicts()
         self._add_studies()
         places = pieces_left(self.store, self.executions | self.records)
-        add_places(places, pieces_left(self.store, self.rows, "digest"))
-        add_places(places, self._quotes())
         for owner, positions in (*self.rows.items(), *self.pieces.items()):
             for some in batches(positions):
                 at = self.store.where(contents, owner=owner, position=some)
@@ -227,9 +250,7 @@ class Reach:
     def _add_studies(self) -> None:
         """Takes a study's own words along with the last execution that they can be about."""
         for study_id in self.studies():
-            if self._outlived(study_id):
-                add_places(self.pieces, self._stale_conditions(study_id))
-            else:
+            if not self._outlived(study_id):
                 self.records |= {study_id} | attached_to(self.store, {study_id})
 
     def _outlived(self, study_id: str) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any
 
 from sqlalchemy import exists, select
 
@@ -14,8 +15,10 @@ from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import timestamp
 from onrecord.domain.intake import can_be_right
-from onrecord.evidence.erasing import ErasurePlan, Request, erase
-from onrecord.evidence.holds import holds_in_force
+from onrecord.evidence.erasing import Erasing
+from onrecord.evidence.holds import Cover, held_subjects
+from onrecord.evidence.mentions import Search
+from onrecord.evidence.planning import ErasurePlan, Request
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import KINDS
 from onrecord.evidence.relations import pieces_left
@@ -29,6 +32,8 @@ from onrecord.store.tables import TABLES, contents
 MAX_DAYS = 36_500
 _EXECUTIONS_AT_ONCE, _ROWS_AT_ONCE = 1000, 50_000
 _executions = TABLES[WorkflowExecution]
+
+Adding = Callable[[Reach, list[Any]], None]
 
 
 def check_days(days: int) -> int:
@@ -50,18 +55,29 @@ def tenants_with_a_period(database: Database) -> list[str]:
 def expire(store: Store, days: int, *, confirm: bool) -> dict[str, int]:
     """Counts what is due, and with `confirm` erases it. Each batch is one erasure, so writers never wait long."""
     counts: Counter[str] = Counter()
-    for seed in _expired(store, cutoff(days), counts):
-        request = Request("retention", f"Older than the retention period of {days:,} days.", seed)
-        if not confirm:
-            with snapshot(store) as now:
-                counts.update(ErasurePlan(now, request).counts)
-        elif erasure := erase(store, request):
-            counts.update(erasure.counts)
+    reason, search = f"Older than the retention period of {days:,} days.", Search()
+
+    def take(add: Adding, items: list[Any]) -> None:
+        request = Request("retention", reason, lambda reach: add(reach, items))
+        with snapshot(store) as now:
+            plan = ErasurePlan(now, request, search)
+            holds, due = plan.holds, plan.counts
+        if not holds:
+            counts.update(Erasing(store, request, search).commit()[1]["counts"] if confirm else due)
+        elif items[1:]:  # one of them would take something along that a hold covers, such as a file or a review
+            take(add, items[: len(items) // 2])
+            take(add, items[len(items) // 2 :])
+        else:
+            counts["held"] += add is Reach.add_executions
+
+    for add, items in _expired(store, cutoff(days), _held(store, search), counts):
+        take(add, items)
     return {"executions": 0, "dataset_rows": 0, "pieces": 0, "held": 0} | counts
 
 
-def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callable[[Reach], None]]:
-    held, (busy, in_use) = _held(store), _in_use(store, before)
+def _expired(store: Store, before: str, held: Places, counts: Counter[str]) -> Iterator[tuple[Adding, list[Any]]]:
+    """Gives batches of what is due, each with the way to add it to an erasure."""
+    busy, in_use = _in_use(store, before)
     whole = exists().where(contents.c.owner == _executions.c.id, contents.c.position == 0, contents.c.salt.is_not(None))
     not_recent = ~_executions.c.started_at.between(before, timestamp())
     found = store.find(WorkflowExecution, not_recent, whole, source_execution_id=None)
@@ -69,17 +85,17 @@ def _expired(store: Store, before: str, counts: Counter[str]) -> Iterator[Callab
     for page in batches((one.id for one in old if one.experiment_id not in busy), _EXECUTIONS_AT_ONCE):
         free = [key for key in page if key not in held]
         counts["held"] += len(page) - len(free)
-        yield partial(Reach.add_executions, ids=free)
+        yield Reach.add_executions, free
     for dataset in store.find(Asset, kind="dataset"):
         if dataset.created_at < before and dataset.id not in in_use:
             rows = pieces_left(store, [dataset.id], "row").get(dataset.id, set()) - held.get(dataset.id, set())
             for some in batches(sorted(rows), _ROWS_AT_ONCE):
-                yield partial(Reach.add_rows, dataset_id=dataset.id, positions=some)
+                yield partial(_add_rows, dataset.id), some
     # These may name a subject whose executions are long gone.
     ageing = [(kind.record, kind.ages_from) for kind in KINDS if kind.ages_from]
     aged = [one.id for kind, since in ageing for one in store.find(kind, sealed=True) if getattr(one, since) < before]
     if left := pieces_left(store, aged).keys() - held.keys():
-        yield lambda reach: reach.records.update(left)
+        yield (lambda reach, ids: reach.records.update(ids)), sorted(left)
 
 
 def _ages_from(execution: WorkflowExecution) -> str:
@@ -88,12 +104,16 @@ def _ages_from(execution: WorkflowExecution) -> str:
     return execution.started_at if can_be_right(started, arrived) else execution.created_at
 
 
-def _held(store: Store) -> Places:
+def _add_rows(dataset_id: str, reach: Reach, positions: list[int]) -> None:
+    reach.add_rows(dataset_id, positions)
+
+
+def _held(store: Store, search: Search) -> Places:
     """Finds what holds cover, and the executions that it stems from, since erasing those would take it along."""
-    reach = Reach(store)
-    for hold in holds_in_force(store):
-        reach.add_subject(store.value(hold.id, "subject"))
-    held = reach.settle()
+    with snapshot(store) as now:
+        subjects = held_subjects(now)
+        search.catch_up(now, subjects.values())
+        held = Cover(now, subjects, search).places
     above = {key for key in held if type_of(key) is WorkflowExecution}
     while above:
         found = (one for page in batches(above) for one in store.find(WorkflowExecution, id=page))

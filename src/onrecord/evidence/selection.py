@@ -133,5 +133,9 @@ def _shared(store: Pinned, reach: Reach, places: Places) -> Places:
 
 def _with_tombstones(store: Pinned, chosen: Selection) -> Selection:
     """Adds the erasures that account for what is erased, without their reasons, which may be about anyone."""
-    chosen.add_parts(tombstones_of(store, list(chosen.records)))
+    new = set(chosen.records)
+    while new:  # a tombstone's reason may have been erased in turn
+        found = tombstones_of(store, list(new))
+        new = found.keys() - chosen.records
+        chosen.add_parts(found)
     return chosen

@@ -109,15 +109,17 @@ class NotVerified(TypedDict):
     intact: bool
 
 
-class Mention(TypedDict):
-    id: str
+class MentionView(TypedDict):
+    id: Annotated[str, Field(description="A record, or a trace that is not yet sealed.")]
     slot: str | None
     position: int | None
+    where: Annotated[str, Field(description="In words, such as `dataset claims@1, row 7` or `prompt triage@2, spec`.")]
+    erasable: Annotated[bool, Field(description="False for a record's own field, such as a prompt or frozen code.")]
 
 
 class ErasurePreview(TypedDict):
     id: Annotated[str | None, Field(description="The tombstone; null in a preview.")]
-    erased: bool
+    erased: Annotated[bool, Field(description="Whether it took content, and left no mention of the subject.")]
     by: Literal["subject", "execution", "retention"]
     counts: dict[str, int]
     records: list[str]
@@ -126,7 +128,7 @@ class ErasurePreview(TypedDict):
     exports: list[ExportFields]
     undelivered: Annotated[list[str], Field(description="Experiments whose sender's machine still has a copy.")]
     shared_artifacts: list[str]
-    mentions: list[Mention]
+    mentions: Annotated[list[MentionView], Field(description="Where the subject is named after the erasure.")]
     cut_short: bool
 
 
@@ -140,6 +142,7 @@ class _Stamp(TypedDict, total=False):
 
 class ErasureOutcome(ErasurePreview, _Stamp):
     wiped: Annotated[bool, Field(description="If false, the files still hold old pages. Repeat the request.")]
+    complete: Annotated[bool, Field(description="Whether it is done: the files are wiped, and no mention is left.")]
 
 
 class RetentionStatus(_Stamp):

@@ -30,6 +30,7 @@ from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
 from onrecord.work.history import History, history_of
 
+WITHHELD = "The reason is not kept, since it may quote a case that was erased."
 _executions = TABLES[WorkflowExecution]
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, select
 
@@ -42,31 +42,50 @@ def of_traces(store: Store, table: Table, trace_ids: list[str]) -> list[ColumnEl
     return [*store.where(table), table.c.trace_id.in_(trace_ids)]
 
 
-def _traces_about(connection: Connection, store: Store, subject: str) -> list[str]:
+def traces_about(store: Store, subject: str) -> set[str]:
     """Finds the traces whose staged spans name the subject, or whose execution does."""
     subject, own = subject.strip(), _staged.tenant == store.tenant
     sealed = traces.c.execution_id.in_(ids_about(store, subject))
-    found = set(connection.scalars(select(_staged.trace_id).select_from(WITH_OUTCOME).where(own, sealed)))
+    found = {row.trace_id for row in store.rows(select(_staged.trace_id).select_from(WITH_OUTCOME).where(own, sealed))}
     named: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    with connection.execute(select(_staged.trace_id, _staged.body).where(own).execution_options(yield_per=64)) as rows:
-        for row in rows:
-            named[row.trace_id] |= Parcel.from_bytes(row.body).named
-    return sorted(found | {trace_id for trace_id, pairs in named.items() if subject in subjects_among(pairs)})
+    staged = staged_rows(store)
+    for row, data in staged_data(store, staged):
+        named[staged[row]] |= Parcel.from_bytes(data).named
+    return found | {trace_id for trace_id, pairs in named.items() if subject in subjects_among(pairs)}
 
 
-def staged_about(store: Store, subject: str) -> int:
-    """Counts the staged spans of the traces that name the subject."""
+def staged_rows(store: Store) -> dict[str, str]:
+    """Gives each staged row's trace, by the row's id."""
+    query = select(_staged.id, _staged.trace_id).where(*store.where(staged_spans))
+    return {row.id: row.trace_id for row in store.rows(query)}
+
+
+def staged_data(store: Store, rows: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Reads these rows' ids and parcels, a few at a time."""
+    for page in batches(rows, 64):
+        query = select(_staged.id, _staged.body).where(*store.where(staged_spans, id=page))
+        yield from ((row.id, row.body) for row in store.rows(query))
+
+
+def executions_of(store: Store, trace_ids: Iterable[str]) -> dict[str, str]:
+    """Gives the execution of each of these traces that has one."""
+    query = select(traces.c.trace_id, traces.c.execution_id).where(traces.c.execution_id.is_not(None))
+    pages = (store.rows(query.where(*of_traces(store, traces, page))) for page in batches(trace_ids))
+    return {row.trace_id: row.execution_id for page in pages for row in page}
+
+
+def count_staged(store: Store, trace_ids: Iterable[str]) -> int:
+    """Counts the staged spans of these traces."""
     spans: set[tuple[str, str]] = set()
-    with store.database.reading() as connection:
-        for page in batches(_traces_about(connection, store, subject)):
-            for body in connection.scalars(select(_staged.body).where(*of_traces(store, staged_spans, page))):
-                spans |= {(span.trace_id, span.span_id) for span in Parcel.from_bytes(body).spans}
+    for page in batches(trace_ids):
+        for row in store.rows(select(_staged.body).where(*of_traces(store, staged_spans, page))):
+            spans |= {(span.trace_id, span.span_id) for span in Parcel.from_bytes(row.body).spans}
     return len(spans)
 
 
-def erase_staged(connection: Connection, store: Store, subject: str) -> None:
-    """Deletes those traces' staged spans and log events. What arrives of them later is discarded."""
-    for page in batches(_traces_about(connection, store, subject)):
+def erase_staged(connection: Connection, store: Store, trace_ids: Iterable[str]) -> None:
+    """Deletes these traces' staged spans and log events. What arrives later of an unsealed one is discarded."""
+    for page in batches(sorted(trace_ids)):
         connection.execute(staged_spans.delete().where(*of_traces(store, staged_spans, page)))
         known = set(connection.scalars(select(traces.c.trace_id).where(*of_traces(store, traces, page))))
         if unsealed := [{"tenant": store.tenant, "trace_id": key} for key in page if key not in known]:

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import tempfile
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from onrecord.domain.errors import ModelError
 from onrecord.domain.values import decode, encode
+from onrecord.temporary_folders import temporary_folder
 from onrecord.workflows import off_loop
 from onrecord.workflows.scope import Process, Scope, entered, required
 from onrecord.workflows.snapshots import outcome_of, replayed
@@ -96,8 +96,8 @@ def artifact(path: str | os.PathLike[str]) -> Path:
         return Path(path)
     invocation, name = scope.invocation, os.fspath(path)
     with entered(Scope(invocation, "onrecord")):
-        folder = invocation.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-"))
-    copy = Path(folder, Path(name).name)
+        folder = invocation.cleanup.enter_context(temporary_folder())
+    copy = folder / Path(name).name
     invocation.temporary.add(copy.parent.name)
     if not invocation.ask("artifact", name=name, path=str(Path(path).absolute()), copy=str(copy)):
         raise FileNotFoundError(2, "No such file or directory", name)

@@ -47,6 +47,5 @@ OVER_HTTP: Wording = {
     "drop_reuse": "Leave `reuse` out.",
     "drop_tenant": "Use a token of that tenant.",
     "allow_again": "If it may, give not-done as `assume`, and a `reason`.",
-    "erase_executions": "POST erasures with an execution's id erases one of those.",
     "finish_erasure": "`confirm` finishes it.",
 }

@@ -44,6 +44,7 @@ class NewErasure(Input):
     subject: str | None = None
     execution_id: str | None = None
     reason: str
+    mentions: StrictBool = Field(False, description="Also erase the content that merely mentions the subject.")
     confirm: StrictBool = Field(False, description="Without it, the answer is a preview.")
 
 
@@ -139,12 +140,16 @@ def checkpoint(requester: Editor) -> Json:
 
 @router.post("/erasures", response_model=views.ErasurePreview | views.ErasureOutcome | views.ErasureView)
 def erase(requester: Admin, body: NewErasure) -> Json:
-    """Erases a subject's or an execution's content for good. A hold gives 409."""
+    """Erases a subject's or an execution's content for good. It is done if `complete`. A hold gives 409."""
     view = requester.workspace.erase(
-        subject=body.subject, execution=body.execution_id, reason=body.reason, confirm=body.confirm
+        subject=body.subject,
+        execution=body.execution_id,
+        reason=body.reason,
+        mentions=body.mentions,
+        confirm=body.confirm,
     )
-    # A repeat under an idempotency key gets the tombstone, unless it has yet to finish wiping.
-    return changed(view) if view["erased"] and view["wiped"] else Json(view)
+    # A repeat under an idempotency key gets the tombstone, unless the erasure is not complete.
+    return changed(view) if view["erased"] and view["complete"] else Json(view)
 
 
 @router.get("/holds", response_model=outputs.Page[views.HoldView])

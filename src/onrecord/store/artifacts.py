@@ -18,6 +18,7 @@ from onrecord.store.assets import put_version
 from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
+from onrecord.temporary_folders import note_temporary_folder
 
 _CHUNK_BYTES = 3 * MIB
 
@@ -27,6 +28,7 @@ def put_artifact(store: Store, path: Path, copy: Path) -> Asset:
     limit = MAX_SENT_BYTES if isinstance(store, Outbox) else MAX_ARTIFACT_BYTES
     if not path.is_file() or path.stat().st_size > limit:
         raise BadInput(f"{path} is not a file of at most {limit // MIB} MiB. Read it in a read-only tool.")
+    note_temporary_folder(store.database.home)
     shutil.copyfile(path, copy)
     with copy.open("rb") as file:
         return put_file(store, file)

@@ -47,6 +47,5 @@ ON_A_PAGE: Wording = {
     "drop_reuse": "Start it without reusing answers.",
     "drop_tenant": "Sign in to that tenant.",
     "allow_again": "If it may, choose “it did not happen”, and say how you know.",
-    "erase_executions": "Erase those executions from their own pages.",
     "finish_erasure": "The next erasure finishes it.",
 }

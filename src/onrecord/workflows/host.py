@@ -16,6 +16,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import ELSEWHERE, Mode, Site
 from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import digest, encode
+from onrecord.temporary_folders import temporary_folder
 from onrecord.workflows.channel import Message
 from onrecord.workflows.confinement import bare_environment
 from onrecord.workflows.conversation import Conversation
@@ -111,7 +112,7 @@ class Hosts:
 
     async def _start(self, order: Message, site: Site) -> Host:
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
-        scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-", ignore_cleanup_errors=True))
+        scratch = str(cleanup.enter_context(temporary_folder()))
         trusted, code = site != ELSEWHERE, order["code"]
         place = site if trusted else Site(root=f"{scratch}/app", folder=f"{scratch}/app")
         ours, theirs = socket.socketpair()

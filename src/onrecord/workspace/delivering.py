@@ -6,7 +6,6 @@ into a store of its own under the outbox's folder, which is removed once the ser
 
 import asyncio
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -20,7 +19,8 @@ from onrecord.domain.leaderboards import Ranking
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
-from onrecord.evidence import erasing
+from onrecord.evidence.erasing import Erasing
+from onrecord.evidence.planning import Request
 from onrecord.evidence.reach import Reach
 from onrecord.experiments import actions, lifecycle, packing
 from onrecord.experiments.binding import bind
@@ -33,6 +33,7 @@ from onrecord.scoring.preflight import check_models
 from onrecord.store.erasure import erased_positions, wipe
 from onrecord.store.home import prepare_home
 from onrecord.store.outbox import Outbox
+from onrecord.temporary_folders import temporary_folder
 from onrecord.work.listener import Listener, Progress
 from onrecord.work.options import with_options
 from onrecord.work.threads import run_here
@@ -57,7 +58,7 @@ class Deliveries:
             raise BadInput(
                 "A server's answers are reused only when the server runs the experiment.", WayOut("drop_reuse")
             )
-        with tempfile.TemporaryDirectory(prefix="onrecord-") as scratch:
+        with temporary_folder() as scratch:
             with _opened(staged := Path(scratch, "staged")) as store:
                 design = bind(MirroredParts(self._client, store, document, folder, self._listener))
                 design.options = with_options(store, design.options, options)
@@ -201,7 +202,7 @@ def _erase_as_the_server_has(store: Outbox, own: Experiment, there: View) -> Non
             reach.add_rows(dataset_id, rows)
 
     if any(rows for _, rows in new):
-        erasing.erase(store, erasing.Request("subject", "It was erased on the server.", seed))
+        Erasing(store, Request("subject", "It was erased on the server.", seed)).commit()
     wipe(store.database)
 
 

@@ -291,11 +291,18 @@ class Workspace:
         return made
 
     def erase(
-        self, *, subject: str | None = None, execution: str | None = None, reason: str, confirm: bool = False
+        self,
+        *,
+        subject: str | None = None,
+        execution: str | None = None,
+        reason: str,
+        mentions: bool = False,
+        confirm: bool = False,
     ) -> View:
         """Erases a subject's or an execution's content for good, or without `confirm` previews that.
 
-        If `wiped` is false, the files hold old pages until the call is repeated.
+        It is done only if `complete` is true. Otherwise `mentions` lists where the subject is still named, which
+        `mentions=True` erases too, or `wiped` is false and the files hold old pages until the call is repeated.
         """
         raise NotImplementedError
 

@@ -19,12 +19,11 @@ from onrecord.domain.access import Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import Hold, Retention
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.filters import Filters
-from onrecord.domain.ids import short_id
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.jobs import Job, JobKind
 from onrecord.domain.record import Record, required_reason
@@ -32,8 +31,10 @@ from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import decode
 from onrecord.domain.views import View, plain
 from onrecord.domain.ways_out import WayOut
-from onrecord.evidence import erasing, holds, retention
+from onrecord.evidence import holds, retention
+from onrecord.evidence.erasing import Erasing
 from onrecord.evidence.listing import list_records, page_of
+from onrecord.evidence.planning import Request
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import view_of
 from onrecord.evidence.views import HoldView, PublicKey, RetiredKey, VerifiedWorkspace, hold_view
@@ -379,40 +380,32 @@ class LocalWorkspace(Workspace):
         return plain(made) | {"signed": decode(signed)}
 
     def erase(
-        self, *, subject: str | None = None, execution: str | None = None, reason: str, confirm: bool = False
+        self,
+        *,
+        subject: str | None = None,
+        execution: str | None = None,
+        reason: str,
+        mentions: bool = False,
+        confirm: bool = False,
     ) -> View:
-        request = self._erasure_request(subject, execution, required_reason(reason, "An erasure"))
-        view, due = erasing.preview(self.store, request), unwiped(self.store.database)
-        if not any(view["counts"].values()) and not (confirm and due):
-            if execution:
-                raise NotFound(f"{short_id(execution)} is already erased.")
-            problem, way_out = "That subject was not found, or is already erased.", None
-            if view["mentions"]:
-                problem, way_out = f"{problem} Its key stands in other records' text.", WayOut("erase_executions")
-            if due:
-                problem += " An earlier erasure is not yet wiped from the files."
-                way_out = WayOut("finish_erasure")
-            raise NotFound(problem, way_out)
-        if not confirm:
-            return dict(view)
-        erasure = erasing.erase(self.store, request)
-        done = plain(erasure) | {"erased": True} if erasure else {}
-        return {**view, **done, "wiped": wipe(self.store.database)}
-
-    def _erasure_request(self, subject: str | None, execution: str | None, reason: str) -> erasing.Request:
+        reason = required_reason(reason, "An erasure")
         if (subject is None) == (execution is None):
             raise BadInput("An erasure is of one subject or one execution.", WayOut("give_what_to_erase"))
-        if execution is not None:
+        if execution is None:
+            subject = holds.subject_named(subject)
+            request = Request("subject", reason, partial(Reach.add_subject, subject=subject), subject, mentions)
+        elif mentions:
+            raise BadInput("Mentions are erased with a subject, and not with one execution.")
+        else:
             found = self.store.get(WorkflowExecution, execution)
-            return erasing.Request("execution", reason, partial(Reach.add_execution, execution=found))
-        subject = holds.subject_named(subject)
-        return erasing.Request("subject", reason, partial(Reach.add_subject, subject=subject), subject)
+            request = Request("execution", reason, partial(Reach.add_execution, execution=found))
+        erasing = Erasing(self.store, request)
+        return dict(erasing.carry_out() if confirm else erasing.preview())
 
     def _hold(self, subject: str, reason: str) -> View:
         subject = holds.subject_named(subject)
-        placed, owners = holds.place_hold(self.store, subject, reason), self.store.owners_by("subject", subject)
-        others = owners.where(~owners.selected_columns.owner.startswith(Hold.prefix))
-        return view_of(self.store, placed) | {"known": bool(self.store.rows(others.limit(1)))}
+        placed = holds.place_hold(self.store, subject, reason)
+        return view_of(self.store, placed) | {"known": holds.is_known(self.store, subject)}
 
     def _release_subject(self, subject: str, hold_id: str | None, reason: str) -> View:
         hold = holds.hold_on(self.store, holds.subject_named(subject), hold_id)

@@ -315,10 +315,16 @@ class RemoteWorkspace(Workspace):
         return self._client.post("checkpoints")
 
     def erase(
-        self, *, subject: str | None = None, execution: str | None = None, reason: str, confirm: bool = False
+        self,
+        *,
+        subject: str | None = None,
+        execution: str | None = None,
+        reason: str,
+        mentions: bool = False,
+        confirm: bool = False,
     ) -> View:
         request = {"subject": subject, "execution_id": execution, "reason": reason, "confirm": confirm}
-        return self._client.post("erasures", request)
+        return self._client.post("erasures", request | ({"mentions": True} if mentions else {}))
 
     def _hold(self, subject: str, reason: str) -> View:
         return self._client.post("holds", {"subject": subject, "reason": reason})

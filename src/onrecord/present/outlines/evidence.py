@@ -97,20 +97,28 @@ def _some(title: str, lines: Iterable[str]) -> Section:
     return Section(title, [Listing(shown[:_LISTED] + more)])
 
 
+def _erasure_heading(view: ErasurePreview | ErasureOutcome) -> tuple[str, str]:
+    """Gives the title and the first sentences, which call an erasure done only when it is."""
+    content, stays = f"content of {_amounts(view['counts'])}", "Scores, times and the ledger stay."
+    takes, is_named = any(view["counts"].values()), view["by"] == "subject" and view["mentions"]
+    if "complete" not in view:
+        lede = f"This would erase the {content}. {stays}" if takes else "This would erase nothing."
+        return "Preview", lede + (" The subject would still be named." if is_named else "")
+    if not view.get("complete"):
+        lede = f"The {content} was taken out." if takes else "Nothing was taken out."
+        return "Not finished", lede + (" The subject is still named." if is_named else "")
+    if takes:
+        return "Erased", f"The {content} is gone. {stays}"
+    return "", "Nothing was left to erase. The files are now clear of it."
+
+
 def erasure(view: ErasurePreview | ErasureOutcome) -> Outline:
-    attempted, content = "wiped" in view, f"content of {_amounts(view['counts'])}"
-    if view["erased"]:
-        title, lede = "Erased", f"The {content} is gone. Scores, times and the ledger stay."
-    elif attempted:
-        title, lede = (
-            "",
-            "Nothing was left to erase." + (" The files are now clear of it." if view.get("wiped") else ""),
-        )
-    else:
-        title, lede = "Preview", f"This would erase the {content}. Scores, times and the ledger stay."
-    unerasable = "its own fields, which cannot be erased"
+    title, lede = _erasure_heading(view)
     exports = (f"{short_id(one['id'])}  {made(one)}" for one in view["exports"])
-    mentions = (f"{short_id(one['id'])}  {one['slot'] or unerasable}" for one in view["mentions"])
+    erasable, fixed = (
+        [f"{_mentioner(one['id'])}  {one_line(one['where'], 56)}" for one in view["mentions"] if one["erasable"] is can]
+        for can in (True, False)
+    )
     held = (
         f"{short_id(one['id'])}  {one_line(one['subject'], 24)}  {one_line(one['reason'], 36)}" for one in view["holds"]
     )
@@ -120,18 +128,26 @@ def erasure(view: ErasurePreview | ErasureOutcome) -> Outline:
         _some("Earlier exports, which erasure cannot reach", exports),
         _some("Experiments that have a copy on the machine that runs them", map(short_id, view["undelivered"])),
         _some("Files that stay, since other executions read them too", map(short_id, view["shared_artifacts"])),
-        _some("Other records that mention the subject, and stay", mentions),
+        _some("Other records that mention the subject, and stay", erasable),
+        _some("Mentions in records' own fields, which cannot be erased", fixed),
         _some("Blocked by a legal hold", held),
     ]
+    if erasable and view["by"] == "subject":
+        parts.append(Section("", ["To erase the records that mention the subject too, add --mentions."]))
     commands: list[Command] = []
     if view.get("wiped") is False:
-        parts.append(Section("Not finished", [_UNWIPED]))
-    elif attempted or view["holds"]:
+        parts.append(Section("", [_UNWIPED]))
+    elif view["holds"] or view.get("complete"):
         commands.append(["hold"] if view["holds"] else ["verify"])
-    else:
+    elif title == "Preview":
         parts.append(Section("", ["To erase it, give the same command with --yes."]))
     tags = ["nothing is erased yet"] if title == "Preview" else []
     return Outline(title, parts, commands, record=view, tags=tags, lede=lede)
+
+
+def _mentioner(key: str) -> str:
+    """Shortens a record's id. A trace's has no prefix, and stays whole."""
+    return short_id(key) if "_" in key else key
 
 
 def hold(view: PlacedHold) -> Outline:

@@ -125,7 +125,9 @@ def erase_content(request: Request, requester: Admin, typed: Typed) -> Response:
 
     def erase() -> Response:
         whose = typed.filled("subject", "execution")
-        erasure = requester.workspace.erase(**whose, reason=typed["reason"], confirm="confirm" in typed)
+        erasure = requester.workspace.erase(
+            **whose, reason=typed["reason"], mentions="mentions" in typed, confirm="confirm" in typed
+        )
         return page(request, "erasure", erasure=erasure)
 
     return attempt(request, erase, lambda: erasure_form(request, requester))
