@@ -195,7 +195,8 @@ class _Audit:
             recorded = exists().where(*self.store.where(events, record_id=column))
             strays = [~recorded, *([~column.startswith(f"{prefix}_", autoescape=True)] if prefix else [])]
             for stray in strays:
-                for (key,) in self.store.rows(select(column).where(*self.store.where(table), stray).limit(1)):
+                # In order of id, so that the index of events is read from end to end and not at random.
+                for (key,) in self.store.rows(self.store.in_order(table, column).where(stray).limit(1)):
                     raise VerificationFailed(f"It has a row in `{table.name}` that no event records.", str(key))
 
 

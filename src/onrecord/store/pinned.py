@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, create_engine, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, create_engine, select
 
 from onrecord.domain.record import Record
 from onrecord.store.database import Database
@@ -38,6 +38,10 @@ class Pinned(Store):
     def bytewise(self, column: ColumnElement[str]) -> ColumnElement[str]:
         """Sorts as Python does, whatever the database's locale."""
         return column if self.database.is_sqlite else column.collate("C")
+
+    def in_order(self, table: Table, column: ColumnElement[str]) -> Select[str]:
+        """Selects a column of all the tenant's rows, in the order of that column's own index."""
+        return select(column).where(self._own(table, among_others=True)).order_by(column)
 
     def ledger_size(self) -> int:
         found = self.rows(select(ledger_heads.c.size).where(*self.where(ledger_heads)))

@@ -45,9 +45,11 @@ def _rebuild(connection: Connection, table: str) -> None:
     for definition in run(_DEFINITIONS, (table,)).scalars().all():
         kind = "TABLE " if definition.startswith("CREATE TABLE ") else "INDEX "
         run(definition.replace(kind, f"{kind}spare.", 1))
+    run("PRAGMA cache_spill = OFF")  # or each page would go to the log twice: zeroed, and filled
     run("BEGIN IMMEDIATE")
     run(f'INSERT INTO spare."{table}" SELECT * FROM main."{table}"')
     run(f'DELETE FROM main."{table}"')
     run(f'INSERT INTO main."{table}" SELECT * FROM spare."{table}"')
     run("COMMIT")
+    run("PRAGMA cache_spill = ON")
     run("DETACH spare")
