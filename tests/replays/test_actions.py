@@ -8,7 +8,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from tests.support.apps import load_app, newest, register, register_model, replay_newest, write_app
-from tests.support.frozen_apps import with_client
+from tests.support.frozen_apps import record, with_client
 from tests.support.kit import cli, definition
 from tests.support.model_server import Raw, answer, error, render
 
@@ -48,9 +48,9 @@ def test_another_amount_is_a_divergence_a_drift_and_a_change(each_database, work
     assert {test["metric"] for test in study["tests"] if test["verdict"] == "drifted"} == {"actions", "action_share"}
     backtest = workspace.backtest()
     assert (backtest["backtest"]["changed"], "9000" in cli("show", backtest["id"]).out) == (10, True)
-    for record in (replay, study):
-        workspace.export(record["id"], output=f"{record['id']}.zip")
-        assert Workspace.verify_bundle(f"{record['id']}.zip", key=workspace.public_key()["pem"])["verified"]
+    for one in (replay, study):
+        workspace.export(one["id"], output=f"{one['id']}.zip")
+        assert Workspace.verify_bundle(f"{one['id']}.zip", key=workspace.public_key()["pem"])["verified"]
 
 
 def test_a_study_of_actions_verifies_after_an_erasure(workspace, server):
@@ -278,3 +278,59 @@ def test_a_backtest_takes_the_variables_that_the_shell_lacks_from_the_record(wor
     assert workspace.backtest()["backtest"]["same"] == 1
     monkeypatch.setenv("RULES", "q2")
     assert workspace.backtest()["backtest"]["changed"] == 1
+
+
+def test_a_model_inside_a_tool_beside_one_outside_is_never_stable(workspace, server):
+    source = """
+        classify = onrecord.tool(read_only=True)(ask)
+
+        @onrecord.workflow(decision="verdict")
+        def decide(number):
+            return {"summary": ask(f"q{number}"), "verdict": classify("q0")}
+    """
+    app = load_app(with_client(server, source))
+    for number in range(75):
+        app.decide(number)
+    replay = replay_newest(workspace)
+    assert (replay["model_calls"], replay["untested_calls"], replay["check_passed"]) == (1, 1, False)
+    assert "The model inside ask was not asked again" in replay["explanation"]
+    study = workspace.drift(reason="test")
+    assert (study["verdict"], "inside a tool" in study["explanation"]) == ("inconclusive", True)
+    workspace.export(study["id"], output="study.zip")
+    assert Workspace.verify_bundle("study.zip", key=workspace.public_key()["pem"])["verified"]
+
+
+@pytest.mark.parametrize(
+    "loading",
+    [
+        "import dotenv\ndotenv.load_dotenv('.env')\nLIMIT = os.getenv('LIMIT', 'new')",
+        "from pydantic_settings import BaseSettings\nclass Settings(BaseSettings, env_file='.env'): limit: str = 'new'"
+        "\nLIMIT = Settings().limit",
+    ],
+)
+def test_a_backtest_leaves_out_what_was_taken_out_of_the_dotenv_file(workspace, loading):
+    Path(".env").write_text("LIMIT=old\n")
+    record(f"{loading}\n@onrecord.workflow\ndef decide(): return [LIMIT, os.getenv('REGION')]", REGION="north")
+    Path(".env").write_text("")
+    found = workspace.backtest()["backtest"]
+    assert (found["cases"][0]["now"], found["recorded_reads"]) == (["new", "north"], ["$REGION"])
+
+
+def test_a_backtest_runs_a_tool_whose_frozen_file_changed(workspace):
+    for name in ("limit.sql", "other.txt"):
+        Path(name).write_text("march")
+    record("""
+        LIMIT = Path(__file__).with_name("limit.sql").read_text()
+
+        @onrecord.tool(read_only=True)
+        def limit(): return LIMIT
+
+        @onrecord.tool(read_only=True)
+        def history(): return Path("other.txt").read_text()
+
+        @onrecord.workflow(files=["*.sql"])
+        def decide(): return [limit(), history()]
+    """)
+    for name in ("limit.sql", "other.txt"):
+        Path(name).write_text("today")
+    assert workspace.backtest()["backtest"]["cases"][0]["now"] == ["today", "march"]

@@ -179,3 +179,40 @@ def test_a_retry_takes_the_variables_that_its_shell_lacks_from_the_record(worksp
     finish(spawn(program=[script], LETTERHEAD="Acme"))
     Path("die").unlink()
     assert (workspace.retry(newest(workspace)["id"])["status"], letters()) == ("SUCCEEDED", ["Acme"])
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"),
+    [
+        ("ConnectionError('down')", "RUNNING"),
+        ("OSError('HTTP Error 503')", "RUNNING"),
+        ("KeyError('C-1')", "SUCCEEDED"),
+    ],
+)
+@pytest.mark.parametrize("read", ["onrecord.tool(read_only=True)(read)()", "onrecord.state('limit', read)"])
+def test_an_outage_that_the_workflow_catches_decides_nothing(workspace, read, failure, status):
+    source = f"""
+        def read():
+            if Path("die").exists():
+                os._exit(9)
+            if Path("down").exists():
+                raise {failure}
+            return "approve"
+
+        @onrecord.workflow
+        def decide():
+            try:
+                return {read}
+            except Exception:
+                return "deny"
+
+        if __name__ == "__main__":
+            decide()
+    """
+    Path("die").touch()
+    finish(spawn(program=[write_app(source)]))
+    Path("die").rename("down")
+    assert workspace.retry(key := newest(workspace)["id"])["status"] == status
+    if status == "RUNNING":
+        Path("down").unlink()
+        assert workspace.retry(key)["output"] == "approve"

@@ -437,3 +437,71 @@ def test_a_secret_variable_that_the_code_needs_is_asked_for(workspace, monkeypat
     assert "Set SHARD_SALT" in replay_newest(workspace)["explanation"]
     monkeypatch.setenv("SHARD_SALT", "pepper")
     assert replay_newest(workspace)["result"] == "reproduced"
+
+
+def test_a_credential_stays_out_of_errors_settings_and_a_tools_object(workspace):
+    secrets = {
+        "SLACK_WEBHOOK": "https://hooks.example/services/T0123/canary3aB4cD5eF6gH7iJ8kL",
+        "ODBC": "Server=db;Uid=app;Pwd=canary-2x9;",
+        "JDBC": "jdbc:oracle:thin:scott/canary77x@db:1521:claims",
+        "CRM_LOGIN": "canaryLogin",
+    }
+    source = """
+        import pydantic, pydantic_settings
+
+        class Settings(pydantic_settings.BaseSettings):
+            crm_login: pydantic.SecretStr | None = None
+
+        class Crm:
+            def __init__(self, pw): self.pw = pw
+
+            @onrecord.tool(read_only=True)
+            def fail(self, name): raise OSError(f"No answer from {os.environ[name]}")
+
+        @onrecord.workflow
+        def decide():
+            for name in ("SLACK_WEBHOOK", "ODBC", "JDBC"):
+                try:
+                    Crm("yranac"[::-1] + "File777").fail(name)
+                except OSError:
+                    pass
+    """
+    record(source, **secrets)
+    stored = all_bytes(workspace.home)
+    assert (b"No answer from" in stored, b"canary" in stored) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "importlib.resources.files('svc').joinpath('prompts/a.md').read_text()",
+        "pkgutil.get_data('svc', 'prompts/a.md').decode()",
+        "importlib.import_module(f'svc.rules.{kind}').TEXT",
+        "importlib.import_module('.rules.' + kind, __package__).TEXT",
+        "[importlib.import_module(f'svc.rules.{one.name}').TEXT for one in pkgutil.iter_modules(rules.__path__)][0]",
+    ],
+)
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_packages_data_and_plug_ins_come_back(workspace, server, read, is_gone):
+    flow = "import importlib.resources, pkgutil, onrecord\nfrom svc import rules\n" + with_client(
+        server,
+        f"@onrecord.workflow(decision='verdict', files=['prompts/*.md'])\n"
+        f"def decide(kind='flood'): return dict(verdict=ask({read}))",
+    )
+    files = {
+        "__init__.py": "",
+        "flow.py": flow,
+        "prompts/a.md": "q1",
+        "rules/__init__.py": "",
+        "rules/flood.py": "TEXT = 'q1'",
+    }
+    for name, text in files.items():
+        Path("release/svc", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("release/svc", name).write_text(text)
+    record("from svc.flow import decide", folder="release")
+    for name, text in {"prompts/a.md": "q2", "rules/flood.py": "TEXT = 'q2'", "rules/added.py": "TEXT = 'q3'"}.items():
+        Path("release/svc", name).write_text(text)
+    if is_gone:
+        shutil.rmtree("release")
+    replay = replay_newest(workspace)
+    assert (replay["result"], server.requests[-1].prompt) == ("reproduced", "q1"), replay["explanation"]

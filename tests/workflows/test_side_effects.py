@@ -295,3 +295,16 @@ def test_a_web_search_is_a_condition_that_was_not_held(workspace, server):
         "reproduced",
         ["web_search"],
     )
+
+
+def test_a_function_that_an_import_selects_may_write(workspace, database):
+    url, rows = database
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(
+            "CREATE FUNCTION enrol() RETURNS int AS 'INSERT INTO letters VALUES (1) RETURNING 1' LANGUAGE sql"
+        )
+    setup = f"import psycopg\npsycopg.connect({url!r}, autocommit=True).execute('SELECT enrol()')"
+    record(APP.format(setup=setup, write="pass", options=""))
+    with pytest.raises(BadInput, match="uses a database"):
+        workspace.backtest()
+    assert (replay_newest(workspace)["result"], rows()) == ("reproduced", 1)

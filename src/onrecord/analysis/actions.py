@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from onrecord.analysis.fresh import Fresh
+from onrecord.domain.secrets import words_of
 from onrecord.domain.values import as_text, canonical, decode, is_number
 
 _WORD = re.compile(r"[^\W\d_]+")
@@ -18,6 +19,14 @@ _CODE = re.compile(r"\s*(?i:insert\s+into|delete\s+from|update\s+\S+\s+set)\b|.*
 _CURRENCY = r"[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b"
 _NUMBER = r"\d(?:[\d,.]*\d)?"
 _AMOUNT = re.compile(rf"(?:{_CURRENCY}) ?({_NUMBER})|({_NUMBER}) ?(?:{_CURRENCY}|dollars|euros|pounds)")
+_BREAK = re.compile(r"\n|[a-z][.!?] [A-Z]")
+_NAMES_OF_PROSE = {"body", "comment", "content", "description", "explanation", "message", "note", "notes", "reason"}
+_NAMES_OF_PROSE |= {"rationale", "reply", "subject", "summary", "text", "title"}
+_NAMES_OF_ORDERS = {"action", "category", "cmd", "code", "command", "decision", "label", "outcome", "script", "sql"}
+_NAMES_OF_ORDERS |= {"statement", "status", "verdict"}
+_TIMING = re.compile(
+    r"(\b(?:elapsed|latency|took)(?:_?m?s|_?seconds)?$)|elapsed|latency|duration|seconds|time|_m?s$", re.IGNORECASE
+)
 _ATTACHMENT = re.compile(r"[A-Za-z0-9+/]{400,}=*")  # bytes, which are stored as base64
 
 
@@ -54,13 +63,17 @@ def fields_of(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def is_prose(value: Any) -> bool:
-    """Whether a value is a sentence or a document, and not a label, a name, an address or a command."""
-    if not isinstance(value, str) or _CODE.match(value):
+def _last_word(path: str) -> str:
+    return next(reversed(words_of(path)), "")
+
+
+def is_prose(value: Any, path: str) -> bool:
+    """Whether the value of a field is a sentence or a document, and not a label, a name, an address or a command."""
+    if not isinstance(value, str) or _CODE.match(value) or _last_word(path) in _NAMES_OF_ORDERS:
         return False
     words = [word for word in _WORD.findall(value) if not word[0].isupper()]
     spaces, ends_sentence = len(value.split()) - 1, value.rstrip().endswith((".", "!", "?"))
-    is_long = spaces >= 4 and len(words) >= 3
+    is_long = spaces >= (4 if _last_word(path) in _NAMES_OF_PROSE or _BREAK.search(value) else 11) and len(words) >= 3
     is_sentence = spaces >= 2 and len(words) >= 2 and ends_sentence
     return is_long or is_sentence or len(_UNSPACED.findall(value)) >= 12 or bool(_ATTACHMENT.fullmatch(value))
 
@@ -70,10 +83,18 @@ def _amounts_in(prose: str) -> set[str]:
     return {re.sub(r"[.,]00$|[.,](?=\d{3})", "", amount) for amount in written}
 
 
-def _says_the_same(then: Any, now: Any, fresh: Fresh) -> bool:
+def _is_measured(value: Any, path: str) -> bool:
+    """Whether a field holds how long something took. Nobody decides on a duration of 0.48213."""
+    timing = is_number(value) and _TIMING.search(path)
+    return bool(timing and (timing[1] or (value != round(value, 4) and 0 <= value < 1e6)))
+
+
+def _says_the_same(then: Any, now: Any, path: str, fresh: Fresh) -> bool:
+    if _is_measured(then, path) and _is_measured(now, path):
+        return True
     if is_number(then) and is_number(now) and Decimal(repr(then)) == Decimal(repr(now)):
         return True
-    if all(value is None or is_prose(value) for value in (then, now)):
+    if all(value is None or is_prose(value, path) for value in (then, now)):
         old, new = _amounts_in(then or ""), _amounts_in(now or "")
         return old <= new or new <= old  # a rewording may leave an amount out, but does not replace one
     return fresh.same(then, now)
@@ -81,7 +102,7 @@ def _says_the_same(then: Any, now: Any, fresh: Fresh) -> bool:
 
 def changed_fields(then: Action, now: Action, fresh: Fresh) -> list[str]:
     paths = dict.fromkeys([*then.fields, *now.fields])
-    return [path for path in paths if not _says_the_same(then.fields.get(path), now.fields.get(path), fresh)]
+    return [path for path in paths if not _says_the_same(then.fields.get(path), now.fields.get(path), path, fresh)]
 
 
 def same_action(then: Action, now: Action, fresh: Fresh) -> bool:
@@ -127,11 +148,12 @@ def contested(samples: Sequence[Sequence[Action]], fresh: Fresh) -> list[set[byt
         for actions in samples
     ]
     facts = [[one for one in some if fresh.without_clock(as_text(one[2])) == as_text(one[2])] for some in facts]
+    facts = [[one for one in some if not _is_measured(one[2], one[1])] for some in facts]
     highest: dict[tuple[str, str], float] = {}
     for name, path, value in (fact for some in facts for fact in some if is_number(fact[2])):
         highest[name, path] = max(value, highest.get((name, path), value))
     traits = [
-        {canonical(fact) for fact in some if not is_prose(fact[2])}
+        {canonical(fact) for fact in some if not is_prose(fact[2], fact[1])}
         | {canonical(fact[:2]) for fact in some if is_number(fact[2]) and fact[2] == highest[fact[:2]]}
         | {canonical(count) for count in Counter(one.name for one in actions).items()}
         for some, actions in zip(facts, samples, strict=True)

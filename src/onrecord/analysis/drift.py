@@ -129,6 +129,13 @@ def judge_study(
     if model_calls == 0:
         left_out = f" {len(observations) - len(usable):,} could not be compared." * (len(usable) < len(observations))
         verdict, explanation = "inconclusive", f"No model was called, so the study says nothing about one.{left_out}"
+    partly_tested = sum(one.has_untested_calls for one in usable)
+    if verdict == "stable" and partly_tested + len(observations) - len(usable) > _MAX_MISSING * len(observations):
+        verdict, explanation = (
+            "inconclusive",
+            f"The model calls that were made again held. But {counted(partly_tested, 'execution')} also called a model "
+            "inside a tool, whose result came from the record. Call it outside any tool, or backtest.",
+        )
     needed = [test.executions_needed for test in tests if test.executions_needed]
     return StudyFindings(
         analysis_revision=revision,

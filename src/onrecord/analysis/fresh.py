@@ -9,7 +9,7 @@ from onrecord.domain.values import canonical
 
 _READING = re.compile(
     r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d{3,9})?)?(?!:?\d)"
-    r"|(?<=\d{8})(?<!\d{9})[T_-]?(?P<compact>\d{6})(?:\d{3}|\d{6})?(?!\d)"  # 20260301T233000
+    r"|(?<=\d{8})(?<!\d{9})[T_-]?(?P<compact>\d{6})(?:[._-]?(?:\d{6}|\d{3}(?<![_-]\d{3})))?(?!\d)"  # 20260301T233000
     r"|(?<![\d.])(?P<epoch>\d{10})(?:\d{3}|\d{6}|\d{9})?(?:\.\d+)?(?!\d)"
 )
 _HALF_DAY_S, _ZONE_STEP_S = 12 * 3600, 15 * 60

@@ -44,7 +44,9 @@ def replay(
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
     evaluator: Annotated[list[str] | None, Option(metavar="EVALUATOR", help=_EVALUATOR)] = None,
     allow: Allow = None,
-    check: Annotated[bool, Option("--check", help="Exit 1 unless it held, on the same served model.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 unless it held, with every model asked again and unchanged.")
+    ] = False,
 ) -> Answer:
     """Run an execution's frozen set-up again, and compare."""
     view = command_line.workspace.replay(

@@ -47,6 +47,7 @@ class Replay(Record):
     decision_changed: bool | None = None
     actions_changed: bool | None = None  # None if neither side has an action
     model_calls: int | None = None  # how many it made. None in a replay that release 0.1.0 stored
+    untested_calls: int = 0  # model calls inside the source's tools, which a live replay could not make again
     served_model_changed: bool = False
     causes: list[DriftCause] = Field(default_factory=list)
     result: ReplayResult | None = None
@@ -59,7 +60,8 @@ class Replay(Record):
     @property
     def held(self) -> bool:
         """Whether it passes `--check`."""
-        return self.result in ("reproduced", "within_tolerance") and not self.served_model_changed
+        is_whole = not (self.served_model_changed or self.untested_calls)
+        return self.result in ("reproduced", "within_tolerance") and is_whole
 
 
 class Movement(Frozen):
@@ -96,6 +98,7 @@ class Observation(Frozen):
     actions: list[int] | None = None  # numbered within this execution, so that equal numbers are equal actions
     marked: list[bool] | None = None  # whether each has the trait in which the study's actions differ most often
     model_calls: int | None = None
+    has_untested_calls: bool = False
 
 
 class DriftTest(Frozen):

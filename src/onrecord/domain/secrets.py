@@ -28,6 +28,7 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?(?:[/\\][\w.-]+)+[/\\]?")
+_STARTS_AS_PATH = re.compile(r"[/~]|[A-Za-z]:\\")  # `pwd` also names a working directory
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9/]{32,}")  # may begin with a slash, like a path
 _KEY_SHAPES = {  # by how they begin, since looking for that is far quicker than a pattern that may start anywhere
     start: re.compile(rf"(?<![\w-]){start}{rest}", re.ASCII)
@@ -61,6 +62,7 @@ _PLAIN_SETTING = re.compile(r"-?\d{1,6}(?:\.\d+)?|true|false|yes|no|on|off", re.
 _PASSWORD_WORDS = {"pass", "passcode", "passwd", "password", "pin", "pw", "pwd"}
 _CREDENTIAL_NAMES = _PASSWORD_WORDS | {"auth", "cookie", "creds", "hmac", "keys", "pepper", "salt", "secret", "webhook"}
 _CREDENTIAL_PARTS = re.compile(r"""(?i)(?:password|pwd|secret|token|key|sig)"?(?:=|": ?")(?P<secret>[^\s;&"]+)""")
+_ORACLE_PASSWORD = re.compile(r"jdbc:oracle:\w+:[^/@]+/(?P<secret>[^@]+)@")
 _FOR_VENDOR = re.compile(r'"(?:authorization|authorization_token|headers|domain_secrets|server_url|mcp_servers)"')
 _REFERENCE = re.compile(r"[A-Z]{0,6}(?:[-/ ]?\d+)+[A-Z]{0,2}")  # PA-2026-0042118
 _UNBROKEN = re.compile(r"[\w+=-]{20,}", re.ASCII)
@@ -95,14 +97,22 @@ def is_distinctive(secret: str) -> bool:
 
 
 def secret_values(environ: Mapping[str, str]) -> list[str]:
-    """The distinctive values of secret-named variables, and of the passwords in any variable's URL."""
+    """The distinctive values of secret-named variables, and the credentials in any URL or connection string."""
     values = {
         value.strip()
         for name, value in environ.items()
         if is_secret_name(name) or (is_secret_variable(name) and not _is_setting(value))
     }
     values |= {found["secret"] for value in environ.values() for found in _url_passwords(value)}
+    parts = {part for value in environ.values() for part in _credential_parts(value)}
+    values |= {part for part in parts if not _is_setting(part) and not _STAND_IN.fullmatch(part)}
+    hooks = (value for name, value in environ.items() if "://" in value and "hook" in (name + value).lower())
+    values |= {part for hook in hooks for part in _UNBROKEN.findall(hook.split("/", 3)[-1]) if _looks_generated(part)}
     return sorted(filter(is_distinctive, values))
+
+
+def _credential_parts(value: str) -> list[str]:
+    return [found["secret"] for pattern in (_CREDENTIAL_PARTS, _ORACLE_PASSWORD) for found in pattern.finditer(value)]
 
 
 def without_credential(name: str, value: str | None) -> str | None:
@@ -115,10 +125,9 @@ def without_credential(name: str, value: str | None) -> str | None:
     is_named = is_secret_variable(name) or _CREDENTIAL_NAMES.intersection(words_of(name))
     if is_named and not (words_of(name)[-1] == "key" and not is_secret_name(name) and _is_setting(value)):
         return REDACTED
-    spans = [*secret_spans(value), *(found.span("secret") for found in _CREDENTIAL_PARTS.finditer(value))]
-    spans += (found.span("secret") for found in URL_PASSWORD.finditer(value))
+    spans = [*secret_spans(value), *(found.span("secret") for found in URL_PASSWORD.finditer(value))]
     spans += (found.span() for found in _UNBROKEN.finditer(value) if _looks_generated(found[0]))
-    return redact(value, (value[start:end] for start, end in spans))
+    return redact(value, [*_credential_parts(value), *(value[start:end] for start, end in spans)])
 
 
 def _looks_generated(text: str) -> bool:
@@ -163,6 +172,7 @@ def secrets_among(value: Any, name: str = "") -> Iterator[str]:
         for item in value:
             yield from secrets_among(item, name)
     elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
+        name = "password" if words_of(name)[-1:] in (["pw"], ["pwd"]) and not _STARTS_AS_PATH.match(value) else name
         named = None if _CURSOR.search(name) else secret_in(name, value)
         shaped = (value[start:end] for start, end in secret_spans(value))
         yield from (secret for secret in (named, *shaped) if secret and is_distinctive(secret))

@@ -2,19 +2,20 @@
 
 import ast
 from functools import cache
+from pathlib import PurePath
 
 from onrecord.assets.design import StoredParts
 from onrecord.domain.content import Content
 from onrecord.domain.executions import ELSEWHERE, Setup, Step, WorkflowExecution
 from onrecord.executions.departures import Side, departure
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in
-from onrecord.providers.wire import api_of
 from onrecord.readers.code_reach import Definitions
 from onrecord.workflows.adapters import WorkflowAdapter
 from onrecord.workflows.conversation import ProcessEnded
 from onrecord.workflows.director import Director
 from onrecord.workflows.host import CannotLoad, Hosts
 from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.obstacles import calls_inside_tools
 from onrecord.workflows.packages import changed_packages
 from onrecord.workflows.reenactment import Ask
 from onrecord.workflows.source import Source, seconds_of
@@ -24,6 +25,13 @@ _LACKS_SOMETHING = (
     "even its own code does not do the same on it."
 )
 _GOVERNED = {f"onrecord.{name}" for name in ("prompt", "policy", "complete", "acomplete")}
+
+
+def _names_a_changed_file(texts: set[str], then: dict[str, str], now: dict[str, str]) -> bool:
+    """Whether code with these strings may read a frozen file that changed, by its name or as in f"{name}.sql"."""
+    changed = [PurePath(name) for name in then.keys() | now.keys() if then.get(name) != now.get(name)]
+    ends = {text.rpartition("/")[2].removeprefix("*") for text in texts}
+    return any(ends & ({file.name, file.suffix, file.parent.name} - {""}) for file in changed)
 
 
 class BacktestCases:
@@ -49,16 +57,18 @@ class BacktestCases:
 
     def _todays_steps(self, then: Setup, now: Setup, steps: list[Step]) -> set[str]:
         """Names the steps that a backtest is there to test: model calls, and tools that are new or hold a model."""
-        calls = [step for step in steps if step.kind == "model"]
-        with_model = {step.within for step in calls if api_of(step.target or "") != "embeddings"}
+        with_model = {step.within for step in calls_inside_tools(steps)}
         old, new = (setup.configuration.code.id if setup.configuration.code else "" for setup in (then, now))
         tools = {step.name for step in steps if step.read_only}
         changed = {name for name in tools if name in with_model or self._is_todays_work(old, new, name)}
-        return changed | {step.name for step in calls}
+        return changed | {step.name for step in steps if step.kind == "model"}
 
     def _is_todays_work_uncached(self, old: str, new: str, tool: str) -> bool:
         then, now = self._definitions(old), self._definitions(new)
-        nodes = (node for one in now.behind(tool) for node in ast.walk(one.node))
+        nodes = [node for one in now.behind(tool) for node in ast.walk(one.node)]
+        texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+        if _names_a_changed_file(texts, *(self.parts[code_id].spec.get("data", {}) for code_id in (old, new))):
+            return True
         if any(isinstance(node, ast.Attribute) and ast.unparse(node) in _GOVERNED for node in nodes):
             return True
         # A tool that cannot be found by its name, such as a lambda, has changed if any code has.

@@ -58,6 +58,7 @@ def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence
     then, now = Side.among(None, source), Side.among(execution.cause, own)
     reads = [(one.value["name"], one.value["live"]) for one in own if one.slot not in SLOTS and not one.erased]
     reads += [(step.name, step.source == "live") for step in now.steps if step.read_only]
+    reads += [(f"${name}", False) for name in (now.conditions.get("from_record", []) if now.conditions else [])]
     actions, changed = changed_actions(then, now), None
     failures = [step for step in now.model_calls if step.cause in ("bad_request", "unknown_model")]
     rejected = failures[len([step for step in then.model_calls if step.cause in ("bad_request", "unknown_model")]) :]

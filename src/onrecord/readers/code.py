@@ -60,6 +60,8 @@ def _freeze(file: Path, function: str, folder: Path) -> Source:
         if (name := waiting.pop()) in seen:
             continue
         seen.add(name)
+        if "*" in name:
+            waiting += (module for module, path in own.matching(name).items() if _is_python(path))
         found = own.files_for(name)
         if not found:
             others.add(name.partition(".")[0])
@@ -101,6 +103,13 @@ def _read(file: Path) -> tuple[str, ast.Module]:
         raise BadInput(f"{file} cannot be read: {error.strerror}.") from None
     except (RecursionError, MemoryError, LookupError, ValueError) as error:
         raise BadInput(f"{file} cannot be parsed as Python: {error}.") from None
+
+
+def _is_python(file: Path) -> bool:
+    try:
+        return bool(_read(file))
+    except BadInput:
+        return False
 
 
 def _decoded(data: bytes) -> str:

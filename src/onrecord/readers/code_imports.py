@@ -7,7 +7,10 @@ from importlib.util import resolve_name
 
 
 def imported_names(tree: ast.Module, package: str) -> Iterator[str]:
-    """Absolute dotted names. `from a import b` gives a.b, whether or not b turns out to be a module."""
+    """Absolute dotted names. `from a import b` gives a.b, whether or not b turns out to be a module.
+
+    A star stands for what the code works out as it runs: `import_module(f"a.{name}")` gives a.*.
+    """
     for name, anchor in _as_written(tree, package):
         with suppress(ImportError):  # a relative import that leaves the top package fails when it runs, too
             yield resolve_name(name, anchor)
@@ -28,7 +31,8 @@ def _as_written(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
                 yield from ((stem + alias.name, package) for alias in aliases)
             case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called)):
                 if called in ("import_module", "__import__") and (name := _text_argument(node, 0, "name")):
-                    yield name, _text_argument(node, 1, "package") or package
+                    anchor = _text_argument(node, 1, "package") or "*"
+                    yield ".*" if name.startswith("*") else name, package if "*" in anchor else anchor
             case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List(elts=items) | ast.Tuple(elts=items)):
                 # `from package import *` loads the submodules that are listed here.
                 listed = [item.value for item in items if isinstance(item, ast.Constant)]
@@ -37,7 +41,15 @@ def _as_written(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
 
 def _text_argument(call: ast.Call, position: int, keyword: str) -> str | None:
     given = call.args[position : position + 1] or [each.value for each in call.keywords if each.arg == keyword]
-    match given:
-        case [ast.Constant(value=str(text))]:
-            return text
-    return None
+    return _pattern(given[0]) if given else None
+
+
+def _pattern(text: ast.expr) -> str:
+    match text:
+        case ast.Constant(value=str(literal)):
+            return literal
+        case ast.JoinedStr(values=parts):
+            return "".join(map(_pattern, parts))
+        case ast.BinOp(op=ast.Add()):
+            return _pattern(text.left) + _pattern(text.right)
+    return "*"

@@ -1,5 +1,6 @@
 """Finds modules as Python would, without importing them, and tells the user's own from installed ones."""
 
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable
@@ -58,6 +59,19 @@ class OwnModules:
             if file:
                 files["/".join(parts[:depth]) + ("/__init__.py" if folders else ".py")] = file
         return files
+
+    def matching(self, pattern: str) -> dict[str, Path]:
+        """The user's modules whose names fit a pattern such as rules.*, with their files."""
+        top, _, rest = pattern.partition(".")
+        below = re.sub(r"\*+", "*", rest).replace(".", "/")
+        return {
+            ".".join([top, *file.relative_to(folder).with_suffix("").parts]).removesuffix(".__init__"): file
+            for folder in (
+                self._find_top(top)[1] if top.isidentifier() and re.fullmatch(r"[\w*][\w*/]*", below) else []
+            )
+            for file in (*folder.glob(f"{below}.py"), *folder.glob(f"{below}/__init__.py"))
+            if self._is_own(file, top, folder.parent) and not file.stem.startswith(("test_", "conftest", "__main__"))
+        }
 
     def _find_top(self, name: str) -> tuple[Path | None, list[Path]]:
         if name not in self._tops:

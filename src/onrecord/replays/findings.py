@@ -28,7 +28,7 @@ from onrecord.scoring.scorers import Scorer
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.workflows.journal import Summary
-from onrecord.workflows.obstacles import tools_hiding_the_model
+from onrecord.workflows.obstacles import calls_inside_tools, tools_hiding_the_model
 from onrecord.workflows.sandbox import assurance
 from onrecord.workflows.tape import first_difference
 
@@ -40,7 +40,7 @@ _SCORE_IT_NOW = "Score the source now, and replay again."
 _TRACED_DECISION = "decision: A trace holds no code, so a replay cannot decide again."
 _UNRECORDED = (
     "The likely reason is something that the record does not hold, such as an earlier turn that the process kept in "
-    "memory, a cache or a random number. Read that with onrecord.state."
+    "memory, a cache, a random number, a measured time or the order of a set. Read that with onrecord.state."
 )
 
 
@@ -132,6 +132,7 @@ def conclude(
         "guard": now.conditions and assurance(now.conditions["sandbox"]),
     }
     fields: dict[str, Any] = {"served_model_changed": bool(conditions.served), "model_calls": now.calls_made}
+    fields["untested_calls"] = len(calls_inside_tools(then.steps)) if replay.mode == "live" else 0
     if stopped := _without_verdict(replay, then, now, conditions, is_scored=is_scored(store, replay)):
         return [completed(replay, *stopped[:2], said, causes=stopped[2], **fields)]
 
@@ -186,6 +187,9 @@ def conclude(
         "causes": drift.causes,
     }
     explanation = " ".join(_explain(replay, result, drift, then.summary, now, actions))
+    if fields["untested_calls"]:
+        tools = listed(list(dict.fromkeys(step.within or "" for step in calls_inside_tools(then.steps))))
+        explanation += f" The model inside {tools} was not asked again, so this says nothing about it."
     return [
         Write("comparison.created", comparison),
         Write("drift.created", drift),

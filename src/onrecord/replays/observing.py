@@ -121,5 +121,6 @@ def observe_scores(store: Store, replays: Sequence[Replay], metrics: dict[str, M
     return Observation(
         **facts,
         diverged=sum(one.result == "diverged" for one in replays),
+        has_untested_calls=any(one.untested_calls for one in replays),
         scores={key: values for key, values in scores.items() if len(values) > len(replays)},
     )

@@ -60,6 +60,7 @@ class _ReplayFields(RecordView):
     decision_changed: bool | None
     actions_changed: bool | None
     model_calls: int | None
+    untested_calls: int
     served_model_changed: bool
     causes: list[DriftCause]
     result: ReplayResult | None

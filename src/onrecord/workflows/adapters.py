@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Roles, Row
@@ -24,6 +24,7 @@ from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.reenactment import Ask
 from onrecord.workflows.sandbox import Sandbox
 from onrecord.workflows.source import environment_in
+from onrecord.workflows.variables import todays_dotenv
 
 
 class Conditions(TypedDict):
@@ -35,6 +36,7 @@ class Conditions(TypedDict):
     files: dict[str, str | None]  # those that are not as the source read them, with today's fingerprint
     variables: list[str]  # those that it read, and that the record does not hold
     secrets: list[str]  # the variables that it has by name alone, and that are not set here
+    from_record: NotRequired[list[str]]  # in a backtest, the variables that only the record had
     fresh: dict[str, Any]  # the fields of a Fresh
 
 
@@ -102,6 +104,9 @@ class WorkflowAdapter:
         # Whoever sent a record must not choose the variables of the operator's own code.
         is_foreign = journal.execution.received and self.site != ELSEWHERE
         recorded = environment_in([] if is_foreign else saw)
+        dotenv = todays_dotenv(self.site.folder, self.site.root) if mode == "backtest" else None
+        if dotenv is not None:  # what it no longer sets was taken out on purpose
+            recorded["at_import"] |= recorded["from_dotenv"]
         at_import = (PLACEHOLDER_KEYS if director.playback and not recorded["at_import"] else {}) | recorded[
             "at_import"
         ]
@@ -132,6 +137,9 @@ class WorkflowAdapter:
             secrets=[name for name, value in variables.items() if REDACTED in (value or "") and name not in os.environ],
             fresh=vars(director.source.fresh),
         )
+        if mode == "backtest":
+            today = {*os.environ, *(dotenv or {})}
+            conditions["from_record"] = [name for name, value in variables.items() if value and name not in today]
         journal.summary.subjects = list(dict.fromkeys([*journal.summary.subjects, *outcome.get("subjects", [])]))
         if "lacks" in outcome and not director.stopped:
             return Result(cause="not_allowed", error=outcome["lacks"]), conditions

@@ -28,10 +28,10 @@ _AT_IMPORT = "It calls onrecord while it is imported. Move that call into the wo
 def _move_in(order: Message, files: scratch.Scratch) -> str:
     """Enters the folder that the code ran in, or its stand-in if that is gone. Gives the root to import from."""
     code, root, folder = order["code"], order["root"], order["folder"]
+    files.stage(code["files"], root)  # first, since `freeze` makes links that lead out of the scratch folder
     files.freeze(code.get("data", {}), root)
-    variables.load_dotenv([Path(folder), Path(root), *Path(root).parents, Path.cwd()] if order["trusted"] else [])
-    if not Path(root).is_dir():
-        files.stage(code["files"], root)
+    if order["trusted"]:
+        variables.from_dotenv.update(variables.todays_dotenv(folder, root) or {})
     if not Path(folder).is_dir():
         is_related = Path(folder).is_relative_to(root) or Path(root).is_relative_to(folder)
         folder = folder if is_related or not Path(root).is_dir() else root
@@ -113,7 +113,7 @@ def main(parent: Parent) -> None:
     _install(importing, files)
     try:
         with entered(Scope(importing)):
-            workflow = load(code, root, leniently=replaying)
+            workflow = load(code, root, files.stand_in(order["root"]), leniently=replaying)
             surroundings = Surroundings(code["function"], code["files"])
         if isinstance(workflow.function, left_out.LeftOut) or (refusals and not replaying):
             raise Stop(refusals[0] if refusals else left_out.reasons[0])

@@ -19,7 +19,7 @@ from onrecord.providers.wire import work_in
 from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
 from onrecord.store.assets import current_asset, registered_asset
 from onrecord.store.store import Store
-from onrecord.workflows.earlier_attempts import usable_results
+from onrecord.workflows.earlier_attempts import is_outage, usable_results
 from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import UNFROZEN_FILE
 from onrecord.workflows.places import inside
@@ -155,6 +155,12 @@ class Director:
             self.journal.see("state", {"name": name, **outcome, "live": self.mode == "backtest", **again})
             self.last_failed = "raised" in outcome
         self.save()
+        self._stop_at_outage(name, outcome)
+
+    def _stop_at_outage(self, name: str, outcome: dict[str, Any]) -> None:
+        """Ends a retry whose read could not get through, since code that catches that would decide without it."""
+        if self.mode == "retry" and self.assume != "failed" and is_outage(outcome):
+            self.stop("no_answer", f"{name} raised {outcome['error']}")
 
     def artifact(self, name: str, path: str, copy: str) -> bool:
         """Puts the file's bytes, as they are or were, at `copy`. False if there is no such file."""
@@ -271,6 +277,8 @@ class Director:
                 replace(call, response=outcome.get("value"), cause=cause, latency_ms=latency_ms, **fields)
             )
         self.save()
+        if call.read_only and not call.within:
+            self._stop_at_outage(call.name, outcome)
 
     def _add_subjects(self, subjects: list[str]) -> None:
         self.journal.summary.subjects = list(dict.fromkeys([*self.journal.summary.subjects, *subjects]))

@@ -28,13 +28,32 @@ _WRITES = re.compile(
     r"\b(?:insert|update|delete|merge|into|nextval|setval)\b|;\s*\S|\b(?:user_version|application_id)\s*[=(]",
     re.IGNORECASE,
 )
+_CALLED = re.compile(r'([\w."]+)\s*\(')
+# Keywords that a bracket follows, and functions that change nothing. Any other function may write.
+_HARMLESS = re.compile(
+    r"(?:pg_catalog\.)?(?:select|from|join|where|and|or|not|in|on|as|by|is|using|any|all|exists|values|over|filter|when"
+    r"|then|else|union|lateral|distinct|array\w*|cast|convert|(?:var)?char|numeric|decimal|count|sum|min|max|avg|round"
+    r"|bool_\w+|coalesce|nullif|lower|upper|length|trim|concat|now|date\w*|extract|row_number|unnest|generate_\w+"
+    r"|jsonb?_\w+|string_agg|version|database|schema_name|serverproperty|sys_context|current_\w+|set_config|to_\w+"
+    r"|format_type|\w+_description|pg_get_\w+|pg_\w+_is_visible|pg_is_in_recovery)",
+    re.IGNORECASE,
+)
 _ENSURES = re.compile(r"(?:\s*create\s+(?:\w+\s+){1,2}if\s+not\s+exists\b[^;]*;?)+\s*", re.IGNORECASE)
 _HOUSEKEEPING = re.compile(r"close|shutdown|__del__|__a?iter__")  # a farewell, or flow control for a model's stream
 
 
+def _without_literals(statement: str | bytes) -> str:
+    return re.sub("'[^']*'", "", statement.decode(errors="replace") if isinstance(statement, bytes) else statement)
+
+
 def _only_reads(statement: Any) -> bool:
-    text = statement.decode(errors="replace") if isinstance(statement, bytes) else statement
-    return isinstance(text, str) and bool(_READS.match(text)) and not _WRITES.search(re.sub("'[^']*'", "", text))
+    if not isinstance(statement, str | bytes):
+        return False
+    return bool(_READS.match(text := _without_literals(statement))) and not _WRITES.search(text)
+
+
+def _calls_nothing_unknown(statement: Any) -> bool:
+    return all(map(_HARMLESS.fullmatch, _CALLED.findall(_without_literals(statement))))
 
 
 def _skipped(invocation: Invocation, statement: Any) -> str | None:
@@ -46,8 +65,10 @@ def _on_server(address_of: Callable[[Any], tuple[Any, Any] | str]) -> Look:
     """Makes the look for a database server. Setting a connection up may read, but only at import."""
 
     def look(invocation: Invocation, driver: Any, statement: Any) -> Any:
-        if invocation.importing and (_only_reads(statement) or _skipped(invocation, statement)):
-            return _skipped(invocation, statement)
+        if invocation.importing and (skipped := _skipped(invocation, statement)):
+            return skipped
+        if invocation.importing and _only_reads(statement) and _calls_nothing_unknown(statement):
+            return None
         if isinstance(address := address_of(driver), tuple):
             return guard.connects(invocation, *address, "uses a database")
         return guard.uses(invocation, "uses a database", address)

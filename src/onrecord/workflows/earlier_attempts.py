@@ -1,10 +1,21 @@
 """Decides which of an interrupted execution's stored results its next attempt may use."""
 
+import re
 from collections.abc import Hashable
+from typing import Any
 
 from onrecord.domain.executions import Step
 from onrecord.workflows.journal import Journal
 from onrecord.workflows.tape import Tape, key_of, standing
+
+_OUTAGE_CLASS = re.compile(r"Connect|Time[dD]?[oO]ut|Operational|Interface|Unavailable|URLError|gaierror|SSL|Proxy")
+_OUTAGE_STATUS = re.compile(r"(?i)(?:HTTP|status|client error|server error)\D{0,12}(?:5\d\d|40[138]|429)\b")
+
+
+def is_outage(outcome: dict[str, Any]) -> bool:
+    """Whether a call raised because it did not get through, and not because of what it found."""
+    raised = outcome.get("raised")
+    return bool(raised and (_OUTAGE_CLASS.search(raised["class"]) or _OUTAGE_STATUS.search(outcome["error"][:200])))
 
 
 def usable_results(journal: Journal, *, keep_failures: bool) -> tuple[Tape, list[Step], set[Hashable]]:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.readers import FileReader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,8 +31,9 @@ class ScriptRuns(BaseException):
 class FrozenFiles:
     """An importer under which each module keeps its old path as `__file__`, and so finds the data beside it."""
 
-    def __init__(self, files: dict[str, str], root: str, *, leniently: bool) -> None:
-        self.files, self.root, self.leniently = files, Path(root), leniently
+    def __init__(self, files: dict[str, str], root: str, copies: str, *, leniently: bool) -> None:
+        """`copies` is a folder that holds the frozen files, for code that lists a package's modules."""
+        self.files, self.root, self.copies, self.leniently = files, Path(root), Path(copies), leniently
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -40,7 +42,15 @@ class FrozenFiles:
             return None
         spec = ModuleSpec(name, self, origin=file and str(self.root / file), is_package=file != f"{stem}.py")  # type: ignore[arg-type]
         spec.has_location, spec.loader_state = file is not None, file
+        if spec.submodule_search_locations is not None:
+            spec.submodule_search_locations.append(str(self.copies / stem))
         return spec
+
+    def get_data(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def get_resource_reader(self, package: str) -> FileReader:
+        return FileReader(SourceFileLoader(package, str(self.root / package.replace(".", "/") / "__init__.py")))
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -87,8 +97,8 @@ def declared_allowances(files: dict[str, str]) -> Iterator[str]:
                         yield from [value] if isinstance(value, str) else value
 
 
-def load(code: dict[str, Any], root: str, *, leniently: bool) -> Workflow:
-    sys.meta_path.insert(0, FrozenFiles(code["files"], root, leniently=leniently))
+def load(code: dict[str, Any], root: str, copies: str, *, leniently: bool) -> Workflow:
+    sys.meta_path.insert(0, FrozenFiles(code["files"], root, copies, leniently=leniently))
     Process.main_module = code["module"]
     found: Any = reduce(getattr, code["function"].split("."), import_module(code["module"]))
     # Decorators above `workflow` were not part of what was recorded.

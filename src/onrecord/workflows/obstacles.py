@@ -22,6 +22,12 @@ def tools_hiding_the_model(steps: Sequence[Step]) -> list[str]:
     return list(dict.fromkeys(step.within or "" for step in calls)) if all(step.within for step in calls) else []
 
 
+def calls_inside_tools(steps: Sequence[Step]) -> list[Step]:
+    """Gives the model calls that a replay cannot make again, apart from embeddings."""
+    calls = (step for step in steps if step.kind == "model" and step.within)
+    return [step for step in calls if api_of(step.target or "") != "embeddings"]
+
+
 def obstacles_in(steps: Sequence[Step]) -> Iterator[str]:
     calls = [step for step in steps if step.kind == "model"]
     if tools := tools_hiding_the_model(steps):

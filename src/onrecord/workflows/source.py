@@ -22,7 +22,7 @@ _LONGEST_S = 3600.0  # an execution that waited days for its retry did not run f
 
 def environment_in(pieces: Iterable[Content]) -> dict[str, dict[str, Any]]:
     """Gives the variables at import and in the execution, and the files' fingerprints, as its last attempt had them."""
-    found: dict[str, dict[str, Any]] = {"at_import": {}, "variables": {}, "files": {}}
+    found: dict[str, dict[str, Any]] = {"at_import": {}, "variables": {}, "from_dotenv": {}, "files": {}}
     for parts in (piece.value for piece in pieces if piece.slot == "environment" and not piece.erased):
         if "at_import" in parts:  # an attempt begins
             found = {part: {} for part in found}

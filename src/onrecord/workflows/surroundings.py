@@ -39,6 +39,7 @@ class Surroundings:
         invocation.variables |= {*at_import, *changed}
         invocation.files |= {*frozen, *self.files}
         said: dict[str, Any] = {"at_import": at_import, "variables": changed}
+        said["from_dotenv"] = {} if Process.hosted else self._variables.from_dotenv
         if at_import or changed:
             invocation.ask("saw_environment", **{key: values for key, values in said.items() if values})
         for path, (fingerprint, place) in self.files.items():

@@ -41,7 +41,16 @@ class Variables:
         }
         self._from_files: Values = {}
         self._classes: set[type] = set()
+        self._secret: set[str] = set()  # the fields that a settings class declares as secret
         self.at_import = self._values()
+        in_file = (
+            dotenv_near([Path.cwd(), *(Path(file).parent for file in own_files)]) if "dotenv" in sys.modules else {}
+        )
+        self.from_dotenv: Values = {  # the names of those that a .env file set
+            name: None
+            for name, value in ((in_file or {}) | self._from_files).items()
+            if name in self.at_import and os.environ.get(name, value) == value
+        }
 
     def changed(self) -> Values:
         """Gives those that are no longer as they were at import."""
@@ -53,11 +62,15 @@ class Variables:
             self._add_settings(settings)
         names = sorted((self._names | _seen_read) - _seen_written)
         found = {name: os.environ.get(name, self._from_files.get(name)) for name in names}
+        found |= {name: REDACTED for name, value in found.items() if value and name.upper() in self._secret}
         return {name: without_credential(name, value) for name, value in found.items() if _is_recorded(name)}
 
     def _add_settings(self, settings: Any) -> None:
         config = settings.model_config
-        fields = {name.upper(): name for name in _field_variables(settings)}
+        fields = {name.upper(): name for name, _ in _field_variables(settings)}
+        self._secret |= {
+            name.upper() for name, field in _field_variables(settings) if "Secret" in str(field.annotation)
+        }
         files = config.get("env_file") or []
         for file in [files] if isinstance(files, str | os.PathLike) else files:
             self._from_files |= import_module("dotenv").dotenv_values(Path(file).expanduser())
@@ -84,20 +97,25 @@ def _settings_classes() -> Iterator[type]:
             yield settings
 
 
-def _field_variables(settings: Any) -> Iterator[str]:
+def _field_variables(settings: Any) -> Iterator[tuple[str, Any]]:
     prefix = settings.model_config.get("env_prefix", "")
     for name, field in settings.model_fields.items():
-        yield prefix + name
+        yield prefix + name, field
         for alias in filter(None, getattr(field.validation_alias, "choices", [field.validation_alias])):
             head = alias if isinstance(alias, str) else alias.path[0]
-            yield from (head, prefix + head)
+            yield from ((head, field), (prefix + head, field))
 
 
-def load_dotenv(folders: Iterable[Path]) -> None:
-    """Reads the nearest .env file, if the application has the package for that."""
-    if file := next((folder / ".env" for folder in folders if (folder / ".env").is_file()), None):
-        with suppress(ImportError, OSError):
-            from_dotenv.update(import_module("dotenv").dotenv_values(file))
+def dotenv_near(folders: Iterable[Path]) -> dict[str, str] | None:
+    """Reads the first .env file in these folders, if the application has the package for that."""
+    with suppress(ImportError, OSError, UnicodeError):
+        if file := next((folder / ".env" for folder in folders if (folder / ".env").is_file()), None):
+            return dict(import_module("dotenv").dotenv_values(file))
+    return None
+
+
+def todays_dotenv(folder: str, root: str) -> dict[str, str] | None:
+    return dotenv_near([Path(folder), Path(root), *Path(root).parents, Path.cwd()])
 
 
 def _supplied(invocation: Invocation, name: str, actual: str | None) -> str | None:
