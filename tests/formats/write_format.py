@@ -28,7 +28,7 @@ with ModelServer(right) as server, Workspace() as workspace:
     register_model(workspace, server)
     set_world(workspace, "march")
     for claim in ("C-1", "C-2"):
-        load_app(CLAIMS).decide(claim)
+        load_app(CLAIMS).decide(claim, "Is it covered? " * 300)  # long enough to be compressed
     study = workspace.drift(workflow="decide", reason="A fixture")["id"]
     workspace.backtest(workflow="decide")
     labels = [{"expected": "a", "answer": answer, "ok": answer == "a"} for answer in "aabb"]

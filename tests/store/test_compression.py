@@ -19,7 +19,9 @@ from onrecord.store import compression
 from onrecord.store.erasure import empty
 from onrecord.store.tables import contents
 from onrecord.store.writing import Write
-from tests.evidence.kit import disarm, sql
+from tests.evidence.kit import disarm, sql, stored
+from tests.support.apps import load_app
+from tests.support.model_server import Raw
 from tests.support.raw_files import all_bytes, raw_bytes
 
 
@@ -150,3 +152,38 @@ def test_the_tests_reader_finds_a_canary_that_a_plain_search_misses(workspace, s
             database.executescript("PRAGMA secure_delete = OFF; DROP TABLE contents")
         assert not Path(workspace.home, "onrecord.db-wal").exists()
     assert (CANARY in raw_bytes(workspace.home), CANARY in all_bytes(workspace.home)) == (False, True)
+
+
+STREAMING_AGENT = """
+client = onrecord.http_client()
+
+@onrecord.workflow(subject="claim", decision="verdict")
+def agent(claim, url, turns):
+    streams, messages = [], []
+    for turn in turns:
+        messages.append({"role": "user", "content": turn})
+        body = {"model": "m", "messages": messages, "stream": True}
+        streams.append(client.post(f"{url}/chat/completions", json=body).text)
+    return {"verdict": streams[-1][-30:]}
+"""
+
+
+def test_an_agent_keeps_its_exact_requests_and_streams_and_is_erased_whole(each_database, workspace, server):
+    turns = [f"{noise(2500, seed)} {CANARY.decode()}" for seed in range(12)]
+    chunk = '{"model": "m",  "choices":[{"index":0,"delta":{"content":"w%d é"},"finish_reason":%s}]}'
+    events = [chunk % (number, "null") for number in range(500)] + [chunk % (500, '"stop"'), "[DONE]"]
+    stream = ": keep-alive\r\n\r\n" + "".join(f"data: {event}\r\n\r\n" for event in events)
+    server.script = lambda request: Raw(200, stream, {"Content-Type": "text/event-stream"})
+    load_app(STREAMING_AGENT).agent("C-1", server.url, turns)
+
+    [execution] = (one["id"] for one in workspace.list("executions"))
+    steps = [piece.value for piece in workspace.store.pieces(execution, "step")]
+    assert [(step["request"].encode(), step["response"]) for step in steps] == [
+        (request.raw, stream) for request in server.requests
+    ]
+    assert stored_size(workspace.store, execution) < 1.5 * len("".join(turns))
+    assert workspace.replay(execution, reason="test", playback=True)["result"] == "reproduced"
+    workspace.export(subject="C-1", output="bundle.zip")  # which verifies what it wrote
+    assert CANARY in stored(workspace)
+    assert workspace.erase(subject="C-1", reason="test", confirm=True)["wiped"]
+    assert (CANARY in stored(workspace), workspace.verify()["verified"]) == (False, True)

@@ -8,7 +8,7 @@ execution is erased whole, while a dataset's rows belong to different subjects a
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple, Self
 
 from onrecord.domain.content import Content
@@ -173,7 +173,7 @@ def decompressed(
             position, lookback = row[1], row[6]
             if lookback and position != count:
                 whole = whole or _in_order(rows_of(owner), damaged)
-                yield next(piece for piece in whole if piece.position == position)
+                yield from islice((piece for piece in whole if piece.position == position), 1)
             else:
                 yield _next(row, history, damaged)
 
