@@ -4,6 +4,9 @@ import pytest
 from sqlalchemy import event
 
 from onrecord import Workspace
+from onrecord.domain.replays import Review
+from onrecord.store import assets
+from onrecord.store.ledger_order import latest
 from onrecord.store.tables import events
 from tests.support.kit import from_columns
 
@@ -50,3 +53,13 @@ def steps_of(size):
 def test_ten_times_the_store_takes_at_most_twelve_times_the_work():
     small, large = steps_of(300), steps_of(3000)
     assert {name: large[name] / small[name] for name in small if large[name] > 12 * small[name]} == {}
+
+
+def test_the_ledgers_order_is_found_without_reading_the_ledger(workspace):
+    database, asked = workspace.store.database, []
+    event.listen(database.engine, "before_cursor_execute", lambda *given: asked.append(given[2:4]))
+    assert latest(workspace.store, Review, target_id="lb_0") is None
+    with database.reading() as connection:
+        for sql, values in (asked[0], (assets._CURRENT, ("default", "policy", "rules", "exe_0", "default"))):
+            plan = [step.detail for step in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)]
+            assert {"record_id=?" in step for step in plan if "events" in step} == {True}

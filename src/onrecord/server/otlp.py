@@ -75,8 +75,9 @@ def _keep_sealing(service: Service, ending: threading.Event) -> None:
     pause_s = _LOOK_EVERY_S
     while not ending.wait(pause_s):
         try:
+            began = time.monotonic()
             service.seal_traces(ending.is_set)
-            pause_s = _LOOK_EVERY_S
+            pause_s = max(0, began + _LOOK_EVERY_S - time.monotonic())  # after a long pass, more is due already
         except Exception:  # the spans stay staged
             _log.exception("Traces could not be sealed. They will be tried again.")
             pause_s = min(2 * pause_s, 10)
