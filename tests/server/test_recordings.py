@@ -201,7 +201,7 @@ def delivery(application, claims, monkeypatch):
     call, bodies = Link.call, []
 
     def keep_back(link, path, timeout_s, body=None, *rest):
-        if body and not path:
+        if body and path != "/artifacts":
             bodies.append(json.loads(body))
             raise Undelivered("No answer.")
         return call(link, path, timeout_s, body, *rest)

@@ -118,6 +118,21 @@ def test_a_study_and_a_backtest_start_from_their_forms(studio, claims, workspace
     assert "nothing is left to retry" in client.post(f"/executions/{source}/retry").text
 
 
+def test_an_erasure_is_not_shown_as_done_until_its_mentions_are_erased_too(studio, claims, workspace):
+    claims.decide("C-1"), claims.decide("C-2", "The same as c-1")
+    client, asked = studio.client(), {"subject": "C-1", "reason": "Asked to be forgotten"}
+    assert 'name="mentions"' in client.get("/evidence/erase").text
+    assert "would not be finished" in words(client.post("/evidence/erase", data=asked))
+    first = words(client.post("/evidence/erase", data=asked | {"confirm": "1"}))
+    assert "The subject is still named" in first and "execution, input" in first
+    assert "The content is erased" not in first and "See what would go with the mentions" in first
+    preview = client.post("/evidence/erase", data=asked | {"mentions": "1"})
+    assert "also about C-2" in words(preview) and 'name="mentions" value="1"' in preview.text
+    assert not workspace.list("executions")[0]["erased"]
+    done = client.post("/evidence/erase", data=asked | {"mentions": "1", "confirm": "1"})
+    assert "The content is erased" in done.text and workspace.list("executions")[0]["erased"]
+
+
 def test_a_hold_blocks_an_erasure_whose_preview_erases_nothing(studio, claims, workspace):
     claims.decide("C-1")
     client, asked = studio.client(), {"subject": "C-1", "reason": "Asked to be forgotten"}

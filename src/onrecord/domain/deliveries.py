@@ -87,3 +87,4 @@ class Receipt(Frozen):
     result: Literal["stored", "needs_artifacts", "rejected"]
     detail: str | None = None
     artifacts: list[Digest] = Field(default_factory=list)
+    erased: bool = Field(default=False, description="With `stored`: an erasure took it. Keep no copy of it.")

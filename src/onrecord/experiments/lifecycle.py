@@ -25,7 +25,9 @@ from onrecord.domain.ids import timestamp
 from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion
-from onrecord.store.store import Store
+from onrecord.intake.erased_subjects import ErasedSubjects
+from onrecord.store.erasure import tombstones_of
+from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
 from onrecord.work.history import History, history_of
@@ -167,6 +169,16 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
     query = select(_executions.c.status, func.count()).where(*store.where(_executions, run_id=run.id))
     counts = {row[0]: row[1] for row in store.rows(query.group_by(_executions.c.status))}
     return Tally(counts.get("SUCCEEDED", 0), counts.get("FAILED", 0))
+
+
+def lost_a_case(store: Store, experiment: Experiment, since: str | None = None) -> bool:
+    """Says whether an erasure has ended or emptied any of its executions, and if `since` is given, came after that."""
+    if not ErasedSubjects(store).may_cover(since or experiment.created_at):
+        return False
+    for page in batches(store.find(WorkflowExecution, experiment_id=experiment.id)):
+        if any(one.cause == "erased" for one in page) or tombstones_of(store, [one.id for one in page]):
+            return True
+    return False
 
 
 def spent_on(store: Store, experiment_id: str) -> tuple[float, float]:

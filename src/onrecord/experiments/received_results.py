@@ -19,8 +19,9 @@ from onrecord.domain.values import as_text, decode, encode, is_blank, printable,
 from onrecord.experiments.lifecycle import matching_of, runs_of
 from onrecord.experiments.planning import Matching
 from onrecord.experiments.receiving import require_open
+from onrecord.intake.erased_subjects import ErasedSubjects
 from onrecord.intake.received_content import check_times, step_from, summary_from
-from onrecord.intake.receiving import NeedsArtifacts, score_writes, see
+from onrecord.intake.receiving import NeedsArtifacts, is_of_erased, score_writes, see
 from onrecord.store.assets import roles_of
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -31,9 +32,9 @@ from onrecord.workflows.journal import Journal, Result, Summary
 def receive_results(store: Store, experiment: Experiment, results: Sequence[SentResult]) -> list[Receipt]:
     """Stores each execution with its scores, or not at all. A case that the run has already counts as stored."""
     require_open(store, experiment)
-    criteria = list(store.find(Criterion, experiment_id=experiment.id))
+    criteria, erased = list(store.find(Criterion, experiment_id=experiment.id)), ErasedSubjects(store)
     runs = {
-        candidate.name: _Run(store, experiment, run, store.get(Setup, candidate.setup_id), criteria)
+        candidate.name: _Run(store, experiment, run, store.get(Setup, candidate.setup_id), criteria, erased)
         for candidate, run in runs_of(store, experiment.id)
     }
     receipts, writes = [], []
@@ -48,11 +49,11 @@ def receive_results(store: Store, experiment: Experiment, results: Sequence[Sent
         except BadInput as error:
             receipts.append(Receipt(id=sent.id, result="rejected", detail=printable(error.for_the_record())))
     try:
-        store.commit([write for some in writes for write in some])
+        erased.commit([write for some in writes for write in some])
     except Conflict:  # a case came twice, or an erasure has just taken its place
         for some in writes:
             with suppress(Conflict):
-                store.commit(some)
+                erased.commit(some)
     return receipts
 
 
@@ -63,6 +64,7 @@ class _Run:
     run: EvaluationRun
     setup: Setup
     criteria: list[Criterion]
+    erased: ErasedSubjects
 
     @cached_property
     def matching(self) -> Matching:
@@ -90,7 +92,8 @@ class _Run:
         rows = self.store.at(places)
         refs = [ContentRef(owner=at[0], position=at[1], commitment=rows[at].commitment.hex()) for at in places]
         journal = self._journal(sent, refs)
-        if rows[own].erased or sent.cause == "erased":  # nothing that was made from an erased case may come back
+        # Nothing that was made from an erased case, or about an erased subject, may come back.
+        if rows[own].erased or sent.cause == "erased" or is_of_erased(self.erased, self.experiment.created_at, sent):
             return [journal.seal(Result(cause="erased", error="The case was erased."))]
         sealing = journal.seal(self._rebuild(journal, sent, rows[own]))
         return [sealing, *self._scores(cast(WorkflowExecution, sealing.record), sent)]

@@ -46,7 +46,6 @@ from onrecord.store.writing import Write
 from onrecord.work.listener import Listener
 
 T = TypeVar("T")
-_WITHHELD = "The sender's reason is not kept, since it may quote a case that was erased."
 
 
 class _Message(MessageEntry):
@@ -121,10 +120,12 @@ def receive_ending(store: Store, experiment: Experiment, sent: SentEnding) -> No
         return  # the answer to the first try was lost
     require_open(store, experiment)
     closing: list[Write] = []
-    has_erasures = bool(tombstones_of(store, datasets_of(store, experiment)))
+    has_erasures = bool(tombstones_of(store, datasets_of(store, experiment))) or lifecycle.lost_a_case(
+        store, experiment
+    )
 
     def told(reason: Any) -> str:
-        return _WITHHELD if reason and has_erasures else as_text(reason)
+        return lifecycle.WITHHELD if reason and has_erasures else as_text(reason)
 
     for candidate, run in lifecycle.runs_of(store, experiment.id):
         if candidate.name in sent.ended and not run.sealed:

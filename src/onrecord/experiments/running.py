@@ -12,7 +12,16 @@ from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentState
 from onrecord.experiments.executing import Pass
 from onrecord.experiments.leaderboards import make_leaderboard
-from onrecord.experiments.lifecycle import advance, close_run, history_for, runs_of, state_of, tally
+from onrecord.experiments.lifecycle import (
+    WITHHELD,
+    advance,
+    close_run,
+    history_for,
+    lost_a_case,
+    runs_of,
+    state_of,
+    tally,
+)
 from onrecord.scoring.scorers import Scoring
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -88,6 +97,8 @@ def conclude(
     runs = [run for _, run in runs_of(store, experiment.id)]
     if waiting := sum(not run.sealed for run in runs):
         reason = "\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish."
+        if unfinished and lost_a_case(store, experiment, state.created_at):  # the errors were met before the erasure
+            reason = WITHHELD
         advance(store, state, "pause", reason=reason, pieces=left)
     elif all(run.status == "FAILED" for run in runs):
         advance(store, state, "fail", reason="No run completed.", pieces=left)

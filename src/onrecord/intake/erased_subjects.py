@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 from typing_extensions import TypedDict
 
 from onrecord.domain.content import Content
+from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.evidence import Erasure, Hold
 from onrecord.domain.ids import first_id_at
 from onrecord.domain.spellings import SubjectKeys, folded, has_phrase, readings, without_figures
 from onrecord.store.marks import MarkingKey
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
+from onrecord.store.writing import Write, write
 
 _erasures = TABLES[Erasure]
 
@@ -38,27 +40,25 @@ def marks_of(store: Store, subject: str, *, mentions: bool) -> Content:
 
 
 class ErasedSubjects:
-    """The subjects that were erased since some moment. For all that arrives promptly there are none."""
+    """A tenant's erased subjects. It reads them only for what began before the last erasure, which is rare."""
 
-    def __init__(self, store: Store, since: str) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._recent: ColumnElement[bool] = _erasures.c.id >= first_id_at(Erasure.prefix, since)
-        times = {one.id: one.created_at for one in store.find(Erasure, self._recent)}
-        self._count = len(times)
-        found = store.contents(times, ["marks"])
-        self._marks: list[tuple[str, Marks]] = [(times[key], one.value) for key in times for one in found[key]]
+        self._tally = select(func.count(), func.max(_erasures.c.id)).where(*store.where(_erasures))
+        [[self._count, self._newest]] = store.rows(self._tally)
 
-    def __bool__(self) -> bool:
-        return bool(self._marks)
+    def may_cover(self, began: str) -> bool:
+        """Says whether there has been any erasure since about this time."""
+        return self._newest is not None and self._newest >= first_id_at(Erasure.prefix, began)
 
     def cover(self, began: str, subjects: Sequence[str], pieces: Iterable[tuple[str, bytes]]) -> bool:
         """Says whether to drop what began then, with these subjects and this content by slot. A hold keeps it.
 
         Raises MissingKey if that cannot be told on this machine.
         """
-        if not (later := [marks for at, marks in self._marks if began <= at]):
+        if not self.may_cover(began):
             return False
-        content = list(pieces)
+        later, content = [marks for at, marks in self._marks if began <= at], list(pieces)
         by_key = ([one for one in later if one["key"] == name] for name in {one["key"] for one in later})
         if not any(self._recognises(marks, subjects, content) for marks in by_key):
             return False
@@ -66,7 +66,21 @@ class ErasedSubjects:
 
     def are_outdated(self, connection: Connection) -> bool:
         """Says whether an erasure has come since. Ask after writing, when the ledger's head keeps further ones out."""
-        return connection.scalar(select(func.count()).where(*self._store.where(_erasures), self._recent)) != self._count
+        return bool(connection.scalar(self._tally) != self._count)
+
+    def commit(self, writes: Sequence[Write]) -> None:
+        """Stores what was checked against these subjects, unless an erasure has come since."""
+        if writes:
+            with self._store.database.writing() as connection:
+                write(connection, self._store.tenant, self._store.actor, writes)
+                if self.are_outdated(connection):
+                    raise StoreUnavailable("An erasure came while this was being stored. Send it again.")
+
+    @cached_property
+    def _marks(self) -> list[tuple[str, Marks]]:
+        times = {one.id: one.created_at for one in self._store.find(Erasure) if one.by == "subject"}
+        found = self._store.contents(times, ["marks"])
+        return [(times[key], piece.value) for key in times for piece in found[key]]
 
     def _recognises(self, marks: list[Marks], subjects: Sequence[str], content: list[tuple[str, bytes]]) -> bool:
         key, tenant = MarkingKey.named(self._store.database.home, marks[0]["key"]), self._store.tenant

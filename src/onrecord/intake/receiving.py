@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from sqlalchemy import func, select
@@ -12,9 +13,11 @@ from onrecord.domain.content import Content
 from onrecord.domain.deliveries import Delivery, Receipt, SentEvaluator, SentExecution, SentScore, SentSetup
 from onrecord.domain.errors import BadInput, Conflict
 from onrecord.domain.executions import ELSEWHERE, Configuration, EvaluationResult, Setup, Step, WorkflowExecution
+from onrecord.domain.ids import timestamp
 from onrecord.domain.record import check_name
 from onrecord.domain.values import digest, encode, printable
 from onrecord.evaluators import evaluator_version
+from onrecord.intake.erased_subjects import ErasedSubjects
 from onrecord.intake.received_content import (
     Artifact,
     Assumption,
@@ -31,6 +34,7 @@ from onrecord.providers.budget import charge_for
 from onrecord.store.artifacts import find_artifact
 from onrecord.store.assets import put_asset, put_setup
 from onrecord.store.ledger_order import in_ledger_order, latest
+from onrecord.store.marks import MissingKey
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
@@ -40,6 +44,7 @@ from onrecord.workflows.unsettled import brief
 
 _assets, _registrations = TABLES[Asset], TABLES[Registration]
 _FETCHED = ["prompt", "model", "policy", "evaluator"]
+_IN_TRANSIT = timedelta(seconds=1)
 _SHAPES = {"input": dict[Any, Any], "start": Start, "state": State, "artifact": Artifact, "environment": Environment}
 
 
@@ -62,11 +67,18 @@ def catalog(store: Store) -> dict[str, Any]:
     return {"tenant": store.tenant, "versions": versions, "current": list(current.values())}
 
 
-def receive(store: Store, delivery: Delivery) -> list[Receipt]:
-    """Raises BadInput if the set-up cannot be taken. Each execution is stored with its scores, or not at all."""
+def receive(store: Store, delivery: Delivery, sent_at: str | None = None) -> list[Receipt]:
+    """Raises BadInput if the set-up cannot be taken. Each execution is stored with its scores, or not at all.
+
+    One that an erasure has taken, or would have, is dropped. `sent_at` is the time by the sender's clock.
+    """
+    erased, lag, executions = ErasedSubjects(store), _clock_lag(sent_at), {one.id: one for one in delivery.executions}
+    receipts = {key: said for key, sent in executions.items() if (said := _turned_away(store, erased, sent, lag))}
+    if receipts and receipts.keys() == executions.keys():
+        return list(receipts.values())
     setup, evaluators = _setup_from(store, delivery.setup)
-    receipts, writes = {}, {}
-    for sent in {one.id: one for one in delivery.executions}.values():
+    writes = {}
+    for sent in (one for one in executions.values() if one.id not in receipts):
         receipts[sent.id] = Receipt(id=sent.id, result="stored")
         try:
             if not _is_stored(store, sent):
@@ -76,15 +88,52 @@ def receive(store: Store, delivery: Delivery) -> list[Receipt]:
         except BadInput as error:
             receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail=printable(error.for_the_record()))
     try:
-        store.commit([write for some in writes.values() for write in some])
+        erased.commit([write for some in writes.values() for write in some])
     except Conflict:  # an earlier try of the same delivery was still at work, or an id is taken
         for sent in (one for one in delivery.executions if one.id in writes):
             try:
-                store.commit(writes.pop(sent.id))
+                erased.commit(writes.pop(sent.id))
             except Conflict:
                 if not _is_stored(store, sent):
                     receipts[sent.id] = Receipt(id=sent.id, result="rejected", detail="Its id cannot be used.")
-    return list(receipts.values())
+    return [receipts[key] for key in executions]
+
+
+def _clock_lag(sent_at: str | None) -> timedelta:
+    """Says how far the sender's clock is behind ours. A small difference is the time that the request took."""
+    if sent_at is None:
+        return timedelta()
+    check_times("`sent_at`", sent_at)
+    lag = datetime.now(UTC) - datetime.fromisoformat(sent_at)
+    return lag if abs(lag) > _IN_TRANSIT else timedelta()
+
+
+def _turned_away(store: Store, erased: ErasedSubjects, sent: SentExecution, lag: timedelta) -> Receipt | None:
+    """Gives the receipt for an execution that an erasure keeps out, or that cannot be checked against one."""
+    try:
+        began = timestamp(datetime.fromisoformat(sent.started_at) + lag)
+        if not erased.may_cover(began):
+            return None
+        found = store.last(WorkflowExecution, id=sent.id)
+        was_taken = found is not None and _is_same(found, sent) and store.value(sent.id, "summary") is None
+        if was_taken or (not _is_stored(store, sent) and is_of_erased(erased, began, sent)):
+            return Receipt(id=sent.id, result="stored", erased=True)
+    except MissingKey as error:
+        return Receipt(id=sent.id, result="rejected", detail=error.problem)
+    except (BadInput, ValueError, OverflowError):
+        pass  # it is rejected as malformed when it is rebuilt
+    return None
+
+
+def is_of_erased(erased: ErasedSubjects, began: str, sent: SentExecution) -> bool:
+    """Says whether an erasure since it began would have taken this execution."""
+    if not erased.may_cover(began):
+        return False
+    others = [sent.summary, *sent.steps, *sent.intents, *sent.assumptions]
+    others += (text for score in sent.scores for text in (score.verdict or "", *score.steps))
+    pieces = [*sent.saw, *(("step", text) for text in others)]
+    content = [(slot, text.encode(errors="replace")) for slot, text in pieces]
+    return erased.cover(began, summary_from(sent.summary).subjects, content)
 
 
 class NeedsArtifacts(Exception):

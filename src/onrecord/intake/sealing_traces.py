@@ -5,19 +5,22 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from sqlalchemy import Connection, select
 
 from onrecord.domain.errors import Conflict
-from onrecord.domain.executions import ELSEWHERE, Configuration
+from onrecord.domain.executions import ELSEWHERE, Configuration, WorkflowExecution
+from onrecord.domain.ids import new_id
 from onrecord.domain.intake import Amendment
 from onrecord.intake.backlog import due_traces
+from onrecord.intake.erased_subjects import ErasedSubjects
 from onrecord.intake.staged_spans import of_traces, stage
 from onrecord.intake.trace_records import amendment_write, execution_write
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.assets import put_setup
 from onrecord.store.database import Database
+from onrecord.store.erasure import note_unwiped, unwiped, wipe
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import contents
 from onrecord.store.tables.intake import staged_spans, traces
@@ -41,6 +44,8 @@ def seal_due(database: Database, now: float | None = None, stopping: Callable[[]
         except Exception as error:  # one trace that the store will not take must not hold up the others
             faults.append(error)
             pages.extend((tenant, [key]) for key in page if len(page) > 1)
+    if counts["erased"] and unwiped(database):  # the discarded spans stood in the files while they were staged
+        wipe(database)
     if faults:
         raise faults[0]
     return counts
@@ -54,6 +59,8 @@ def import_parcels(store: Store, parcels: Mapping[str, Parcel]) -> dict[str, tup
         while page[0] not in outcomes:
             with suppress(Conflict):
                 outcomes |= _Sealing(store, page).run({key: parcels[key] for key in page})
+    if any(outcome == "erased" for outcome, _ in outcomes.values()) and unwiped(store.database):
+        wipe(store.database)
     stage(store, {key: parcels[key] for key, (outcome, _) in outcomes.items() if outcome == "waiting"})
     return outcomes
 
@@ -71,7 +78,8 @@ class _Sealing:
         self.sealed: dict[str, str | None] = {row.trace_id: row.execution_id for row in store.rows(query)}
         self.setup = put_setup(store, Configuration(adapter="trace"), [], ELSEWHERE)
         self.writes: dict[str, list[Write]] = defaultdict(list)  # by who sent the spans
-        self.created: dict[str, str] = {}  # each new trace's execution
+        self.erased = ErasedSubjects(store)
+        self.created: dict[str, str | None] = {}  # each new trace's execution, unless an erasure keeps it out
         self.amended: list[str] = []
 
     def run(self, given: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:
@@ -84,7 +92,7 @@ class _Sealing:
             outcomes[trace_id] = self._take(sender, trace_id, parcel)
             if outcomes[trace_id][0] != "waiting" or not given:  # log events alone come due only to be given up
                 taken += [row.id for row in rows]
-        self._commit(taken)
+        self._commit(taken, discarding=any(self.staged[key] for key, (one, _) in outcomes.items() if one == "erased"))
         return outcomes
 
     def _take(self, sender: Store, trace_id: str, parcel: Parcel) -> tuple[Outcome, str | None]:
@@ -95,6 +103,9 @@ class _Sealing:
             return "waiting", None
         arrived = min((row.received_at for row in self.staged[trace_id]), default=time.time())
         sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()), datetime.fromtimestamp(arrived, UTC))
+        if self._is_erased(cast(WorkflowExecution, sealing.record).started_at, parcel):
+            self.created[trace_id] = None
+            return "erased", None
         self.writes[sender.actor].append(sealing)
         self.created[trace_id] = sealing.record.id
         return "created", sealing.record.id
@@ -110,13 +121,24 @@ class _Sealing:
                 known += Parcel.from_bytes(piece.data)
         if not (late := parcel.beyond(known)):
             return "unchanged"
-        subjects = sorted({*pieces[0].value["subjects"], *subjects_among(known.named | late.named)})
+        known += late
+        if self._is_erased(sender.get(WorkflowExecution, execution_id).started_at, known):
+            return "erased"
+        subjects = sorted({*pieces[0].value["subjects"], *subjects_among(known.named)})
         self.writes[sender.actor].append(amendment_write(sender, execution_id, subjects, late))
         self.amended.append(execution_id)
         return "amended"
 
-    def _commit(self, taken: Iterable[str]) -> None:
+    def _is_erased(self, began: str, parcel: Parcel) -> bool:
+        """Says whether an erasure since the trace began would have taken it."""
+        if not self.erased.may_cover(began):
+            return False
+        return self.erased.cover(began, subjects_among(parcel.named), [("spans", parcel.to_bytes())])
+
+    def _commit(self, taken: Iterable[str], *, discarding: bool) -> None:
         with self.store.database.writing() as connection:
+            if discarding:
+                note_unwiped(self.store.database, new_id("batch"))
             for page in batches(sorted(taken)):
                 if connection.execute(staged_spans.delete().where(staged_spans.c.id.in_(page))).rowcount != len(page):
                     raise Conflict("Another process took these spans first.")
@@ -128,6 +150,8 @@ class _Sealing:
                 self._check_not_erased(connection)
             for actor, writes in self.writes.items():
                 write(connection, self.store.tenant, actor, writes)
+            if self.erased.are_outdated(connection):
+                raise Conflict("An erasure came meanwhile.")
 
     def _check_not_erased(self, connection: Connection) -> None:
         these = self.store.where(contents, owner=self.amended, slot="summary")

@@ -12,6 +12,8 @@ from onrecord.server.responses import Json, api_router
 router = api_router("Recording")
 _BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
 
+SentAt = Annotated[str | None, Query(description="The sender's clock now. It tells what began before an erasure.")]
+
 
 class Receipts(BaseModel):
     receipts: list[Receipt]
@@ -26,9 +28,9 @@ def fetch_assets(
 
 
 @router.post("/recordings")
-def deliver_executions(requester: Recorder, delivery: Delivery) -> Receipts:
+def deliver_executions(requester: Recorder, delivery: Delivery, sent_at: SentAt = None) -> Receipts:
     """Stores executions that have ended, each once however often it is sent."""
-    return Receipts(receipts=requester.workspace.receive_executions(delivery))
+    return Receipts(receipts=requester.workspace.receive_executions(delivery, sent_at))
 
 
 @router.post("/recordings/artifacts", openapi_extra=_BYTES)

@@ -15,11 +15,13 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.limits import MIB
 from onrecord.store.database import Database
+from onrecord.store.erasure import note_unwiped, unwiped, wipe
 from onrecord.store.file_locks import file_lock
 from onrecord.store.home import prepare_home
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES, contents, events, lookups
 from onrecord.store.writing import lookup_key
+from onrecord.temporary_folders import remove_abandoned
 
 MAX_SENT_BYTES = 64 * MIB  # what a server takes in one request
 
@@ -79,6 +81,10 @@ class Outbox(Store):
                 same = self.where(_assets, kind=asset.kind, name=asset.name, version=asset.version)
                 connection.execute(_assets.update().where(*same).values(version=None))
 
+    def note_erased(self, execution_id: str) -> None:
+        """Has `tidy` wipe the files of an execution that the server has erased. Call it before `remove`."""
+        note_unwiped(self.database, execution_id)
+
     def remove(self, execution_ids: Sequence[str]) -> None:
         """Removes these delivered executions and their scores."""
         with self.database.writing() as connection:
@@ -95,6 +101,9 @@ class Outbox(Store):
                 with self.database.writing() as connection:
                     stored = connection.scalars(select(_assets.c.id).where(*self.where(_assets, kind="artifact"))).all()
                     _delete(connection, [key for key in stored if not self._is_read(connection, key)])
+        if tidied and unwiped(self.database):
+            remove_abandoned(self.folder)
+            return wipe(self.database)
         return self.database.truncate_log() and tidied
 
     def _is_read(self, connection: Connection, asset_id: str) -> bool:

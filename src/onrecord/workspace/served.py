@@ -135,8 +135,8 @@ class ServedWorkspace(LocalWorkspace):
         tag = receiving.catalog_tag(self.store)
         return {"tenant": self.tenant, "tag": tag} | ({} if tag == unless else receiving.catalog(self.store))
 
-    def receive_executions(self, delivery: Delivery) -> builtins.list[Receipt]:
-        return receiving.receive(self.store, delivery)
+    def receive_executions(self, delivery: Delivery, sent_at: str | None) -> builtins.list[Receipt]:
+        return receiving.receive(self.store, delivery, sent_at)
 
     def receive_design(self, sent: SentExperiment, *, preview: bool) -> View:
         """Stores an experiment that is about to run on the sender's machine. A preview stores and returns nothing."""

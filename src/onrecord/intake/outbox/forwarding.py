@@ -14,7 +14,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.content import Content
 from onrecord.domain.deliveries import MOST_AT_ONCE
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
-from onrecord.domain.ids import short_id
+from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
 from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut
@@ -49,6 +49,7 @@ class Forwarding:
         self.outbox, self.link, self.rejected_too, self.deadline = outbox, link, rejected_too, deadline
         self.delivered, self._packer, self._writing = 0, Packer(outbox), writing
         self._to_remove: list[str] = []
+        self._to_wipe: set[str] = set()  # of those, the ones that the server has erased
 
     def run(self) -> None:
         """Sends what has ended, and what a dead process left unfinished. Raises Undelivered, with the rest waiting."""
@@ -73,9 +74,12 @@ class Forwarding:
                     yield self._packer.pack(execution)
 
     def _is_news(self, execution_id: str) -> bool:
-        """Whether an unfinished execution's process is dead, and the server has not been told."""
+        """Whether an unfinished execution's process is dead, and the server is to be told.
+
+        With `rejected_too` it is told again, and so can answer that it has erased the execution since.
+        """
         execution = self.outbox.last(WorkflowExecution, id=execution_id)
-        if execution is None or self.outbox.note(_TOLD + execution_id):
+        if execution is None or (self.outbox.note(_TOLD + execution_id) and not self.rejected_too):
             return False
         if not (lock := self.outbox.folder / "locks" / (execution.process or "none")).exists():
             return True
@@ -83,10 +87,12 @@ class Forwarding:
             return is_dead
 
     def remove_delivered(self) -> None:
+        for key in self._to_wipe:
+            self.outbox.note_erased(key)
         self.outbox.remove(self._to_remove)
         for key in self._to_remove:
             self.outbox.set_note(_TOLD + key, None)
-        self._to_remove = []
+        self._to_remove, self._to_wipe = [], set()
 
     def _timeout(self) -> float:
         left = _TIMEOUT_S if self.deadline is None else self.deadline - time.monotonic()
@@ -99,7 +105,8 @@ class Forwarding:
         try:
             if len(body) > MAX_SENT_BYTES:
                 raise Rejected(f"It is over the server's limit of {MAX_SENT_BYTES // MIB} MiB.")
-            receipts = {one["id"]: one for one in self.link.call("", self._timeout(), body)["receipts"]}
+            said = self.link.call(f"?sent_at={timestamp()}", self._timeout(), body)
+            receipts = {one["id"]: one for one in said["receipts"]}
             results = {one["id"]: receipts[one["id"]]["result"] for one in batch}
         except Rejected as error:
             for one in batch:  # singly, so that one's fault does not hold the others back
@@ -111,7 +118,9 @@ class Forwarding:
         except (LookupError, TypeError):
             raise Undelivered(f"{self.link.url} did not answer as an onrecord server does.") from None
         stored = [key for key, result in results.items() if result == "stored"]
-        unfinished = {one["id"] for one in batch if one["finished_at"] is None}
+        erased = {key for key in stored if receipts[key].get("erased")}
+        self._to_wipe |= erased
+        unfinished = {one["id"] for one in batch if one["finished_at"] is None} - erased
         for key in unfinished.intersection(stored):  # it stays, for `retry`
             self.outbox.set_note(_TOLD + key, True)
         self._to_remove += (ended := [key for key in stored if key not in unfinished])
