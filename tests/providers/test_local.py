@@ -127,4 +127,4 @@ resolve_revision("nobody/nothing")
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert result.stdout == f"{folder}\n"
-    assert re.search("BadInput: .*cannot be fetched.*`onrecord init`", result.stderr)
+    assert re.search("BadInput: .*cannot be fetched.*an endpoint of your own in the model.s `base_url`", result.stderr)

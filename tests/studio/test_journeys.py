@@ -135,7 +135,7 @@ def test_no_compatible_baseline_has_a_way_forward(visitor, studio, workspace):
     visitor.press("Score the original")
     visitor.fill("Why are you replaying it?", "Audit, with a baseline")
     visitor.press("Start the replay")
-    visitor.sees("It comes out the same")
+    visitor.sees("The code does the same, and no model was asked")
     assert "which is retrospective" in visitor.text
     assert visitor.faults == []
 
