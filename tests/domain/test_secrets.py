@@ -1,8 +1,16 @@
+import base64
 import json
 
 import pytest
 
-from onrecord.domain.secrets import is_secret_name, redact, secret_spans, secret_values, without_credential
+from onrecord.domain.secrets import (
+    is_secret_name,
+    redact,
+    secret_spans,
+    secret_values,
+    secrets_among,
+    without_credential,
+)
 from onrecord.readers.traces.scrubbing import without_secrets
 
 
@@ -73,3 +81,70 @@ def test_a_variable_is_stored_without_its_credential(name, value, stored):
 def test_a_traced_tool_definition_loses_its_token():
     cleaned = without_secrets('[{"type": "mcp", "server_label": "post", "authorization": "ya29.canary"}]')
     assert ("canary" in cleaned, "post" in cleaned) == (False, True)
+
+
+CANARY = "canary7Zq1x"
+LABELLED = [
+    f"GET https://api.example/v1?q=1&api_key={CANARY}, which failed",
+    f"Server=db;Uid=app;Pwd={CANARY};",
+    f"Data Source=db; User ID=app; Password={CANARY}",
+    f"host=db user=app password={CANARY}",
+    f"AccountName=claims;AccountKey={CANARY}==;",
+    f"client_secret={CANARY}&grant_type=client_credentials",
+]
+UNLABELLED = [
+    "https://news.example/a?token=8fK2x9Lq0Zx81mN&page_token=8fK2x9Lq0Zx81mM&sort_key=created_at",
+    "client = OpenAI(base_url=url, api_key=settings.api_key)",
+    "Set password=something-long in the file.",
+    "https://api.example/v1?api_key={API_KEY}&client_secret=YOUR_CLIENT_SECRET",
+    "USER=app PWD=/srv/claims/2026",
+]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *LABELLED,
+        {"headers": {"Cookie": f"lang=en; session={CANARY}"}},
+        {"headers": [["Accept", "text/plain"], ["Authorization", f"Bearer {CANARY}"]]},
+        [{"name": "X-Api-Key", "value": CANARY}],
+        {"auth": ["app", CANARY]},
+        {"user": "app", "pass": CANARY},
+        {"response": json.dumps({"access_token": CANARY})},
+    ],
+)
+def test_a_secret_is_found_however_it_is_labelled(value):
+    cleaned = redact(json.dumps(value), secrets_among(value))
+    assert CANARY not in cleaned
+    assert type(json.loads(cleaned)) is type(value)
+
+
+def test_a_secret_header_in_bytes_is_found():
+    pairs = [[b"host", b"claims.example"], [b"authorization", b"Bearer " + CANARY.encode()]]
+    headers = [[base64.b64encode(one).decode() for one in pair] for pair in pairs]
+    assert list(secrets_among({"headers": headers})) == [headers[1][1]]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *UNLABELLED,
+        {"cookie": "chocolate chip", "pass": "BP-20260301x"},
+        {"columns": ["password", "created_at"], "auth": ["oauth", "client_credentials"]},
+        {"name": "policy", "value": "P-2026-0042x"},
+        {"body": '{"cut off'},
+    ],
+)
+def test_what_only_resembles_a_labelled_secret_is_kept(value):
+    assert list(secrets_among(value)) == []
+
+
+def test_a_trace_loses_labelled_secrets_and_nothing_else():
+    assert [text for text in LABELLED if CANARY in without_secrets(text)] == []
+    assert [without_secrets(text) for text in UNLABELLED] == UNLABELLED
+    assert without_secrets(f"session={CANARY}", "http.request.header.cookie") == "[secret removed]"
+
+
+@pytest.mark.parametrize("text", ["a=b " * 1000 + "(", "a=" * 2000 + "(", "a=b" + " a" * 2000, "?a=" * 300_000])
+def test_a_text_full_of_settings_is_read_at_once(text):
+    assert list(secrets_among(text, "cookie")) in ([], [text])

@@ -320,3 +320,51 @@ def test_a_shared_thread_pool_keeps_executions_apart_and_a_fork_records_nothing(
     for name in ("ann", "bob"):
         assert [step["response"] for step in newest(workspace, subject=name)["steps"]] == [name]
     assert (app.forking(), newest(workspace)["steps"], newest(workspace)["replayable"]) == (0, [], False)
+
+
+@pytest.mark.parametrize(("kind", "wait"), [("", ""), ("async ", "await ")])
+def test_a_workflow_inside_another_adds_its_subjects(workspace, kind, wait):
+    app = load_app(f"""
+        @onrecord.workflow(subject="claim")
+        {kind}def decide(claim):
+            return "deny"
+
+        @onrecord.workflow(subject="batch", decision="verdicts")
+        {kind}def decide_all(batch, claims):
+            return dict(verdicts=[{wait}decide(claim) for claim in claims])
+    """)
+    called = app.decide_all("B-1", ["C-1", "C-2", "C-1"])
+    if kind:
+        asyncio.run(called)
+    [execution] = workspace.list("executions", subject="C-2")
+    assert execution["subjects"] == ["B-1", "C-1", "C-2"]
+    reproduced(workspace)
+    assert workspace.erase(subject="C-2", reason="Asked", confirm=True)["complete"]
+
+
+def test_a_side_effect_after_its_workflow_ended_is_named(workspace, caplog):
+    app = load_app("""
+        import asyncio
+
+        @onrecord.tool
+        async def pay(claim):
+            return "paid"
+
+        async def pay_later(ended):
+            await ended.wait()
+            onrecord.state("limit", int)
+            return await pay("C-1")
+
+        @onrecord.workflow
+        async def decide():
+            left.append(asyncio.create_task(pay_later(ended)))
+
+        async def main():
+            await decide()
+            ended.set()
+            return await left[0]
+
+        left, ended = [], asyncio.Event()
+    """)
+    assert asyncio.run(app.main()) == "paid"
+    assert "pay has a side effect and is called after its workflow ended" in caplog.text

@@ -191,6 +191,12 @@ def test_a_trace_whose_times_cannot_be_right_is_dated_by_its_arrival(workspace, 
     assert erased_by_retention(workspace) == 0
 
 
+def test_a_trace_that_ends_before_it_starts_has_no_latency(workspace):
+    root, call = traced_call()
+    swapped = {"startTimeUnixNano": root["endTimeUnixNano"], "endTimeUnixNano": root["startTimeUnixNano"]}
+    assert imported(workspace, [root | swapped, call])["latency_ms"] is None
+
+
 @pytest.mark.parametrize("time_ns", [0, 2**63])
 def test_one_spans_wrong_time_does_not_date_its_trace(workspace, time_ns):
     root, call = traced_call()

@@ -1,5 +1,6 @@
 """Telling a secret from ordinary text, and taking it out. A false alarm alters evidence, so be precise."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -62,6 +63,12 @@ _PLAIN_SETTING = re.compile(r"-?\d{1,6}(?:\.\d+)?|true|false|yes|no|on|off", re.
 _PASSWORD_WORDS = {"pass", "passcode", "passwd", "password", "pin", "pw", "pwd"}
 _CREDENTIAL_NAMES = _PASSWORD_WORDS | {"auth", "cookie", "creds", "hmac", "keys", "pepper", "salt", "secret", "webhook"}
 _CREDENTIAL_PARTS = re.compile(r"""(?i)(?:password|pwd|secret|token|key|sig)"?(?:=|": ?")(?P<secret>[^\s;&"]+)""")
+_SETTING = r"""(?P<name>[A-Za-z][\w-]{1,40})=(?P<secret>[^\s;&#"'<>\\]{8,4096})"""
+_JOINED_SETTING = re.compile(f"[?&;]{_SETTING}")  # in a URL's query or an ODBC string, wherever that stands
+_ANY_SETTING = re.compile(rf"(?<![^\s?&;]){_SETTING}")
+_ONLY_SETTINGS = re.compile(r"\w[\w ]{0,30}=[^\s(]+(?: [\w ]{1,30}=[^\s(]+)*")  # host=db password=…
+_COOKIES = re.compile(r"[\w.-]+=[^\s;]*(?:;[^\n]*)?")
+_LONGEST_INNER_JSON = 65_536
 _ORACLE_PASSWORD = re.compile(r"jdbc:oracle:\w+:[^/@]+/(?P<secret>[^@]+)@")
 _FOR_VENDOR = re.compile(r'"(?:authorization|authorization_token|headers|domain_secrets|server_url|mcp_servers)"')
 _REFERENCE = re.compile(r"[A-Z]{0,6}(?:[-/ ]?\d+)+[A-Z]{0,2}")  # PA-2026-0042118
@@ -167,15 +174,57 @@ def secrets_among(value: Any, name: str = "") -> Iterator[str]:
     """The secrets in a JSON value: under a name that says so, at any depth, or of a well-known shape."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from secrets_among(item, key)
+            yield from secrets_among(item, _label_in(value, key))
     elif isinstance(value, list):
+        yield from filter(is_distinctive, _paired_secrets(value, name))
         for item in value:
             yield from secrets_among(item, name)
     elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
         name = "password" if words_of(name)[-1:] in (["pw"], ["pwd"]) and not _STARTS_AS_PATH.match(value) else name
         named = None if _CURSOR.search(name) else secret_in(name, value)
         shaped = (value[start:end] for start, end in secret_spans(value))
-        yield from (secret for secret in (named, *shaped) if secret and is_distinctive(secret))
+        found = (named, *shaped, *labelled_secrets(value, name))
+        yield from (secret for secret in found if secret and is_distinctive(secret))
+        if name and value.startswith('{"') and len(value) <= _LONGEST_INNER_JSON:  # such as a response's body
+            with suppress(ValueError, RecursionError):
+                yield from secrets_among(json.loads(value))
+
+
+def _label_in(fields: dict[str, Any], key: str) -> str:
+    """Gives what a field is called, which its neighbours may say: {"name": "Authorization", "value": …}."""
+    if key == "value" and isinstance(label := fields.get("name"), str) and len(label) < 100:
+        return label or key
+    return "password" if key == "pass" and ("user" in fields or "username" in fields) else key
+
+
+def _paired_secrets(pair: list[Any], name: str) -> Iterator[str]:
+    """Yields the secret in a header that is given as a pair, or in `auth=(user, password)`."""
+    if len(pair) != 2 or not isinstance(label := pair[0], str) or not isinstance(text := pair[1], str):
+        return
+    if (last := words_of(name)[-1:]) == ["auth"] and not _WORDS.fullmatch(text):
+        yield from secrets_among(text, "password")
+    elif last == ["headers"] and len(label) < 100:
+        yield from secrets_among(text, label)
+        with suppress(ValueError):  # ASGI's headers are bytes, which are recorded in base64
+            header, held = (base64.b64decode(one, validate=True).decode("ascii") for one in pair)
+            if any(secrets_among(held, header)):
+                yield text
+
+
+def labelled_secrets(text: str, name: str = "") -> Iterator[str]:
+    """Yields a Cookie header, and what a URL's query or a connection string itself calls a key or a password."""
+    if "=" not in text:
+        return
+    is_short = len(text) <= _MAX_SECRET_LENGTH
+    if is_short and name[-6:].lower() == "cookie" and _COOKIES.fullmatch(text) and is_distinctive(text):
+        yield text
+    for found in (_ANY_SETTING if is_short and _ONLY_SETTINGS.fullmatch(text) else _JOINED_SETTING).finditer(text):
+        label = "password" if found["name"].lower() == "pwd" else found["name"]
+        # The links in ordinary web pages have a bare `token`.
+        if label.lower() not in _EVERYDAY_WORDS and not _CURSOR.search(label):
+            secret = secret_in(label, found["secret"].rstrip(".,)]"))
+            if secret and is_distinctive(secret):
+                yield secret
 
 
 def credentials_for_vendor(request: Any) -> Iterator[str]:

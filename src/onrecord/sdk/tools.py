@@ -81,11 +81,11 @@ class _Use:
 
 
 def _wrap(declared: Tool) -> Callable[..., Any]:
-    function = declared.function
+    function, acting = declared.function, None if declared.read_only else declared.name
 
     def scope_of_call() -> Scope | None:
         """Gives None where the call is not recorded. An import may read through a tool, as it does in production."""
-        scope = required()
+        scope = required(acting)
         return None if scope and scope.invocation is Process.importing and declared.read_only else scope
 
     def plain(*args: Any, **kwargs: Any) -> Any:
@@ -108,7 +108,7 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
         return use.end(returned)
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
-        if (scope := required()) is None:
+        if (scope := required(acting)) is None:
             return await function(*args, **kwargs)
         use = await scope.invocation.in_thread(_Use, declared, scope, args, kwargs)
         if "step" in use.answer:

@@ -68,7 +68,7 @@ def workflow(
 
 
 class _Call:
-    """One call of a workflow. Inside another workflow it is a plain call, and part of that execution."""
+    """One call of a workflow. Inside another workflow it is part of that execution, and adds its subjects to it."""
 
     def __init__(
         self, declared: Workflow, frozen: "FrozenWorkflow | None", args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -83,6 +83,8 @@ class _Call:
             subjects = declared.subjects(declared.arguments(args, kwargs))
             self.recording = recorder().open(frozen, declared.given(args, kwargs), subjects)
             self.scope = Scope(self.recording.invocation)
+        elif self.scope and declared.subject:
+            self.scope.invocation.ask("about", subjects=declared.subjects(declared.arguments(args, kwargs)))
         self.started = time.perf_counter()
 
     def end(self, returned: Any = None, error: BaseException | None = None) -> None:

@@ -18,7 +18,7 @@ from onrecord.workflows.received_types import foreign_module
 from onrecord.workflows.scope import Stop
 
 _QUESTIONS = {"stop", "stray", "obstacle", "made_ids", "saw_environment", "read_file", "asset", "recall"}
-_QUESTIONS |= {"saw_state", "artifact", "before_tool", "after_tool", "complete", "relay"}
+_QUESTIONS |= {"saw_state", "artifact", "before_tool", "after_tool", "about", "complete", "relay"}
 _CONFINED_QUESTIONS = _QUESTIONS - {"artifact", "saw_state"} | {"artifact_chunk"}  # none of these opens a path
 
 

@@ -280,6 +280,13 @@ class Director:
         if call.read_only and not call.within:
             self._stop_at_outage(call.name, outcome)
 
+    def about(self, subjects: list[str]) -> None:
+        """Adds the subjects of a workflow that is called inside this one."""
+        if not {*subjects} <= {*self.journal.summary.subjects}:
+            with self._lock:
+                self._add_subjects(subjects)
+            self.save()
+
     def _add_subjects(self, subjects: list[str]) -> None:
         self.journal.summary.subjects = list(dict.fromkeys([*self.journal.summary.subjects, *subjects]))
 

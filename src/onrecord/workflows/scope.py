@@ -16,6 +16,11 @@ from onrecord.workflows import off_loop
 
 T = TypeVar("T")
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+_LATE_WORK = "A workflow left work running, which is not recorded. Wait for it, or start it in a tool."
+_LATE_EFFECT = (
+    "{} has a side effect and is called after its workflow ended, so it runs and is not recorded. A time-out or an "
+    "exception stops no thread, and no other task of `asyncio.gather`. Wait for that work, or start it in a tool."
+)
 
 
 class Stop(BaseException):
@@ -89,15 +94,18 @@ def latest() -> Scope | None:
     return _scope.get()
 
 
-def required() -> Scope | None:
-    """Gives the scope like `current`, but in frozen code refuses a call that belongs to no execution."""
+def required(acting: str | None = None) -> Scope | None:
+    """Gives the scope like `current`, but in frozen code refuses a call that belongs to no execution.
+
+    `acting` names the tool that is being called, if it has a side effect.
+    """
     if (scope := current()) is None and Process.hosted:
         raise BadInput("onrecord was called from a thread or task that belongs to no execution under way.")
-    if scope is None and (ended := latest()) and "late" not in ended.invocation.noted:
-        ended.invocation.noted.add("late")
-        logging.getLogger("onrecord").warning(
-            "A workflow left work running, which is not recorded. Wait for it, or start it in a tool."
-        )
+    if scope is None and (ended := latest()):
+        late = _LATE_EFFECT.format(acting) if acting else _LATE_WORK
+        if late not in ended.invocation.noted:
+            ended.invocation.noted.add(late)
+            logging.getLogger("onrecord").warning(late)
     return scope
 
 

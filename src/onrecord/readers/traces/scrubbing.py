@@ -3,7 +3,7 @@
 import string
 from functools import lru_cache
 
-from onrecord.domain.secrets import credentials_for_vendor, is_secret_name, secret_in, secret_spans
+from onrecord.domain.secrets import credentials_for_vendor, is_secret_name, labelled_secrets, secret_in, secret_spans
 from onrecord.readers.traces.spans import SECRET_REMOVED
 
 # Every key of a well-known shape has an unbroken run of 20 of these characters.
@@ -19,6 +19,8 @@ def without_secrets(text: str, label: str = "") -> str:
     if may_name_one and (named := secret_in(label, text)):
         return text.replace(named, SECRET_REMOVED)
     for secret in credentials_for_vendor(text):
+        text = text.replace(secret, SECRET_REMOVED)
+    for secret in labelled_secrets(text, label) if "=" in text else ():
         text = text.replace(secret, SECRET_REMOVED)
     if "://" not in text and (len(text) < len(_RUN) or _RUN not in text.encode(errors="replace").translate(_AS_MARKS)):
         return text

@@ -45,4 +45,5 @@ class Period:
 
 
 def _is_timed(span: Span, arrived: datetime) -> bool:
-    return can_be_right(moment_of(span.start_ns), arrived) and can_be_right(moment_of(span.end_ns), arrived)
+    times = (span.start_ns, span.end_ns)
+    return span.start_ns <= span.end_ns and all(can_be_right(moment_of(time_ns), arrived) for time_ns in times)
