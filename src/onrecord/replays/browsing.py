@@ -7,7 +7,7 @@ from statistics import fmean
 from sqlalchemy import func, select
 
 from onrecord.domain.ids import timestamp
-from onrecord.domain.replays import DECISION, Replay
+from onrecord.domain.replays import ACTIONS, DECISION, Replay
 from onrecord.domain.views import View
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -23,19 +23,19 @@ def replays_done(store: Store, study_id: str) -> int:
 def series_of(store: Store, study_id: str) -> list[View]:
     """Gives each metric's mean in the record and in the replays, in periods of equal length.
 
-    For the decision, `now` is the share of replays that differ from the record, and there is no `then`.
+    For the decision and the actions, `now` is the share of replays that differ from the record, and there is no `then`.
     """
     metrics = store.value(study_id, "metrics") or {}
     found: dict[str, list[tuple[datetime, float | None, float]]] = defaultdict(list)
     for one in store.value(study_id, "observations") or []:
         moment = datetime.fromisoformat(one["started_at"])
-        if one["decisions"]:
-            recorded, *replayed = one["decisions"]
-            found[DECISION].append((moment, None, fmean(decision != recorded for decision in replayed)))
+        for name, numbers in {DECISION: one["decisions"], ACTIONS: one.get("actions")}.items():
+            if numbers:
+                found[name].append((moment, None, fmean(number != numbers[0] for number in numbers[1:])))
         for key, (then, *now) in one["scores"].items():
             if metrics[key]["name"] != DECISION:
                 found[key].append((moment, then, fmean(now)))
-    known = metrics | {DECISION: {"name": DECISION, "low": 0.0, "high": 1.0}}
+    known = metrics | {name: {"name": name, "low": 0.0, "high": 1.0} for name in (DECISION, ACTIONS)}
     return [known[key] | {"points": _by_period(points)} for key, points in found.items()]
 
 

@@ -59,6 +59,7 @@ _METRICS = {
     LATENCY: "Latency",
     COST: "Cost",
     "decision_share": "Share of the commonest decision",
+    "action_share": "Share of the action that varies most",
     "token_f1": "Token F1",
     "json_schema": "JSON schema",
 }
