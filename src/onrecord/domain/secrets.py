@@ -105,6 +105,12 @@ def is_distinctive(secret: str) -> bool:
 
 def secret_values(environ: Mapping[str, str]) -> list[str]:
     """The distinctive values of secret-named variables, and the credentials in any URL or connection string."""
+    return list(_secret_values(tuple(environ.items())))
+
+
+@lru_cache(maxsize=1)
+def _secret_values(variables: tuple[tuple[str, str], ...]) -> list[str]:
+    environ = dict(variables)
     values = {
         value.strip()
         for name, value in environ.items()

@@ -49,7 +49,7 @@ def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
 
 
 def results_of(store: Store, execution_id: str) -> list[EvaluationResult]:
-    return list(store.find(EvaluationResult, execution_id=execution_id, check_for=""))
+    return store.having(EvaluationResult, execution_id=execution_id, check_for="")
 
 
 def compare_executions(
