@@ -21,7 +21,7 @@ from onrecord import Workspace
 
 APP = sys.executable, HERE / "stored_app.py"
 SIZES = 10_000, 100_000
-ERASURES = 5
+ERASURES = 3
 
 
 class Model(BaseHTTPRequestHandler):
@@ -96,19 +96,16 @@ def work_of(folder: Path, operation: str, **arguments) -> tuple[float, ...]:
         return tuple(end - start for start, end in zip(before, now(), strict=True))
 
 
-def work_in(folder: Path) -> dict[str, tuple[float, ...]]:
-    """Gives the median of three rounds, after one that loads the code."""
-    rounds = [
-        {
-            "verify": work_of(folder, "verify"),
-            "export": work_of(folder, "export", subject=subject, output=folder / f"{subject}.zip"),
-            "erase": work_of(folder, "erase", subject=subject, reason="A benchmark", confirm=True),
-        }
-        for subject in ("C-1000", "C-1001", "C-1002", "C-1003")
-    ]
-    return {
-        name: tuple(map(statistics.median, zip(*(one[name] for one in rounds[1:]), strict=True))) for name in rounds[0]
-    }
+def work_in(folders: list[Path], operation: str) -> list[tuple[float, ...]]:
+    """Gives each store's medians of three rounds. The stores take turns, since the machine's speed drifts."""
+    rounds = []
+    for subject in ("C-1000", "C-1001", "C-1002"):
+        rounds.append([])
+        for folder in folders:
+            export = {"subject": subject, "output": folder / f"{subject}.zip"}
+            erase = {"subject": subject, "reason": "A benchmark", "confirm": True}
+            rounds[-1].append(work_of(folder, operation, **{"export": export, "erase": erase}.get(operation, {})))
+    return [tuple(map(statistics.median, zip(*own, strict=True))) for own in zip(*rounds, strict=True)]
 
 
 def longest_call(folder: Path, meanwhile) -> float:
@@ -133,9 +130,9 @@ def stall(folder: Path) -> bool:
 
 def compare(small: Path, large: Path) -> list[bool]:
     print(f"        The stores take {file_size(small) / 1e6:.0f} MB and {file_size(large) / 1e6:.0f} MB")
-    met, before, after = [], work_in(small), work_in(large)
-    for name in before:
-        (time_0, read_0, _), (time_1, read_1, written) = before[name], after[name]
+    met = []
+    for name in ("verify", "export", "erase"):
+        (time_0, read_0, _), (time_1, read_1, written) = work_in([small, large], name)
         figure = (
             f"{time_0:.2f} s and {time_1:.2f} s of processor time, {time_1 / time_0:.1f} times; "
             f"{read_0:.0f} MB and {read_1:.0f} MB read, {read_1 / read_0:.1f} times; {written:.0f} MB written"

@@ -6,11 +6,13 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 from sqlalchemy import select
 
 from onrecord import Workspace
 from onrecord.domain.content import Content
+from onrecord.evidence import mentions
 from onrecord.store.erasure import empty, note_unwiped, wipe
 from onrecord.store.tables import contents
 from onrecord.store.tables.jobs import job_notes
@@ -136,3 +138,22 @@ def test_every_erasure_is_wiped_while_applications_record(workspace):
         codes = [finish(one).code for one in applications]
     assert (wiped, codes, b"gone-" in left, b"secret-" in left) == ([True] * 10, [0, 0], False, False)
     assert workspace.verify()["verified"]
+
+
+def test_the_search_for_mentions_lets_go_of_the_log_and_misses_nothing(each_database, workspace, monkeypatch):
+    app, truncated = load_app(APP), []
+    app.decide("C-1", "text")
+    for number in range(12):
+        app.decide(f"other-{number}", f"{noise(5000, number)} {'see c-1' * (number % 3 == 0)}")
+
+    def between_snapshots(_):
+        if not truncated:
+            app.decide("late", "see C-1")
+        truncated.append(each_database == "postgresql" or workspace.store.database.truncate_log())
+
+    monkeypatch.setattr(mentions, "_EVENTS_AT_ONCE", 5)
+    monkeypatch.setattr(mentions, "time", SimpleNamespace(sleep=between_snapshots))
+    found = {one["id"] for one in workspace.erase(subject="C-1", reason="test")["mentions"]}
+    naming = ("other-0", "other-3", "other-6", "other-9", "late")
+    assert found == {workspace.list("executions", subject=subject)[0]["id"] for subject in naming}
+    assert (len(truncated) > 4, all(truncated)) == (True, True)

@@ -13,6 +13,7 @@ from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.views import RecordView, copied
 from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.fences import fences, withhold_quotes
+from onrecord.evidence.holds import held_subjects
 from onrecord.evidence.mentions import Search, without
 from onrecord.evidence.planning import ErasurePlan, Request, exports_of
 from onrecord.evidence.views import ErasureOutcome, ErasurePreview
@@ -37,6 +38,7 @@ class Erasing:
 
     def preview(self) -> ErasurePreview:
         """Raises NotFound if there is nothing to erase, and nothing names the subject."""
+        self._read_ahead()
         with snapshot(self.store) as now:
             plan = self._plan(now)
             view = plan.preview()
@@ -64,6 +66,7 @@ class Erasing:
 
     def commit(self) -> tuple[Erasure | None, ErasurePreview, Places]:
         """Erases all or nothing, and gives any tombstone with what it took. Wiping the files is a later step."""
+        self._read_ahead()
         with snapshot(self.store) as now:
             _refuse_if_held(self._plan(now).holds)
         with snapshot(self.store) as now:  # much may have been written while the whole store was read
@@ -87,6 +90,12 @@ class Erasing:
 
     def _is_empty(self, view: ErasurePreview) -> bool:
         return not any(view["counts"].values()) and not self._is_named(view)
+
+    def _read_ahead(self) -> None:
+        if self.request.subject:
+            with snapshot(self.store) as now:
+                held = held_subjects(now)
+            self._search.read_ahead(self.store, [self.request.subject, *held.values()])
 
     def _plan(self, now: Pinned) -> ErasurePlan:
         return ErasurePlan(now, self.request, self._search)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,10 +18,12 @@ from onrecord.domain.values import encode
 from onrecord.evidence.registry import KINDS, kind_of
 from onrecord.evidence.views import MentionView
 from onrecord.intake.staged_spans import staged_data, staged_rows
-from onrecord.store.pinned import Pinned, by_kind, records_among
-from onrecord.store.store import load, type_of
+from onrecord.store.pinned import Pinned, by_kind, records_among, snapshot
+from onrecord.store.store import Store, load, type_of
 from onrecord.store.tables import TABLES, contents, events
 
+_EVENTS_AT_ONCE = 2000
+_CHECKPOINTS_TURN_S = 0.02
 _WITHHELD = "The reason is not kept, since it named the subject."
 _OUR_FIELDS = {"id", "tenant", "created_at", "started_at", "finished_at", "released_at", "counts"}
 
@@ -48,6 +51,25 @@ class Search:
         self._size: int | None = None  # of the ledger when it last looked
         self._in_records: list[Mention] = []
         self._in_staged: dict[str, list[Mention]] = {}  # by staged row
+
+    def read_ahead(self, store: Store, keys: Collection[str]) -> None:
+        """Does the whole reading in short snapshots, in the ledger's order, and leaves the end to `catch_up`.
+
+        SQLite cannot reuse its log during a snapshot, so one long snapshot would let a busy application fill the disk.
+        """
+        if self.keys.keys.issuperset(keys):
+            return
+        self.keys, self._in_records, self._in_staged = SubjectKeys([*self.keys.keys, *keys]), [], {}
+        self._size = start = 0
+        while True:
+            with snapshot(store) as now:
+                if now.ledger_size() < start + _EVENTS_AT_ONCE:
+                    return
+                these = events.c.sequence.between(start, start + _EVENTS_AT_ONCE - 1)
+                ids = now.rows(select(events.c.record_id).where(*now.where(events), these))
+                self._read_again(now, {row.record_id for row in ids})
+            self._size = start = start + _EVENTS_AT_ONCE
+            time.sleep(_CHECKPOINTS_TURN_S)
 
     def catch_up(self, store: Pinned, keys: Collection[str]) -> None:
         """Brings it up to date for these keys. One that it has not looked for yet takes a whole reading."""
