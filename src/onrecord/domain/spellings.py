@@ -34,7 +34,11 @@ _BACKSLASHED = re.compile(
     r'(?P<json>(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+)|(?P<bytes>(?:\\x[0-9a-fA-F]{2})+)|\\(?P<mark>[!-/:-@\[-`{-~])'
 )
 _ENTITY = re.compile(r"&#?\w{1,32};")
-_BASE64 = r"""["',]((?=[a-z0-9+/]*[A-Z])[A-Za-z0-9+/]{7,}={0,2})(?=[\\"')]|$)"""  # a whole value, or a data URL's
+# Base64 that is a whole value, or a data URL's.
+_BASE64 = (
+    r"""["',]((?=[a-z0-9+/]*[A-Z])(?:[A-Za-z0-9+/]{4})++(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)"""
+    r"""(?<=[^"',]{8})(?=[\\"')]|$)"""
+)
 _EMBEDDED = re.compile(_BASE64)
 _STREAMED = re.compile(r'"(\w+)" ?: ?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -171,7 +175,7 @@ class SubjectKeys:
         self._by_word: dict[bytes, list[tuple[str, str]]] = defaultdict(list)  # by the longest ASCII word in each
         for key in self.keys:
             if form := folded(key):
-                self._by_word[max(_words(form), key=len)].append((key, form))
+                self._by_word[max(_words(form), key=lambda word: (len(word), word.isdigit()))].append((key, form))
         self._in_json = {escape + word for word in self._by_word for escape in (b"", b"n", b"r", b"t", b"b", b"f")}
 
     def may_be_in(self, data: bytes) -> bool:

@@ -40,8 +40,7 @@ class Cover:
     def __init__(self, store: Store, held: dict[str, str], search: Search) -> None:
         self._store, self._held, self._search = store, held, search
         reach, mentions = Reach(store), search.of(held.values())
-        for subject in set(held.values()):
-            reach.add_subject(subject)
+        reach.add_subjects(held.values())
         reach.add_mentions(places_of(mentions))
         self.places = reach.evidence() | pieces_left(store, reach.shared_artifacts)
         self.places |= {key: set() for key in reach.studies() - self.places.keys()}  # retention leaves their reasons

@@ -70,11 +70,15 @@ class Reach:
         self._row_digests: set[tuple[str, bytes]] = set()
 
     def add_subject(self, subject: str) -> None:
-        self.own.add(key := lookup_key("subject", subject))
-        query = select(lookups.c.owner, lookups.c.position).where(*self.store.where(lookups, key=key))
+        self.add_subjects([subject])
+
+    def add_subjects(self, subjects: Iterable[str]) -> None:
         found: Places = defaultdict(set)
-        for owner, position in self.store.rows(query):
-            found[owner].add(position)
+        for keys in batches({lookup_key("subject", subject) for subject in subjects}):
+            self.own.update(keys)
+            query = select(lookups.c.owner, lookups.c.position).where(*self.store.where(lookups, key=keys))
+            for owner, position in self.store.rows(query):
+                found[owner].add(position)
         for record in records_among(self.store, found):
             if isinstance(record, Asset):
                 self.add_rows(record.id, found[record.id])
