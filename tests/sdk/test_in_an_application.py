@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 import anyio
 import pytest
@@ -13,6 +13,8 @@ from onrecord.domain.errors import Forbidden
 from tests.support.apps import letters, load_app, newest, register, replay_newest
 from tests.support.frozen_apps import with_client
 from tests.support.kit import all_bytes, wait_until
+from tests.support.remote_apps import Application
+from tests.support.serving import Serving
 
 
 def test_readers_that_need_the_default_executor_all_finish(each_database, workspace):
@@ -193,3 +195,60 @@ def test_a_value_that_doubles_at_each_level_is_refused(workspace, leaf):
         value = [value, value]
     assert load_app("@onrecord.workflow\ndef decide(value): return 1").decide(value) == 1
     assert "over 16 MiB" in newest(workspace)["lacking"][0]
+
+
+LEFT_RUNNING = """
+import threading
+
+@onrecord.tool
+def send(text):
+    return "sent"
+
+@onrecord.tool
+async def send_async(text):
+    return "sent"
+
+async def later():
+    await asyncio.to_thread(ended.wait)
+    done.append(await send_async("No."))
+
+async def fail():
+    raise ValueError
+
+@onrecord.workflow(subject="claim", decision="verdict")
+async def decide(claim):
+    {}
+
+async def main():
+    call = asyncio.create_task(decide("C-1"))
+    while not (call.done() or begun.is_set()):
+        await asyncio.sleep(0.01)
+    call.cancel()
+    await asyncio.wait([call])
+    ended.set()
+    while not done:
+        await asyncio.sleep(0.01)
+
+begun, ended, done = threading.Event(), threading.Event(), []
+"""
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "await asyncio.gather(fail(), later())",
+        "await asyncio.to_thread(lambda: (begun.set(), ended.wait(), done.append(send('No.'))))",
+    ],
+)
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_side_effect_that_a_failed_workflow_left_running_is_recorded(workspace, work, is_remote):
+    app = load_app(LEFT_RUNNING.format(work))
+    with (
+        Serving() as serving,
+        Application(serving.url, serving.token("recorder")).here() if is_remote else nullcontext(),
+    ):
+        asyncio.run(app.main())
+    late, failed = (workspace.show(one["id"]) for one in workspace.list("executions", subject="C-1"))
+    assert (app.done, failed["status"], late["workflow"]) == (["sent"], "FAILED", "decide (late)")
+    assert (late["input"], late["replayable"]) == ({"left_running_by": failed["id"]}, False)
+    assert [(step["request"], step["response"]) for step in late["steps"]] == [({"text": "No."}, "sent")]

@@ -51,6 +51,7 @@ Cause = Literal[
     # blocked
     "bad_key", "quota", "unavailable",
 ]  # fmt: skip
+REJECTIONS = ("bad_request", "unknown_model")  # the provider will never take this request
 
 
 @dataclass(slots=True)

@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(
     r"(?:(?:api|access|account|admin|app|auth|client|encryption|license|master|private|secret|signing"
     r"|subscription)_?keys?|secrets?|token|password|passwd|passphrase|authorization|credentials?"
     r"|(?:db|smtp)_(?:pass|pwd))"
-    r"(?:_(?:backup|base|dev|live|new|old|primary|prod|production|secondary|staging|test|value|v))*$"
+    r"(?:_(?:backup|base|confirm|confirmation|dev|live|new|old|primary|prod|production|secondary|staging|test|value|v))*$"
 )
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}")
 _PLACEHOLDER = re.compile(

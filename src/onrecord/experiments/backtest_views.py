@@ -5,6 +5,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from onrecord.domain.calls import REJECTIONS
 from onrecord.domain.content import Content
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
@@ -60,8 +61,8 @@ def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence
     reads += [(step.name, step.source == "live") for step in now.steps if step.read_only]
     reads += [(f"${name}", False) for name in (now.conditions.get("from_record", []) if now.conditions else [])]
     actions, changed = changed_actions(then, now), None
-    failures = [step for step in now.model_calls if step.cause in ("bad_request", "unknown_model")]
-    rejected = failures[len([step for step in then.model_calls if step.cause in ("bad_request", "unknown_model")]) :]
+    failures = [step for step in now.model_calls if step.cause in REJECTIONS]
+    rejected = failures[len([step for step in then.model_calls if step.cause in REJECTIONS]) :]
     now_refuses = execution.cause == "exception" and any(step.cause == "refused" for step in now.model_calls)
     if is_whole(source) and is_whole(own) and not rejected and (not execution.cause or now_refuses):
         changed = changed_decision(then, now)

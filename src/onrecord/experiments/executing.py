@@ -8,7 +8,7 @@ from functools import partial
 from typing import cast
 
 from onrecord.assets.design import StoredParts
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import REJECTIONS, Model
 from onrecord.domain.cases import Case
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
@@ -34,7 +34,6 @@ from onrecord.workflows.journal import Journal, Result
 _MANY = 32
 _SHORT_ANSWER = 500
 _TOO_LONG = re.compile(r"context.(length|window|limit)|too long", re.IGNORECASE)
-_REJECTIONS = ("bad_request", "unknown_model")
 _LOOK_AT_RUNS_EVERY_S = 0.5
 
 
@@ -128,7 +127,7 @@ class Pass:
         await self._seal(lane, journal, result, unit)
         if result.cause == "not_allowed":
             await self._fail_run(lane, result.error or "")
-        elif result.cause not in _REJECTIONS or lane.succeeded:
+        elif result.cause not in REJECTIONS or lane.succeeded:
             lane.proven = True
         elif not lane.proven:
             await self._count_rejection(lane, result)

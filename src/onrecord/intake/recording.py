@@ -48,7 +48,7 @@ from onrecord.workflows.off_loop import is_on_event_loop
 from onrecord.workflows.packages import versions_of
 from onrecord.workflows.saving import cannot_wait
 from onrecord.workflows.scope import Invocation
-from onrecord.workflows.snapshots import Snapshot
+from onrecord.workflows.snapshots import Snapshot, snapshot
 
 _log = logging.getLogger("onrecord")
 _warn_once = lru_cache(maxsize=1024)(_log.warning)
@@ -128,22 +128,8 @@ class Recorder:
         if (key := (frozen, frozen.refresh(), os.getcwd())) not in self._prepared:  # noqa: PTH109
             with first_calls.lock:
                 self._prepared[key] = self._prepare(*key)
-        (setup, scorers), workflow, now = self._prepared[key], frozen.workflow, timestamp()
-        if (environment := dict(os.environb)) != self._secrets[0]:
-            self._secrets = environment, secret_values(os.environ)
-        execution = self.store.new(
-            WorkflowExecution,
-            origin="production",
-            setup_id=setup.id,
-            workflow=workflow.name,
-            started_at=now,
-            process=self.process,
-        )
-        subjects = list(dict.fromkeys(subjects))
-        journal = Journal(execution, setup, Summary(None, subjects, [Attempt(now, "started")], of_workflow=True))
-        journal.secrets = self._secrets[1]
-        journal.see("input", given["value"])
-        journal.see("start", start_of(given["types"]))
+        (setup, scorers), workflow = self._prepared[key], frozen.workflow
+        journal = self._journal(setup, workflow.name, given, subjects)
         director = Director(self.store, journal, "production", self.ask)
         if given["lost"]:
             director.lost(given["lost"], "An argument")
@@ -156,6 +142,37 @@ class Recorder:
             frozen.surroundings.begin(recording.invocation, frozen.paths)
         director.save("execution.started")
         return recording
+
+    def open_late(self, failed: "Recording") -> "Recording":
+        """Begins an execution for a side effect that a failed one left running, since that one is sealed."""
+        earlier, name = failed.director.journal, f"{failed.workflow.name} (late)"
+        given = snapshot({"left_running_by": earlier.execution.id})
+        journal = self._journal(earlier.setup, name, given, earlier.summary.subjects)
+        journal.secrets = earlier.secrets
+        journal.note(
+            "lacking", f"It holds only a side effect that a failed call of {failed.workflow.name} left running."
+        )
+        director = Director(self.store, journal, "production", self.ask)
+        director.save("execution.started")
+        return Recording(self, director, Workflow(failed.workflow.function), given["value"], [])
+
+    def _journal(self, setup: Setup, name: str, given: Snapshot, subjects: list[str]) -> Journal:
+        if (environment := dict(os.environb)) != self._secrets[0]:
+            self._secrets = environment, secret_values(os.environ)
+        now, subjects = timestamp(), list(dict.fromkeys(subjects))
+        execution = self.store.new(
+            WorkflowExecution,
+            origin="production",
+            setup_id=setup.id,
+            workflow=name,
+            started_at=now,
+            process=self.process,
+        )
+        journal = Journal(execution, setup, Summary(None, subjects, [Attempt(now, "started")], of_workflow=True))
+        journal.secrets = self._secrets[1]
+        journal.see("input", given["value"])
+        journal.see("start", start_of(given["types"]))
+        return journal
 
 
 @dataclass(frozen=True)

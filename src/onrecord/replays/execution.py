@@ -5,7 +5,7 @@ from functools import partial
 
 from onrecord.assets.design import StoredParts
 from onrecord.domain.assets import Asset
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import REJECTIONS, Model
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
@@ -132,7 +132,7 @@ class Reenactor:
                 # A key may be good for an alias alone, and providers word that as they do a bad key.
                 if (step := await self.caller.try_once(model, pinned)).cause != "bad_key":
                     step = await send(model, pinned) if step.transient else step
-                    if step.cause not in ("unknown_model", "bad_request"):
+                    if step.cause not in REJECTIONS:
                         return step
                 self._refused_names.add((model.endpoint, str(version)))
             return await send(model, body)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 
 from onrecord.domain.errors import BadInput
 from onrecord.workflows.declared import NOT_GIVEN, Names, Tool, listed
-from onrecord.workflows.scope import Process, Scope, entered, required
+from onrecord.workflows.scope import Process, Scope, entered, latest, required
 from onrecord.workflows.snapshots import Snapshot, outcome_of, replayed, snapshot
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -88,7 +88,14 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
         scope = required(acting)
         return None if scope and scope.invocation is Process.importing and declared.read_only else scope
 
+    def late_recorder() -> Callable[..., Any] | None:
+        """Gives what records a side effect whose execution has failed and is sealed."""
+        scope = latest()
+        return scope.invocation.record_late if scope and acting and scope.within is None else None
+
     def plain(*args: Any, **kwargs: Any) -> Any:
+        if recorded := late_recorder():
+            return recorded(plain)(*args, **kwargs)
         if (scope := scope_of_call()) is None:
             with entered(Scope(Process.importing, declared.name) if Process.importing else None):
                 return function(*args, **kwargs)
@@ -108,6 +115,8 @@ def _wrap(declared: Tool) -> Callable[..., Any]:
         return use.end(returned)
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
+        if recorded := late_recorder():
+            return await recorded(awaited)(*args, **kwargs)
         if (scope := required(acting)) is None:
             return await function(*args, **kwargs)
         use = await scope.invocation.in_thread(_Use, declared, scope, args, kwargs)

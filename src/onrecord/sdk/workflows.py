@@ -16,6 +16,7 @@ from onrecord.workflows.snapshots import describe, snapshot
 
 if TYPE_CHECKING:
     from onrecord.intake.freezing import FrozenWorkflow
+    from onrecord.intake.recording import Recording
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,6 +96,8 @@ class _Call:
                 wait(invocation.under_way.copy())
                 invocation.cleanup.close()
             finally:
+                if error is not None:  # a time-out stops no thread, and an exception no other task of `gather`
+                    invocation.record_late = partial(_recorded_late, self.recording)
                 invocation.ended = True
             if error is None:
                 self.recording.close(self.declared.outcome(returned), latency_ms)
@@ -110,6 +113,18 @@ class _Call:
     async def end_async(self, returned: Any = None, error: BaseException | None = None) -> None:
         if self.recording:
             await off_loop.finished(off_loop.start(self.end, returned, error))
+
+
+class _LateCall(_Call):
+    def __init__(self, failed: "Recording") -> None:
+        self.recording = failed.recorder.open_late(failed)
+        self.declared, self.scope = self.recording.workflow, Scope(self.recording.invocation)
+        self.started = time.perf_counter()
+
+
+def _recorded_late(failed: "Recording", tool: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a tool's call an execution of its own."""
+    return _wrap(tool, lambda args, kwargs: _LateCall(failed))
 
 
 async def _begin_async(begin: Callable[[], _Call]) -> _Call:

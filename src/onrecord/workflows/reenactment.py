@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import REJECTIONS, Model
 from onrecord.domain.executions import Step
 from onrecord.domain.secrets import REDACTED
 from onrecord.providers.answers import same_answer
@@ -13,7 +13,6 @@ from onrecord.providers.wire import MALFORMED, api_of, body_of, responses, work_
 from onrecord.workflows.source import Source
 
 Ask = Callable[[Model, bytes], Awaitable[Step]]
-_REJECTIONS = ("bad_request", "unknown_model")
 
 
 class NoVerdict(Exception):
@@ -33,7 +32,7 @@ def check_harmless(target: str | None, request: str | bytes, cause: str) -> None
 
 def check_accepted(now: Step, then: Step | None) -> None:
     """Raises NoVerdict if the provider turned a request away, which says nothing of how the model would answer."""
-    if now.cause in _REJECTIONS and not (then and then.cause in _REJECTIONS):
+    if now.cause in REJECTIONS and not (then and then.cause in REJECTIONS):
         what = f"no longer serves {now.name}, and nothing took its place"
         what = what if now.cause == "unknown_model" else f"rejected the request to {now.name}, so nothing was decided"
         raise NoVerdict("not_replayable", f"The provider {what}: {now.error}")

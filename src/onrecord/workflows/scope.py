@@ -18,8 +18,8 @@ T = TypeVar("T")
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 _LATE_WORK = "A workflow left work running, which is not recorded. Wait for it, or start it in a tool."
 _LATE_EFFECT = (
-    "{} has a side effect and is called after its workflow ended, so it runs and is not recorded. A time-out or an "
-    "exception stops no thread, and no other task of `asyncio.gather`. Wait for that work, or start it in a tool."
+    "{} has a side effect and is called after its workflow ended, so it runs and is not recorded. "
+    "Wait for that work, or start it in a tool."
 )
 
 
@@ -48,6 +48,7 @@ class Invocation:
     supplied: Mapping[str, str | None] = field(default_factory=dict)  # variables from its source's record
     random_ids: list[str] = field(default_factory=list)
     under_way: set[Future[Any]] = field(default_factory=set)  # what its async code has handed to a thread
+    record_late: Callable[..., Any] | None = None  # once it has failed, records a side effect that it left running
 
     def ask(self, question: str, /, **arguments: Any) -> Any:
         with entered(Scope(self, "onrecord")):
