@@ -121,3 +121,16 @@ def test_a_key_is_found_in_a_file(data):
 def test_binary_data_does_not_mention_a_short_key_by_chance():
     noise = random.Random(1).randbytes(1 << 20) + b"\0C-3\0"
     assert not SubjectKeys(["C-3"]).among(file_readings(noise))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_mention"),
+    [
+        ("Write to ann@example.com. Then wait.", True),
+        ("letter_ann@example.com.pdf", True),
+        ("jo.ann@example.com", False),
+        ("ann@example.com.au", False),
+    ],
+)
+def test_another_mailbox_is_no_mention(text, is_mention):
+    assert bool(SubjectKeys(["ann@example.com"]).in_piece("input", text.encode())) is is_mention

@@ -28,6 +28,8 @@ _DOUBLED_QUOTE = re.compile(r"""(["'])\1+""")  # as CSV and SQL escape one
 _LETTER = r"[^\W_\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\U00020000-\U0003ffff]"
 _BOUNDARY = re.compile(f"(?<!{_LETTER})|(?!{_LETTER})")
 _ESCAPED_CHARACTER = re.compile(r"\\+u[0-9a-f]{4}|%[c-f][0-9a-f]%[89ab][0-9a-f]")
+_OTHER_MAILBOX = re.compile(r"(?<=\w\.)")  # jo.ann@example.com is not Ann's
+_OTHER_DOMAIN = re.compile(r"\.[a-z]{2}\b")  # nor is ann@example.com.au
 _WITHIN_A_NUMBER = re.compile(r"(?<=\d\.)\d|\d+\.\d*[1-9]")
 
 _BACKSLASHED = re.compile(
@@ -155,6 +157,8 @@ def _members(data: bytes) -> Iterator[bytes]:
 def _stands_alone(text: str, start: int, end: int) -> bool:
     """Says whether this part of a reading is whole words. Before an escaped character, a later reading decides."""
     if not (_BOUNDARY.match(text, start) and _BOUNDARY.match(text, end)) or _ESCAPED_CHARACTER.match(text, end):
+        return False
+    if "@" in text[start:end] and (_OTHER_MAILBOX.match(text, start) or _OTHER_DOMAIN.match(text, end)):
         return False
     return not (text[start:end].isdecimal() and _WITHIN_A_NUMBER.match(text, start))
 
