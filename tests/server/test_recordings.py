@@ -142,6 +142,12 @@ def in_pool(method, ending):
     getattr(pool, ending)()
     pool.join()
 
+def terminate_while_leaving():
+    from onrecord.intake.outbox.recorder import RemoteRecorder
+
+    RemoteRecorder._send = lambda self, deadline=None: deadline and signal.raise_signal(signal.SIGTERM)
+    [*map(decide, range(60))]
+
 def as_uvicorn_does():
     signal.raise_signal(signal.SIGTERM)
     [*map(decide, range(30, 60))]
@@ -162,6 +168,7 @@ def as_uvicorn_does():
         ("", "app.in_pool('fork', 'close')", 0),
         ("", "app.in_pool('spawn', 'close')", 0),
         ("", "app.in_pool('fork', 'terminate')", 0),
+        ("", "app.terminate_while_leaving()", -15),
     ],
 )
 def test_every_orderly_exit_delivers(workspace, application, before, statements, code):

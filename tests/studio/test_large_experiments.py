@@ -2,6 +2,7 @@
 
 import pytest
 
+from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.experiments import leaderboards
 from onrecord.experiments.starting import SAMPLE, review_of
 from tests.support.kit import from_columns
@@ -39,7 +40,7 @@ def test_remembered_scores_are_bounded(workspace, monkeypatch):
 def test_a_sample_is_stated_and_every_case_can_be_checked(studio, workspace, server):
     rows = [{"question": "Why? " * (1 + n // 10), "expected": "yes"} for n in range(3 * SAMPLE)]
     draft, client = drafted(workspace, server, rows, "{{ question }} {{ expected }}"), studio.client("editor")
-    [sampled] = review_of(workspace.store, draft, every_case=False)["candidates"]
+    [sampled] = review_of(workspace.store, draft, IN_PYTHON, every_case=False)["candidates"]
     [whole] = workspace.run(draft, dry_run=True)["candidates"]
     assert sampled["input_tokens"] == pytest.approx(whole["input_tokens"], rel=0.1)
     assert (sampled["first_request"], sampled["executions"]) == (whole["first_request"], len(rows))

@@ -138,13 +138,12 @@ class RemoteRecorder(Recorder):
 
     def close(self) -> None:
         """Tries a last time to send. What is left goes when any process next uses this outbox."""
-        exits.forget(self)
-        if self._ending.is_set() or not self._thread.is_alive():  # after a fork, this is the parent's
-            return
-        self._ending.set()
-        self._wake.set()
-        self._alive.close()  # what it leaves unfinished now counts as interrupted
-        self._deliver_now()
+        if not self._ending.is_set() and self._thread.is_alive():  # after a fork, this is the parent's
+            self._ending.set()
+            self._wake.set()
+            self._alive.close()  # what it leaves unfinished now counts as interrupted
+            self._deliver_now()
+        exits.forget(self)  # only now, since a pool sends SIGTERM to a worker that is already leaving
 
     def _deliver_now(self) -> None:
         deadline, problem = time.monotonic() + self._time_left(), ""
