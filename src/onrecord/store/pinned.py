@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table, create_engine, select
 
 from onrecord.domain.record import Record
-from onrecord.store.database import Database
+from onrecord.store.database import Database, execute
 from onrecord.store.store import Store, batches, type_of
 from onrecord.store.tables import ledger_heads, metadata
 
@@ -31,6 +31,9 @@ class Pinned(Store):
 
     def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         return self.connection.execute(query).all()
+
+    def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        return list(execute(self.connection, sql, values))
 
     def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
         yield from self.connection.execute(query.execution_options(yield_per=at_once))
