@@ -11,6 +11,7 @@ from onrecord.domain.errors import BadInput, NotFound
 from onrecord.domain.executions import Setup, WorkflowExecution, config_hash
 from onrecord.intake.outbox import recorder
 from onrecord.intake.outbox.link import Link, Undelivered
+from onrecord.sdk import connection
 from onrecord.store.outbox import Outbox
 from tests.support.apps import CLAIMS, letters, load_app, newest, register, write_app
 from tests.support.kit import all_bytes, finish, wait_until
@@ -176,6 +177,21 @@ def test_every_orderly_exit_delivers(workspace, application, before, statements,
     ran = application.run(statements)
     assert (ran.code, ran.err) == (code, "")
     assert sorted(int(one["subjects"][0]) for one in workspace.list("executions")) == list(range(60))
+
+
+def test_a_server_that_is_back_gets_the_whole_time_at_exit(workspace, application, claims, monkeypatch):
+    timeouts, call = [], Link.call
+
+    def watched(link, path, timeout_s, *body):
+        timeouts.extend([timeout_s] if body else [])
+        return call(link, path, timeout_s, *body)
+
+    monkeypatch.setattr(Link, "call", watched)
+    monkeypatch.setattr(recorder.RemoteRecorder, "_forward", lambda self: self._ending.wait())
+    with application.here():
+        claims.decide("C-1")
+        connection.recorder()._report("It answered 503.")
+    assert (len(workspace.list("executions")), timeouts[0] > 2) == (1, True)
 
 
 def test_the_server_learns_of_a_side_effect_that_sigterm_cut_short(workspace, application):

@@ -134,7 +134,13 @@ class RemoteRecorder(Recorder):
         return held
 
     def _time_left(self) -> float:
-        return _REFRESH_WAIT_S if self._trouble else _AT_EXIT_S
+        """Says how long to send for at exit. A server that was down may be back, with a backlog waiting for it."""
+        try:
+            if self._trouble:
+                self.link.call("/assets", _REFRESH_WAIT_S)
+        except Undelivered:
+            return _REFRESH_WAIT_S
+        return _AT_EXIT_S
 
     def close(self) -> None:
         """Tries a last time to send. What is left goes when any process next uses this outbox."""
@@ -174,7 +180,7 @@ class RemoteRecorder(Recorder):
 
         thread = threading.Thread(target=send, daemon=True)
         contextvars.Context().run(thread.start)
-        sent.wait(self._time_left() + 1)
+        sent.wait(deadline - time.monotonic() + 1)
         thread.join(_GATHER_S * 5)
 
     def _say_what_is_left(self, problem: str) -> None:
