@@ -72,6 +72,7 @@ def open_postgres(url: str, for_worker: bool) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         connection.execute(_FLUSH_COMMITS)
+        connection.execute(STAY_WHILE_IDLE)  # a session may hold a lock, or rest between two statements
         connection.commit()
 
     _engines.add(engine)
@@ -80,9 +81,8 @@ def open_postgres(url: str, for_worker: bool) -> Engine:
 
 @contextmanager
 def advisory_lock(connection: Connection, name: str, *, wait: bool) -> Iterator[bool]:
-    """Holds a lock for as long as this session lasts, which `idle_session_timeout` may therefore not end."""
+    """Holds a lock for as long as this session lasts."""
     key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-    connection.exec_driver_sql(STAY_WHILE_IDLE)
     take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
     held = connection.scalar(select(take(key))) is not False
     connection.commit()
