@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import resolve_name
 
+from onrecord.readers.code_strings import pattern_of
+
 
 def imported_names(tree: ast.Module, package: str) -> Iterator[str]:
     """Absolute dotted names. `from a import b` gives a.b, whether or not b turns out to be a module.
@@ -41,15 +43,4 @@ def _as_written(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
 
 def _text_argument(call: ast.Call, position: int, keyword: str) -> str | None:
     given = call.args[position : position + 1] or [each.value for each in call.keywords if each.arg == keyword]
-    return _pattern(given[0]) if given else None
-
-
-def _pattern(text: ast.expr) -> str:
-    match text:
-        case ast.Constant(value=str(literal)):
-            return literal
-        case ast.JoinedStr(values=parts):
-            return "".join(map(_pattern, parts))
-        case ast.BinOp(op=ast.Add()):
-            return _pattern(text.left) + _pattern(text.right)
-    return "*"
+    return pattern_of(given[0], unknown="*") if given else None

@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from onrecord.readers.code_strings import pattern_of
+
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ENVIRON = re.compile(r"environ|getenv")
 _SETTING = re.compile(r"env|config|setting", re.IGNORECASE)
@@ -21,8 +23,10 @@ def variables_named(sources: Iterable[str], existing: Collection[str]) -> set[st
             if isinstance(key, ast.Constant) and isinstance(key.value, str) and _NAME.fullmatch(key.value):
                 if is_environ or (key.value.isupper() and _SETTING.search(ast.unparse(holder))):
                     names.add(key.value)
-            elif is_environ and len((pattern := _pattern(key)).replace(".*", "")) > 2:
-                names |= set(filter(re.compile(pattern).fullmatch, existing))
+            elif is_environ:
+                pattern = pattern_of(key, unknown=".*", quote=re.escape)
+                if len(pattern.replace(".*", "")) > 2:
+                    names |= set(filter(re.compile(pattern).fullmatch, existing))
     return names
 
 
@@ -33,14 +37,3 @@ def _lookups(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
             yield holder, key
         case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[holder]):
             yield holder, key
-
-
-def _pattern(key: ast.expr) -> str:
-    match key:
-        case ast.Constant(value=str(text)):
-            return re.escape(text)
-        case ast.JoinedStr(values=parts):
-            return "".join(map(_pattern, parts))
-        case ast.BinOp(op=ast.Add()):
-            return _pattern(key.left) + _pattern(key.right)
-    return ".*"
