@@ -1,0 +1,93 @@
+"""Labelled answers of real systems, split once into a part to fit on and a part to report on.
+
+docs/accuracy.md describes the files. The split depends on names alone, so no result can influence it.
+"""
+
+import gzip
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+
+from onrecord.domain.cases import Case
+
+HELD_OUT_SHARE = 0.4  # of the sources, and of the systems
+
+
+@dataclass(frozen=True)
+class Labelled:
+    task: str
+    source: str
+    system: str  # empty in a file that does not compare systems
+    labelled_by: str
+    case: Case
+    grounded: bool
+    unsupported: list | None = None  # the start and end of each passage that people marked
+
+    @property
+    def source_held_out(self):
+        return draw(f"source {self.source}") < HELD_OUT_SHARE
+
+    @property
+    def system_held_out(self):
+        return bool(self.system) and draw(f"system {model_of(self.system)}") < HELD_OUT_SHARE
+
+    @property
+    def is_for_fitting(self):
+        return not (self.source_held_out or self.system_held_out)
+
+    @property
+    def is_held_out(self):
+        return self.source_held_out and (self.system_held_out or not self.system)
+
+
+def draw(name):
+    """Returns a number from 0 to 1 that depends on the name alone."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) / 2**64
+
+
+def model_of(system):
+    """Returns the name without its reasoning effort, so that one model's settings stay on one side of the split."""
+    return re.sub(r"-(?:high|medium|low|thinking|exp-03-25)\b", "", system)
+
+
+def read(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines if line.strip()]
+
+
+def long_answers(data):
+    return [
+        Labelled(
+            path.name.partition(".")[0],
+            row["doc"],
+            one["system"],
+            one["labelled_by"],
+            Case(input={}, output=one["answer"], question=row["question"], context=row["context"]),
+            one["grounded"],
+            one.get("unsupported"),
+        )
+        for path in sorted(data.glob("answers/*.jsonl.gz"))
+        for row in read(path)
+        for one in row["answers"]
+    ]
+
+
+def short_answers(data):
+    return [
+        Labelled(
+            path.stem,
+            str(row.get("doc", number)),
+            "",
+            "people",
+            Case(input={}, output=row["answer"], question=row.get("question"), context=row["context"]),
+            bool(row["grounded"]),
+        )
+        for path in sorted(data.glob("labels/grounded-*.jsonl"))
+        for number, row in enumerate(read(path))
+    ]
+
+
+def subsample(answers, size):
+    """Returns the first answers in a fixed random order, for a method that is too slow to score them all."""
+    return sorted(answers, key=lambda one: draw(f"subsample {one.source} {one.system} {one.case.output}"))[:size]
