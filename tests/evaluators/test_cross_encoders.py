@@ -7,6 +7,7 @@ import pytest
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.evaluators import cross_encoders, evaluator_version, freeze_evaluator, load_evaluator
+from onrecord.evaluators.groundedness import ModelGroundedness
 from tests.evaluators.kit import DEFAULT_MODELS, Files, case, freeze, local, verdicts
 
 GROUNDED = {"type": "groundedness", "method": "model"}
@@ -39,7 +40,7 @@ def test_a_hosted_model_is_refused():
 def test_a_missing_extra_is_named_on_freezing_and_on_loading(monkeypatch):
     monkeypatch.setattr(cross_encoders, "find_spec", lambda name: None)
     model = Model(provider="local", model="any", revision="0" * 40).model_dump()
-    spec = GROUNDED | {"name": "groundedness", "revision": 2, "model": model}
+    spec = GROUNDED | {"name": "groundedness", "revision": ModelGroundedness.revision, "model": model}
     for attempt in (lambda: freeze(GROUNDED), lambda: load_evaluator(spec)):
         with pytest.raises(BadInput, match=r"Run: pip install .*\[local\]"):
             attempt()

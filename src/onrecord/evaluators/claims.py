@@ -9,7 +9,8 @@ from onrecord.domain.values import as_text
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.script import plain
 from onrecord.evaluators.sentences import sentences
-from onrecord.evaluators.words import Clause, all_words, clauses, content_words, stem
+from onrecord.evaluators.stems import stem
+from onrecord.evaluators.words import Clause, all_words, clauses, content_words
 
 ASSERTS_NOTHING = "The answer asserts nothing: it is empty, declines, or repeats the question."
 SHORT = 4  # content words; up to here an answer is a phrase, to be read with its question

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Set
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.passages import Passages
-from onrecord.evaluators.words import Clause, clauses, is_number, stem
+from onrecord.evaluators.stems import stem
+from onrecord.evaluators.words import Clause, clauses, is_number
 
 OPPOSITE = "the context says the opposite"
 ROUNDING = 0.1  # how far "about 400" may be from the figure; "over 400" may be twice as far, on its side

@@ -77,12 +77,14 @@ def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
 
 
 class LexicalGroundedness(_Groundedness):
+    revision: ClassVar[int] = 2
+
     def evaluate(self, case: Case) -> Verdict:
         return self.verdict(_by_words(case)[0])
 
 
 class ModelGroundedness(CrossEncoded, _Groundedness):
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     default_model: ClassVar[str] = "cross-encoder/nli-deberta-v3-xsmall"
 
     def check_labels(self, labels: list[str]) -> None:

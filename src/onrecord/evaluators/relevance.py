@@ -125,12 +125,15 @@ class _Relevance(Evaluator):
 
 
 class LexicalRelevance(_Relevance):
+    revision: ClassVar[int] = 2
+
     def evaluate(self, case: Case) -> Verdict:
         answer = _Answer(case)
         return self.scored(*(answer.settled() or answer.result(answer.overlap())))
 
 
 class ModelRelevance(CrossEncoded, _Relevance):
+    revision: ClassVar[int] = 2
     default_model: ClassVar[str] = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
     def check_labels(self, labels: list[str]) -> None:

@@ -1,7 +1,6 @@
 """Text as clauses of content words, with their numbers and negations, in a form that can be compared."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -9,10 +8,8 @@ from itertools import pairwise
 
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.script import LETTER, UNSPACED, plain
+from onrecord.evaluators.stems import stem
 
-STEM_LENGTH = 7  # cutting words short is a stemmer for any language that inflects at the end
-_ENDING = re.compile(r"(?<=\w{3})(?:ie[sd]|(?<![aeiou])y(?:ing)?|ings?|ed|es|ly|(?<![su])s|e)$")
-_DOUBLED = re.compile(r"(?<=\w\w)([^\W\d])\1$")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|sind|nicht|wird|werden|eine?|für)\b")
 
 _COUNTRY = re.compile(r"U(?<!\wU)(?:S\b|\.S\.)")  # which is not "us"
@@ -157,12 +154,6 @@ def _word(word: str) -> tuple[str, ...]:
     if word in known.FUNCTION_WORDS or word in known.FRAMING_WORDS:
         return ()
     return (stem(known.SPELLINGS.get(word, word)),)
-
-
-def stem(word: str) -> str:
-    if not word.isascii():
-        word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word)) or word
-    return _DOUBLED.sub(r"\1", _ENDING.sub("", word))[:STEM_LENGTH]
 
 
 def _number(written: str, scale: str | None) -> str:

@@ -1,0 +1,39 @@
+"""One spelling for the forms of a word, and different ones for different words."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import snowballstemmer
+
+# A word alone tells its script, but not its language. Each of these scripts has one main language with a stemmer.
+_LANGUAGES = {
+    "CYRILLIC": "russian",
+    "GREEK": "greek",
+    "ARABIC": "arabic",
+    "DEVANAGARI": "hindi",
+    "TAMIL": "tamil",
+    "ARMENIAN": "armenian",
+}
+_LONGEST = 40  # letters; anything longer is an identifier or noise
+_DOER = re.compile(r"(\w{3,}(?:er|ator))(?:[nsy]|ed|ings?|ies)?")  # "deliver" looks like one, so its forms follow it
+# What the English stemmer leaves of the plural and gender endings of other languages in the Latin alphabet.
+_FOREIGN_ENDING = re.compile(r"(?<=\w{6})(?:e[mn]|[ao]s?)$")
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    """Returns the Snowball stem of a word in lower case. A doer keeps its ending: the insurer is not the insured."""
+    if len(word) > _LONGEST:
+        return word
+    if not word.isascii():
+        if language := _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0]):
+            return _snowball(language, word)
+        word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word)) or word
+    if doer := _DOER.fullmatch(word):
+        return doer[1]
+    return _FOREIGN_ENDING.sub("", _snowball("english", word))
+
+
+def _snowball(language: str, word: str) -> str:
+    return str(snowballstemmer.stemmer(language).stemWord(word)) or word  # a stemmer has state, so threads share none
