@@ -22,6 +22,15 @@ def holds(found, expected):
     return found == expected
 
 
+def replayed(workspace, execution_id):
+    """Gives a playback's result, after scoring the source again if its evaluator has been revised since."""
+    replay = workspace.replay(execution_id, reason="A later version", playback=True)
+    if replay["failed_check"] == "evaluator":
+        workspace.evaluate(execution_id, evaluator=[f"{one['name']}@{one['version']}" for one in replay["evaluators"]])
+        replay = workspace.replay(execution_id, reason="A later version", playback=True)
+    return replay["result"]
+
+
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 def test_a_workspace_reads_as_it_did_verifies_and_replays(folder):
     with zipfile.ZipFile(folder / "workspace.zip") as archive:
@@ -31,7 +40,7 @@ def test_a_workspace_reads_as_it_did_verifies_and_replays(folder):
             assert holds(workspace.show(record_id), expected), record_id
         workspace.verify(checkpoint=".onrecord/checkpoint.json", key=(folder / "key.pem").read_text())
         [execution] = workspace.list("executions", subject="C-1")
-        assert workspace.replay(execution["id"], reason="A later version", playback=True)["result"] == "reproduced"
+        assert replayed(workspace, execution["id"]) == "reproduced"
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)

@@ -12,7 +12,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.store.outbox import Outbox
 from tests.evidence.kit import stored
-from tests.formats.test_formats import holds
+from tests.formats.test_formats import holds, replayed
 from tests.support.kit import all_bytes, finish, spawn
 from tests.support.remote_apps import Application
 from tests.support.serving import Serving
@@ -82,7 +82,7 @@ def test_a_workspace_and_an_undelivered_outbox_migrate_verify_replay_and_erase(o
 
         for subject in ("C-1", "delivered", "O-1"):
             [execution] = workspace.list("executions", subject=subject)
-            assert workspace.replay(execution["id"], reason="Upgraded", playback=True)["result"] == "reproduced"
+            assert replayed(workspace, execution["id"]) == "reproduced"
         for subject, other in (("C-1", "C-2"), ("O-1", "O-2")):
             assert workspace.erase(subject=subject, reason="Asked", confirm=True)["wiped"]
             left = stored(workspace)

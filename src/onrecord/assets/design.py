@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from onrecord.domain.assets import Asset, AssetKind, Pin
@@ -11,6 +12,7 @@ from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.prompts import Prompt
+from onrecord.evaluators import is_outdated, settings_of
 from onrecord.readers.datasets import Dataset
 from onrecord.store.assets import dataset_rows, put_asset, put_dataset, put_setup
 from onrecord.store.store import Store
@@ -35,6 +37,13 @@ class Part:
     def roles(self) -> Roles:
         roles: Roles = self.spec["roles"]
         return roles
+
+    @cached_property
+    def as_computed_here(self) -> "Part":
+        """Returns this evaluator, or the same settings at this installation's revision if that is another."""
+        if (self.stored and self.stored.received) or not is_outdated(self.spec):  # a sender's settings need vetting
+            return self
+        return Part("evaluator", self.name, settings_of(self.spec))
 
     def rows(self, store: Store) -> Iterator[Row]:
         return self.file.rows() if self.file else dataset_rows(store, self.save(store))

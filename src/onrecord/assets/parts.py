@@ -153,7 +153,7 @@ class Parts:
     def evaluator(self, value: Any) -> Part:
         """Resolves an evaluator. A bare name is a file of settings, a type, or else a stored evaluator."""
         if is_version(value):
-            return self.registered("evaluator", value)
+            return self._stored_evaluator(value)
         if isinstance(value, str) and value.endswith((".yaml", ".yml", ".json")):
             settings = read_yaml(self.path(value))
             with at(settings):
@@ -167,9 +167,17 @@ class Parts:
             spec = freeze_evaluator(value, self)
         except BadInput:
             if isinstance(value, str) and value in asset_names(self.store, "evaluator"):
-                return self.registered("evaluator", value)
+                return self._stored_evaluator(value)
             raise
         return Part("evaluator", check_asset_name(spec["name"], "evaluator"), spec)
+
+    def _stored_evaluator(self, reference: str) -> Part:
+        stored = self.registered("evaluator", reference)
+        if stored.as_computed_here is not stored:
+            self.listener.warning(
+                f"The scoring of {reference} has changed since it was stored, so its settings make a new version."
+            )
+        return stored.as_computed_here
 
     def source(self, reference: str) -> Source:
         if self.is_remote:

@@ -134,3 +134,4 @@ class Criterion(Record):
     basis: bool  # one of the experiment's own, by which everyone is ranked
     run_ids: list[str]
     left_out: list[int]
+    replaces: str | None = None  # the criterion of an earlier revision that the experiment began with

@@ -42,6 +42,11 @@ def load_evaluator(spec: Mapping[str, Any]) -> Evaluator:
     return evaluator
 
 
+def is_outdated(spec: Mapping[str, Any]) -> bool:
+    """Tells whether the spec was frozen at another revision than the one that this installation computes."""
+    return spec.get("revision") != find_class(spec)[0].revision
+
+
 def settings_of(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the same spec, brought to this installation's revision."""
     kind, identity = find_class(spec)

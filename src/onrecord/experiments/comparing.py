@@ -14,12 +14,13 @@ from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.comparisons import CaseList, CasePair, Comparison
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.executions import Setup, WorkflowExecution
-from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
+from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import as_text, encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.executions.comparing import compare_executions, describe, results_of
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.leaderboards import gather
 from onrecord.experiments.lifecycle import matching_of
 from onrecord.experiments.slicing import Place, slices_by
@@ -113,7 +114,7 @@ def _side(parts: StoredParts, candidate: ExperimentCandidate) -> _Side:
         part, position = (own, row) if label is None else (basis, label)
         if row in ids:
             cases[ids[row]] = _Case(number, [(part, position), (own, row)], rows[own][row], labels[part][position])
-    criteria = list(store.find(Criterion, experiment_id=experiment.id))
+    criteria = criteria_of(store, experiment.id)
     evidence = gather(store, candidate, run, experiment.repeats, criteria)
     return _Side(experiment, run, evidence, cases, describe(parts, setup) | {"metadata": candidate.metadata})
 

@@ -32,10 +32,13 @@ def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]
 
 
 def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *, to_run: bool = True) -> Design:
-    """Reads a stored experiment. A received one names the sender's code and hosts, so it is never given `to_run`."""
+    """Reads a stored experiment. A received one names the sender's code and hosts, so it is never given `to_run`.
+
+    To run, its evaluators are brought to this installation's revisions.
+    """
     if experiment.received and to_run:
         raise Forbidden(f"{short_id(experiment.id)} runs on the machine that sent it.", WayOut("retry_where_started"))
-    return Design(
+    design = Design(
         name=experiment.name,
         problem=experiment.problem,
         dataset=parts[experiment.dataset.id],
@@ -48,3 +51,8 @@ def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *
         origin=experiment.origin,
         received=experiment.received,
     )
+    if to_run:
+        design.evaluators = [part.as_computed_here for part in design.evaluators]
+        for candidate in design.candidates:
+            candidate.evaluators = [part.as_computed_here for part in candidate.evaluators]
+    return design

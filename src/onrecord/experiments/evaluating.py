@@ -3,12 +3,13 @@
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.experiments import Criterion, Experiment, RunOptions
+from onrecord.domain.experiments import Experiment, RunOptions
 from onrecord.domain.ids import short_id
 from onrecord.domain.record import Record
 from onrecord.evaluators import load_evaluator
 from onrecord.executions.recorded import ERASED, evidence_of, lacking_in
 from onrecord.experiments import lifecycle
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.design import design_of
 from onrecord.experiments.planning import PlannedCriterion, plan_criteria
 from onrecord.scoring.preflight import check_models, metrics_of
@@ -75,7 +76,7 @@ async def _evaluate_experiment(
             scoring = Scoring(store, caller, commits, suspects, retrospective=True)
             await scoring.score_runs(criteria, totals, listener)
     if not scoring.unfinished:
-        current = {one.evaluator.name: one for one in store.find(Criterion, experiment_id=experiment.id) if one.basis}
+        current = {one.evaluator.name: one for one in criteria_of(store, experiment.id) if one.basis}
         have = {(one.evaluator.id, *one.run_ids) for one in current.values()}
         store.commit(
             [Write("criterion.created", one) for one in criteria if (one.evaluator.id, *one.run_ids) not in have]

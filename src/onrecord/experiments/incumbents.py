@@ -18,6 +18,7 @@ from onrecord.domain.replays import Review
 from onrecord.domain.values import as_text, encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import evaluator_version
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.lifecycle import matching_of, runs_of
 from onrecord.experiments.planning import basis_size
@@ -126,7 +127,7 @@ def _run_of(store: Store, candidate: ExperimentCandidate) -> EvaluationRun:
 
 
 def _criteria_of(store: Store, run: EvaluationRun) -> list[Criterion]:
-    return [one for one in store.find(Criterion, experiment_id=run.experiment_id) if run.id in one.run_ids]
+    return [one for one in criteria_of(store, run.experiment_id) if run.id in one.run_ids]
 
 
 def _check(store: Store, design: Design, candidate: ExperimentCandidate, listener: Listener) -> None:

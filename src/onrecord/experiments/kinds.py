@@ -100,7 +100,12 @@ CRITERION = Kind(
     "criterion",
     "criteria",
     views.criterion_view,
-    links=[_OF_EXPERIMENT, Link("evaluator", "rests_on", Asset), Link("run_ids", "rests_on", EvaluationRun)],
+    links=[
+        _OF_EXPERIMENT,
+        Link("evaluator", "rests_on", Asset),
+        Link("run_ids", "rests_on", EvaluationRun),
+        Link("replaces", "names", Criterion),
+    ],
 )
 LEADERBOARD = Kind(
     Leaderboard,

@@ -12,11 +12,12 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.cases import Row
 from onrecord.domain.content import ContentRef
 from onrecord.domain.executions import Setup, WorkflowExecution
-from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
+from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.identity import case_ids
 from onrecord.domain.ids import timestamp
 from onrecord.domain.values import subjects_in
 from onrecord.executions.recorded import derived_journal
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.lifecycle import matching_of, tally
 from onrecord.scoring.scorers import Scorer
 from onrecord.store.assets import dataset_rows, roles_of
@@ -55,7 +56,7 @@ class Lane:
         # Comparing two short texts takes less than reading them back later would, and too little to delay a call.
         self.comparisons = [
             (Scorer.of(store.get(Asset, one.evaluator.id)), set(one.left_out))
-            for one in store.find(Criterion, experiment_id=experiment.id)
+            for one in criteria_of(store, experiment.id)
             if run.id in one.run_ids and one.evaluator_type in _COMPARISONS
         ]
 

@@ -12,6 +12,7 @@ from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.leaderboards import Incumbent, Leaderboard, Ranking
 from onrecord.domain.metrics import Metric
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.incumbents import incumbents_of, pin_ranking, title_of
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.store.store import Store, batches
@@ -104,7 +105,7 @@ def _remember(key: tuple[object, ...], candidates: list[Measurements], digest: s
 
 def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
     """Makes a leaderboard without storing it. Only a preview may rank the scores that this process gathered earlier."""
-    criteria = list(store.find(Criterion, experiment_id=experiment.id))
+    criteria = criteria_of(store, experiment.id)
     runs = runs_of(store, experiment.id)
     # The runs have ended and no score is ever changed, so the evidence can differ only by something that was added.
     scored = store.rows(select(func.count()).where(*store.where(_evaluations, experiment_id=experiment.id)))[0][0]

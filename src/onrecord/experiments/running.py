@@ -9,7 +9,8 @@ from onrecord.analysis.wording import counted
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentState
+from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentState
+from onrecord.experiments.criteria import criteria_of, replace_outdated
 from onrecord.experiments.executing import Pass
 from onrecord.experiments.leaderboards import make_leaderboard
 from onrecord.experiments.lifecycle import (
@@ -63,6 +64,7 @@ async def while_current(store: Store, state: ExperimentState, work: Callable[[],
 async def passing(
     store: Store, experiment: Experiment, state: ExperimentState, width: int, listener: Listener
 ) -> AsyncIterator[Pass]:
+    replace_outdated(store, experiment.id, listener)
     history = history_for(store, experiment.id)
     async with working(store, state.options, history) as (caller, commits), Hosts(width) as hosts:
         yield Pass(store, experiment, caller, commits, hosts, listener, history.suspects)
@@ -73,7 +75,10 @@ async def finish(executing: Pass, state: ExperimentState) -> None:
     store, experiment = executing.store, executing.experiment
     scoring = Scoring(store, executing.caller, executing.commits, executing.suspects)
     totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
-    await scoring.score_runs(list(store.find(Criterion, experiment_id=experiment.id)), totals, executing.listener)
+    criteria = criteria_of(store, experiment.id)
+    if any(one.replaces for one in criteria):  # a run that has ended may have only the replaced criterion's scores
+        totals = {run.id: run.succeeded for _, run in runs_of(store, experiment.id)} | totals
+    await scoring.score_runs(criteria, totals, executing.listener)
     closing = [
         close_run(store, run, None if so_far.succeeded else _first_error(store, run))
         for _, run in runs_of(store, experiment.id)
@@ -83,7 +88,8 @@ async def finish(executing: Pass, state: ExperimentState) -> None:
     store.commit(closing)
     calls, verdicts = executing.loop.left, scoring.loop.left
     reasons = [*calls.reasons(f"of {executing.total:,} executions"), *scoring.unfinished]
-    conclude(store, experiment, state, reasons, [*calls.stored(), *verdicts.stored()])
+    left = [*calls.stored(), *verdicts.stored()]
+    conclude(store, experiment, state, reasons, left, is_scored=not scoring.unfinished_runs)
 
 
 def _first_error(store: Store, run: EvaluationRun) -> str:
@@ -92,10 +98,16 @@ def _first_error(store: Store, run: EvaluationRun) -> str:
 
 
 def conclude(
-    store: Store, experiment: Experiment, state: ExperimentState, unfinished: list[str], left: list[Content]
+    store: Store,
+    experiment: Experiment,
+    state: ExperimentState,
+    unfinished: list[str],
+    left: list[Content],
+    *,
+    is_scored: bool = True,
 ) -> None:
     runs = [run for _, run in runs_of(store, experiment.id)]
-    if waiting := sum(not run.sealed for run in runs):
+    if (waiting := sum(not run.sealed for run in runs)) or not is_scored:
         reason = "\n".join(unfinished) or f"{counted(waiting, 'run')} did not finish."
         if unfinished and lost_a_case(store, experiment, state.created_at):  # the errors were met before the erasure
             reason = WITHHELD

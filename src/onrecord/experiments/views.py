@@ -21,6 +21,7 @@ from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of, dumped
 from onrecord.executions.views import ConfigurationView, configuration_view
 from onrecord.experiments.backtest_views import ThenAndNow, then_and_now
+from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.design import candidates_of
 from onrecord.experiments.leaderboard_views import EvaluatorView, LeaderboardView, evaluator_view, leaderboard_view
 from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
@@ -85,6 +86,7 @@ class CriterionView(RecordView):
     basis: bool
     run_ids: list[str]
     left_out: list[int]
+    replaces: str | None
 
 
 class DatasetView(PinView):
@@ -197,7 +199,7 @@ def _row(store: Store, experiment: Experiment) -> ExperimentRow:
     state = state_of(store, experiment.id)
     latest = ledger_order.latest(store, Leaderboard, experiment_id=experiment.id)
     spec = store.get(Asset, experiment.dataset.id).spec
-    applied = [evaluator_view(one) for one in store.find(Criterion, experiment_id=experiment.id) if one.basis]
+    applied = [evaluator_view(one) for one in criteria_of(store, experiment.id) if one.basis]
     by_candidates, by_judges = spent_on(store, experiment.id)
     return {
         **copied(experiment, ExperimentFields),
@@ -226,7 +228,9 @@ def _sample_error(store: Store, run: EvaluationRun) -> SampleError | None:
 
 
 def _sample_unscored(store: Store, experiment: Experiment) -> SampleUnscored | None:
-    result = store.last(EvaluationResult, TABLES[EvaluationResult].c.unscored, experiment_id=experiment.id)
+    in_force = [one.evaluator.id for one in criteria_of(store, experiment.id)]
+    unscored = TABLES[EvaluationResult].c.unscored
+    result = store.last(EvaluationResult, unscored, experiment_id=experiment.id, evaluator_id=in_force)
     if result is None:
         return None
     reason = (store.value(result.id, "verdict") or {}).get("reason")

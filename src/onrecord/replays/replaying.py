@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import cast
 
-from onrecord.assets.design import StoredParts
+from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import Asset, Pin
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Conflict, Forbidden
@@ -14,7 +14,6 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import new_id, short_id
 from onrecord.domain.replays import Replay
 from onrecord.domain.ways_out import WayOut
-from onrecord.evaluators import settings_of
 from onrecord.executions.comparing import results_of
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
@@ -24,9 +23,8 @@ from onrecord.replays.execution import Reenactor
 from onrecord.replays.findings import baselines_for, completed, conclude
 from onrecord.replays.traces import call_in, model_of
 from onrecord.scoring.confined_scoring import CannotScore
-from onrecord.scoring.received_evaluators import operators_twin
+from onrecord.scoring.received_evaluators import received_as_computed_here
 from onrecord.scoring.scorers import Scorer, Scoring
-from onrecord.store.assets import put_asset
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.remembering import Remembering
 from onrecord.store.store import Store
@@ -47,10 +45,7 @@ def _usual_evaluators(store: Store, source: WorkflowExecution) -> list[Pin]:
 
 
 def _as_computed_here(store: Store, asset: Asset) -> Asset:
-    if asset.received:
-        return operators_twin(store, asset) or asset
-    current = settings_of(asset.spec)
-    return asset if current == asset.spec else put_asset(store, "evaluator", asset.name, current)
+    return received_as_computed_here(store, asset) if asset.received else Part.of(asset).as_computed_here.save(store)
 
 
 def new_replay(
@@ -87,6 +82,7 @@ class Replayer:
         self.store, self.caller, self.commits = store, caller, commits
         self.reenactor = Reenactor(StoredParts(store), caller, hosts)
         self._scorers: dict[str, Scorer] = {}
+        self._current: dict[str, Pin] = {}  # each evaluator as this installation computes it, by id
 
     async def carry_on(self, replay: Replay) -> Replay:
         """Does what is left of a replay. Raises Unfinished, with the replay left for `retry`."""
@@ -95,6 +91,7 @@ class Replayer:
         evidence = evidence_of(store, source)
         if lacking := lacking_in(source, evidence):
             return await self._commit(completed(replay, "not_replayable", " ".join(lacking)))
+        replay = await self._with_todays_revisions(replay)
         if source.received and (refusal := self._refusal(replay, source, evidence)):
             return await self._commit(completed(replay, "not_replayable", refusal))
         scorers = [self._scorer(pin) for pin in replay.evaluators]
@@ -116,6 +113,15 @@ class Replayer:
                 judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
                 await self._score(store, source, judges, check_for=replay.id)
         return await self._commit(*conclude(store, replay, source, produced, scorers, self.reenactor.hosts.allow))
+
+    async def _with_todays_revisions(self, replay: Replay) -> Replay:
+        """Brings the evaluators of a replay that an earlier release left unfinished to this one's revisions."""
+        for pin in replay.evaluators:
+            if pin.id not in self._current:
+                self._current[pin.id] = _as_computed_here(self.store, self.store.get(Asset, pin.id)).pin
+        if (pins := [self._current[pin.id] for pin in replay.evaluators]) == replay.evaluators:
+            return replay
+        return await self._commit(Write("replay.revised", replay.model_copy(update={"evaluators": pins})))
 
     def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
         """Says what the operator has yet to allow, as far as that shows before anything is run."""

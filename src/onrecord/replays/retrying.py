@@ -4,7 +4,6 @@ import asyncio
 from typing import get_args
 
 from onrecord.assets.design import StoredParts
-from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import Attempt, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
@@ -92,5 +91,6 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         director.save()  # which pins the versions that it was the first to use
         [sealed] = store.commit([journal.seal(result)])
         assert isinstance(sealed, WorkflowExecution)
-        scorers = [] if result.cause else [Scorer.of(store.get(Asset, pin.id)) for pin in journal.setup.evaluators]
+        evaluators = [] if result.cause else StoredParts(store).of_setup(journal.setup).evaluators
+        scorers = [Scorer.of(part.as_computed_here.save(store)) for part in evaluators]
         await Scoring(store, caller, commits).score([sealed], lambda _: scorers)

@@ -1,20 +1,45 @@
 """Evaluators that came with an application's recording. Their settings are the sender's, so each is vetted."""
 
+from contextlib import suppress
+from typing import Any
+
 from pydantic import ValidationError
 
 from onrecord.assets.restrictions import check_evaluator
 from onrecord.domain.assets import Asset
+from onrecord.domain.errors import BadInput
 from onrecord.domain.values import encode
 from onrecord.domain.ways_out import WayOut
-from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
+from onrecord.evaluators import Evaluator, evaluator_version, is_outdated, load_evaluator, settings_of
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.providers.routing import route
 from onrecord.scoring.confined_scoring import CannotScore, ConfinedPython
+from onrecord.store.assets import put_asset
 from onrecord.store.store import Store
 from onrecord.workflows.confinement import code_not_allowed
 
 
-def operators_twin(store: Store, asset: Asset) -> Asset | None:
+def received_as_computed_here(store: Store, asset: Asset) -> Asset:
+    """Returns the operator's twin of a received evaluator, or else the evaluator itself, at this revision."""
+    kind = asset.spec["type"]
+    with suppress(BadInput):  # loading it says what is wrong
+        if kind in BUILT_IN and is_outdated(asset.spec):
+            if kind != "python":
+                check_evaluator(asset.spec)
+            spec = settings_of(asset.spec)
+            is_bare = asset.name == kind and _is_default(spec)  # then nothing in it is the sender's choice
+            asset = put_asset(store, "evaluator", asset.name, spec, received=not is_bare)
+    return (asset.received and _operators_twin(store, asset)) or asset
+
+
+def _is_default(spec: dict[str, Any]) -> bool:
+    try:
+        return spec == settings_of({"type": spec["type"], "name": spec["type"]})
+    except BadInput:  # it has a required setting
+        return False
+
+
+def _operators_twin(store: Store, asset: Asset) -> Asset | None:
     """Returns an evaluator of the same name and version that the operator has made since."""
     version, named = evaluator_version(asset.spec), store.find(Asset, kind="evaluator", name=asset.name)
     alike = (one for one in named if not one.received and one.spec["name"] == asset.spec["name"])
