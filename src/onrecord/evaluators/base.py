@@ -66,6 +66,10 @@ class Evaluator(Frozen):
         """Returns the models that the evaluator asks through `call_model`."""
         return ()
 
+    def reads_steps(self, case: Case) -> bool:
+        """Tells whether a built-in needs `case.steps`, which are costly to load. A plug-in always gets them."""
+        return False
+
     @classmethod
     def resolve(cls, settings: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
         """Returns the settings with each reference replaced by what it refers to."""

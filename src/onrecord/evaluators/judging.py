@@ -11,6 +11,7 @@ from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Case
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Verdict
+from onrecord.domain.thinking import without_thinking
 from onrecord.domain.values import as_text, digest, encode, is_blank
 from onrecord.evaluators.base import CallModel, Evaluator, Resolver, Unscorable, in_range
 from onrecord.evaluators.strict_json import STRICT_JSON
@@ -108,7 +109,7 @@ def _shown(value: Any) -> str:
 
 def read_reply(text: str) -> dict[str, Any]:
     """Returns the one verdict in a reply. A score is never picked out of prose, nor chosen from among several."""
-    body = _after_thinking(text).strip()
+    body = without_thinking(text).strip()
     if bare := re.fullmatch(rf"(?:score: *)?({_NUMBER})", body, re.IGNORECASE):
         return {"score": float(bare[1])}
     found, end = [], 0
@@ -127,11 +128,3 @@ def read_reply(text: str) -> dict[str, Any]:
     if any(other["score"] != found[0]["score"] for other in found):
         raise Unscorable(f"The judge's reply has scores that disagree: {text!r:.200}")
     return dict(found[-1])
-
-
-def _after_thinking(text: str) -> str:
-    if opened := re.match(r"\s*<(think|thinking|reasoning)>", text):
-        return text.partition(f"</{opened[1]}>")[2]  # nothing, if it was cut off while thinking
-    if text.lstrip().startswith(("{", "```")):
-        return text
-    return text.split("</think>", 1)[-1]  # some servers put the opening tag in the prompt

@@ -53,6 +53,9 @@ class Python(UserDefined):
         reads_label = any(re.search(r"\.expected\b", source) for source in code.files.values())
         return {"needs": ["expected"] if reads_label else []} | settings | {"function": code}
 
+    def reads_steps(self, case: Case) -> bool:
+        return True
+
     @cached_property
     def _callable(self) -> Callable[[Case], Any]:
         with _prints_to_stderr:

@@ -20,6 +20,7 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
+from onrecord.domain.values import canonical
 from onrecord.executions.comparing import results_of
 from onrecord.executions.departures import SLOTS, Side
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
@@ -162,16 +163,25 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
         raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
     changes = claimed = replay.model_dump(include={"output_changed", "decision_changed", "actions_changed"})
     if is_readable(store, [replay]):
-        then = Side.of(store, source)
-        changes = changes_in(as_replayed(then) if source.trace_id else then, Side.of(store, produced))
-        if replay.model_calls is None:  # release 0.1.0 did not weigh actions
-            changes["actions_changed"] = None
+        then, now = Side.of(store, source), Side.of(store, produced)
+        then = as_replayed(then) if source.trace_id else then
+        changes = _first_changes(then, now) if replay.model_calls is None else changes_in(then, now)
     elif _OUTPUTS_ABSENT not in gaps:
         gaps.append(_OUTPUTS_ABSENT)
     movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
     if (result_of(movements, **changes), changes, movements) != (replay.result, claimed, recorded.movements):
         raise VerificationFailed("Its result does not follow from the outputs and scores in the bundle.", replay.id)
     return f"The replay's result is {replay.result}."
+
+
+def _first_changes(then: Side, now: Side) -> dict[str, Any]:
+    """Says what changed as release 0.1.0 did, which counted a model's thinking and did not weigh actions."""
+    old, new = then.summary, now.summary
+    return {
+        "output_changed": canonical([old.output, old.error]) != canonical([new.output, new.error]),
+        "decision_changed": None if old.decision is None else not now.fresh.same(old.decision, new.decision),
+        "actions_changed": None,
+    }
 
 
 def _movements(store: Store, replay: Replay) -> Iterator[Movement]:

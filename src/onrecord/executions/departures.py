@@ -9,6 +9,7 @@ from onrecord.analysis.actions import ActionChanges, compare_actions
 from onrecord.analysis.fresh import Fresh
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
+from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import as_text
 from onrecord.executions.actions import actions_of
 from onrecord.executions.recorded import steps_in
@@ -67,7 +68,8 @@ def is_whole(pieces: Sequence[Content]) -> bool:
 
 def changed_decision(then: Side, now: Side) -> bool | None:
     """Gives None if the source has no decision."""
-    return None if then.summary.decision is None else not now.fresh.same(then.summary.decision, now.summary.decision)
+    old, new = (as_compared(side.summary.decision) for side in (then, now))
+    return None if old is None else not now.fresh.same(old, new)
 
 
 def changed_actions(then: Side, now: Side) -> ActionChanges | None:
@@ -107,6 +109,6 @@ def departure(then: Side, now: Side, *, is_scored: bool) -> str | None:
 
 
 def _scored_part(summary: Summary) -> Any:
-    output = summary.output
+    output = as_compared(summary.output)
     is_split = isinstance(output, dict) and "answer" in output
     return [output["answer"], output.get("context")] if is_split else [output, summary.error is None]

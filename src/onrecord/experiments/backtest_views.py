@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from onrecord.domain.calls import REJECTIONS
 from onrecord.domain.content import Content
 from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.thinking import as_compared
 from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
 from onrecord.store.store import Store, batches
 from onrecord.workflows.sandbox import NO_SANDBOX, assurance
@@ -66,7 +67,8 @@ def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence
     now_refuses = execution.cause == "exception" and any(step.cause == "refused" for step in now.model_calls)
     if is_whole(source) and is_whole(own) and not rejected and (not execution.cause or now_refuses):
         changed = changed_decision(then, now)
-        changed = not now.fresh.same(then.summary.output, now.summary.output) if changed is None else changed
+        if changed is None:
+            changed = not now.fresh.same(as_compared(then.summary.output), as_compared(now.summary.output))
         changed = changed or bool(actions and actions.material)
     field = "output" if then.summary.decision is None else "decision"
     return {

@@ -182,7 +182,8 @@ class Pass:
     def _compared(self, unit: Unit, journal: Journal, sealing: Write) -> Iterator[Write]:
         output, roles = journal.summary.output, roles_of(unit.lane.dataset)
         if unit.row and not unit.judged_by and isinstance(output, str) and len(output) <= _SHORT_ANSWER:
-            answer = Answer(Case(unit.row, output, unit.row.get(roles.get("expected", ""))))
+            expected, question = unit.row.get(roles.get("expected", "")), unit.row.get(roles.get("question", ""))
+            answer = Answer(Case(unit.row, output, expected, question), steps=journal.steps)
             for scorer, left_out in unit.lane.comparisons:
                 if unit.case not in left_out and self.experiment.origin == "experiment":
                     execution = cast(WorkflowExecution, sealing.record)

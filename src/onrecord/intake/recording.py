@@ -7,7 +7,7 @@ import inspect
 import logging
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property, lru_cache
 from typing import Any, cast
@@ -232,7 +232,7 @@ class Recording:
         for problem in () if result.cause == "cancelled" else problems:
             fix = _STRAY_FIX if problem.endswith("outside any tool.") else ""
             _warn_once(f"An execution of {self.workflow.name} is recorded, but cannot be replayed. {problem}{fix}")
-        answer = Answer.of_arguments(self.input, journal.summary)
+        answer = replace(Answer.of_arguments(self.input, journal.summary), steps=journal.steps)
         scored = [
             evaluation_write(store, execution, scorer, scorer.score_now(answer), [], journal.secrets)
             for scorer in scorers

@@ -18,6 +18,7 @@ from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Drift, DriftCause, Movement, Replay, ReplayResult
 from onrecord.domain.secrets import REDACTED
+from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import as_text
 from onrecord.executions.comparing import compare_executions, results_of
 from onrecord.executions.departures import Side, answered_differently, changed_actions, changed_decision, departure
@@ -220,9 +221,11 @@ def _explain(
     if now.error:
         yield f"The replay failed: {now.error[:300]}"
     elif drift.decision_changed:
-        yield f"The decision changed from {as_text(then.decision)[:200]} to {as_text(now.decision)[:200] or 'none'}."
+        old, new = (as_text(as_compared(one.decision))[:200] for one in (then, now))
+        yield f"The decision changed from {old} to {new or 'none'}."
     elif then.same_output(now):
-        yield "What it returned does not show that." if acts_otherwise else "The output is the same."
+        same = "The output is the same" + ("." if then.output == now.output else ", apart from the model's thinking.")
+        yield "What it returned does not show that." if acts_otherwise else same
     else:
         yield (
             "The output changed."

@@ -8,6 +8,7 @@ from onrecord.analysis.actions import compare_actions, contested
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.metrics import Metric
 from onrecord.domain.replays import Drift, Observation, Replay
+from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import canonical
 from onrecord.executions.actions import actions_of
 from onrecord.executions.departures import SLOTS, Side, is_whole
@@ -100,7 +101,9 @@ def decisions_in(store: Store, replays: Sequence[Replay]) -> list[bytes] | None:
     if not all(summaries):
         return None
     changed = [False, *(one.decision_changed for one in replays)]
-    return [canonical(summaries[place * bool(is_changed)]["decision"]) for place, is_changed in enumerate(changed)]
+    decisions = [summaries[place * bool(is_changed)]["decision"] for place, is_changed in enumerate(changed)]
+    counts_thinking = replays[0].model_calls is None  # as release 0.1.0 did, whose studies are computed again
+    return list(map(canonical, decisions if counts_thinking else as_compared(decisions)))
 
 
 def observe_scores(store: Store, replays: Sequence[Replay], metrics: dict[str, Metric]) -> Observation:

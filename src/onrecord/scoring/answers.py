@@ -6,12 +6,15 @@ from functools import lru_cache
 from typing import Any, Self
 
 from onrecord.assets.design import StoredParts
-from onrecord.domain.cases import Case, Role, Roles
+from onrecord.domain.cases import Case, CaseStep, Role, Roles
 from onrecord.domain.content import ContentRef
 from onrecord.domain.errors import BadInput
-from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.executions import Setup, Step, WorkflowExecution
+from onrecord.executions.views import step_view
+from onrecord.providers.answers import calls_in
 from onrecord.readers.roles import find_roles
 from onrecord.workflows.journal import Summary
+from onrecord.workflows.tape import standing
 
 
 @lru_cache(maxsize=256)
@@ -28,6 +31,7 @@ class Answer:
     case: Case
     decision: Any = None
     decision_expected: Any = None  # a dataset's label, else what the source decided, else its own
+    steps: Sequence[Step] = ()
 
     @classmethod
     def of(cls, given: Any, summary: Summary, expected: Any, question: Any, context: Any) -> Self:
@@ -44,6 +48,14 @@ class Answer:
         flat |= arguments
         roles = {role: flat[name] for role, name in _roles_among(tuple(flat)).items()}
         return cls.of(arguments, summary, roles.get("expected"), roles.get("question"), roles.get("context"))
+
+
+def case_steps(steps: Sequence[Step]) -> list[CaseStep]:
+    """Returns the steps as `show` gives them, with each model's tool calls and without tries that were repeated."""
+    return [
+        CaseStep(step_view(vars(step) | {"calls": calls_in(step) if step.kind == "model" else None}))
+        for step in standing(steps)
+    ]
 
 
 def answers_of(parts: StoredParts, executions: Sequence[WorkflowExecution]) -> dict[str, Answer]:
@@ -78,7 +90,7 @@ def answers_of(parts: StoredParts, executions: Sequence[WorkflowExecution]) -> d
         else:
             label = role("expected", basis or own)
             answer = Answer.of(row, summary, label, role("question", basis, own), role("context", own, basis))
-            decided = answer.case.output if summary.decision is None else summary.decision
+            decided = answer.case.response if summary.decision is None else summary.decision
             answer = replace(answer, decision=decided, decision_expected=label)
         if execution.source_execution_id and own.owner.startswith(WorkflowExecution.prefix):
             then = (summaries[execution.source_execution_id] or {}).get("decision")

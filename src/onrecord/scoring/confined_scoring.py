@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from onrecord.domain.cases import Case
+from onrecord.domain.cases import Case, CaseStep
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Verdict
 from onrecord.domain.values import as_text, decode, encode
@@ -68,7 +68,8 @@ async def _score_here(order: dict[str, Any]) -> dict[str, Any]:
         evaluator.prepare()
     except BadInput as error:
         return {"error": str(error)}
-    verdicts = await evaluator.score([Case(**case) for case in order["cases"]], NotImplemented)
+    cases = [Case(**case | {"steps": list(map(CaseStep, case["steps"]))}) for case in order["cases"]]
+    verdicts = await evaluator.score(cases, NotImplemented)
     return {"verdicts": [[verdict.scores[evaluator.name], verdict.reason] for verdict in verdicts]}
 
 

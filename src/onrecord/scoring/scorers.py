@@ -21,11 +21,14 @@ from onrecord.domain.replays import DECISION
 from onrecord.domain.secrets import redact, secret_values
 from onrecord.domain.values import encode, is_blank
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
+from onrecord.evaluators.catalog import BUILT_IN
+from onrecord.evaluators.reading import with_thinking_noted
+from onrecord.executions.recorded import steps_in
 from onrecord.providers import build_request
 from onrecord.providers.budget import charge_for
 from onrecord.providers.calling import Caller
 from onrecord.providers.routing import route
-from onrecord.scoring.answers import Answer, answers_of
+from onrecord.scoring.answers import Answer, answers_of, case_steps
 from onrecord.scoring.received_evaluators import load_received
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store, batches
@@ -67,9 +70,13 @@ class Scorer:
         return self.type != DECISION or answer.decision_expected is not None
 
     def case(self, answer: Answer) -> Case:
-        return (
-            Case(answer.case.input, answer.decision, answer.decision_expected) if self.type == DECISION else answer.case
-        )
+        case = answer.case
+        if self.type == DECISION:
+            case = Case(case.input, answer.decision, answer.decision_expected, case.question)
+        return replace(case, steps=case_steps(answer.steps)) if answer.steps and self.reads_steps(case) else case
+
+    def reads_steps(self, case: Case) -> bool:
+        return self.type not in BUILT_IN or self.evaluator.reads_steps(case)
 
     def lacks(self, answer: Answer) -> Verdict | None:
         """Returns an unscored verdict if a role that the evaluator needs is blank, as it may be outside experiments."""
@@ -83,10 +90,11 @@ class Scorer:
         return Verdict({metric.name: None for metric in self.evaluator.metrics}, reason)
 
     async def score_locally(self, cases: Sequence[Case]) -> Sequence[Verdict]:
-        return await self.evaluator.score(cases, _no_model)
+        return list(map(with_thinking_noted, cases, await self.evaluator.score(cases, _no_model)))
 
     def score_now(self, answer: Answer) -> Verdict:
-        return self.lacks(answer) or next(self.evaluator.evaluate_batch([self.case(answer)]))
+        case = self.case(answer)
+        return self.lacks(answer) or with_thinking_noted(case, next(self.evaluator.evaluate_batch([case])))
 
 
 def evaluation_write(
@@ -151,7 +159,7 @@ def judging(
             verdict = scorer.unscored(f"The judge gave no answer: {failure}")
         if None in verdict.scores.values() and steps and steps[-1].cut_off and not steps[-1].cause:
             verdict = replace(verdict, reason=f"The judge's reply hit its token limit, so raise that. {verdict.reason}")
-        await keep(verdict, steps)
+        await keep(with_thinking_noted(case, verdict), steps)
 
     return Task(name, attempt, lambda stop: keep(scorer.unscored(str(stop)), [*steps, stop.step]), scorer)
 
@@ -221,6 +229,9 @@ class Scoring:
         have = {tuple(row) for row in rows}
         todo = [(one, its) for one in executions for its in scorers_for(one) if (one.id, its.asset.id) not in have]
         answers = answers_of(self.parts, list({one.id: one for one, _ in todo}.values()))
+        with_steps = {one.id for one, its in todo if one.id in answers and its.reads_steps(answers[one.id].case)}
+        for key, pieces in self.store.contents(with_steps, ["step"]).items():
+            answers[key] = replace(answers[key], steps=steps_in(pieces))
 
         writes: list[Write] = []
         jobs: dict[Scorer, list[tuple[WorkflowExecution, Case]]] = {}

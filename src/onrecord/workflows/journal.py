@@ -10,6 +10,7 @@ from onrecord.domain.content import Content, ContentRef
 from onrecord.domain.executions import Attempt, Setup, Step, WorkflowExecution, config_hash
 from onrecord.domain.ids import timestamp
 from onrecord.domain.secrets import credentials_for_vendor, redact, secrets_among
+from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import as_text, canonical, encode, encode_own, printable
 from onrecord.providers.budget import charge_for
 from onrecord.store.store import Store
@@ -35,7 +36,8 @@ class Summary:
         return summary
 
     def same_output(self, other: Self) -> bool:
-        return canonical([self.output, self.error]) == canonical([other.output, other.error])
+        """Tells whether two executions gave the same, apart from a model's thinking."""
+        return canonical([as_compared(self.output), self.error]) == canonical([as_compared(other.output), other.error])
 
 
 @dataclass(frozen=True)
