@@ -1,6 +1,6 @@
 """Measures how many spans a second become sealed executions, beside how many MLflow stores of the same spans.
 
-python benchmarks/intake.py [--seconds 20] [--rounds 3]
+python benchmarks/intake.py [--seconds 60] [--rounds 3]
 """
 
 import argparse
@@ -93,7 +93,7 @@ def spans_a_second(server, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=20, help="how long each server is sent spans")
+    parser.add_argument("--seconds", type=float, default=60, help="how long each server is sent spans")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     rounds = [[spans_a_second(server, given.seconds) for server in (onrecord, mlflow)] for _ in range(given.rounds)]

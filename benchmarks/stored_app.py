@@ -64,9 +64,10 @@ def decide(claim, text):
 
 
 def fill(count):
+    """Takes the claims' texts evenly from the same prose, so that stores of any size hold the same mix of it."""
     text = prose(200_000, 0)
     for number in random.Random(0).sample(range(count), count):
-        decide(f"C-{number}", text[number % 190_000 :][:2000])
+        decide(f"C-{number}", text[number * 190_000 // count :][:2000])
 
 
 def serve():

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import html
 import io
 import json
@@ -134,3 +135,15 @@ def test_binary_data_does_not_mention_a_short_key_by_chance():
 )
 def test_another_mailbox_is_no_mention(text, is_mention):
     assert bool(SubjectKeys(["ann@example.com"]).in_piece("input", text.encode())) is is_mention
+
+
+@pytest.mark.parametrize("key", ["1b4e28ba-2fa1-11d2-883f-0016d3cca427", "1B4E28BA2FA111D2883F0016D3CCA427"])
+@pytest.mark.parametrize("written", ["1B4E28BA-2FA1-11D2-883F-0016D3CCA427", "1b4e28ba2fa111d2883f0016d3cca427"])
+def test_a_uuid_is_found_with_or_without_its_dashes(key, written):
+    assert SubjectKeys([key]).in_piece("row", encode(f"letters/{written}.txt")) == {key}
+
+
+def test_a_key_is_found_in_a_gzip_file_and_a_broken_one_is_passed_over():
+    packed = gzip.compress(b"claim,amount\n" + b"C-1006,5\n" * 20)
+    assert SubjectKeys(["C-1006", "C-100"]).among(file_readings(packed)) == {"C-1006"}
+    assert not SubjectKeys(["C-1006"]).among(file_readings(packed[:12]))

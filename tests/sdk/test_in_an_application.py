@@ -168,11 +168,21 @@ def test_a_token_for_the_vendors_tool_is_not_stored(workspace, server, given):
         {"authorization": "A-20260042118"},
         {"nurse_credentials": "RN-44881290"},
         {"queue_token": "T00421188"},
+        {"region": "ASIAPACIFICMARKETING"},
     ],
 )
 def test_a_reference_that_sounds_like_a_secret_is_kept(workspace, arguments):
     load_app("@onrecord.workflow\ndef decide(**given): return given").decide(**arguments)
     assert newest(workspace)["output"] == arguments
+
+
+def test_a_secret_that_is_the_subject_or_the_decision_is_in_no_search_entry(workspace):
+    key = "sk-" + "a1b2c3d4" * 4
+    load_app(
+        "@onrecord.workflow(subject='api_key', decision='used')\ndef decide(api_key): return {'used': api_key}"
+    ).decide(key)
+    assert key.encode() not in all_bytes(workspace.home)
+    workspace.verify()
 
 
 def test_a_subject_is_read_from_any_object_or_gets_a_warning(workspace, caplog):

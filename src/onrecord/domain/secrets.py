@@ -41,7 +41,8 @@ _KEY_SHAPES = {  # by how they begin, since looking for that is far quicker than
         "glpat-": r"[\w-]{20,}",
         "xox": r"[abprs]-\d[\w-]{20,}",
         "AIza": r"[\w-]{35}",
-        "AKIA ASIA": r"[A-Z0-9]{16}\b",
+        "AKIA": r"[A-Z0-9]{16}\b",
+        "ASIA": r"(?=[A-Z]{0,15}\d)[A-Z0-9]{16}\b",  # with a digit, so not ASIAPACIFICMARKETING
         "eyJ": r"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
     }.items()
     for start in starts.split()
@@ -79,6 +80,11 @@ _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+
 def words_of(name: str) -> list[str]:
     """`xApiKey`, `X-API-Key` and `x_api_key_2` all give x, api, key."""
     return [word.lower() for word in _WORD.findall(name)]
+
+
+@lru_cache(maxsize=1024)
+def _last_word(name: str) -> str:
+    return "".join(words_of(name)[-1:])
 
 
 @lru_cache(maxsize=1024)
@@ -180,13 +186,14 @@ def secrets_among(value: Any, name: str = "") -> Iterator[str]:
     """The secrets in a JSON value: under a name that says so, at any depth, or of a well-known shape."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from secrets_among(item, _label_in(value, key))
+            if isinstance(item, dict | list) or (isinstance(item, str) and len(item) >= MIN_SECRET_LENGTH):
+                yield from secrets_among(item, _label_in(value, key))
     elif isinstance(value, list):
         yield from filter(is_distinctive, _paired_secrets(value, name))
         for item in value:
             yield from secrets_among(item, name)
     elif isinstance(value, str) and len(value) >= MIN_SECRET_LENGTH:
-        name = "password" if words_of(name)[-1:] in (["pw"], ["pwd"]) and not _STARTS_AS_PATH.match(value) else name
+        name = "password" if _last_word(name) in ("pw", "pwd") and not _STARTS_AS_PATH.match(value) else name
         named = None if _CURSOR.search(name) else secret_in(name, value)
         shaped = (value[start:end] for start, end in secret_spans(value))
         found = (named, *shaped, *labelled_secrets(value, name))
@@ -207,9 +214,9 @@ def _paired_secrets(pair: list[Any], name: str) -> Iterator[str]:
     """Yields the secret in a header that is given as a pair, or in `auth=(user, password)`."""
     if len(pair) != 2 or not isinstance(label := pair[0], str) or not isinstance(text := pair[1], str):
         return
-    if (last := words_of(name)[-1:]) == ["auth"] and not _WORDS.fullmatch(text):
+    if (last := _last_word(name)) == "auth" and not _WORDS.fullmatch(text):
         yield from secrets_among(text, "password")
-    elif last == ["headers"] and len(label) < 100:
+    elif last == "headers" and len(label) < 100:
         yield from secrets_among(text, label)
         with suppress(ValueError):  # ASGI's headers are bytes, which are recorded in base64
             header, held = (base64.b64decode(one, validate=True).decode("ascii") for one in pair)
@@ -264,8 +271,7 @@ def secret_spans(text: str, known: Iterable[str] = ()) -> Iterator[tuple[int, in
             yield from (found.span() for found in re.finditer(re.escape(secret), text))
     for start in filter(text.__contains__, _KEY_SHAPES):
         yield from (found.span() for found in _KEY_SHAPES[start].finditer(text) if not _STAND_IN.fullmatch(found[0]))
-    yield from (found.span("secret") for found in _PRIVATE_KEY.finditer(text))
-    yield from (found.span("secret") for found in _url_passwords(text))
+    yield from (found.span("secret") for found in (*_PRIVATE_KEY.finditer(text), *_url_passwords(text)))
 
 
 def _url_passwords(text: str) -> Iterator[re.Match[str]]:

@@ -1,6 +1,7 @@
 """Finds a subject's key in stored data, in any letter case and however the text is escaped or nested."""
 
 import binascii
+import gzip
 import html
 import io
 import json
@@ -23,6 +24,8 @@ _ALIKE = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff", "")
     | {"\u2018": "'", "\u2019": "'", "\u0130": "i", "\u0131": "i", "+": " "}
 )
+_HAS_ALIKE = re.compile(f"[{''.join(map(chr, _ALIKE))}]")  # `translate` is slow on text that is not ASCII
+_UUID = re.compile("-?".join(f"([0-9a-f]{{{digits}}})" for digits in (8, 4, 4, 4, 12)))
 _DOUBLED_QUOTE = re.compile(r"""(["'])\1+""")  # as CSV and SQL escape one
 # A letter or digit of a script that puts spaces between its words, unlike Thai, Chinese, Japanese and Korean particles.
 _LETTER = r"[^\W_\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\U00020000-\U0003ffff]"
@@ -32,9 +35,11 @@ _OTHER_MAILBOX = re.compile(r"(?<=\w\.)")  # jo.ann@example.com is not Ann's
 _OTHER_DOMAIN = re.compile(r"\.[a-z]{2}\b")  # nor is ann@example.com.au
 _WITHIN_A_NUMBER = re.compile(r"(?<=\d\.)\d|\d+\.\d*[1-9]")
 
+# It starts with the backslash itself, which lets the search skip ahead. Runs stay whole, for a character of several.
 _BACKSLASHED = re.compile(
-    r'(?P<json>(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+)|(?P<bytes>(?:\\x[0-9a-fA-F]{2})+)|\\(?P<mark>[!-/:-@\[-`{-~])'
+    r"\\(?:u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*|x[0-9a-fA-F]{2}(?:\\x[0-9a-fA-F]{2})*|[bfnrt!-/:-@\[-`{-~])"
 )
+_ESCAPED_LETTERS = dict(zip("bfnrt", "\b\f\n\r\t", strict=True))
 _ENTITY = re.compile(r"&#?\w{1,32};")
 # Base64 that is a whole value, or a data URL's.
 _BASE64 = (
@@ -61,7 +66,14 @@ def folded(text: str) -> str:
     """Gives the one form that all ways of writing a text share."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
-    return _DOUBLED_QUOTE.sub(r"\1", " ".join(text.translate(_ALIKE).casefold().split()))
+    text = _HAS_ALIKE.sub(lambda match: match[0].translate(_ALIKE), text)
+    return _DOUBLED_QUOTE.sub(r"\1", " ".join(text.casefold().split()))
+
+
+def _forms_of(key: str) -> set[str]:
+    """Gives a key's folded form. A UUID has two, with and without its dashes."""
+    form = folded(key)
+    return {joint.join(uuid.groups()) for joint in ("-", "")} if (uuid := _UUID.fullmatch(form)) else {form} - {""}
 
 
 def without_figures(slot: str, data: bytes) -> bytes:
@@ -75,7 +87,10 @@ def readings(data: bytes) -> Iterator[str]:
 
 
 def file_readings(data: bytes, depth: int = 0) -> Iterator[str]:
-    """Gives the folded text of a file, and of the members of a ZIP archive such as a workbook."""
+    """Gives the folded text of a file, and of what a gzip file or a ZIP archive, such as a workbook, holds."""
+    if data.startswith(b"\x1f\x8b") and depth < 2:
+        with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(data)) as file:
+            yield from file_readings(file.read(MAX_ARTIFACT_BYTES), depth + 1)
     if data.startswith(b"PK\x03\x04") and depth < 2:
         for member in _members(data):
             yield from file_readings(member, depth + 1)
@@ -110,12 +125,15 @@ def _layers(text: str) -> Iterator[str]:
 
 
 def _without_backslashes(text: str) -> str:
-    def undo(match: re.Match[str]) -> str:
-        if match["json"]:
-            return str(json.loads(f'"{match[0]}"'))
-        return _decoded(bytes.fromhex(match[0].replace("\\x", ""))) if match["bytes"] else match["mark"]
+    return _BACKSLASHED.sub(lambda match: _unescaped(match[0]), text) if "\\" in text else text
 
-    return _BACKSLASHED.sub(undo, text) if "\\" in text else text
+
+def _unescaped(escapes: str) -> str:
+    if escapes[1] == "x":
+        return _decoded(bytes.fromhex(escapes.replace("\\x", "")))
+    if len(escapes) == 2:
+        return _ESCAPED_LETTERS.get(escapes[1], escapes[1])
+    return str(json.loads(f'"{escapes}"'))
 
 
 def _without_entities(text: str) -> str:
@@ -178,7 +196,7 @@ class SubjectKeys:
         self.keys = frozenset(keys)
         self._by_word: dict[bytes, list[tuple[str, str]]] = defaultdict(list)  # by the longest ASCII word in each
         for key in self.keys:
-            if form := folded(key):
+            for form in _forms_of(key):
                 self._by_word[max(_words(form), key=lambda word: (len(word), word.isdigit()))].append((key, form))
         self._in_json = {escape + word for word in self._by_word for escape in (b"", b"n", b"r", b"t", b"b", b"f")}
 

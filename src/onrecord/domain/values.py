@@ -80,7 +80,10 @@ def _write(value: Any, depth: int, quote: Callable[[str], str], comma: str, colo
         raise BadInput(f"A value is nested more than {MAX_NESTING} deep, which is the limit. Flatten it.")
     depth += 1
     if isinstance(value, dict):
-        pairs = [quote(key) + colon + _write(item, depth, quote, comma, colon) for key, item in value.items()]
+        pairs = [
+            quote(key) + colon + (quote(item) if type(item) is str else _write(item, depth, quote, comma, colon))
+            for key, item in value.items()
+        ]
         return "{" + comma.join(pairs) + "}"
     if isinstance(value, list | tuple):
         return "[" + comma.join([_write(item, depth, quote, comma, colon) for item in value]) + "]"

@@ -27,20 +27,23 @@ from onrecord.store.tables.intake import staged_spans, traces
 from onrecord.store.writing import Inserts, Write, write
 
 Outcome = Literal["created", "amended", "unchanged", "erased", "waiting"]
-_AT_ONCE = 64  # traces to a commit, so that intake never waits long for the store
+Page = tuple[str, list[str]]  # a tenant, and the ids of traces that are sealed in one commit
+Pool = Callable[[deque[Page], Callable[[], bool]], Counter[Outcome]]
+_AT_ONCE = 128  # traces to a commit, so that intake never waits long for the store
 
 
-def seal_due(database: Database, now: float | None = None, stopping: Callable[[], bool] = bool) -> Counter[Outcome]:
-    counts: Counter[Outcome] = Counter()
+def seal_due(
+    database: Database, now: float | None = None, stopping: Callable[[], bool] = bool, pool: Pool | None = None
+) -> Counter[Outcome]:
+    """Seals the traces that have waited long enough. A `pool` may take some of the pages first."""
     due = due_traces(database, time.time() if now is None else now)
     pages = deque((tenant, page) for tenant, trace_ids in due.items() for page in batches(trace_ids, _AT_ONCE))
+    counts: Counter[Outcome] = pool(pages, stopping) if pool else Counter()
     faults: list[Exception] = []
     while pages and len(faults) < _AT_ONCE and not stopping():
         tenant, page = pages.popleft()
         try:
-            counts.update(outcome for outcome, _ in _Sealing(Store(database, tenant, "otlp"), page).run({}).values())
-        except Conflict:
-            continue  # another server is at it, and what that leaves is still due
+            counts.update(seal_page(database, tenant, page))
         except Exception as error:  # one trace that the store will not take must not hold up the others
             faults.append(error)
             pages.extend((tenant, [key]) for key in page if len(page) > 1)
@@ -49,6 +52,13 @@ def seal_due(database: Database, now: float | None = None, stopping: Callable[[]
     if faults:
         raise faults[0]
     return counts
+
+
+def seal_page(database: Database, tenant: str, trace_ids: list[str]) -> Counter[Outcome]:
+    try:
+        return Counter(outcome for outcome, _ in _Sealing(Store(database, tenant, "otlp"), trace_ids).run({}).values())
+    except Conflict:  # another server is at it, and what that leaves is still due
+        return Counter()
 
 
 def import_parcels(store: Store, parcels: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:

@@ -104,6 +104,10 @@ class Journal:
     def _redacted(self, data: bytes) -> bytes:
         return redact(data.decode(), self.secrets).encode() if self.secrets else data
 
+    def _plain(self, value: Any) -> str:
+        """Gives a value as a search entry holds it."""
+        return redact(as_text(value), self.secrets)
+
     def see(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
         """Adds content that is part of the frozen configuration."""
         position = self._written + len(self._pending)
@@ -137,8 +141,8 @@ class Journal:
         if (encoded := (encode_own if all_text else encode)(value)) != self._summary_written:
             if summary.of_workflow:
                 self._learn_secrets([summary.output, summary.error])
-            decided = [] if summary.decision is None else [("decision", as_text(summary.decision).casefold())]
-            lookups = [*(("subject", subject) for subject in summary.subjects), *decided]
+            decided = [] if summary.decision is None else [("decision", self._plain(summary.decision).casefold())]
+            lookups = [*(("subject", self._plain(subject)) for subject in summary.subjects), *decided]
             self._pending.append(Content.of_bytes("summary", self._redacted(encoded), lookups))
             self._summary_written = encoded
         changes = self.changes | {"saw": list(self._saw), "setup_id": self.setup.id, "spent_usd": self._spent}

@@ -10,6 +10,7 @@ from onrecord.access import idempotency, tokens
 from onrecord.domain.jobs import Job
 from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.extras import missing_extra
+from onrecord.intake.sealer_pool import SealerPool
 from onrecord.intake.sealing_traces import seal_due
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
@@ -37,6 +38,7 @@ class Service:
         self.database = idempotency.KeyedDatabase(self.home, self._url)
         self.allow_code = frozenset(allow_code)
         self._team = None if self.database.is_sqlite else _team_queue(self.database)
+        self._sealers = SealerPool(self.home, self._url)
         self._runner: LocalRunner | None = None
         self._working: ExitStack | None = None
 
@@ -72,7 +74,7 @@ class Service:
 
     def seal_traces(self, stopping: Callable[[], bool]) -> None:
         """Makes an execution of each staged trace that is due."""
-        seal_due(self.database, stopping=stopping)
+        seal_due(self.database, stopping=stopping, pool=self._sealers.seal)
 
     def tenants_with_retention(self) -> list[str]:
         return list(tenants_with_a_period(self.database))
@@ -97,6 +99,7 @@ class Service:
         if self._working:
             self._working.close()
         self._working = self._runner = None
+        self._sealers.close()
         self.database.close()
 
     def enqueue(self, store: Store, job: Write) -> None:
