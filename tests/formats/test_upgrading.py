@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from onrecord import Workspace
+from onrecord.evaluators.catalog import BUILT_IN, built_in
 from onrecord.store.outbox import Outbox
 from tests.evidence.kit import stored
 from tests.formats.test_formats import holds, replayed
@@ -69,7 +70,8 @@ def deliver(old_outbox):
         assert (application.cli("outbox", "--send").code, application.waiting()) == (0, [])
 
 
-def test_a_workspace_and_an_undelivered_outbox_migrate_verify_replay_and_erase(old_outbox):
+def test_a_workspace_and_an_undelivered_outbox_migrate_verify_replay_and_erase(old_outbox, monkeypatch):
+    monkeypatch.setattr(built_in(BUILT_IN["decision"]), "revision", 99)
     kept = {"checkpoint": "checkpoint.json", "key": Path("key.pem").read_text()}
     with Workspace(allow_code=True) as workspace:
         for record_id, expected in json.loads(Path("expected.json").read_text()).items():
