@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onrecord.analysis.leads import judge_lead, paired_for_a_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
-from onrecord.analysis.statistics import ALPHA, Floats, paired_p_value, tidy
+from onrecord.analysis.statistics import ALPHA, Floats, tidy
+from onrecord.analysis.wording import figure, what_would_help
 from onrecord.domain.comparisons import FieldChange, MetricChange
-from onrecord.domain.leaderboards import Ranking
+from onrecord.domain.leaderboards import Ranking, Rival
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import encode
 
@@ -82,22 +84,35 @@ def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricC
     upward = 1 if measure.direction == "higher" else -1
     b_leads = (score_b - score_a) * upward > 0
     leader, other = (b, a) if b_leads else (a, b)
-    paired = measure.pair(measure.by_case(leader, "worst"), measure.by_case(other, "omit"))
+    paired = paired_for_a_lead(measure, leader, other)
     if not len(paired.differences):
         return change
-    sample, p_value = paired.sample(), paired_p_value(paired.weighted)
+    sample, tested = paired.sample(measure.scorer_error(leader, other)), judge_lead(measure, leader, other)
     sign = upward * (1 if b_leads else -1)
     left_out = int((~np.isnan(measure.by_case(other).values)).sum()) - len(paired.differences)
+    notes = [f"{left_out:,} unscored left out of the test" if left_out else None, _scorer_note(measure, tested)]
     return change.model_copy(
         update={
             "difference": tidy(sign * sample.mean),
             "interval": tuple(sorted(tidy(sign * end) for end in sample.interval())),
-            "p_value": p_value,
+            "p_value": tested.p_value,
             "cases": len(paired.differences),
-            "better": ("b" if b_leads else "a") if p_value < ALPHA and sample.mean > 0 else None,
-            "note": f"{left_out:,} unscored left out of the test" if left_out else None,
+            "better": ("b" if b_leads else "a") if tested.beaten else None,
+            "scorer_error": tested.scorer_error,
+            "note": "; ".join(filter(None, notes)) or None,
         }
     )
+
+
+def _scorer_note(measure: Measure, tested: Rival) -> str | None:
+    if tested.labels_needed:
+        return f"too close to call. {what_would_help(measure.name, tested.scorer_error, tested.labels_needed)}"
+    if tested.scorer_error and tested.cases_needed and tested.p_value < ALPHA:
+        error = figure(measure.name, tested.scorer_error)
+        return (
+            f"too close to call with a scorer's error of {error}; about {tested.cases_needed:,} cases would settle it"
+        )
+    return None
 
 
 def with_caveat(change: MetricChange) -> MetricChange:

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from onrecord.analysis.leads import labels_to_see
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
-from onrecord.analysis.wording import counted, figure
+from onrecord.analysis.statistics import Z
+from onrecord.analysis.wording import counted, figure, what_would_help
 from onrecord.domain.leaderboards import GateResult
 
 
@@ -23,7 +25,8 @@ def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurement
     cautious = measure.pair(measure.by_case(candidate, "worst"), measure.by_case(incumbent, "best"))
     if not len(cautious.differences):
         return result("inconclusive", f"No case has {measure.name} for both candidates.")
-    sample = cautious.sample()
+    error = measure.scorer_error(candidate, incumbent)
+    sample = cautious.sample(error)
     low, high = sample.interval()
     figures: dict[str, Any] = {"difference": sample.mean, "interval": (low, high)}
     if low >= -max_drop:
@@ -31,7 +34,7 @@ def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurement
         return result("passed", f"{reason} {show(max_drop)} behind {incumbent.name}.", **figures)
 
     known = measure.pair(measure.by_case(candidate, "omit"), measure.by_case(incumbent, "omit"))
-    seen = known.sample() if len(known.differences) else None
+    seen = known.sample(error) if len(known.differences) else None
     if seen and seen.mean < -max_drop and seen.interval()[1] < 0:
         worst, best = seen.interval()
         reason = (
@@ -42,13 +45,20 @@ def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurement
 
     if seen and seen.mean < -max_drop:
         needed = seen.cases_until(lambda interval: interval[1] < 0)
+        gap = -seen.mean
     else:
         needed = sample.cases_until(lambda interval: interval[0] >= -max_drop)
+        gap = sample.mean + max_drop
     reason = (
         f"{candidate.name} may be up to {show(-low)} behind {incumbent.name} on {measure.name}, "
         f"and {show(max_drop)} is allowed. "
     )
     if seen is None or seen.mean != sample.mean:
         reason += "Missing results count against it. "
-    reason += f"About {needed:,} cases would settle it." if needed else "More such cases would not settle it."
+    if needed:
+        reason += f"About {needed:,} cases would settle it."
+    elif error and gap > 0:
+        reason += f"{what_would_help(measure.name, Z * error, labels_to_see(measure, gap))}."
+    else:
+        reason += "More such cases would not settle it."
     return result("inconclusive", reason, cases_needed=needed, **figures)

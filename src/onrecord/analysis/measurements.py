@@ -21,6 +21,7 @@ class Scores:
     version: str  # the evaluator's type and version: scores compare only where these agree
     values: Floats
     applies: Mask  # by case
+    error: float = 0.0  # of the scorer, as in `Metric.error`
 
 
 @dataclass
@@ -59,6 +60,10 @@ class Measurements:
             on_basis=True,
             absent=int((~present).sum()),
         )
+
+    def taken_as_exact(self) -> "Measurements":
+        """Returns the same results, with no error ascribed to any scorer."""
+        return replace(self, scores={name: replace(own, error=0.0) for name, own in self.scores.items()})
 
     def counts(self, versions: Mapping[str, str]) -> Counts:
         """Counts the cases by the metrics that everyone is ranked by.

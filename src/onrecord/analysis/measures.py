@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -40,8 +40,8 @@ class Paired:
     def weighted(self) -> Floats:
         return self.differences * self.weights
 
-    def sample(self) -> Sample:
-        return Sample.of(self.differences, self.weights, -self.span, self.span)
+    def sample(self, error: float = 0.0) -> Sample:
+        return replace(Sample.of(self.differences, self.weights, -self.span, self.span), error=error)
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,30 @@ class Measure(ABC):
         both = ~np.isnan(differences)
         return Paired(differences[both], first.weights[both], self.high - self.low)
 
+    def scorer_error(self, first: Measurements, second: Measurements) -> float:
+        """Returns how far approximate scorers may favour one of the two, as a standard deviation in this unit.
+
+        Scorers that go by words err alike, so their errors add up.
+        """
+        return math.fsum(self.reach(name) * _error_share(name, first, second) for name in self.metrics)
+
+    def reach(self, metric: str) -> float:
+        """Returns how far the measure can move when one of its metrics goes from worst to best."""
+        return self.high - self.low
+
+
+def _error_share(name: str, first: Measurements, second: Measurements) -> float:
+    """Returns the error of a metric's scorer as a share of its range.
+
+    It is at most the share of cases that the two score differently, so that unchanged answers can pass a gate.
+    """
+    if not (error := max(first.scores[name].error, second.scores[name].error)):
+        return 0.0
+    measure = OneMetric.of(first.scores[name].metric)
+    paired = measure.pair(measure.by_case(first), measure.by_case(second))
+    differing = int((np.abs(paired.differences) > 1e-9).sum()) / max(1, len(paired.differences))
+    return min(error / paired.span, differing)
+
 
 def _filled(scores: Scores, measured: Measurements, missing: Missing) -> Floats:
     metric = scores.metric
@@ -114,6 +138,9 @@ class Overall(Measure):
     @property
     def metrics(self) -> list[str]:
         return [*self.weights, *self.hallucinations]
+
+    def reach(self, metric: str) -> float:
+        return self.weights[metric] / sum(self.weights.values()) if metric in self.weights else super().reach(metric)
 
     def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
         total, weights = np.zeros(measured.failed.shape), np.zeros(len(measured.failed))

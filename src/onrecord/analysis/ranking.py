@@ -14,7 +14,7 @@ from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Stand
 from onrecord.domain.metrics import COST, LATENCY, Metric
 
 # Raise this with any change that could alter a stored leaderboard's figures.
-ANALYSIS_REVISION = 1
+ANALYSIS_REVISION = 2  # revision 1 took every scorer as exact
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,15 @@ def rank(
     ranking: Ranking,
     gate: Gate | None = None,
     incumbents: Mapping[str, Measurements] | None = None,
+    revision: int = ANALYSIS_REVISION,
 ) -> Standing:
-    """Ranks the candidates. `incumbents` are stored candidates by id, which gates name and which get no entry."""
+    """Ranks the candidates. `incumbents` are stored candidates by id, which gates name and which get no entry.
+
+    Only a verifier asks for an earlier `revision`.
+    """
+    if revision < 2:
+        candidates = [measured.taken_as_exact() for measured in candidates]
+        incumbents = {key: measured.taken_as_exact() for key, measured in (incumbents or {}).items()}
     check_ranking(basis.metrics, [measured.name for measured in candidates], ranking, gate)
     field = _Field(basis, candidates, ranking, incumbents or {})
     sign = -1 if field.measure.direction == "higher" else 1
@@ -77,7 +84,7 @@ def rank(
     else:
         reason = "No candidate is eligible. " + " ".join(f"{e.candidate} {e.why_not[0]}." for e in entries[:3])
     return Standing(
-        analysis_revision=ANALYSIS_REVISION,
+        analysis_revision=revision,
         strategy_package=field.measure.package if isinstance(field.measure, Installed) else None,
         direction=field.measure.direction,
         entries=entries,

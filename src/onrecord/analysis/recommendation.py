@@ -1,9 +1,9 @@
 """Whom to recommend, how sure that is, and why, in plain words."""
 
+from onrecord.analysis.leads import judge_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, UsageMeasure
-from onrecord.analysis.statistics import ALPHA, cases_to_detect, paired_p_value
-from onrecord.analysis.wording import counted, figure, listed, p_text
+from onrecord.analysis.wording import counted, figure, listed, p_text, what_would_help
 from onrecord.domain.leaderboards import Entry, Recommendation, Rival
 
 
@@ -12,23 +12,7 @@ def recommend(measure: Measure, entries: list[Entry], measured: dict[str, Measur
     if not eligible:
         return None
     leader, *others = eligible
-    own = measure.by_case(measured[leader.candidate], "worst")
-    rivals = []
-    for other in others:
-        paired = measure.pair(own, measure.by_case(measured[other.candidate], "omit"))
-        lead = paired.sample().mean if len(paired.differences) else 0.0
-        p_value = paired_p_value(paired.weighted)
-        beaten = lead > 0 and p_value < ALPHA
-        rivals.append(
-            Rival(
-                candidate=other.candidate,
-                cases=len(paired.differences),
-                lead=lead,
-                p_value=p_value,
-                beaten=beaten,
-                cases_needed=None if beaten else cases_to_detect(paired.weighted),
-            )
-        )
+    rivals = [judge_lead(measure, measured[leader.candidate], measured[other.candidate]) for other in others]
     close = [rival for rival in rivals if not rival.beaten]
     sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries, measured)]
     return Recommendation(
@@ -48,16 +32,23 @@ def _standing(measure: Measure, leader: Entry, rivals: list[Rival], close: list[
     test = f"on {counted(nearest.cases, 'case')} ({p_text(nearest.p_value)})"
     opening = f"{leader.candidate} ranks first among the eligible, with {score}"
     if not close:
-        return f"{opening}, and the lead is more than chance: it is {gap} better than {nearest.candidate} {test}" + (
+        doubt = "chance and the scorer's own error" if any(rival.scorer_error for rival in rivals) else "chance"
+        return f"{opening}, and the lead is more than {doubt}: it is {gap} better than {nearest.candidate} {test}" + (
             ", and beats the others too." if len(rivals) > 1 else "."
         )
     opening += f", but is too close to {listed([rival.candidate for rival in close])} to call"
     if nearest.lead == 0:
         return f"{opening}: it ties with {nearest.candidate} {test}. That does not show that they are equal."
     side = "better" if nearest.lead > 0 else "worse"
-    return f"{opening}: it is {gap} {side} than {nearest.candidate} {test}. " + (
-        f"About {max(rival.cases_needed or 0 for rival in close):,} cases would settle it."
-    )
+    return f"{opening}: it is {gap} {side} than {nearest.candidate} {test}. {_way_to_settle(measure, close)}"
+
+
+def _way_to_settle(measure: Measure, close: list[Rival]) -> str:
+    if within_error := [rival for rival in close if rival.labels_needed]:
+        hardest = max(within_error, key=lambda rival: rival.labels_needed or 0)
+        return f"{what_would_help(measure.name, hardest.scorer_error, hardest.labels_needed)}."
+    allowing = ", allowing for the scorer's own error" if any(rival.scorer_error for rival in close) else ""
+    return f"About {max(rival.cases_needed or 0 for rival in close):,} cases would settle it{allowing}."
 
 
 def _caveats(measure: Measure, leader: Entry, entries: list[Entry], measured: dict[str, Measurements]) -> list[str]:

@@ -35,6 +35,7 @@ class Sample:
     variance: float
     low: float
     high: float
+    error: float = 0.0  # one standard deviation of a bias in the mean, which no number of cases removes
 
     @classmethod
     def of(cls, values: Floats, weights: Floats, low: float, high: float) -> "Sample":
@@ -55,7 +56,7 @@ class Sample:
         centre = (size * self.mean + pad * (self.low + self.high)) / padded
         squares = size * (self.variance + (self.mean - centre) ** 2)
         squares += pad * ((self.low - centre) ** 2 + (self.high - centre) ** 2)
-        half = Z * math.sqrt(squares) / padded
+        half = math.hypot(Z * math.sqrt(squares) / padded, Z * self.error)
         return tidy(max(self.low, centre - half)), tidy(min(self.high, centre + half))
 
     def cases_until(self, settled: Callable[[Interval], bool]) -> int | None:
@@ -118,13 +119,21 @@ def paired_p_value(differences: Floats) -> float:
     return (extreme + 1) / (_FLIPS + 1)
 
 
-def cases_to_detect(differences: Floats) -> int | None:
-    """Estimates how many cases find a true difference of the observed size four times in five."""
+def cases_to_detect(differences: Floats, error: float = 0.0) -> int | None:
+    """Estimates how many cases find a true difference of the observed size four times in five.
+
+    No number of cases does if a bias with the standard deviation `error` could explain the difference.
+    """
     mean = math.fsum(differences) / max(1, len(differences))
-    if abs(mean) < 1e-12:
+    if abs(mean) < max(1e-12, Z * error * (1 + 1e-9)):
         return None
-    needed = (Z + _Z_POWER) ** 2 * math.fsum(differences**2) / len(differences) / mean**2
-    needed = max(needed, len(differences) + 1)
+    beyond_error = math.sqrt(mean**2 - (Z * error) ** 2)
+    return cases_to_see(beyond_error, math.fsum(differences**2) / len(differences), len(differences) + 1)
+
+
+def cases_to_see(gap: float, mean_square: float, at_least: int = 1) -> int:
+    """Estimates how many cases show a gap four times in five, given the mean square of their differences."""
+    needed = max((Z + _Z_POWER) ** 2 * mean_square / gap**2, at_least)
     step = 10 ** max(0, int(math.log10(needed)) - 1)  # two digits: it is an estimate
     return int(math.ceil(needed / step) * step)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from onrecord.domain.limits import MAX_CASES
 from onrecord.domain.metrics import COST, LATENCY
 
 
@@ -20,6 +21,15 @@ def signed(name: str, value: float | None) -> str:
 
 def span(name: str, interval: Sequence[float] | None, spell: Callable[[str, float], str] = figure) -> str:
     return " to ".join(spell(name, end) for end in interval or [])
+
+
+def what_would_help(name: str, scorer_error: float, labels_needed: int | None) -> str:
+    """Says that the scorer's own error stands in the way, and what takes its place."""
+    sample = f"about {counted(labels_needed, 'case')}" if labels_needed and labels_needed <= MAX_CASES else "cases"
+    return (
+        "More cases will not help with a gap this small, because the scorer itself can favour one candidate by "
+        f"{figure(name, scorer_error)}. A judge would, or people's labels on a random sample of {sample}"
+    )
 
 
 def entry_notes(entry: Mapping[str, Any]) -> list[str]:

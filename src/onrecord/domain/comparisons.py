@@ -26,7 +26,8 @@ class MetricChange(Frozen):
     interval: Interval | None = None
     p_value: float | None = None
     cases: int = 0
-    better: Literal["a", "b"] | None = None  # between candidates, only where it is more than chance
+    better: Literal["a", "b"] | None = None  # between candidates, only beyond chance and the scorers' error
+    scorer_error: float = 0.0  # the difference that approximate scorers alone can give, 19 times in 20
     note: str | None = None
 
 

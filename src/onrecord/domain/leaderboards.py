@@ -106,6 +106,8 @@ class Rival(Frozen):
     p_value: float
     beaten: bool
     cases_needed: int | None
+    scorer_error: float = 0.0  # the lead that approximate scorers alone can give, 19 times in 20
+    labels_needed: int | None = None  # cases for people to label, where the lead is within that error
 
 
 class Recommendation(Frozen):

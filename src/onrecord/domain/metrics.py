@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import Field
+
 from onrecord.domain.frozen import Frozen
 
 LATENCY = "latency_ms"
@@ -16,6 +18,8 @@ class Metric(Frozen):
     direction: Literal["higher", "lower"] = "higher"  # which way is better
     # What the ranking strategies look for, whatever the user named the metric.
     measures: Literal["quality", "groundedness", "hallucination", "answer_relevance"] = "quality"
+    # How far an approximate scorer favours one of two systems that people find equal, as one standard deviation.
+    error: float | None = Field(default=None, ge=0, exclude_if=lambda error: error is None)
 
     @property
     def worst(self) -> float:

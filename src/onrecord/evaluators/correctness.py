@@ -1,10 +1,11 @@
 """Whether the answer says what a reference says, in whatever words and at whatever length."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from onrecord.domain.cases import Case, Role
-from onrecord.domain.metrics import Verdict
+from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text, is_blank
+from onrecord.evaluators import scorer_errors
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator, references
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
@@ -20,6 +21,12 @@ _CONTAINS = Contains.model_construct(name="contains")
 
 
 class _Correctness(Evaluator):
+    error: ClassVar[float] = scorer_errors.CORRECTNESS
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return (Metric(name=self.name, error=self.error),)
+
     @property
     def needs(self) -> frozenset[Role]:
         return frozenset({"expected"})
@@ -65,6 +72,8 @@ def _agreement(reference: Claim, claims: list[Claim], said: Passages, question: 
 
 
 class JudgedCorrectness(Judged, _Correctness):
+    error: ClassVar[float] = 0.0
+
     def task(self) -> str:
         return (
             "Judge whether the answer is correct, taking the references as the truth. Each reference is acceptable "

@@ -7,6 +7,7 @@ from onrecord.domain.cases import Case, Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text
+from onrecord.evaluators import scorer_errors
 from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
@@ -20,12 +21,14 @@ HALVING = 25  # this many unsupported words halve the score, whatever their shar
 
 
 class _Groundedness(Evaluator):
+    errors: ClassVar[tuple[float, float]] = (0.0, 0.0)  # of its two metrics
+
     @property
     def metrics(self) -> tuple[Metric, ...]:
         second = "hallucination" if self.name == "groundedness" else f"{self.name}_hallucination"
         return (
-            Metric(name=self.name, measures="groundedness"),
-            Metric(name=second, direction="lower", measures="hallucination"),
+            Metric(name=self.name, measures="groundedness", error=self.errors[0]),
+            Metric(name=second, direction="lower", measures="hallucination", error=self.errors[1]),
         )
 
     @property
@@ -78,6 +81,7 @@ def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
 
 class LexicalGroundedness(_Groundedness):
     revision: ClassVar[int] = 2
+    errors: ClassVar[tuple[float, float]] = scorer_errors.LEXICAL_GROUNDEDNESS
 
     def evaluate(self, case: Case) -> Verdict:
         return self.verdict(_by_words(case)[0])
@@ -85,6 +89,7 @@ class LexicalGroundedness(_Groundedness):
 
 class ModelGroundedness(CrossEncoded, _Groundedness):
     revision: ClassVar[int] = 3
+    errors: ClassVar[tuple[float, float]] = scorer_errors.MODEL_GROUNDEDNESS
     default_model: ClassVar[str] = "cross-encoder/nli-deberta-v3-xsmall"
 
     def check_labels(self, labels: list[str]) -> None:

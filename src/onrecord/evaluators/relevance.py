@@ -9,6 +9,7 @@ from onrecord.domain.cases import Case, Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Metric, Verdict
 from onrecord.domain.values import as_text
+from onrecord.evaluators import scorer_errors
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.base import Evaluator
 from onrecord.evaluators.claims import ASSERTS_NOTHING, SHORT, Question, find_claims
@@ -115,9 +116,11 @@ class _Answer:
 
 
 class _Relevance(Evaluator):
+    error: ClassVar[float] = scorer_errors.RELEVANCE
+
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return (Metric(name=self.name, measures="answer_relevance"),)
+        return (Metric(name=self.name, measures="answer_relevance", error=self.error),)
 
     @property
     def needs(self) -> frozenset[Role]:
@@ -160,6 +163,8 @@ class ModelRelevance(CrossEncoded, _Relevance):
 
 
 class JudgedRelevance(Judged, _Relevance):
+    error: ClassVar[float] = 0.0
+
     def task(self) -> str:
         return (
             "Judge whether the answer addresses the question, whether or not it is right. Give 1 if it gives what "

@@ -89,7 +89,8 @@ def _same_result(target: Record, recorded: Frozen, ours: Frozen, what: str, gaps
 
 
 def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
-    _same_revision(board, board.standing.analysis_revision, ranking.ANALYSIS_REVISION)
+    revision = min(max(board.standing.analysis_revision, 1), ranking.ANALYSIS_REVISION)
+    _same_revision(board, board.standing.analysis_revision, revision)
     experiment = store.get(Experiment, board.experiment_id)
     criteria = [store.get(Criterion, key) for key in board.criterion_ids]
     runs = {run.id: (candidate, run) for candidate, run in runs_of(store, experiment.id)}
@@ -119,7 +120,7 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
                 f"{package.name} {package.version}, which is not installed here. Install it if you trust it.",
                 board.id,
             )
-    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate, stored)
+    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate, stored, revision)
     _same_result(board, board.standing, standing, "ranking does", gaps)
     return standing.reason
 

@@ -33,6 +33,7 @@ class MetricChangeView(TypedDict):
     p_value: float | None
     cases: int
     better: Literal["a", "b"] | None
+    scorer_error: float
     note: str | None
 
 
@@ -160,7 +161,8 @@ def _slices_summary(differences: _Differences, names: dict[str, str]) -> str:
         return f"{leader} {standing} is worse on {lost} by more than chance, {allowing}."
     if won := won_by(ahead):
         return f"{leader} is better on {won} by more than chance, {allowing}. It is not shown to be worse on any."
-    return f"No slice differs by more than chance, {allowing}. A small slice can still hide a real difference."
+    doubt = "chance and the scorer's own error" if any(one["scorer_error"] for one in slices) else "chance"
+    return f"No slice differs by more than {doubt}, {allowing}. A small slice can still hide a real difference."
 
 
 def _cases_view(store: Store, cases: CaseList) -> CaseListView:

@@ -12,6 +12,7 @@ from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.leaderboards import Incumbent, Leaderboard, Ranking
 from onrecord.domain.metrics import Metric
+from onrecord.evaluators.scorer_errors import error_of
 from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.incumbents import incumbents_of, pin_ranking, title_of
 from onrecord.experiments.lifecycle import runs_of
@@ -64,7 +65,8 @@ def gather(
     targets = {}
     for name, (metric, criterion) in _latest([one for one in criteria if run.id in one.run_ids]).items():
         applies = _applies(criterion, run.cases)
-        evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies)
+        error = error_of(metric, criterion.evaluator_type)
+        evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies, error)
         targets[criterion.evaluator.id, name] = evidence.scores[name]
     scored = select(_executions.c.case_number, _executions.c.repeat, _evaluations.c.body).join_from(
         _executions, _evaluations, _evaluations.c.execution_id == _executions.c.id

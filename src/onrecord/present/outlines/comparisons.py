@@ -108,7 +108,8 @@ def metrics(changes: list[MetricChangeView], a: str, b: str) -> Section:
     tested = any(change["p_value"] is not None for change in changes)
     width = 6 if tested else 4
     rows = [[change["metric"], *_change_cells(change, a, b)][:width] for change in changes]
-    notes = ["Better names a side only where a paired test rules out chance."] * tested
+    beyond = ", and the change exceeds the scorer's own error" * any(change["scorer_error"] for change in changes)
+    notes = [f"Better names a side only where a paired test rules out chance{beyond}."] * tested
     notes += [f"{change['metric']}: {change['note']}." for change in changes if change["note"]]
     return Section("Metrics", [Table([wrapping("Metric"), *_change_columns(a, b)][:width], rows), *map(Note, notes)])
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _CONFIDENCES = {
     "clear": "{} is recommended, and its lead is more than chance.",
-    "too_close": "{} ranks first, but its lead could be chance.",
+    "too_close": "{} ranks first, but its lead is too close to call.",
 }
 
 
@@ -125,11 +125,12 @@ def _rivals(board: View) -> Section:
             signed(unit_of(board["strategy"]), one["lead"]),
             f"{one['cases']:,}",
             p_text(one["p_value"]),
+            figure(unit_of(board["strategy"]), one["scorer_error"]) if one["scorer_error"] else "–",
             "yes" if one["beaten"] else "no",
         ]
         for one in board["recommendation"]["rivals"]
     ]
-    table = Table(["Against", *figures("Lead", "Cases", "Paired test"), "More than chance"], rows)
+    table = Table(["Against", *figures("Lead", "Cases", "Paired test", "Scorer's error"), "Beaten"], rows)
     note = Note(
         "With other cases of the same kind, a score would probably fall within its 95% interval. "
         "Intervals can overlap while a lead is clear: the test compares the two case by case."
