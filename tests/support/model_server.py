@@ -1,4 +1,4 @@
-"""A scripted model server on loopback that speaks Chat Completions, Responses, Messages and Embeddings.
+"""A scripted model server on loopback that speaks each model API, at the paths of Azure, Vertex AI and Bedrock too.
 
     with ModelServer(lambda request: "Paris") as server:
         ...  # point a client at server.url, then look at server.requests
@@ -6,12 +6,17 @@
 The script blocks only its own request. It returns text, `answer(...)`, `error(...)`, `Raw(...)` or `DROP`.
 """
 
+import base64
 import json
+import re
 import socket
+import struct
 import threading
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from tests.support.needs import starting
 
@@ -28,7 +33,13 @@ class Request:
     @property
     def prompt(self):
         """The last message's text."""
-        return _last_text(self.body.get("messages") or self.body.get("input"))
+        return _last_text(self.body.get("messages") or self.body.get("input") or self.body.get("contents"))
+
+    @property
+    def model(self):
+        """The model that is asked for, in the path or in the body."""
+        in_path = re.search(r"/models/([^/]+):|/model/(.+)/", self.path.partition("?")[0])
+        return unquote(in_path[1] or in_path[2]) if in_path else self.body.get("model")
 
 
 @dataclass
@@ -80,6 +91,7 @@ class ModelServer:
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.owner = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        self.origin = self.url.removesuffix("/v1")
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -140,14 +152,35 @@ class _Handler(BaseHTTPRequestHandler):
 
 def render(request, said):
     """The answer in the API that the request's path names."""
-    apis = {"completions": _chat, "responses": _responses, "messages": _messages, "embeddings": _embeddings}
-    write = apis.get(request.path.partition("?")[0].rpartition("/")[2])
+    action = re.split("[/:]", request.path.partition("?")[0])[-1]
+    write = _WRITERS.get(action)
     if write is None:
         return error(404, f"No such path: {request.path}")
-    whole, events = write(request.body, said, said.model or request.body["model"])
-    if not request.body.get("stream"):
+    whole, events = write(request.body, said, said.model or request.model)
+    if not (request.body.get("stream") or "stream" in action):
         return Raw(200, json.dumps(whole))
+    if action == "invoke-with-response-stream":
+        events = [{"chunk": {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}} for event in events]
+    if action.endswith("-stream"):
+        return aws_stream(events)
     return Raw(200, "".join(map(_frame, events)), {"Content-Type": "text/event-stream"})
+
+
+def aws_stream(events):
+    """AWS's binary event stream, of events as boto3 yields them."""
+    body = b""
+    for event in events:
+        [(kind, payload)] = event.items()
+        sort = "exception" if kind.endswith("Exception") else "event"
+        fields = {f":{sort}-type": kind, ":content-type": "application/json", ":message-type": sort}
+        head = "".join(
+            f"{chr(len(name))}{name}\x07\x00{chr(len(text))}{text}" for name, text in fields.items()
+        ).encode()
+        data = json.dumps(payload).encode()
+        message = struct.pack(">II", 16 + len(head) + len(data), len(head))
+        message += struct.pack(">I", zlib.crc32(message)) + head + data
+        body += message + struct.pack(">I", zlib.crc32(message))
+    return Raw(200, body, {"Content-Type": "application/vnd.amazon.eventstream"})
 
 
 def _frame(event):
@@ -253,14 +286,73 @@ def _embeddings(body, said, model):
     return {"object": "list", "model": model, "data": data, "usage": usage}, []
 
 
+def _gemini(body, said, model):
+    calls = [{"functionCall": {"name": name, "args": arguments}} for _, name, arguments in _calls(said)]
+    reasons = {None: "STOP", "stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+    end = {"finishReason": reasons.get(said.finish_reason, said.finish_reason)}
+    usage = _usage(said, "promptTokenCount", "candidatesTokenCount", "totalTokenCount")
+
+    def response(parts, **ending):
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ending
+        counts = {"usageMetadata": usage} if ending and usage else {}
+        return {"candidates": [candidate], "modelVersion": model, "responseId": "r1"} | counts
+
+    whole = response([{"text": said.text}] * bool(said.text) + calls, **end)
+    return whole, [*(response([{"text": piece}]) for piece in _halves(said.text)), response(calls, **end)]
+
+
+def _gemini_embeddings(body, said, model):
+    return {"embeddings": [{"values": [len(said.text) / 1, i / 1]} for i in range(len(body["requests"]))]}, []
+
+
+def _converse(body, said, model):
+    blocks = [{"text": said.text}] if said.text else []
+    blocks += [{"toolUse": {"toolUseId": key, "name": name, "input": given}} for key, name, given in _calls(said)]
+    reasons = {"stop": "end_turn", "length": "max_tokens", "content_filter": "content_filtered"}
+    reason = said.finish_reason or ("tool_use" if said.tool_calls else "stop")
+    stop = {"stopReason": reasons.get(reason, reason)}
+    counts = {"usage": _usage(said, "inputTokens", "outputTokens", "totalTokens"), "metrics": {"latencyMs": 1}}
+
+    events = [{"messageStart": {"role": "assistant"}}]
+    for index, block in enumerate(blocks):
+        at = {"contentBlockIndex": index}
+        if call := block.get("toolUse"):
+            start = {"toolUse": {"toolUseId": call["toolUseId"], "name": call["name"]}}
+            events.append({"contentBlockStart": at | {"start": start}})
+            deltas = [{"toolUse": {"input": piece}} for piece in _halves(json.dumps(call["input"]))]
+        else:
+            deltas = [{"text": piece} for piece in _halves(block["text"])]
+        events += [*({"contentBlockDelta": at | {"delta": delta}} for delta in deltas), {"contentBlockStop": at}]
+    events += [{"messageStop": stop}, {"metadata": counts}]
+    return {"output": {"message": {"role": "assistant", "content": blocks}}} | stop | counts, events
+
+
+def _invoke(body, said, model):
+    if "inputText" in body:
+        return {"embedding": [len(said.text) / 1, 0.0], "inputTextTokenCount": said.usage[0]}, []
+    return _messages(body, said, model)
+
+
+_WRITERS = {
+    "completions": _chat,
+    "responses": _responses,
+    "embeddings": _embeddings,
+    "batchEmbedContents": _gemini_embeddings,
+    **dict.fromkeys(["messages", "rawPredict", "streamRawPredict"], _messages),
+    **dict.fromkeys(["generateContent", "streamGenerateContent"], _gemini),
+    **dict.fromkeys(["converse", "converse-stream"], _converse),
+    **dict.fromkeys(["invoke", "invoke-with-response-stream"], _invoke),
+}
+
+
 def _calls(said):
     return [(f"call_{i}", call["name"], call["arguments"]) for i, call in enumerate(said.tool_calls or [])]
 
 
-def _usage(said, input_name, output_name):
+def _usage(said, input_name, output_name, total_name="total_tokens"):
     if not isinstance(said.usage, tuple):
         return said.usage
-    return {input_name: said.usage[0], output_name: said.usage[1], "total_tokens": sum(said.usage)}
+    return {input_name: said.usage[0], output_name: said.usage[1], total_name: sum(said.usage)}
 
 
 def _halves(text):
@@ -271,5 +363,6 @@ def _last_text(value):
     if isinstance(value, list) and value:
         return _last_text(value[-1])
     if isinstance(value, dict):
-        return _last_text(value.get("content", value.get("text", value.get("output"))))
+        keys = ("content", "text", "output", "parts", "toolResult", "functionResponse", "response", "result")
+        return _last_text(next((value[key] for key in keys if key in value), None))
     return value if isinstance(value, str) else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from onrecord.domain.frozen import Frozen
 
@@ -19,6 +19,10 @@ class Price(Frozen):
     cache_write: float | None = Field(default=None, ge=0)
 
 
+class FromEnvironment(Frozen):
+    env: str  # the variable's name
+
+
 class Model(Frozen):
     provider: str
     model: str
@@ -27,11 +31,24 @@ class Model(Frozen):
     price: Price | None = None
     params: dict[str, Any] = Field(default_factory=dict)
     revision: str | None = None  # of a local model's weights
+    api: str | None = None  # if it is not the provider's usual one
+    headers: dict[str, str | FromEnvironment] = Field(default_factory=dict)
+
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that the model names, whose values are secrets."""
+        in_headers = (value.env for value in self.headers.values() if not isinstance(value, str))
+        return [*filter(None, [self.api_key_env]), *in_headers]
 
     @property
     def endpoint(self) -> tuple[str, str | None, str | None]:
         """What a block or a rate limit applies to."""
-        return self.provider, self.base_url, self.api_key_env
+        return self.provider, self.base_url, " ".join(self.variables) or None
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Leaves out `api` and `headers` where they are not used, so that they change no stored model's digest."""
+        return {name: value for name, value in write(self).items() if value or name not in ("api", "headers")}
 
 
 class Usage(Frozen):
@@ -70,3 +87,4 @@ class Reply:
     usage: Usage | None = None
     latency_ms: float | None = None
     retry_after_s: float | None = None
+    tariff: dict[str, str] | None = None  # what sets the price as the response states it, such as its service tier

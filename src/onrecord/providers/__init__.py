@@ -3,15 +3,18 @@
 from onrecord.providers.models import (
     Connections,
     api_for,
+    asking_for,
     build_request,
     check_ready,
     concurrency_limit,
     freeze_model,
+    model_at,
+    resending,
     url_of,
 )
 from onrecord.providers.prices import cost_of, price_of
 from onrecord.providers.provider import Provider
-from onrecord.providers.relayed import Relayed
+from onrecord.providers.relayed import Relayed, as_received
 from onrecord.providers.replies import read_reply
 from onrecord.providers.transport import Transport
 from onrecord.providers.wire import Api, api_of
@@ -24,12 +27,16 @@ __all__ = [
     "Transport",
     "api_for",
     "api_of",
+    "as_received",
+    "asking_for",
     "build_request",
     "check_ready",
     "concurrency_limit",
     "cost_of",
     "freeze_model",
+    "model_at",
     "price_of",
     "read_reply",
+    "resending",
     "url_of",
 ]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from onrecord.domain.executions import Step
 from onrecord.domain.values import canonical
-from onrecord.providers.wire import MALFORMED, WIRES, api_of, body_of
+from onrecord.providers.wire import MALFORMED, api_of, body_of, wire_of
 from onrecord.providers.wire.parts import Json, Said
 
 
@@ -12,7 +12,7 @@ def said_in(step: Step) -> Said | None:
     """Gives None for a failed call, and where the exact response was not kept, as in a trace."""
     api = api_of(step.target or "") or "chat"
     with suppress(*MALFORMED):
-        return None if step.cause else WIRES[api].read(body_of(api, step.response)[0])
+        return None if step.cause else wire_of(api).read(body_of(api, step.response)[0])
     return None
 
 

@@ -2,27 +2,30 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 from onrecord.domain.calls import Model, Reply
 from onrecord.domain.executions import Attempt, Step
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
-from onrecord.domain.values import digest, printable
+from onrecord.domain.values import decode, digest, printable
 from onrecord.providers import Connections, concurrency_limit, cost_of, price_of, url_of
 from onrecord.providers.budget import Budget, BudgetSpent, charge_for, payee_of
-from onrecord.providers.wire import work_in
+from onrecord.providers.prices import tariff_in
+from onrecord.providers.wire import MALFORMED, work_in
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 LONGEST_RETRY_AFTER_S = 600
 _DOWN_AFTER = 5  # calls that outlast the back-off while nothing is answered
 _CONTROLS_TO_PICK_FROM = 8
+_ASKS_FOR_A_TARIFF = re.compile(rb'"(?:service_?[tT]ier|speed|inference_geo|web_search_options|performanceConfig)"')
 
 # Whose fault it is that a call outlasted the back-off. It is untested while the model has answered nothing else.
 Fault = Literal["request", "endpoint", "untested"]
@@ -76,8 +79,16 @@ def target_of(model: Model) -> str:
     return url_of(model) or f"{model.provider}:{model.model}@{model.revision}"
 
 
+def _tariff_of(body: bytes, reply: Reply) -> dict[str, Any]:
+    """Gives what sets a call's price: as the response states it, or else as the request asked."""
+    with suppress(*MALFORMED):
+        if _ASKS_FOR_A_TARIFF.search(body):
+            return tariff_in(decode(body)) | (reply.tariff or {})
+    return reply.tariff or {}
+
+
 def step_of(model: Model, body: bytes, reply: Reply, started: datetime) -> Step:
-    price = price_of(model, reply.usage, reply.served_model, started)
+    price = price_of(model, reply.usage, reply.served_model, started, _tariff_of(body, reply))
     return Step(
         kind="model",
         name=model.model,

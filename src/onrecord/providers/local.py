@@ -19,6 +19,7 @@ from onrecord.providers.generation import Interrupted, load
 from onrecord.providers.replies import read_reply, unanswered
 from onrecord.providers.transport import Transport
 from onrecord.providers.wire import Api
+from onrecord.providers.wire.turns import Text, Turn, turns_in
 
 
 def _is_stop(value: Any) -> bool:
@@ -49,8 +50,10 @@ class Local:
         return None
 
     def freeze(self, model: Model) -> Model:
-        if model.base_url or model.api_key_env:
-            raise BadInput("A local model takes no base_url or api_key_env. For a server, use `provider: openai`.")
+        if model.base_url or model.api_key_env or model.headers or model.api:
+            raise BadInput(
+                "A local model takes no base_url or api_key_env, api or headers. For a server, use `provider: openai`."
+            )
         _check_params(model.params)
         revision = weights.resolve_revision(model.model, model.revision)
         name = str(Path(model.model).expanduser().resolve()) if weights.is_folder(model.model) else model.model
@@ -58,9 +61,7 @@ class Local:
 
     def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
         _check_params(params)
-        if not all(isinstance(message.get("content"), str) for message in messages):
-            raise BadInput("A local model reads only text. Make each message's content a string.")
-        return {"model": model.model, "messages": messages, **params}
+        return {"model": model.model, "messages": [_as_text(turn) for turn in turns_in(messages)], **params}
 
     def check_ready(self, model: Model) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
@@ -73,6 +74,16 @@ class Local:
             return await asyncio.wrap_future(_worker.submit(_answer, model, body, timeout_s, abandoned))
         finally:
             abandoned.set()  # a thread cannot be cancelled, so it is asked to stop at the next token
+
+
+def _as_text(turn: Turn) -> Message:
+    texts = [part.meaning.text for part in turn.parts if isinstance(part.meaning, Text)]
+    if not texts or len(texts) != len(turn.parts):
+        raise BadInput(
+            "A local model reads only text, and the prompt has an image, a file or a tool's turn. "
+            "Leave that out, or serve the model and use `provider: openai`."
+        )
+    return turn.written | {"content": "".join(texts)}
 
 
 def _check_params(params: Mapping[str, Any]) -> None:

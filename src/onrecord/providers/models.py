@@ -9,16 +9,18 @@ from typing import Any, Self
 from onrecord.domain.calls import Message, Model, Reply
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.secrets import redact
-from onrecord.providers.hosted import Anthropic, OpenAI
+from onrecord.domain.values import decode, encode
+from onrecord.providers.hosted import Anthropic, Bedrock, Gemini, Hosted, OpenAI, Resent
 from onrecord.providers.local import Local
 from onrecord.providers.provider import Provider
-from onrecord.providers.relayed import Relayed
+from onrecord.providers.relayed import Relayed, provider_at
 from onrecord.providers.replies import redacted, worth_hiding
 from onrecord.providers.settings import check_params, check_settings
 from onrecord.providers.transport import Transport
-from onrecord.providers.wire import Api
+from onrecord.providers.wire import Api, address_of, with_model
 
-_BUILT_IN: dict[str, Provider] = {"openai": OpenAI(), "anthropic": Anthropic(), "local": Local()}
+HOSTED: dict[str, Hosted] = {"openai": OpenAI(), "anthropic": Anthropic(), "gemini": Gemini(), "bedrock": Bedrock()}
+_BUILT_IN: dict[str, Provider] = {**HOSTED, "local": Local()}
 
 
 def freeze_model(model: Model) -> Model:
@@ -43,11 +45,48 @@ def concurrency_limit(model: Model) -> int | None:
 
 
 def api_for(model: Model) -> Api:
-    return _provider(model.provider).api
+    return model.api or _provider(model.provider).api
 
 
 def url_of(model: Model) -> str | None:
     return model.base_url if isinstance(model, Relayed) else _provider(model.provider).url(model)
+
+
+def resending(model: Model, target: str) -> Model | None:
+    """Gives a declared model as it is sent a request that was recorded at `target`, or None if it has no such API.
+
+    The host and the key are the model's own. Only the operation, such as a stream or an embedding, is the target's.
+    """
+    address, hosted = address_of(target), HOSTED.get(model.provider)
+    if address is None or hosted is None:
+        return model if api_for(model) == (address.api if address else "chat") else None
+    if address.action not in hosted.actions(model):
+        return None
+    if address.action == hosted.actions(model)[0] and address.api == api_for(model):
+        return model
+    return Resent.of(model, api=address.api, action=address.action)
+
+
+def model_at(target: str, name: str) -> Model | None:
+    """Gives the model that a call was recorded at, with its vendor's usual credentials if that is the vendor."""
+    if (address := address_of(target)) is None or "://" not in address.base:
+        return None
+    base_url = (
+        target.partition("?")[0].removesuffix(address.action) if provider_at(target) == "openai" else address.base
+    )
+    return resending(Model(provider=provider_at(target), model=name, base_url=base_url), target)
+
+
+def asking_for(version: str, model: Model, body: bytes) -> tuple[Model, bytes]:
+    """Gives the same call for another version of its model, which is named in the body or in the address."""
+    address = address_of(url_of(model) or "")
+    if address is None or address.model is None or provider_at(url_of(model) or "") == "openai":
+        return model, encode(decode(body) | {"model": version})
+    if isinstance(model, Relayed):
+        moved, body = model.asking(version, {}, body)
+        return moved.model_copy(update={"model": model.model, "price": model.price}), body
+    body = with_model(url_of(model) or "", body, version, {})[1]
+    return Resent.of(model, action=address.action, version=version), body
 
 
 class Connections:
@@ -70,7 +109,7 @@ class Connections:
         if model.provider in _BUILT_IN:
             return reply
         # Another package's provider is not relied on to take its key out.
-        secrets = worth_hiding([os.environ.get(model.api_key_env or "", "")])
+        secrets = worth_hiding(os.environ.get(name, "") for name in model.variables)
         return redacted(replace(reply, response=reply.response and redact(reply.response, secrets)), secrets)
 
 

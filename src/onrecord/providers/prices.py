@@ -1,10 +1,11 @@
 """What a call costs. A price that is not known is None, never a guess and never zero."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from onrecord.domain.calls import Model, Price, Usage
@@ -15,26 +16,35 @@ if TYPE_CHECKING:
 
 # Parameters that buy another tariff, with the values that leave the list price in force.
 _AT_LIST_PRICE = {
-    "service_tier": (None, "auto", "default", "standard_only"),
+    "service_tier": (None, "auto", "default", "standard", "standard_only", "on_demand"),
     "speed": (None, "standard"),
-    "inference_geo": (None, "global"),
+    "inference_geo": (None, "global", "not_available"),
     "web_search_options": (None,),
 }
 _CHARGES_BEYOND_A_PRICE = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
 
 
-def price_of(model: Model, usage: Usage | None, served_model: str | None, at: datetime) -> Price | None:
-    """The declared price, else the vendor's at that time and size. No usage gives the base tier."""
+def price_of(
+    model: Model, usage: Usage | None, served_model: str | None, at: datetime, tariff: Mapping[str, Any] | None = None
+) -> Price | None:
+    """Gives the declared price, else the vendor's at that time and size. No usage gives that of a short prompt.
+
+    `tariff` is what the call was served at, where that is known, which need not be what the model asks for.
+    """
     if model.price is not None:
         return model.price
-    url = url_of(model)
-    if url is None or any(model.params.get(name) not in usual for name, usual in _AT_LIST_PRICE.items()):
+    if (url := url_of(model)) is None:
         return None
     # A suffix such as ":free" sets the tariff, and the served name lacks it.
     listing = _listing(url, served_model) if served_model and ":" not in model.model else None
     if (listing := listing or _listing(url, model.model)) is None:
         return None
-    rates = vars(listing.get_prices(at))
+    conditions = tariff_in(model.params) | dict(tariff or {})
+    special = {name: value for name, value in conditions.items() if value not in _AT_LIST_PRICE.get(name, ())}
+    variants = (one for one in listing.price_variants or () if one.constraint is None or one.constraint.active(at))
+    if special and not any(variant.when == special for variant in variants):
+        return None
+    rates = vars(listing.get_prices(at, special))
     output = rates.get("output_mtok", Decimal(0) if "embed" in listing.id else None)
     if rates.get("input_mtok") is None or output is None or any(map(rates.get, _CHARGES_BEYOND_A_PRICE)):
         return None
@@ -46,6 +56,16 @@ def price_of(model: Model, usage: Usage | None, served_model: str | None, at: da
         cached_input=None if cached is None else _rate(cached, size),
         cache_write=None if written is None else _rate(written, size),
     )
+
+
+def tariff_in(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives what a request, or a model's parameters, ask for that sets the price."""
+    asked = {name: request[name] for name in _AT_LIST_PRICE if request.get(name) is not None}
+    if tier := request.get("serviceTier"):
+        asked["service_tier"] = tier.get("type") if isinstance(tier, dict) else tier
+    if isinstance(performance := request.get("performanceConfig"), dict):
+        asked["speed"] = performance.get("latency")
+    return asked
 
 
 def cost_of(usage: Usage | None, price: Price | None) -> float | None:

@@ -19,7 +19,7 @@ class Provider(Protocol):
         """The model with all that could move pinned. Raises BadInput for settings that cannot work."""
 
     def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> dict[str, Any]:
-        """The exact body, with a "model" key and nothing undeclared. No I/O."""
+        """The exact body, with nothing undeclared. No I/O."""
 
     def check_ready(self, model: Model) -> None:
         """Raises BadInput if this machine lacks something that a call needs."""

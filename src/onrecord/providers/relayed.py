@@ -1,46 +1,90 @@
-"""A request that an application's own client made, sent on with the address and headers that it chose."""
+"""A request that an application's own client made: sent on with its address and headers, and answered in kind."""
 
+import asyncio
+import re
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field
 
 from onrecord.domain.calls import Model, Reply
+from onrecord.domain.errors import BadInput
 from onrecord.domain.secrets import is_secret_variable
+from onrecord.providers import signing
+from onrecord.providers.replies import unanswered
 from onrecord.providers.transport import Transport
-from onrecord.providers.wire import Api, api_of
+from onrecord.providers.wire import Api, address_of, api_of, with_model
+from onrecord.providers.wire.streams import AWS_STREAM, as_aws_stream, is_from_aws, is_stream
 
 # These describe the client's own connection, not the request.
-_NOT_RELAYED = {"host", "content-length", "connection", "accept-encoding", "transfer-encoding"}
+_NOT_RELAYED = {"host", "content-length", "connection", "accept-encoding", "transfer-encoding", "expect"}
+_AWS_ERROR = re.compile(r"\w+Exception(?=: )")
+
+
+def provider_at(url: str) -> str:
+    """Names the provider whose endpoints have such an address."""
+    if (address := address_of(url)) is None:
+        return "openai"
+    if address.action.startswith(("/converse", "/invoke")):
+        return "bedrock"
+    return "anthropic" if address.api == "messages" else "gemini" if address.action.startswith(":") else "openai"
 
 
 class Relayed(Model):
     """`base_url` is the whole address, less anything that could be a secret."""
 
+    api: Api
     address: str = Field(exclude=True, repr=False)
-    headers: dict[str, str] = Field(exclude=True, repr=False)
+    sent_headers: dict[str, str] = Field(exclude=True, repr=False)
 
     @classmethod
     def of(cls, address: str, headers: Mapping[str, str], name: str) -> Self:
         parts = urlsplit(address)
         return cls(
-            provider="anthropic" if api_of(address) == "messages" else "openai",
+            provider=provider_at(address),
             model=name,
             base_url=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}",
+            api=api_of(address) or "chat",
             address=address,
-            headers={key: value for key, value in headers.items() if key.lower() not in _NOT_RELAYED},
+            sent_headers={key: value for key, value in headers.items() if key.lower() not in _NOT_RELAYED},
         )
-
-    @property
-    def api(self) -> Api:
-        return api_of(self.address) or "chat"
 
     @property
     def secrets(self) -> tuple[str, ...]:
         parts = urlsplit(self.address)
-        named = [*self.headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
-        return tuple(value.rpartition(" ")[2] for key, value in named if value and is_secret_variable(key))
+        named = [*self.sent_headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
+        return tuple(
+            value.rpartition(" ")[2]
+            for key, value in named
+            if value and (is_secret_variable(key) or key.lower().endswith("-auth"))
+        )
+
+    def asking(self, name: str | None, params: Mapping[str, Any], body: bytes) -> tuple[Self, bytes]:
+        """Gives the same call to another model of its API, with `params` in place of its own."""
+        address, body = with_model(self.address, body, name, params)
+        return self.of(address, self.sent_headers, name or self.model), body
 
     async def send(self, body: bytes, timeout_s: float, transport: Transport) -> Reply:
-        return await transport.post(self.api, self.address, self.headers, body, timeout_s, self.secrets)
+        """Sends the request. One that was signed is signed anew, since its body, address or clock may have changed."""
+        headers, secrets = self.sent_headers, self.secrets
+        if signing.is_signed(headers):
+            try:
+                headers, more = await asyncio.to_thread(signing.signed, self.address, headers, body)
+            except BadInput as error:
+                return unanswered("bad_key", str(error))
+            secrets += more
+        return await transport.post(self.api, self.address, headers, body, timeout_s, secrets)
+
+
+def as_received(step: Mapping[str, Any]) -> tuple[dict[str, str], bytes]:
+    """Gives the headers and body by which a client reads a stored step's response as it read the provider's."""
+    response: str = step["response"]
+    if is_from_aws(response):
+        return {"content-type": AWS_STREAM}, as_aws_stream(response)
+    headers = {"content-type": "text/event-stream" if is_stream(response) else "application/json"}
+    if step["status"] >= 400 and step.get("cause") in ("bad_request", "unknown_model", "refused"):
+        headers["x-should-retry"] = "false"
+    if kind := _AWS_ERROR.match(step.get("error") or ""):
+        headers["x-amzn-errortype"] = kind[0]
+    return headers, response.encode(errors="surrogateescape")

@@ -8,17 +8,19 @@ from onrecord.domain.calls import Cause, Reply, Usage
 from onrecord.domain.secrets import could_be_secret, redact
 from onrecord.domain.values import as_text, decode
 from onrecord.providers.failures import OUTCOMES, classify, retry_after
-from onrecord.providers.wire import MALFORMED, WIRES, Api, body_of
-from onrecord.providers.wire.parts import Json, Said, string
+from onrecord.providers.wire import MALFORMED, Api, body_of, wire_of
+from onrecord.providers.wire.parts import Json, Said
+from onrecord.providers.wire.streams import as_stored
 
 
 def read_reply(api: Api, status: int, headers: Mapping[str, str], body: bytes, secrets: Iterable[str] = ()) -> Reply:
-    """What came of a call, from its JSON or server-sent events. No body makes it raise."""
+    """What came of a call, from its JSON or its stream. No body makes it raise."""
     secrets = worth_hiding(secrets)
-    raw = redact(body.decode(errors="surrogateescape"), secrets)
-    fields = _success(api, status, raw) if 200 <= status < 300 else _failure(status, raw)
+    raw = redact(as_stored(body), secrets)
+    headers = {name.lower(): value for name, value in headers.items()}
+    fields = _success(api, status, raw) if 200 <= status < 300 else _failure(status, headers, raw)
     outcome = OUTCOMES[fields["cause"]] if fields.get("cause") else "answered"
-    wait = retry_after(headers) if outcome == "transient" else None
+    wait = retry_after(headers, raw) if outcome == "transient" else None
     return redacted(Reply(outcome, status=status, response=raw, retry_after_s=wait, **fields), secrets)
 
 
@@ -41,12 +43,12 @@ def redacted(reply: Reply, secrets: tuple[str, ...]) -> Reply:
     return replace(reply, response=None, **cleaned) if cleaned else reply
 
 
-def _failure(status: int, raw: str) -> Json:
+def _failure(status: int, headers: Mapping[str, str], raw: str) -> Json:
     try:
         body = decode(raw)
     except MALFORMED:
         body = None
-    cause, error = classify(status, body, raw)
+    cause, error = classify(status, body, raw, headers)
     return {"cause": cause, "error": error}
 
 
@@ -54,14 +56,15 @@ def _success(api: Api, status: int, raw: str) -> Json:
     fields: Json = {}
     try:
         body, whole = body_of(api, raw)
-        fields["served_model"] = string(body.get("model"))
-        fields["fingerprint"] = string(body.get("system_fingerprint"))
-        fields["usage"] = usage = WIRES[api].usage(body.get("usage")) if whole else None
+        receipt = wire_of(api).receipt(body)
+        fields |= {"served_model": receipt.served_model, "fingerprint": receipt.fingerprint}
+        fields["tariff"] = receipt.tariff or None
+        fields["usage"] = usage = receipt.usage if whole else None
         if error := body.get("error") or (body.get("choices") or [{}])[0].get("error"):
-            fields["cause"], fields["error"] = classify(status, {"error": error}, raw)
+            fields["cause"], fields["error"] = classify(status, {"error": error}, raw, {})
             if whole:
                 return fields
-        said = WIRES[api].read(body)
+        said = wire_of(api).read(body)
         only_calls = said.calls and not (said.text or "").strip()
         fields["text"] = text = as_text(said.calls) if only_calls else said.text or None
     except MALFORMED:
@@ -77,6 +80,8 @@ def _success(api: Api, status: int, raw: str) -> Json:
 def _fault(said: Said, text: str | None, usage: Usage | None) -> tuple[Cause, str] | None:
     if said.ending == "refused":
         return "refused", said.refusal or f"The provider withheld the answer ({said.reason})."
+    if said.ending == "unusable":  # the model's own failure, which trying until it succeeds would hide
+        return "empty", f"The model gave no usable answer ({said.reason})."
     if said.ending == "aborted":
         return "server_error", f"The provider did not finish the answer ({said.reason})."
     if text and not text.isspace():

@@ -1,7 +1,6 @@
 """Sends the model calls of what arrived over HTTP through the operator's connections, and nowhere else."""
 
 import json
-import os
 import re
 import shlex
 from contextlib import suppress
@@ -12,12 +11,13 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.values import decode
 from onrecord.domain.ways_out import Key, WayOut
-from onrecord.providers import Api, Relayed, api_for, url_of
-from onrecord.providers.hosted import OpenAI
+from onrecord.providers import Relayed, resending, url_of
+from onrecord.providers.models import HOSTED
+from onrecord.providers.relayed import provider_at
+from onrecord.providers.wire import model_in
 from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 
-_BESIDE_CHAT = ("responses", "embeddings")  # an OpenAI-compatible endpoint serves these too
 # A gateway takes others too, such as `api_base`, and would send its key there.
 _USUAL_FIELDS = {
     "dimensions", "encoding_format", "frequency_penalty", "function_call", "functions", "include", "input",
@@ -26,6 +26,12 @@ _USUAL_FIELDS = {
     "reasoning", "reasoning_effort", "repetition_penalty", "response_format", "safety_identifier", "seed",
     "service_tier", "stop", "stop_sequences", "store", "stream", "stream_options", "system", "temperature", "text",
     "thinking", "tool_choice", "tools", "top_k", "top_logprobs", "top_p", "truncation", "user", "verbosity",
+    "background", "anthropic_version", "anthropic_beta",
+    "contents", "systemInstruction", "system_instruction", "generationConfig", "generation_config", "safetySettings",
+    "safety_settings", "toolConfig", "tool_config", "serviceTier", "labels", "content", "requests", "instances",
+    "taskType", "outputDimensionality", "parameters",
+    "inferenceConfig", "additionalModelRequestFields", "additionalModelResponseFieldPaths", "outputConfig",
+    "performanceConfig", "requestMetadata", "inputText", "normalize", "texts", "input_type", "max_gen_len",
 }  # fmt: skip
 
 
@@ -43,14 +49,13 @@ def connections_of(store: Store) -> list[ModelConnection]:
 
 def route(store: Store, wanted: Model, body: bytes) -> Model:
     """The connection with this API and model name. The sender's address can only choose among several such."""
-    api, fields = _api_of(wanted), _fields_of(body)
-    if fields.get("model") != wanted.model:
+    target, fields = _target_of(wanted), _fields_of(body)
+    if not fields or _named_in(target, fields) != {wanted.model.removeprefix("models/")}:
         raise NoConnection("The request does not name its model, so no connection can be chosen for it.")
-    matches = [
-        one.model for one in connections_of(store) if one.model.model == wanted.model and _serves(one.model, api)
-    ]
+    named = (one.model for one in connections_of(store) if one.model.model == wanted.model)
+    matches = [model for one in named if (model := resending(one, target))]
     if not matches:
-        provider = "anthropic" if api == "messages" else "openai"
+        provider = provider_at(target)
         key: Key = "add_this_connection" if store.tenant == "default" else "add_tenant_connection"
         raise NoConnection(
             f"What came from another machine calls models only through connections, and there is none for "
@@ -65,7 +70,7 @@ def route(store: Store, wanted: Model, body: bytes) -> Model:
                 f"The request sets {name[:100]!r}, which could make a provider or a gateway reach elsewhere.",
                 WayOut("allow_parameter"),
             )
-    return _beside_chat(model, api) if api in _BESIDE_CHAT else model
+    return model
 
 
 def may_ask_for(alias: str, version: str) -> bool:
@@ -73,14 +78,17 @@ def may_ask_for(alias: str, version: str) -> bool:
     return re.fullmatch(re.escape(alias.removesuffix("-latest")) + r"[-@:][0-9]{3}[-0-9]*", version) is not None
 
 
-def _api_of(model: Model) -> Api:
-    if isinstance(model, Relayed):
-        return model.api
-    return "messages" if model.provider == "anthropic" else "chat"
+def _target_of(model: Model) -> str:
+    """Gives the address that the sender's model stands for, without loading a provider of the sender's choosing."""
+    return (url_of(model) if isinstance(model, Relayed) or model.provider in HOSTED else None) or "/chat/completions"
 
 
-def _serves(model: Model, api: Api) -> bool:
-    return model.provider == "openai" if api in _BESIDE_CHAT else api_for(model) == api
+def _named_in(target: str, fields: dict[str, Any]) -> set[str]:
+    """Gives each name that the provider might take for the model. A connection's path has no Azure deployment."""
+    names = [model_in(target, fields)]
+    if "model" in fields or provider_at(target) == "openai":
+        names.append(fields.get("model"))
+    return {name.removeprefix("models/") if isinstance(name, str) else "" for name in names}
 
 
 def _fields_of(body: bytes) -> dict[str, Any]:
@@ -90,10 +98,3 @@ def _fields_of(body: bytes) -> dict[str, Any]:
         if isinstance(fields, dict) and len(fields) == len(json.loads(body, object_pairs_hook=list)):
             return fields
     return {}
-
-
-def _beside_chat(model: Model, api: Api) -> Model:
-    provider = OpenAI()
-    headers = provider.headers(os.environ.get(provider.key_env(model) or ""))
-    address = (url_of(model) or "").replace("/chat/completions", f"/{api}")
-    return Relayed.of(address, headers, model.model).model_copy(update={"price": model.price})

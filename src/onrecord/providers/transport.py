@@ -16,6 +16,7 @@ from onrecord.providers.wire import Api
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
+    from yarl import URL
 
 _CONNECT_TIMEOUT_S = 30
 
@@ -48,7 +49,9 @@ class Transport:
         try:
             async with (
                 asyncio.timeout(timeout_s),
-                session.post(url, data=body, headers=headers, proxy=proxy, allow_redirects=False) as response,
+                session.post(
+                    _as_written(url), data=body, headers=headers, proxy=proxy, allow_redirects=False
+                ) as response,
             ):
                 while len(received) <= MAX_VALUE_BYTES and (chunk := await response.content.readany()):
                     received += chunk
@@ -56,7 +59,7 @@ class Transport:
             fault = "unreachable", f"Cannot reach {url}: {error}"
         except aiohttp.ClientHttpProxyError as error:
             fault = "unreachable", f"The proxy refused a connection to {url} with HTTP {error.status}."
-        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+        except (ValueError, aiohttp.NonHttpUrlClientError):
             fault = "unreachable", f"Cannot reach {url}: its address, or its proxy's, is not valid."
         except TimeoutError:
             fault = "timeout", f"No answer within {timeout_s:g} s."
@@ -95,6 +98,13 @@ class Transport:
             trust_env=False,  # it would also send passwords from .netrc
         )
         return self._session
+
+
+def _as_written(url: str) -> "URL":
+    """Keeps the escapes in an address, which aiohttp would undo where it can. A signature covers them."""
+    from yarl import URL
+
+    return URL(url, encoded=url.isascii() and "%" in url)
 
 
 def proxy_for(url: str) -> str | None:

@@ -10,9 +10,8 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Replay
-from onrecord.domain.values import decode, encode
 from onrecord.executions.departures import Side, departure
-from onrecord.providers import url_of
+from onrecord.providers import asking_for, url_of
 from onrecord.providers.calling import Caller, target_of
 from onrecord.providers.routing import may_ask_for, route
 from onrecord.replays.traces import call_in, model_of, shaped_like
@@ -128,10 +127,10 @@ class Reenactor:
                 and url_of(model)
                 and (model.endpoint, version) not in self._refused_names
             ):
-                pinned = encode(decode(body) | {"model": version})
+                pinned = asking_for(str(version), model, body)
                 # A key may be good for an alias alone, and providers word that as they do a bad key.
-                if (step := await self.caller.try_once(model, pinned)).cause != "bad_key":
-                    step = await send(model, pinned) if step.transient else step
+                if (step := await self.caller.try_once(*pinned)).cause != "bad_key":
+                    step = await send(*pinned) if step.transient else step
                     if step.cause not in REJECTIONS:
                         return step
                 self._refused_names.add((model.endpoint, str(version)))

@@ -8,16 +8,30 @@ from onrecord.domain.calls import Usage
 from onrecord.domain.values import decode
 
 Json = dict[str, Any]
-Ending = Literal["finished", "limit", "refused", "aborted"]
+Ending = Literal["finished", "limit", "refused", "unusable", "aborted"]
 STREAM_END: Json = {}  # the event that `data: [DONE]` stands for
 
-_ENDINGS: dict[str | None, Ending] = {
+_ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(["length", "model_length", "max_tokens", "model_context_window_exceeded"], "limit"),
-    **dict.fromkeys(["incomplete", "pause_turn"], "limit"),
-    **dict.fromkeys(["content_filter", "refusal", "schema_enforcement_failed"], "refused"),
-    **dict.fromkeys(["error", "abort", "insufficient_system_resource"], "aborted"),
+    **dict.fromkeys(["incomplete", "pause_turn", "server_timeout", "compaction"], "limit"),
+    **dict.fromkeys(["continuation", "too_many_tool_calls"], "limit"),
+    **dict.fromkeys(["content_filter", "refusal", "schema_enforcement_failed", "sensitive", "error_toxic"], "refused"),
+    **dict.fromkeys(["content_filtered", "guardrail_intervened", "model_armor", "escalation"], "refused"),
+    **dict.fromkeys(["safety", "recitation", "language", "blocklist", "prohibited_content", "spii"], "refused"),
+    **dict.fromkeys(["image_safety", "image_prohibited_content", "image_recitation"], "refused"),
+    **dict.fromkeys(["pup_limited_disabled"], "refused"),
+    **dict.fromkeys(["malformed_function_call", "unexpected_tool_call", "malformed_response"], "unusable"),
+    **dict.fromkeys(["malformed_model_output", "malformed_tool_use", "function_call_filter"], "unusable"),
+    **dict.fromkeys(["OTHER", "image_other", "no_image", "missing_thought_signature"], "unusable"),
+    **dict.fromkeys(["error", "abort", "insufficient_system_resource", "network_error"], "aborted"),
     **dict.fromkeys(["failed", "cancelled", "queued", "in_progress"], "aborted"),
 }
+
+
+def ending_of(reason: str | None) -> Ending:
+    """Reads a provider's finish reason, which a gateway may give in another case, or with a detail after a colon."""
+    name = (reason or "").partition(":")[0].strip()
+    return _ENDINGS.get(name) or _ENDINGS.get(name.lower(), "finished")
 
 
 @dataclass(slots=True)
@@ -33,7 +47,21 @@ class Said:
 
     @property
     def ending(self) -> Ending:
-        return "refused" if self.refusal else _ENDINGS.get(self.reason, "finished")
+        return "refused" if self.refusal else ending_of(self.reason)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What a response says of the work that went into it."""
+
+    served_model: str | None
+    usage: Usage | None
+    tariff: dict[str, str] = field(default_factory=dict)  # what sets the price, such as the `service_tier`
+    fingerprint: str | None = None
+
+
+def tariff(**conditions: Any) -> dict[str, str]:
+    return {name: value for name, value in conditions.items() if string(value)}
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,11 @@ def vendor_work(tools: Iterable[Json], local: tuple[str, ...], reading: tuple[st
 
 def string(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
+
+
+def camel_case(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(word.capitalize() for word in others)
 
 
 def text_of(content: Any, kind: str = "text", key: str = "text") -> str:
@@ -92,17 +125,17 @@ def joined(pieces: list[str]) -> str:
 
 def read_usage(reported: Any, into: str, out: str | None, *, cache_apart: bool = False) -> Usage | None:
     """Reads the token counts under these names. Servers that do not count send zeros, which are no count."""
-    inputs, outputs = _count(reported, into), _count(reported, out) if out else 0
+    inputs, outputs = count(reported, into), count(reported, out) if out else 0
     if inputs is None or outputs is None:
         return None
     input_details, output_details = reported.get(f"{into}_details"), reported.get(f"{out}_details")
     cached = (
-        _count(input_details, "cached_tokens")
-        or _count(reported, "cache_read_input_tokens")
-        or _count(reported, "prompt_cache_hit_tokens")
+        count(input_details, "cached_tokens")
+        or count(reported, "cache_read_input_tokens")
+        or count(reported, "prompt_cache_hit_tokens")
         or 0
     )
-    written = _count(input_details, "cache_write_tokens") or _count(reported, "cache_creation_input_tokens") or 0
+    written = count(input_details, "cache_write_tokens") or count(reported, "cache_creation_input_tokens") or 0
     if cache_apart or cached > inputs:  # counted beside the input, not within it
         inputs += cached + written
     if inputs == 0:
@@ -110,13 +143,13 @@ def read_usage(reported: Any, into: str, out: str | None, *, cache_apart: bool =
     return Usage(
         input_tokens=inputs,
         # Some compatible servers bill reasoning but show it only in the total.
-        output_tokens=max(outputs, (_count(reported, "total_tokens") or 0) - inputs),
+        output_tokens=max(outputs, (count(reported, "total_tokens") or 0) - inputs),
         cached_input_tokens=cached,
         cache_write_tokens=min(written, inputs - cached),
-        reasoning_tokens=_count(output_details, "reasoning_tokens") or _count(output_details, "thinking_tokens") or 0,
+        reasoning_tokens=count(output_details, "reasoning_tokens") or count(output_details, "thinking_tokens") or 0,
     )
 
 
-def _count(counts: Any, name: str) -> int | None:
+def count(counts: Any, name: str) -> int | None:
     value = counts.get(name) if isinstance(counts, dict) else None
     return value if type(value) is int and 0 <= value < 2**40 else None
