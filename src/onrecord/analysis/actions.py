@@ -24,6 +24,9 @@ _NAMES_OF_PROSE = {"body", "comment", "content", "description", "explanation", "
 _NAMES_OF_PROSE |= {"rationale", "reply", "subject", "summary", "text", "title"}
 _NAMES_OF_ORDERS = {"action", "category", "cmd", "code", "command", "decision", "label", "outcome", "script", "sql"}
 _NAMES_OF_ORDERS |= {"statement", "status", "verdict"}
+_NAMES_OF_SEARCHES = {"keywords", "q", "queries", "query", "question", "search"}
+_SELECT = re.compile(r"\s*(?i:select|with)\s.*\b(?i:from)\b", re.DOTALL)
+_KEY = re.compile(r"[\d@]")
 _TIMING = re.compile(
     r"(\b(?:elapsed|latency|took)(?:_?m?s|_?seconds)?$)|elapsed|latency|duration|seconds|time|_m?s$", re.IGNORECASE
 )
@@ -76,6 +79,24 @@ def is_prose(value: Any, path: str) -> bool:
     is_long = spaces >= (4 if _last_word(path) in _NAMES_OF_PROSE or _BREAK.search(value) else 11) and len(words) >= 3
     is_sentence = spaces >= 2 and len(words) >= 2 and ends_sentence
     return is_long or is_sentence or len(_UNSPACED.findall(value)) >= 12 or bool(_ATTACHMENT.fullmatch(value))
+
+
+def without_search_text(action: Action, *, only_reads: bool) -> Action:
+    """Gives the action with each text that it searches for reduced to the numbers and ids in that text.
+
+    A search is an argument with such a name as `query`, or any phrase that is given to a tool which only reads.
+    """
+
+    def reduced(path: str, value: Any) -> Any:
+        if not isinstance(value, str) or _CODE.match(value) or _SELECT.match(value):
+            return value
+        words = value.split()
+        is_phrase = len(words) > 1 and any(map(str.islower, words))  # and no person's name
+        is_search = _last_word(path.rstrip("[]0123456789")) in _NAMES_OF_SEARCHES or (only_reads and is_phrase)
+        keys = sorted({word.strip(".,?!").casefold() for word in words if _KEY.search(word)})
+        return " ".join(["a search", *keys]) if is_search else value
+
+    return Action(action.name, {path: reduced(path, value) for path, value in action.fields.items()})
 
 
 def _amounts_in(prose: str) -> set[str]:

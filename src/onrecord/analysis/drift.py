@@ -17,6 +17,7 @@ from onrecord.domain.replays import ACTIONS, DECISION, TOLERANCE, DriftTest, Obs
 ANALYSIS_REVISION = 2
 # Bundles are verified by this wording, so it keeps its option.
 ONE_REPLAY = "One replay cannot show how much a decision or action varies by chance. Use --repeats 2."
+_STEPWISE = "The study is stepwise: it sent the recorded requests again, and says nothing about the code."
 _MAX_MISSING = 0.05
 _SHUFFLES, _SHUFFLE_UP_TO = 9999, 500
 _DISAGREEMENT = Metric(name=DECISION, direction="lower")
@@ -92,6 +93,8 @@ def judge_study(
     metrics: dict[str, Metric],
     selection: Selection,
     revision: int = ANALYSIS_REVISION,
+    *,
+    stepwise: bool = False,
 ) -> StudyFindings:
     """Tests every score, decision and action as one family. `metrics` has the keys that the observations use.
 
@@ -131,20 +134,25 @@ def judge_study(
         verdict, explanation = "inconclusive", f"No model was called, so the study says nothing about one.{left_out}"
     partly_tested = sum(one.has_untested_calls for one in usable)
     if verdict == "stable" and partly_tested + len(observations) - len(usable) > _MAX_MISSING * len(observations):
-        verdict, explanation = (
-            "inconclusive",
-            f"The model calls that were made again held. But {counted(partly_tested, 'execution')} also called a model "
-            "inside a tool, whose result came from the record. Call it outside any tool, or backtest.",
-        )
+        verdict, explanation = "inconclusive", _partly_tested(counted(partly_tested, "execution"), stepwise)
     needed = [test.executions_needed for test in tests if test.executions_needed]
     return StudyFindings(
         analysis_revision=revision,
         verdict=verdict,
-        explanation=explanation,
+        explanation=f"{explanation} {_STEPWISE}" if stepwise else explanation,
         counts=counts,
         tests=tests,
         executions_needed=max(needed) if needed and verdict == "inconclusive" and model_calls != 0 else None,
         model_calls=model_calls,
+    )
+
+
+def _partly_tested(executions: str, stepwise: bool) -> str:
+    if stepwise:
+        return f"What could be judged held. But in {executions} an answer changed, and only the code could judge it."
+    return (
+        f"The model calls that were made again held. But {executions} also called a model inside a tool, whose result "
+        "came from the record. Call it outside any tool, or backtest."
     )
 
 

@@ -1,7 +1,8 @@
 """Judges one replay: whether it has a baseline, what moved, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from onrecord.analysis.statistics import tidy
 from onrecord.domain.executions import EvaluationResult
@@ -73,12 +74,13 @@ def movement(metric: Metric, version: str, baseline: float, replay: float | None
     )
 
 
-def result_of(
-    movements: Sequence[Movement], output_changed: bool, decision_changed: bool | None, actions_changed: bool | None
-) -> ReplayResult:
-    if decision_changed or actions_changed or any(one.beyond_tolerance for one in movements):
+def result_of(movements: Sequence[Movement], changes: Mapping[str, Any]) -> ReplayResult:
+    """Judges what changed, which comes under the names of a Replay's fields."""
+    if changes["decision_changed"] or changes["actions_changed"] or any(one.beyond_tolerance for one in movements):
         return "diverged"
-    return "within_tolerance" if output_changed and decision_changed is None else "reproduced"
+    if any(one.change != "same" for one in changes.get("step_outcomes", ())):
+        return "within_tolerance"  # the code would have gone on from another answer
+    return "within_tolerance" if changes["output_changed"] and changes["decision_changed"] is None else "reproduced"
 
 
 def causes_of(movements: Sequence[Movement], *, output_changed: bool, acted_otherwise: bool) -> list[DriftCause]:

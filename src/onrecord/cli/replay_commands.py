@@ -11,6 +11,7 @@ Reason = Annotated[str, Option(help="Why. It stays on the record.")]
 Executions = Annotated[list[str] | None, Argument(metavar="EXECUTION")]
 Newest = Annotated[int | None, Option(help="Only the newest N.")]
 Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
+Steps = Annotated[bool, Option("--steps", help="Send each recorded model request again, and run no code.")]
 _LIVE = "Read this tool, state or artifact as it is today. Repeatable."
 _ASSUME = "Whether a side effect of unknown outcome happened, or that a failure is final."
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
@@ -42,6 +43,7 @@ def replay(
     execution: Annotated[str, Argument(metavar="EXECUTION")],
     reason: Reason,
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
+    steps: Steps = False,
     evaluator: Annotated[list[str] | None, Option(metavar="EVALUATOR", help=_EVALUATOR)] = None,
     allow: Allow = None,
     check: Annotated[
@@ -50,7 +52,7 @@ def replay(
 ) -> Answer:
     """Run an execution's frozen set-up again, and compare."""
     view = command_line.workspace.replay(
-        execution, reason=reason, playback=playback, evaluator=evaluator or (), allow=allow
+        execution, reason=reason, playback=playback, steps=steps, evaluator=evaluator or (), allow=allow
     )
     return Answer(view, outcome(view).code or (NO if check and not view["check_passed"] else DONE))
 
@@ -61,6 +63,7 @@ def drift(
     reason: Reason,
     executions: Executions = None,
     repeats: Annotated[int, Option(help="Replays of each execution.")] = 2,
+    steps: Steps = False,
     limit: Newest = None,
     allow: Allow = None,
     concurrency: Concurrency = None,
@@ -73,6 +76,7 @@ def drift(
         *executions or (),
         reason=reason,
         repeats=repeats,
+        steps=steps,
         limit=limit,
         allow=allow,
         concurrency=concurrency,

@@ -15,11 +15,21 @@ ReplayResult = Literal[
 ]
 DriftCause = Literal["model", "workflow", "environment", "evaluator"]
 BaselineCheck = Literal["source", "tenant", "evaluator", "metric"]
+ReplayMode = Literal["live", "playback", "steps"]
+StepChange = Literal["same", "other_wording", "other_answer", "other_choice"]
 Selection = Literal["cohort", "outcome", "hand"]
 
 DECISION = "decision"  # the evaluator type, and its metric
 ACTIONS = "actions"  # the name of their test in a study
 TOLERANCE = 0.05  # of a metric's range
+
+
+class StepOutcome(Frozen):
+    """How the answer to one request of a stepwise replay differs from the source's."""
+
+    step: int  # its number in the source, from 1
+    change: StepChange
+    is_last: bool  # its answer is the one that is scored
 
 
 class Replay(Record):
@@ -28,7 +38,7 @@ class Replay(Record):
     prefix = "rpl"
 
     status: Literal["RUNNING", "COMPLETED"] = "RUNNING"
-    mode: Literal["live", "playback"]
+    mode: ReplayMode
     source_execution_id: str
     config_hash: str | None
     evaluators: list[Pin]
@@ -47,7 +57,10 @@ class Replay(Record):
     decision_changed: bool | None = None
     actions_changed: bool | None = None  # None if neither side has an action
     model_calls: int | None = None  # how many it made. None in a replay that release 0.1.0 stored
-    untested_calls: int = 0  # model calls inside the source's tools, which a live replay could not make again
+    # Model calls inside the source's tools, which a live replay could not make again. In a stepwise replay, those
+    # whose new answer only the code could judge.
+    untested_calls: int = 0
+    step_outcomes: list[StepOutcome] = Field(default_factory=list)
     served_model_changed: bool = False
     causes: list[DriftCause] = Field(default_factory=list)
     result: ReplayResult | None = None
@@ -136,6 +149,7 @@ class DriftStudy(Record):
     size: int
     repeats: int
     selection: Selection
+    stepwise: bool = False
     budget_usd: float | None = None
     findings: StudyFindings | None = None
     finished_at: str | None = None

@@ -23,6 +23,7 @@ from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Obser
 from onrecord.domain.values import canonical
 from onrecord.executions.comparing import results_of
 from onrecord.executions.departures import SLOTS, Side
+from onrecord.executions.recorded_requests import requests_in
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.replays.findings import changes_in
@@ -30,8 +31,12 @@ from onrecord.replays.observing import has_ended_in_comparison, is_readable, lef
 from onrecord.replays.traces import as_replayed
 from onrecord.scoring.views import calibration_summary, verdicts_of
 from onrecord.store.store import Store, type_of
+from onrecord.workflows.tape import asked
 
 _WORDING = ("reason", "why_not", "explanation")
+_CHANGES = ("output_changed", "decision_changed", "actions_changed")
+_STEPWISE_CHANGES = ("step_outcomes", "untested_calls")
+_DOES_NOT_FOLLOW = "Its result does not follow from the outputs and scores in the bundle."
 _OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed is taken from the replay's record."
 
 
@@ -157,22 +162,40 @@ def _replay(store: Store, replay: Replay, gaps: list[str]) -> str:
     if replay.drift_id is None:
         if replay.result not in ("not_replayable", "incomplete", "no_compatible_baseline"):
             raise VerificationFailed("It has a result without a comparison to rest on.", replay.id)
+        if replay.step_outcomes:
+            _checked_changes(store, replay, gaps)
+            return f"The stepwise replay compared its steps and no scores, and says so: {replay.result}."
         return f"The replay compared nothing, and says so: {replay.result}."
+    changes = _checked_changes(store, replay, gaps)
+    movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
+    if (result_of(movements, changes), movements) != (replay.result, recorded.movements):
+        raise VerificationFailed(_DOES_NOT_FOLLOW, replay.id)
+    if replay.mode == "steps":
+        return f"The stepwise replay's result is {replay.result}. That is of the model's steps alone: no code ran."
+    return f"The replay's result is {replay.result}."
+
+
+def _checked_changes(store: Store, replay: Replay, gaps: list[str]) -> dict[str, Any]:
+    """Gives what a replay says has changed, once that is found to follow from the two executions."""
     source = store.get(WorkflowExecution, replay.source_execution_id)
     produced = store.get(WorkflowExecution, replay.produced_execution_id or "")
     if produced.source_execution_id != source.id or {replay.config_hash, produced.config_hash} != {source.config_hash}:
         raise VerificationFailed("What it ran is not its source's configuration.", replay.id)
-    changes = claimed = replay.model_dump(include={"output_changed", "decision_changed", "actions_changed"})
+    names = [*_CHANGES, *(_STEPWISE_CHANGES if replay.mode == "steps" else ())]
+    claimed = {name: getattr(replay, name) for name in names}
     if is_readable(store, [replay]):
         then, now = Side.of(store, source), Side.of(store, produced)
-        then = as_replayed(then) if source.trace_id else then
-        changes = _first_changes(then, now) if replay.model_calls is None else changes_in(then, now)
+        if replay.mode == "steps":
+            _check_requests(replay, then, now)
+        if replay.model_calls is None:
+            changes = _first_changes(as_replayed(then) if source.trace_id else then, now)
+        else:
+            changes = changes_in(replay, source, then, now)
+        if changes != claimed:
+            raise VerificationFailed(_DOES_NOT_FOLLOW, replay.id)
     elif _OUTPUTS_ABSENT not in gaps:
         gaps.append(_OUTPUTS_ABSENT)
-    movements, recorded = list(_movements(store, replay)), store.get(Drift, replay.drift_id)
-    if (result_of(movements, **changes), changes, movements) != (replay.result, claimed, recorded.movements):
-        raise VerificationFailed("Its result does not follow from the outputs and scores in the bundle.", replay.id)
-    return f"The replay's result is {replay.result}."
+    return claimed
 
 
 def _first_changes(then: Side, now: Side) -> dict[str, Any]:
@@ -183,6 +206,13 @@ def _first_changes(then: Side, now: Side) -> dict[str, Any]:
         "decision_changed": None if old.decision is None else not now.fresh.same(old.decision, new.decision),
         "actions_changed": None,
     }
+
+
+def _check_requests(replay: Replay, then: Side, now: Side) -> None:
+    """Checks that a stepwise replay sent each of its source's requests, at most with the model's version named."""
+    sent = {place: asked(step) for place, step in enumerate(now.steps) if step.source == "live"}
+    if sent != {place: asked(step) for place, step in requests_in(then.steps).items()}:
+        raise VerificationFailed("What it sent is not its source's requests.", replay.id)
 
 
 def _movements(store: Store, replay: Replay) -> Iterator[Movement]:
@@ -222,7 +252,7 @@ def _study(store: Store, study: DriftStudy, gaps: list[str]) -> str:
         ]
     if observations != recorded:
         raise VerificationFailed("Its observations do not follow from its replays.", study.id)
-    findings = drift.judge_study(observations, metrics, study.selection, revision)
+    findings = drift.judge_study(observations, metrics, study.selection, revision, stepwise=study.stepwise)
     _same_result(study, study.findings, findings, "findings do", gaps)
     return f"The verdict is {findings.verdict}. {findings.explanation}"
 
@@ -232,6 +262,8 @@ def _replays_of(store: Store, study: DriftStudy, source_id: str, gaps: list[str]
     if found.keys() != set(range(study.repeats)):
         raise VerificationFailed(f"The bundle lacks some of its replays of {source_id}.", study.id)
     for replay in found.values():
+        if (replay.mode == "steps") != study.stepwise:
+            raise VerificationFailed("Its replays are not of the mode that it states.", study.id)
         _replay(store, replay, gaps)
     return [found[repeat] for repeat in range(study.repeats)]
 

@@ -15,7 +15,8 @@ from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay, ReplayResult
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
-from onrecord.executions.recorded import ERASED
+from onrecord.executions.recorded import ERASED, evidence_of
+from onrecord.executions.recorded_requests import why_not_stepwise
 from onrecord.readers.traces.scores import ImportedScore
 from onrecord.readers.traces.times import DatedBy
 from onrecord.store.store import Store, batches
@@ -150,6 +151,7 @@ class _Traced(TypedDict):
 
 
 class ExecutionView(ExecutionRow, _Traced):
+    replayable_stepwise: bool
     state: list[View]
     artifacts: list[View]
     assumptions: list[View]
@@ -222,6 +224,7 @@ def execution_view(store: Store, execution: WorkflowExecution) -> ExecutionView:
     replays, derived = (store.find(kind, source_execution_id=execution.id) for kind in (Replay, WorkflowExecution))
     return {
         **row,
+        "replayable_stepwise": execution.sealed and not why_not_stepwise(execution, evidence_of(store, execution)),
         "state": [piece.value for piece in seen if piece.slot == "state" and not piece.erased],
         "artifacts": [piece.value for piece in seen if piece.slot == "artifact" and not piece.erased],
         "assumptions": [piece.value for piece in store.pieces(execution.id, "assumption") if not piece.erased],

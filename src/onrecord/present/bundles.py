@@ -20,6 +20,8 @@ _SHOWN = 200
 _QUESTIONS = {
     "Leaderboard": "Which set-up did best",
     "Replay": "Does a past decision come out the same?",
+    "Stepwise replay": "Does the model answer a past decision's requests as it did?",
+    "Stepwise drift study": "Have the model's answers to past requests changed?",
     "Drift study": "Has the system's behaviour changed?",
     "Execution": "What happened in one execution",
     "Calibration": "Does the evaluator agree with people's labels?",

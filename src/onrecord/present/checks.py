@@ -27,8 +27,10 @@ def experiment_checks(experiment: dict[str, Any]) -> list[Check]:
 
 def replay_checks(replay: dict[str, Any]) -> list[Check]:
     reason = " ".join([replay["explanation"], *replay["changed_conditions"]])
-    return [Check("replay", replay["check_passed"], replay["result"], reason)]
+    name = "stepwise replay" if replay["mode"] == "steps" else "replay"
+    return [Check(name, replay["check_passed"], replay["result"], reason)]
 
 
 def study_checks(study: dict[str, Any]) -> list[Check]:
-    return [Check("drift", study["verdict"] == "stable", study["verdict"], study["explanation"])]
+    name = "stepwise drift" if study["stepwise"] else "drift"
+    return [Check(name, study["verdict"] == "stable", study["verdict"], study["explanation"])]

@@ -27,10 +27,13 @@ class ChangedConditions:
     lines: list[str]  # all of them
 
     @classmethod
-    def of(cls, store: Store, source: WorkflowExecution, then: Side, now: Side, allow: Sequence[str]) -> Self:
+    def of(
+        cls, store: Store, source: WorkflowExecution, then: Side, now: Side, allow: Sequence[str], *, stepwise: bool
+    ) -> Self:
         served = list(_served_changes(then.steps, now.steps, "served_model", "Served model"))
-        evidence = evidence_of(store, source) if then.summary.of_workflow else []
-        environment = list(_environment_changes(store, store.get(Setup, source.setup_id), evidence, now))
+        evidence = evidence_of(store, source) if then.summary.of_workflow and not stepwise else []
+        setup = store.get(Setup, source.setup_id)
+        environment = [] if stepwise else list(_environment_changes(store, setup, evidence, now))
         environment += [f"Let through on request: {entry}" for entry in allow]
         redacted = holds_redactions(evidence)
         sent = (step for step in now.steps if step.kind == "model" and step.source == "live")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from onrecord.assets.design import StoredParts
 from onrecord.domain.assets import Asset
@@ -12,9 +13,11 @@ from onrecord.domain.ids import timestamp
 from onrecord.domain.replays import DECISION, Replay
 from onrecord.executions.departures import Side, departure
 from onrecord.providers import asking_for, url_of
-from onrecord.providers.calling import Caller, target_of
+from onrecord.providers.calling import Blocked, Caller, target_of
 from onrecord.providers.routing import may_ask_for, route
-from onrecord.replays.traces import call_in, model_of, shaped_like
+from onrecord.replays.endpoints import asking_for_a_key, endpoint_for, model_of, request_of
+from onrecord.replays.stepwise import RAN_NO_CODE, Stepwise
+from onrecord.replays.traces import call_in, shaped_like
 from onrecord.store.store import Store
 from onrecord.workflows.adapters import WorkflowAdapter, result_of
 from onrecord.workflows.director import Director
@@ -43,11 +46,17 @@ class Reenactor:
     ) -> tuple[Journal, Result]:
         """Gives the journal to seal, which is a playback's if that is where the replay ended, and its result."""
         design = self.parts.of_setup(journal.setup)
-        is_workflow = design.adapter == "workflow"
-        send: Ask = self.caller.ask if is_workflow else partial(self.caller.call, attempts=journal.summary.attempts)
+        is_workflow, is_stepwise = design.adapter == "workflow", replay.mode == "steps"
+        send: Ask = (
+            self.caller.ask
+            if is_workflow or is_stepwise
+            else partial(self.caller.call, attempts=journal.summary.attempts)
+        )
         # A study asks for the alias, as production does.
         ask = send if replay.study_id else self._by_version(send, then.steps, source.received)
         try:
+            if is_stepwise:
+                return journal, await self._ask_each(source, journal, evidence, then, ask)
             if not is_workflow:
                 return journal, await self._call_again(replay, journal, then, ask)
             adapter = design.build()
@@ -58,6 +67,23 @@ class Reenactor:
         except NoVerdict as stop:
             return journal, Result(None, *stop.args)
 
+    async def _ask_each(
+        self, source: WorkflowExecution, journal: Journal, evidence: list[Content], then: Side, ask: Ask
+    ) -> Result:
+        """Sends each request as it was recorded, whatever the answers. All other steps are copied from the record."""
+        stepwise = Stepwise(source, then)
+        journal.note("lacking", RAN_NO_CODE)
+        for place, recorded in islice(enumerate(then.steps), len(journal.steps), None):
+            if place not in stepwise.requests:
+                journal.step(replace(recorded, source="recorded", started_at=timestamp()))
+                continue
+            try:
+                step = await ask(endpoint_for(self.store, source, evidence, recorded), request_of(recorded))
+            except Blocked as blocked:
+                raise asking_for_a_key(blocked) from None
+            check_accepted(journal.step(replace(step, within=recorded.within)), recorded)
+        return stepwise.last.result_of(journal.steps[stepwise.last.place])
+
     async def _call_again(self, replay: Replay, journal: Journal, then: Side, ask: Ask) -> Result:
         design, recorded = self.parts.of_setup(journal.setup), call_in(then.steps)
         is_trace = design.adapter == "trace"
@@ -65,8 +91,7 @@ class Reenactor:
             cause = recorded.cause or ("exception" if recorded.error else None)
             step = journal.step(replace(recorded, source="recorded", started_at=timestamp(), cause=cause))
         else:
-            # The recorded bytes, so that a later release's rendering cannot change them.
-            body = recorded.request.encode(errors="surrogateescape")
+            body = request_of(recorded)
             model = route(self.store, model_of(recorded), body) if journal.execution.received else design.model("")
             check_harmless(target_of(model), body, "not_replayable")
             check_accepted(step := journal.step(await ask(model, body)), recorded)

@@ -24,6 +24,8 @@ from onrecord.executions.comparing import compare_executions, results_of
 from onrecord.executions.departures import Side, answered_differently, changed_actions, changed_decision, departure
 from onrecord.replays.conditions import ChangedConditions
 from onrecord.replays.execution import is_scored
+from onrecord.replays.last_answer import LastAnswer
+from onrecord.replays.stepwise import STEPWISE, Stepwise
 from onrecord.replays.traces import as_replayed
 from onrecord.scoring.scorers import Scorer
 from onrecord.store.store import Store
@@ -49,6 +51,9 @@ def completed(
     replay: Replay, result: ReplayResult, explanation: str, said: dict[str, Any] | None = None, **fields: Any
 ) -> Write:
     fields = {"status": "COMPLETED", "finished_at": timestamp(), "result": result, "model_calls": 0, **fields}
+    explanation = (
+        f"{explanation} {STEPWISE}" if replay.mode == "steps" and replay.produced_execution_id else explanation
+    )
     findings = {"explanation": explanation, "changed_conditions": [], "not_compared": [], "changed_effects": []}
     return Write(
         "replay.completed", replay.model_copy(update=fields), [Content.of("findings", findings | (said or {}))]
@@ -56,11 +61,16 @@ def completed(
 
 
 def baselines_for(
-    store: Store, source: WorkflowExecution, scorers: Sequence[Scorer]
+    store: Store, replay: Replay, scorers: Sequence[Scorer], last: LastAnswer | None
 ) -> dict[Scorer, EvaluationResult | NoBaseline]:
-    results = results_of(store, source.id)
+    """Finds each scorer's baseline. Where a last answer stands in for the output, that is the score of this answer."""
+    source_id = replay.source_execution_id
+    results = results_of(store, source_id)
+    if last and last.reading is None:
+        results = [one for one in results if one.evaluator_type == DECISION]
+        results += store.find(EvaluationResult, execution_id=source_id, check_for=replay.id)
     return {
-        one: find_baseline(results, source.id, store.tenant, Yardstick(one.type, one.version, one.evaluator.metrics))
+        one: find_baseline(results, source_id, store.tenant, Yardstick(one.type, one.version, one.evaluator.metrics))
         for one in scorers
     }
 
@@ -72,6 +82,8 @@ def _without_verdict(
     error = now.summary.error or ""
     if now.cause in ("not_allowed", "not_replayable", "erased"):
         return "not_replayable", error, []
+    if replay.mode == "steps":
+        return None
     if answered_differently(then, now):
         return (
             ("incomplete", f"The model answered differently. {error}", ["model"]) if now.cause == "incomplete" else None
@@ -104,8 +116,11 @@ def _tools_with_models(source: Side) -> list[str]:
     return list(dict.fromkeys(step.within for step in source.steps if step.kind == "model" and step.within))
 
 
-def changes_in(then: Side, now: Side) -> dict[str, Any]:
+def changes_in(replay: Replay, source: WorkflowExecution, then: Side, now: Side) -> dict[str, Any]:
     """Says whether the output, the decision and the actions changed, under the names of a Replay's fields."""
+    if replay.mode == "steps":
+        return Stepwise(source, then).changes_in(now)
+    then = as_replayed(then) if source.trace_id else then
     actions = changed_actions(then, now)
     return {
         "output_changed": not then.summary.same_output(now.summary),
@@ -122,10 +137,13 @@ def conclude(
     scorers: Sequence[Scorer],
     allow: Sequence[str],
 ) -> list[Write]:
-    then, now = Side.of(store, source), Side.of(store, produced)
-    conditions = ChangedConditions.of(store, source, then, now, allow)
+    whole = then = Side.of(store, source)
+    now, stepwise = Side.of(store, produced), Stepwise(source, then) if replay.mode == "steps" else None
+    conditions = ChangedConditions.of(store, source, then, now, allow, stepwise=bool(stepwise))
     skipped = [f"The model calls inside {tool}: its result came from the record." for tool in _tools_with_models(then)]
-    if source.trace_id:
+    if stepwise:
+        skipped, then = list(stepwise.not_compared()), stepwise.then
+    elif source.trace_id:
         skipped, then = [] if then.summary.decision is None else [_TRACED_DECISION], as_replayed(then)
     said: dict[str, Any] = {
         "changed_conditions": conditions.lines,
@@ -137,25 +155,25 @@ def conclude(
     if stopped := _without_verdict(replay, then, now, conditions, is_scored=is_scored(store, replay)):
         return [completed(replay, *stopped[:2], said, causes=stopped[2], **fields)]
 
-    changes, actions = changes_in(then, now), changed_actions(then, now)
+    changes, actions = changes_in(replay, source, whole, now), None if stepwise else changed_actions(then, now)
+    fields |= changes
+    by_step = list(stepwise.explained(now)) if stepwise else []
     output_changed, said["changed_effects"] = changes["output_changed"], actions.lines if actions else []
-    found = baselines_for(store, source, scorers)
+    found = baselines_for(store, replay, scorers, stepwise.last if stepwise else None)
     baselines = {scorer: one for scorer, one in found.items() if isinstance(one, EvaluationResult)}
     failures = {scorer: one for scorer, one in found.items() if isinstance(one, NoBaseline)}
     # An action that changed is a finding by itself, unless the replay was asked about certain evaluators.
     if (failures and replay.evaluators_chosen) or not (baselines or changes["actions_changed"]):
-        failure = next(iter(failures.values()), NoBaseline("source", "No evaluation scored this source."))
+        unscored = "No evaluation scored this source" + (", apart from its decision." if replay.evaluators else ".")
+        failure = next(iter(failures.values()), NoBaseline("source", unscored))
         forward = "The source failed, so it cannot be scored." if source.cause else _SCORE_IT_NOW
-        explanation = f"{failure.explanation} The output {'changed' if output_changed else 'is the same'}. {forward}"
-        return [
-            completed(
-                replay, "no_compatible_baseline", explanation, said, failed_check=failure.check, **fields, **changes
-            )
-        ]
+        seen = by_step or [f"The output {'changed' if output_changed else 'is the same'}."]
+        explanation = " ".join([failure.explanation, *seen, forward])
+        return [completed(replay, "no_compatible_baseline", explanation, said, failed_check=failure.check, **fields)]
 
     results = results_of(store, produced.id)
-    has_judge = any(scorer.evaluator.models for scorer in scorers)
-    rechecks = list(store.find(EvaluationResult, execution_id=source.id, check_for=replay.id)) if has_judge else []
+    has_rechecks = stepwise or any(scorer.evaluator.models for scorer in scorers)
+    rechecks = list(store.find(EvaluationResult, execution_id=source.id, check_for=replay.id)) if has_rechecks else []
     # A declared decision is compared as itself, not by its score.
     scored = {
         scorer: one
@@ -163,10 +181,12 @@ def conclude(
         if scorer.type != DECISION or changes["decision_changed"] is None
     }
     movements = list(_movements(scored, results, rechecks))
-    result, differs = result_of(movements, **changes), first_difference(then.steps, now.steps)
+    result, differs = result_of(movements, changes), first_difference(then.steps, now.steps)
+    if stepwise:
+        differs = next((one.step - 1 for one in changes["step_outcomes"] if one.change != "same"), None)
     causes = causes_of(
         movements,
-        output_changed=output_changed and answered_differently(then, now),
+        output_changed=output_changed and (bool(stepwise) or answered_differently(then, now)),
         acted_otherwise=bool(changes["decision_changed"] or changes["actions_changed"]),
     )
     drift = store.new(
@@ -180,15 +200,20 @@ def conclude(
     comparison = compare_executions(store, source, produced, list(baselines.values()), results)
     comparison = comparison.model_copy(update={"output_changed": output_changed, "first_differing_step": differs})
     said["not_compared"] += [f"{scorer.evaluator.name}: {failure.explanation}" for scorer, failure in failures.items()]
-    fields |= changes | {
+    fields |= {
         "baseline_evaluation_ids": [one.id for one in baselines.values()],
         "baseline_retrospective": any(one.retrospective for one in baselines.values()),
         "comparison_id": comparison.id,
         "drift_id": drift.id,
         "causes": drift.causes,
     }
-    explanation = " ".join(_explain(replay, result, drift, then.summary, now, actions))
-    if fields["untested_calls"]:
+    seen = (
+        [*by_step, *_new_decision(drift, then.summary, now.summary)]
+        if stepwise
+        else list(_seen(drift, then.summary, now.summary, actions))
+    )
+    explanation = " ".join([*seen, *_judged(replay, result, drift, now)])
+    if fields["untested_calls"] and not stepwise:
         tools = listed(list(dict.fromkeys(step.within or "" for step in calls_inside_tools(then.steps))))
         explanation += f" The model inside {tools} was not asked again, so this says nothing about it."
     return [
@@ -211,18 +236,20 @@ def _movements(
                 yield movement(metric, scorer.version, old, new.get(metric.name), again.get(metric.name))
 
 
-def _explain(
-    replay: Replay, result: ReplayResult, drift: Drift, then: Summary, side: Side, actions: ActionChanges | None
-) -> Iterator[str]:
-    now = side.summary
+def _new_decision(drift: Drift, then: Summary, now: Summary) -> Iterator[str]:
+    if drift.decision_changed:
+        old, new = (as_text(as_compared(one.decision))[:200] for one in (then, now))
+        yield f"The decision changed from {old} to {new or 'none'}."
+
+
+def _seen(drift: Drift, then: Summary, now: Summary, actions: ActionChanges | None) -> Iterator[str]:
     acts_otherwise = actions and actions.material and not drift.decision_changed and not now.error
     if actions and acts_otherwise:
         yield f"It would have acted differently: it called {'; '.join(actions.lines)}."
     if now.error:
         yield f"The replay failed: {now.error[:300]}"
     elif drift.decision_changed:
-        old, new = (as_text(as_compared(one.decision))[:200] for one in (then, now))
-        yield f"The decision changed from {old} to {new or 'none'}."
+        yield from _new_decision(drift, then, now)
     elif then.same_output(now):
         same = "The output is the same" + ("." if then.output == now.output else ", apart from the model's thinking.")
         yield "What it returned does not show that." if acts_otherwise else same
@@ -234,6 +261,9 @@ def _explain(
         )
     if actions and actions.lines and not acts_otherwise:
         yield f"It called {'; '.join(actions.lines)}."
+
+
+def _judged(replay: Replay, result: ReplayResult, drift: Drift, side: Side) -> Iterator[str]:
     for moved in (one for one in drift.movements if one.beyond_tolerance):
         yield f"{moved.metric.name} got {moved.direction}, from {moved.baseline:.3f} to {moved.replay:.3f}."
     yield from (_CAUSES[cause] for cause in drift.causes)

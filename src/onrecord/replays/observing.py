@@ -12,6 +12,7 @@ from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import canonical
 from onrecord.executions.actions import actions_of
 from onrecord.executions.departures import SLOTS, Side, is_whole
+from onrecord.replays.stepwise import Stepwise
 from onrecord.replays.traces import as_replayed
 from onrecord.store.store import Store
 
@@ -77,9 +78,13 @@ def _actions_in(store: Store, replays: Sequence[Replay]) -> tuple[list[int], lis
     if not all(map(is_whole, contents)):
         return None
     sides = [Side.among(None, pieces) for pieces in contents]
-    if store.get(WorkflowExecution, replays[0].source_execution_id).trace_id:
-        sides[0] = as_replayed(sides[0])
-    actions = actions_of([side.steps for side in sides], has_decision=sides[0].summary.decision is not None)
+    source = store.get(WorkflowExecution, replays[0].source_execution_id)
+    if replays[0].mode == "steps":
+        stepwise = Stepwise(source, sides[0])
+        actions = [stepwise.choices_in(side.steps) for side in sides]
+    else:
+        sides[0] = as_replayed(sides[0]) if source.trace_id else sides[0]
+        actions = actions_of([side.steps for side in sides], has_decision=sides[0].summary.decision is not None)
     numbers: list[int] = []
     for own, side in zip(actions, sides, strict=True):
         alike = (number for number in numbers if not compare_actions(actions[number], own, side.fresh).material)

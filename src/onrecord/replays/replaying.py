@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import cast
+from typing import Any, cast
 
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import Asset, Pin
@@ -12,16 +12,19 @@ from onrecord.domain.errors import BadInput, Conflict, Forbidden
 from onrecord.domain.executions import ELSEWHERE, EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import new_id, short_id
-from onrecord.domain.replays import Replay
+from onrecord.domain.replays import DECISION, Replay, ReplayMode
 from onrecord.domain.ways_out import WayOut
 from onrecord.executions.comparing import results_of
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import derived_journal, evidence_of, lacking_in, steps_in
+from onrecord.executions.recorded_requests import requests_in, why_not_stepwise
 from onrecord.providers.calling import Caller, Unfinished
-from onrecord.providers.routing import route
+from onrecord.replays.endpoints import endpoint_for
 from onrecord.replays.execution import Reenactor
 from onrecord.replays.findings import baselines_for, completed, conclude
-from onrecord.replays.traces import call_in, model_of
+from onrecord.replays.last_answer import LastAnswer
+from onrecord.replays.stepwise import Stepwise
+from onrecord.replays.traces import call_in
 from onrecord.scoring.confined_scoring import CannotScore
 from onrecord.scoring.received_evaluators import received_as_computed_here
 from onrecord.scoring.scorers import Scorer, Scoring
@@ -48,12 +51,20 @@ def _as_computed_here(store: Store, asset: Asset) -> Asset:
     return received_as_computed_here(store, asset) if asset.received else Part.of(asset).as_computed_here.save(store)
 
 
+def mode_of(*, playback: bool = False, steps: bool, allow: Sequence[str]) -> ReplayMode:
+    if steps and playback:
+        raise BadInput("A playback runs the code and asks no model, and a stepwise replay does the opposite. Pick one.")
+    if steps and allow:
+        raise BadInput("A stepwise replay runs no code, so there is nothing to allow.")
+    return "steps" if steps else "playback" if playback else "live"
+
+
 def new_replay(
     store: Store,
     source: WorkflowExecution,
     reason: str,
     *,
-    playback: bool = False,
+    mode: ReplayMode = "live",
     evaluators: Sequence[Pin] = (),
     allow: Sequence[str] = (),
     study_id: str | None = None,
@@ -64,7 +75,7 @@ def new_replay(
         raise Forbidden(f"{short_id(source.id)} has not ended, so it cannot be replayed.", WayOut("retry", id=name))
     replay = store.new(
         Replay,
-        mode="playback" if playback else "live",
+        mode=mode,
         source_execution_id=source.id,
         config_hash=source.config_hash,
         evaluators=list(evaluators) or _usual_evaluators(store, source),
@@ -89,12 +100,16 @@ class Replayer:
         source = self.store.get(WorkflowExecution, replay.source_execution_id)
         (store := Remembering(self.store)).remember(source)
         evidence = evidence_of(store, source)
-        if lacking := lacking_in(source, evidence):
-            return await self._commit(completed(replay, "not_replayable", " ".join(lacking)))
+        is_stepwise = replay.mode == "steps"
+        if lacking := why_not_stepwise(source, evidence) if is_stepwise else " ".join(lacking_in(source, evidence)):
+            return await self._commit(completed(replay, "not_replayable", lacking))
         replay = await self._with_todays_revisions(replay)
-        if source.received and (refusal := self._refusal(replay, source, evidence)):
+        if (source.received or is_stepwise) and (refusal := self._refusal(replay, source, evidence)):
             return await self._commit(completed(replay, "not_replayable", refusal))
         scorers = [self._scorer(pin) for pin in replay.evaluators]
+        last = Stepwise(source, Side.of(store, source)).last if is_stepwise else None
+        if last and last.lacks_decision:
+            scorers = [scorer for scorer in scorers if scorer.type != DECISION]
         if replay.produced_execution_id is None:
             journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
             linked = replay.model_copy(update={"produced_execution_id": journal.execution.id})
@@ -103,15 +118,17 @@ class Replayer:
         if not produced.sealed:
             produced = await self._execute(store, replay, source, Journal.reopen(self.store, produced))
         store.remember(produced)
-        if not produced.cause:
-            try:
+        try:
+            if last and last.reading is None:
+                await self._score_last_answer(store, replay, source, last, scorers)
+            if not produced.cause:
                 await self._score(store, produced, scorers)
-            except CannotScore as error:
-                return await self._commit(completed(replay, "not_replayable", str(error)))
-            if judges := [scorer for scorer in scorers if scorer.evaluator.models]:
-                found = baselines_for(store, source, judges)
-                judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
-                await self._score(store, source, judges, check_for=replay.id)
+        except CannotScore as error:
+            return await self._commit(completed(replay, "not_replayable", str(error)))
+        if not produced.cause and (judges := [scorer for scorer in scorers if scorer.evaluator.models]):
+            found = baselines_for(store, replay, judges, last)
+            judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
+            await self._score(store, source, judges, check_for=replay.id)
         return await self._commit(*conclude(store, replay, source, produced, scorers, self.reenactor.hosts.allow))
 
     async def _with_todays_revisions(self, replay: Replay) -> Replay:
@@ -126,12 +143,19 @@ class Replayer:
     def _refusal(self, replay: Replay, source: WorkflowExecution, evidence: list[Content]) -> str | None:
         """Says what the operator has yet to allow, as far as that shows before anything is run."""
         setup = self.store.get(Setup, source.setup_id)
-        if setup.configuration.code and setup.site == ELSEWHERE and not self.store.allow_code:
+        if (
+            replay.mode != "steps"
+            and setup.configuration.code
+            and setup.site == ELSEWHERE
+            and not self.store.allow_code
+        ):
             return code_not_allowed("The workflow", self.store.tenant)
         try:
-            if setup.configuration.adapter in ("trace", "prompt") and replay.mode == "live":
-                call = call_in(steps_in(evidence))
-                route(self.store, model_of(call), call.request.encode(errors="surrogateescape"))
+            if replay.mode == "steps":
+                for call in requests_in(steps_in(evidence)).values():
+                    endpoint_for(self.store, source, evidence, call)
+            elif setup.configuration.adapter in ("trace", "prompt") and replay.mode == "live":
+                endpoint_for(self.store, source, evidence, call_in(steps_in(evidence)))
             for pin in replay.evaluators:
                 self._scorer(pin)
         except BadInput as error:
@@ -164,10 +188,20 @@ class Replayer:
         sealed = await self.commits.commit(journal.seal(result))
         return cast(WorkflowExecution, sealed or self.store.get(WorkflowExecution, journal.execution.id))
 
-    async def _score(self, store: Store, execution: WorkflowExecution, scorers: list[Scorer], **marks: str) -> None:
+    async def _score_last_answer(
+        self, store: Store, replay: Replay, source: WorkflowExecution, last: LastAnswer, scorers: list[Scorer]
+    ) -> None:
+        """Scores the source's last answer, since its own scores are of an output that code made from that."""
+        if text := last.step.text:
+            of_output = [scorer for scorer in scorers if scorer.type != DECISION]
+            await self._score(store, source, of_output, text, check_for=replay.id, retrospective=True)
+
+    async def _score(
+        self, store: Store, execution: WorkflowExecution, scorers: list[Scorer], output: str | None = None, **marks: Any
+    ) -> None:
         if scorers:
             scoring = Scoring(store, self.caller, self.commits, **marks)
-            await scoring.score([execution], lambda _: scorers)
+            await scoring.score([execution], lambda _: scorers, output)
             if scoring.loop.first_stop:
                 raise scoring.loop.first_stop
 

@@ -18,13 +18,13 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.filters import Filters
 from onrecord.domain.ids import timestamp
 from onrecord.domain.limits import MAX_COHORT, MAX_REPEATS
-from onrecord.domain.replays import DriftStudy, Replay, Selection
+from onrecord.domain.replays import DriftStudy, Replay, ReplayMode, Selection
 from onrecord.domain.ways_out import WayOut
 from onrecord.executions.filtering import execution_conditions
 from onrecord.providers.calling import Exhausted
 from onrecord.replays.findings import completed
 from onrecord.replays.observing import observe
-from onrecord.replays.replaying import Replayer, new_replay, replaying
+from onrecord.replays.replaying import Replayer, mode_of, new_replay, replaying
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 from onrecord.work.history import History, history_of
@@ -65,12 +65,17 @@ def request_study(
     request: dict[str, Any],
     repeats: int,
     budget_usd: float | None,
+    *,
+    steps: bool,
 ) -> DriftStudy:
     if not 1 <= repeats <= MAX_REPEATS:
         raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
     selection: Selection = "hand" if named or filters.subject else "cohort"
     selection = "outcome" if filters.decision or filters.status else selection
-    study = store.new(DriftStudy, size=len(cohort), repeats=repeats, selection=selection, budget_usd=budget_usd)
+    stepwise = mode_of(steps=steps, allow=request["allow"]) == "steps"
+    study = store.new(
+        DriftStudy, size=len(cohort), repeats=repeats, selection=selection, stepwise=stepwise, budget_usd=budget_usd
+    )
     about = [("subject", filters.subject.strip())] if filters.subject else []
     pieces = [Content.of("request", request | {"filters": filters.given}, about), Content.of("cohort", cohort)]
     return store.save("study.requested", study, pieces)
@@ -143,8 +148,9 @@ class StudyPass:
         store, (source_id, repeat), replay = self.store, key, None
         if key not in self.replays:
             source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
+            mode: ReplayMode = "steps" if self.study.stepwise else "live"
             write = new_replay(
-                store, source, reason, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
+                store, source, reason, mode=mode, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
             )
             self.replays[key] = cast(Replay, write.record)
             replay = cast(Replay | None, await replayer.commits.commit(write))
@@ -175,7 +181,7 @@ class StudyPass:
             return
         groups = [[self.replays[key, repeat] for repeat in range(study.repeats)] for key in self.cohort]
         observations, metrics = observe(store, groups)
-        findings = judge_study(observations, metrics, study.selection)
+        findings = judge_study(observations, metrics, study.selection, stepwise=study.stepwise)
         pieces = [
             Content.of("observations", [one.model_dump() for one in observations]),
             Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),

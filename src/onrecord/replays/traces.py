@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from onrecord.domain.calls import Model
 from onrecord.domain.executions import Step
 from onrecord.executions.departures import Side
 from onrecord.workflows.journal import Summary
@@ -11,11 +10,6 @@ from onrecord.workflows.journal import Summary
 
 def call_in(steps: list[Step]) -> Step:
     return next(step for step in reversed(steps) if step.kind == "model")
-
-
-def model_of(call: Step) -> Model:
-    """Gives a call's API and model name, which is all that a connection is matched by."""
-    return Model(provider="anthropic" if (call.target or "").endswith("/messages") else "openai", model=call.name)
 
 
 def shaped_like(output: Any, text_then: str | None, text_now: str | None) -> Any:

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, cast
 
 from typing_extensions import TypedDict
 
+from onrecord.domain.calls import REJECTIONS
 from onrecord.domain.comparisons import Comparison
-from onrecord.domain.executions import Step, WorkflowExecution
+from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.replays import (
     BaselineCheck,
     Drift,
@@ -14,13 +15,20 @@ from onrecord.domain.replays import (
     DriftTest,
     Movement,
     Replay,
+    ReplayMode,
     ReplayResult,
     Selection,
+    StepChange,
+    StepOutcome,
     StudyFindings,
 )
 from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
+from onrecord.executions.departures import Side
+from onrecord.executions.recorded import evidence_of, steps_in
+from onrecord.executions.recorded_requests import why_not_stepwise
 from onrecord.experiments.comparison_views import ComparisonView, comparison_view
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
+from onrecord.replays.stepwise import Stepwise
 from onrecord.replays.traces import comparable
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -28,6 +36,7 @@ from onrecord.work.views import ReplayStageView
 from onrecord.workflows.journal import Summary
 
 _ERASED = "It was erased."
+_SOURCES_TRIED = 20
 _Status = Literal["RUNNING", "COMPLETED"]
 
 
@@ -41,7 +50,7 @@ class DriftView(RecordView):
 
 class _ReplayFields(RecordView):
     status: _Status
-    mode: Literal["live", "playback"]
+    mode: ReplayMode
     source_execution_id: str
     config_hash: str | None
     evaluators: list[PinView]
@@ -61,6 +70,7 @@ class _ReplayFields(RecordView):
     actions_changed: bool | None
     model_calls: int | None
     untested_calls: int
+    step_outcomes: list[Annotated[View, dump_of(StepOutcome)]]
     served_model_changed: bool
     causes: list[DriftCause]
     result: ReplayResult | None
@@ -86,7 +96,20 @@ class Outcome(TypedDict):
     error: str | None
 
 
+class ComparedStep(TypedDict):
+    """One request of a stepwise replay. After an erasure only its number and its change are left."""
+
+    step: int
+    change: StepChange
+    is_last: bool
+    model: str | None
+    then: str | None
+    now: str | None
+
+
 class ReplayView(ReplayRow):
+    steps: list[ComparedStep]
+    try_steps: bool  # it gave no verdict, and a stepwise replay may
     then: Outcome | None
     now: Outcome | None
     comparison: ComparisonView | None
@@ -99,6 +122,7 @@ class _StudyFields(RecordView):
     size: int
     repeats: int
     selection: Selection
+    stepwise: bool
     budget_usd: float | None
     finished_at: str | None
 
@@ -135,6 +159,7 @@ class StudyView(StudyRow):
     affected: list[StudyCase]
     affected_subjects: list[str]
     not_compared: list[StudyCase]
+    try_steps: bool  # some of its replays gave no verdict, and stepwise ones may
     reviews: Reviews
 
 
@@ -164,13 +189,56 @@ def replay_rows(store: Store, replays: list[Replay]) -> list[ReplayRow]:
     return [_replay_row(store, one) for one in replays]
 
 
-def _outcome(store: Store, execution_id: str | None, *, as_compared: bool = False) -> Outcome | None:
-    if not execution_id or not (said := store.value(execution_id, "summary")):
-        return None
-    summary = Summary.read(said)
-    if as_compared:
-        summary = comparable(summary, [Step(**piece.value) for piece in store.pieces(execution_id, "step")])
-    return {"output": summary.output, "decision": summary.decision, "error": summary.error}
+def _summary_of(store: Store, execution_id: str | None) -> Summary | None:
+    return Summary.read(said) if execution_id and (said := store.value(execution_id, "summary")) else None
+
+
+def _as_compared(store: Store, replay: Replay, source: WorkflowExecution) -> Summary | None:
+    """Gives the source's summary without what its replay could not compute."""
+    summary = _summary_of(store, source.id)
+    if summary is None or replay.produced_execution_id is None or not (source.trace_id or replay.mode == "steps"):
+        return summary
+    then = Side.of(store, source)
+    return Stepwise(source, then).last.summary if replay.mode == "steps" else comparable(summary, then.steps)
+
+
+def _outcome(summary: Summary | None) -> Outcome | None:
+    return {"output": summary.output, "decision": summary.decision, "error": summary.error} if summary else None
+
+
+def _compared_steps(store: Store, replay: Replay) -> list[ComparedStep]:
+    if not replay.step_outcomes:
+        return []
+    then, now = (
+        dict(enumerate((piece.value or {} for piece in store.pieces(key or "", "step")), 1))
+        for key in (replay.source_execution_id, replay.produced_execution_id)
+    )
+
+    def answer(step: View) -> str | None:
+        return step.get("error") or step.get("text")
+
+    return [
+        {
+            "step": one.step,
+            "change": one.change,
+            "is_last": one.is_last,
+            "model": then.get(one.step, {}).get("name"),
+            "then": answer(then.get(one.step, {})),
+            "now": answer(now.get(one.step, {})),
+        }
+        for one in replay.step_outcomes
+    ]
+
+
+def _may_go_stepwise(store: Store, replay: Replay, source: WorkflowExecution) -> bool:
+    """Whether it was the code that kept a replay from a verdict, and the source's requests are whole."""
+    if replay.mode == "steps" or replay.result not in ("incomplete", "not_replayable"):
+        return False
+    if not (source.lacking or store.get(Setup, source.setup_id).configuration.code):
+        return False
+    tried = steps_in(store.pieces(replay.produced_execution_id, "step")) if replay.produced_execution_id else []
+    is_rejected = any(step.source == "live" and step.cause in REJECTIONS for step in tried)
+    return not is_rejected and why_not_stepwise(source, evidence_of(store, source)) is None
 
 
 def replay_view(store: Store, replay: Replay) -> ReplayView:
@@ -178,8 +246,10 @@ def replay_view(store: Store, replay: Replay) -> ReplayView:
     comparison = store.get(Comparison, replay.comparison_id) if replay.comparison_id else None
     return {
         **_replay_row(store, replay),
-        "then": _outcome(store, source.id, as_compared=bool(source.trace_id and replay.produced_execution_id)),
-        "now": _outcome(store, replay.produced_execution_id),
+        "steps": _compared_steps(store, replay),
+        "try_steps": _may_go_stepwise(store, replay, source),
+        "then": _outcome(_as_compared(store, replay, source)),
+        "now": _outcome(_summary_of(store, replay.produced_execution_id)),
         "comparison": comparison_view(store, comparison) if comparison else None,
         "drift": drift_view(store, store.get(Drift, replay.drift_id)) if replay.drift_id else None,
         "reviews": reviews_of(store, replay.id),
@@ -244,12 +314,18 @@ def study_view(store: Store, study: DriftStudy) -> StudyView:
             "explanation": (store.value(shown.id, "findings") or {}).get("explanation", _ERASED),
         }
 
+    missing = [key for key in notable if notable[key]["missing"]]
     affected = sorted((case(key) for key in notable if notable[key]["diverged"]), key=lambda one: -one["diverged"])
     return {
         **_study_row(store, study),
         "changed_conditions": store.value(study.id, "conditions") or [],
         "affected": affected,
         "affected_subjects": list(dict.fromkeys(subject for one in affected for subject in one["subjects"])),
-        "not_compared": [case(key) for key in notable if notable[key]["missing"]],
+        "not_compared": [case(key) for key in missing],
+        "try_steps": any(
+            _may_go_stepwise(store, replay, store.get(WorkflowExecution, key))
+            for key in missing[:_SOURCES_TRIED]
+            for replay in replays[key]
+        ),
         "reviews": reviews_of(store, study.id),
     }

@@ -219,9 +219,12 @@ class Scoring:
         listener.progress(Progress("Scoring", total, total, spent_usd=self.caller.budget.spent or None))
 
     async def score(
-        self, executions: Sequence[WorkflowExecution], scorers_for: Callable[[WorkflowExecution], list[Scorer]]
+        self,
+        executions: Sequence[WorkflowExecution],
+        scorers_for: Callable[[WorkflowExecution], list[Scorer]],
+        output: str | None = None,
     ) -> None:
-        """Scores the executions, skipping what is scored already."""
+        """Scores the executions, skipping what is scored already. With `output`, that stands in for their own."""
         these = self.store.where(
             _evaluations, execution_id=[one.id for one in executions], check_for=self.marks.get("check_for", "")
         )
@@ -229,6 +232,10 @@ class Scoring:
         have = {tuple(row) for row in rows}
         todo = [(one, its) for one in executions for its in scorers_for(one) if (one.id, its.asset.id) not in have]
         answers = answers_of(self.parts, list({one.id: one for one, _ in todo}.values()))
+        if output is not None:
+            answers = {
+                key: replace(one, case=replace(one.case, output=output, response=None)) for key, one in answers.items()
+            }
         with_steps = {one.id for one, its in todo if one.id in answers and its.reads_steps(answers[one.id].case)}
         for key, pieces in self.store.contents(with_steps, ["step"]).items():
             answers[key] = replace(answers[key], steps=steps_in(pieces))

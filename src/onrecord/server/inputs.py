@@ -162,10 +162,14 @@ class NewCalibration(Limits):
     metric: str | None = Field(None, description="Of an evaluator that has several. By default, its first.")
 
 
+Stepwise = Annotated[StrictBool, Field(description="Send each recorded model request again, and run no code.")]
+
+
 class NewReplay(Input):
     source_execution_id: str
     reason: str
     playback: StrictBool = Field(False, description="Take the model's answers from the record too.")
+    steps: Stepwise = False
     evaluators: list[Evaluator] = []
 
 
@@ -182,6 +186,7 @@ class NewBacktest(Cohort):
 class NewStudy(Cohort):
     reason: str
     repeats: int = Field(2, ge=1, le=MAX_REPEATS)
+    steps: Stepwise = False
 
 
 class NewReview(Input):

@@ -35,16 +35,16 @@ FOLDERS = {
 _STATES = {
     "good": {
         **dict.fromkeys(("COMPLETED", "SUCCEEDED", "reproduced", "stable", "passed", "active", "better", "same")),
-        "within_tolerance": None,
+        **dict.fromkeys(("within_tolerance", "other_wording")),
         "clear": "Clear lead",
         "accept": "Accepted",
     },
     "warn": {
-        **dict.fromkeys(("inconclusive", "incomplete", "not_replayable", "paused", "changed", "held")),
+        **dict.fromkeys(("inconclusive", "incomplete", "not_replayable", "paused", "changed", "held", "other_answer")),
         "too_close": "Too close to call",
     },
     "bad": {
-        **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse")),
+        **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse", "other_choice")),
         "reject": "Rejected",
     },
     "busy": dict.fromkeys(("RUNNING", "QUEUED")),

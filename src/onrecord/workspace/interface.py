@@ -204,9 +204,19 @@ class Workspace:
         raise NotImplementedError
 
     def replay(
-        self, execution: str, *, reason: str, playback: bool = False, evaluator: Evaluators = (), allow: Names = None
+        self,
+        execution: str,
+        *,
+        reason: str,
+        playback: bool = False,
+        steps: bool = False,
+        evaluator: Evaluators = (),
+        allow: Names = None,
     ) -> View:
-        """Runs an execution's frozen configuration again, as a new execution, and compares the two."""
+        """Runs an execution's frozen configuration again, as a new execution, and compares the two.
+
+        With `steps`, it sends each recorded model request again as it was, and runs no code.
+        """
         raise NotImplementedError
 
     def drift(
@@ -214,6 +224,7 @@ class Workspace:
         *executions: str,
         reason: str,
         repeats: int = 2,
+        steps: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,

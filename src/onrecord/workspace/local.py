@@ -51,7 +51,7 @@ from onrecord.experiments.views import ExperimentView, experiment_view
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document
-from onrecord.replays.replaying import new_replay
+from onrecord.replays.replaying import mode_of, new_replay
 from onrecord.replays.reviews import review
 from onrecord.replays.studies import cohort_of, request_study
 from onrecord.replays.views import job_view
@@ -287,12 +287,20 @@ class LocalWorkspace(Workspace):
         return self._work("retry", found, assume=assume, reason=reason, revision=found.revision)
 
     def replay(
-        self, execution: str, *, reason: str, playback: bool = False, evaluator: Evaluators = (), allow: Names = None
+        self,
+        execution: str,
+        *,
+        reason: str,
+        playback: bool = False,
+        steps: bool = False,
+        evaluator: Evaluators = (),
+        allow: Names = None,
     ) -> View:
         source, reason = self.store.get(WorkflowExecution, execution), required_reason(reason, "A replay")
         allowed = self._allowed(allow)
+        mode = mode_of(playback=playback, steps=steps, allow=allowed)
         pins = [part.save(self.store).pin for part in self._evaluators(evaluator)]
-        write = new_replay(self.store, source, reason, playback=playback, evaluators=pins, allow=allowed)
+        write = new_replay(self.store, source, reason, mode=mode, evaluators=pins, allow=allowed)
         [replay] = self.store.commit([write])
         return self._work("replay", replay)
 
@@ -301,6 +309,7 @@ class LocalWorkspace(Workspace):
         *executions: str,
         reason: str,
         repeats: int = 2,
+        steps: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,
@@ -310,7 +319,7 @@ class LocalWorkspace(Workspace):
         request = {"reason": required_reason(reason, "A drift study"), "allow": self._allowed(allow)}
         options, chosen = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
         cohort = cohort_of(self.store, executions, chosen, limit, self.listener)
-        study = request_study(self.store, cohort, bool(executions), chosen, request, repeats, budget_usd)
+        study = request_study(self.store, cohort, bool(executions), chosen, request, repeats, budget_usd, steps=steps)
         return self._work("study", study, concurrency=options.concurrency)
 
     def backtest(

@@ -243,10 +243,17 @@ class RemoteWorkspace(Workspace):
         return self._finished(self._client.post(f"{address}/retry", limits | {"assume": assume, "reason": reason}))
 
     def replay(
-        self, execution: str, *, reason: str, playback: bool = False, evaluator: Evaluators = (), allow: Names = None
+        self,
+        execution: str,
+        *,
+        reason: str,
+        playback: bool = False,
+        steps: bool = False,
+        evaluator: Evaluators = (),
+        allow: Names = None,
     ) -> View:
         refuse_allowing(allow)
-        request = {"source_execution_id": execution, "reason": reason, "playback": playback}
+        request = {"source_execution_id": execution, "reason": reason, "playback": playback, "steps": steps}
         return self._finished(self._client.post("replays", request | {"evaluators": _inlined(evaluator)}))
 
     def drift(
@@ -254,6 +261,7 @@ class RemoteWorkspace(Workspace):
         *executions: str,
         reason: str,
         repeats: int = 2,
+        steps: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,
@@ -261,7 +269,13 @@ class RemoteWorkspace(Workspace):
         **filters: str | None,
     ) -> View:
         refuse_allowing(allow)
-        request = {"reason": reason, "repeats": repeats, "concurrency": concurrency, "budget_usd": budget_usd}
+        request = {
+            "reason": reason,
+            "repeats": repeats,
+            "steps": steps,
+            "concurrency": concurrency,
+            "budget_usd": budget_usd,
+        }
         return self._finished(self._client.post("studies", _cohort(executions, filters, limit) | request))
 
     def backtest(

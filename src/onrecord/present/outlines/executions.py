@@ -39,10 +39,11 @@ def execution(view: View) -> Outline:
         ("Cost", figure(COST, view["cost_usd"])),
         ("Attempts", ", ".join(attempts) if len(attempts) > 1 else None),
     ]
+    only_steps, lacking = view["replayable_stepwise"] and not view["replayable"], " ".join(view["lacking"])
     frozen = [
         *configuration_facts(view["configuration"]),
         ("Hash", view["config_hash"] and view["config_hash"][:23] + "…"),
-        ("Replayable", "yes" if view["replayable"] else f"no. {' '.join(view['lacking'])}"),
+        ("Replayable", "yes" if view["replayable"] else f"{'only stepwise' if only_steps else 'no'}. {lacking}"),
     ]
     parts = [
         Section("", [Facts([*what_happened(view), *_links(view), *seen])], Depth.DETAIL),
@@ -57,6 +58,7 @@ def execution(view: View) -> Outline:
     is_stuck = view["status"] == "RUNNING" and view["origin"] == "production" and view["error"]
     commands = [
         ["replay", name, "--reason", "WHY"] if view["replayable"] else None,
+        ["replay", name, "--steps", "--reason", "WHY"] if only_steps else None,
         ["retry", short_id(unfinished)] if view["status"] == "RUNNING" else None,
         ["retry", name, "--assume", "ASSUMPTION", "--reason", "WHY"] if is_stuck else None,
         ["show", name, "--json"],
@@ -88,12 +90,16 @@ def _links(view: View) -> list[tuple[str, object]]:
     ]
     return [
         *((title, view[key] and short_id(view[key])) for title, key in records.items()),
-        ("Replays", ", ".join(f"{short_id(one['id'])} {one['result'] or ''}" for one in view["replays"][-5:])),
+        ("Replays", ", ".join(map(_replayed, view["replays"][-5:]))),
         ("Trace", view["trace_id"]),
         ("Dated by", "its arrival, since its own times cannot be right" if by_arrival else None),
         ("Amendments", ", ".join(late)),
         ("Imported scores", imported and f"{', '.join(imported)} (no evaluator version, so no baseline)"),
     ]
+
+
+def _replayed(replay: View) -> str:
+    return f"{short_id(replay['id'])} {replay['result'] or ''}{' (stepwise)' if replay['mode'] == 'steps' else ''}"
 
 
 def _answer(step: View) -> object:

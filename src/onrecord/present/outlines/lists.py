@@ -35,16 +35,22 @@ _COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
         lambda one: [short_id(one["experiment_id"]), one["strategy"], _recommended(one)],
     ),
     "replays": (
-        ["Source", "Result", wrapping("Reason")],
+        ["Source", "Result", "Mode", wrapping("Reason")],
         lambda one: [
             short_id(one["source_execution_id"]),
             Word(one["result"] or one["status"]),
+            "stepwise" if one["mode"] == "steps" else one["mode"],
             one_line(one["reason"], 40),
         ],
     ),
     "studies": (
-        [*figures("Executions"), "Verdict", wrapping("Reason")],
-        lambda one: [str(one["size"]), Word(one["verdict"] or one["status"]), one_line(one["reason"], 40)],
+        [*figures("Executions"), "Verdict", "Mode", wrapping("Reason")],
+        lambda one: [
+            str(one["size"]),
+            Word(one["verdict"] or one["status"]),
+            "stepwise" if one["stepwise"] else "live",
+            one_line(one["reason"], 40),
+        ],
     ),
     "calibrations": (
         [*map(wrapping, ["Evaluator", "Metric", "Labels"]), "Status"],

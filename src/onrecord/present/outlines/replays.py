@@ -20,6 +20,7 @@ from onrecord.present.outline import (
     figures,
     made,
     pin,
+    prose,
     tally,
     wrapping,
 )
@@ -35,17 +36,34 @@ _RESULTS = {
     "incomplete": "The replay could not do as the source did, so it gives no verdict.",
     "not_replayable": "It could not be replayed.",
 }
+_STEPWISE_RESULTS = _RESULTS | {
+    "reproduced": "Step by step, the model answered as it did. The workflow itself was not run.",
+    "within_tolerance": "Step by step, some answers changed, but no choice or score did. The workflow was not run.",
+    "diverged": "Step by step, the model now does otherwise. The workflow itself was not run.",
+    "no_compatible_baseline": "Its steps were asked again, but there are no earlier scores to compare with.",
+    "not_replayable": "It could not be replayed step by step.",
+}
 _VERDICTS = {
     "drifted": "The behaviour has changed, by more than chance.",
     "stable": "The behaviour is stable within the tolerance.",
     "inconclusive": "This study cannot say whether the behaviour has changed.",
 }
+_STEPWISE_VERDICTS = _VERDICTS | {
+    "drifted": "The model's answers to the recorded requests have changed, by more than chance.",
+    "stable": "The model's answers to the recorded requests are stable. The workflow itself was not run.",
+}
 _ROWS_SHOWN = 500
 
 
 def replay(view: View) -> Outline:
-    headline = _RESULTS.get(view["result"], _UNFINISHED)
-    finding = Finding("Result", Word(view["result"] or view["status"]), headline, view["explanation"])
+    is_stepwise = view["mode"] == "steps"
+    headline = (_STEPWISE_RESULTS if is_stepwise else _RESULTS).get(view["result"], _UNFINISHED)
+    finding = Finding(
+        "Stepwise result" if is_stepwise else "Result",
+        Word(view["result"] or view["status"]),
+        headline,
+        view["explanation"],
+    )
     produced, compared = view["produced_execution_id"], view["comparison"]
     baseline = ", ".join(map(short_id, view["baseline_evaluation_ids"]))
     afterwards = " (retrospective), scored after the source ended" if view["baseline_retrospective"] else ""
@@ -68,18 +86,22 @@ def replay(view: View) -> Outline:
         ("New execution", produced),
         ("Configuration hash", view["config_hash"]),
     ]
-    depth = Depth.DETAIL if view["output_changed"] and not compared else Depth.APPENDIX
+    depth = Depth.DETAIL if view["output_changed"] and not compared and not is_stepwise else Depth.APPENDIX
     parts = [
         Section("Request", [Facts(record)], Depth.DETAIL),
         Section("Conditions", [Facts(conditions)]),
         *(_outcome(title, view[key], depth) for key, title in (("then", "Then"), ("now", "Now")) if view[key]),
-        *([output(compared), metrics(compared["metrics"], "Then", "Now")] if compared else []),
-        _movements(view["drift"]["movements"] if view["drift"] else []),
+        _steps(view["steps"]),
+        *([output(compared), metrics(compared["metrics"], "Then", "Now")] if compared and not is_stepwise else []),
+        _movements(
+            view["drift"]["movements"] if view["drift"] else [], Depth.SUMMARY if is_stepwise else Depth.APPENDIX
+        ),
         reviews(view),
         Section("On the record", [Facts(identity)], Depth.APPENDIX),
     ]
-    title = f"Replay of {short_id(view['source_execution_id'])}"
-    return Outline(title, [finding, *parts], _after_replay(view), "Replay", view)
+    kind = "Stepwise replay" if is_stepwise else "Replay"
+    title = f"{kind} of {short_id(view['source_execution_id'])}"
+    return Outline(title, [finding, *parts], _after_replay(view), kind, view)
 
 
 def _mode(view: View) -> str:
@@ -87,6 +109,8 @@ def _mode(view: View) -> str:
         return "Everything came from the record, the model's answers too."
     if view["model_calls"] == 0:
         return "No model was called."
+    if view["mode"] == "steps":
+        return f"Stepwise: {counted(view['model_calls'] or 0, 'recorded request')} sent again, and no code run."
     calls = "Each model call" if view["model_calls"] is None else counted(view["model_calls"], "model call")
     return f"{calls} made again; all else came from the record."
 
@@ -96,7 +120,22 @@ def _outcome(title: str, side: View, depth: Depth) -> Section:
     return Section(title, [facts], depth)
 
 
-def _movements(movements: list[View]) -> Section:
+def _steps(steps: list[View]) -> Section:
+    rows = [
+        [
+            str(one["step"]),
+            one["model"] or "",
+            one["change"].replace("_", " ") + " (last answer)" * one["is_last"],
+            *("" if one["change"] == "same" else clip(one[side]) for side in ("then", "now")),
+        ]
+        for one in steps[:_ROWS_SHOWN]
+    ]
+    columns = [*figures("Step"), wrapping("Model"), wrapping("Change"), prose("Then"), prose("Now")]
+    changed = {place for place, one in enumerate(steps) if one["change"] != "same" or place < 20}
+    return Section("Steps", [Table(columns, rows, total=len(steps), brief=changed)], Depth.DETAIL)
+
+
+def _movements(movements: list[View], depth: Depth) -> Section:
     rows = [
         [
             one["metric"]["name"],
@@ -105,29 +144,38 @@ def _movements(movements: list[View]) -> Section:
         ]
         for one in movements
     ]
-    return Section(
-        "Against the tolerance", [Table(["Metric", *figures("Then", "Now"), "Change"], rows)], Depth.APPENDIX
-    )
+    return Section("Against the tolerance", [Table(["Metric", *figures("Then", "Now"), "Change"], rows)], depth)
 
 
 def _after_replay(view: View) -> list[Command | None]:
     source, produced = short_id(view["source_execution_id"]), view["produced_execution_id"]
-    evaluators = [word for name in [*map(pin, view["evaluators"])] or ["EVALUATOR"] for word in ("--evaluator", name)]
+    steps = ["--steps"] * (view["mode"] == "steps")
+    named = [pin(one) for one in view["evaluators"] if not (steps and one["name"] == "decision")]
+    evaluators = [word for name in named or ["EVALUATOR"] for word in ("--evaluator", name)]
     workflow = view["comparison"] and view["comparison"]["a"]["workflow"]
     return [
         ["evaluate", source, *evaluators] if view["failed_check"] else None,
-        ["drift", "--workflow", workflow, "--reason", "WHY"] if workflow and view["result"] == "diverged" else None,
+        ["replay", source, "--steps", "--reason", "WHY"] if view["try_steps"] else None,
+        ["drift", "--workflow", workflow, *steps, "--reason", "WHY"]
+        if workflow and view["result"] == "diverged"
+        else None,
         ["show", short_id(produced)] if produced else None,
         sign_off(view),
     ]
 
 
 def study(view: View) -> Outline:
-    headline = _VERDICTS.get(view["verdict"], _UNFINISHED)
-    finding = Finding("Verdict", Word(view["verdict"] or view["status"]), headline, view["explanation"])
+    is_stepwise = view["stepwise"]
+    headline = (_STEPWISE_VERDICTS if is_stepwise else _VERDICTS).get(view["verdict"], _UNFINISHED)
+    finding = Finding(
+        "Stepwise verdict" if is_stepwise else "Verdict",
+        Word(view["verdict"] or view["status"]),
+        headline,
+        view["explanation"],
+    )
     record = [
         ("Asked", f"{made(view)}: {view['reason']}"),
-        ("Filters", " ".join(f"--{name.replace('_', '-')} {value}" for name, value in view["filters"].items())),
+        ("Filters", " ".join(_filters(view))),
         ("Counts", tally(view["counts"])),
         ("Model calls", None if view["model_calls"] is None else f"{view['model_calls']:,}"),
         ("Changed conditions", "\n".join(view["changed_conditions"])),
@@ -142,8 +190,22 @@ def study(view: View) -> Outline:
     first = [["show", short_id(one["replay_id"])] for one in [*view["affected"], *view["not_compared"]][:1]]
     lede = f"{counted(view['size'], 'past execution')}, each replayed {counted(view['repeats'], 'time')}."
     more = with_more_budget(short_id(view["id"]), view["budget_usd"]) if view["status"] == "RUNNING" else None
-    commands = [*first, sign_off(view), more]
-    return Outline("Drift study", [finding, *parts], commands, "Drift study", view, lede=lede)
+    commands = [*first, _stepwise_study(view), sign_off(view), more]
+    title = "Stepwise drift study" if is_stepwise else "Drift study"
+    return Outline(title, [finding, *parts], commands, title, view, lede=lede)
+
+
+def _filters(view: View) -> list[str]:
+    return [word for name, value in view["filters"].items() for word in (f"--{name.replace('_', '-')}", value)]
+
+
+def _stepwise_study(view: View) -> Command | None:
+    """Offers the same cohort step by step, if the code kept some of it from a verdict."""
+    if not view["try_steps"]:
+        return None
+    named = [short_id(one["execution_id"]) for one in view["not_compared"][:20]]
+    cohort = named if view["selection"] == "hand" else [*_filters(view), "--limit", str(view["size"])]
+    return ["drift", *cohort, "--steps", "--reason", "WHY"]
 
 
 def _tests(tests: list[View]) -> Section:

@@ -20,3 +20,5 @@ TOOL_DEFINITIONS = "The definitions of the model's tools are absent or cut short
 RESPONSE_FORMAT = "The format that the answer was asked in is absent."
 PARAMETER = "A request parameter is absent or cannot be rebuilt."
 OTHER_API = "The call used an API other than Chat Completions or Messages."
+
+BESIDE_THE_REQUESTS = (GLUE_BETWEEN_CALLS, GLUE_AFTER_CALL, NO_ROOT)  # these do not stop a stepwise replay

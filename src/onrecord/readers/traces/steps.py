@@ -53,7 +53,9 @@ def model_step(node: Node, usage: Usage | None) -> tuple[Step, set[str]]:
         **_common(node.span, usage),
     )
     is_answer_whole = answer is not None and not answered.lacking
-    return step, request.lacking | (set() if is_answer_whole or step.error else {gaps.ANSWER})
+    lacking = request.lacking | (set() if is_answer_whole or step.error else {gaps.ANSWER})
+    step.lost = " ".join(sorted(lacking)) or None
+    return step, lacking
 
 
 def other_step(node: Node, usage: Usage | None) -> Step:

@@ -21,10 +21,8 @@ router = api_router("Replays")
 @router.post("/replays", status_code=202, response_model=queued(REPLAY.view_type))
 def replay(requester: Editor, body: inputs.NewReplay) -> Json:
     """Runs an execution's frozen configuration as a new execution, and compares the two."""
-    source, evaluators = body.source_execution_id, body.evaluators
-    return accepted(
-        requester.workspace.replay(source, reason=body.reason, playback=body.playback, evaluator=evaluators)
-    )
+    options = body.given("source_execution_id", "evaluators")
+    return accepted(requester.workspace.replay(body.source_execution_id, evaluator=body.evaluators, **options))
 
 
 @router.post("/studies", status_code=202, response_model=queued(STUDY.view_type))

@@ -45,10 +45,12 @@ def replay_form(request: Request, requester: Editor, id: str) -> Response:
 @router.post("/executions/{id}/replay")
 def replay(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def ask() -> str:
-        playback, evaluators = typed["mode"] == "playback", [*filter(None, typed.all("evaluator"))]
-        return url(
-            requester.workspace.replay(id, reason=typed["reason"], playback=playback, evaluator=evaluators)["id"]
+        playback, steps = typed["mode"] == "playback", typed["mode"] == "steps"
+        evaluators = [*filter(None, typed.all("evaluator"))]
+        made = requester.workspace.replay(
+            id, reason=typed["reason"], playback=playback, steps=steps, evaluator=evaluators
         )
+        return url(made["id"])
 
     return attempt(request, ask, lambda: replay_form(request, requester, id))
 
@@ -57,7 +59,7 @@ def replay(request: Request, requester: Editor, typed: Typed, id: str) -> Respon
 def score_for_a_baseline(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     def score() -> str:
         scored = requester.workspace.evaluate(id, evaluator=typed.all("evaluator"))
-        return address(url(scored["id"]) + "/replay", evaluator=typed.all("evaluator"))
+        return address(url(scored["id"]) + "/replay", evaluator=typed.all("evaluator"), mode=typed.optional("mode"))
 
     return attempt(request, score, lambda: replay_form(request, requester, id))
 
