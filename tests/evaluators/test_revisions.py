@@ -6,6 +6,7 @@ from itertools import product
 
 import pytest
 
+from onrecord.domain.assertions import assertion_in
 from onrecord.domain.calls import Model
 from onrecord.domain.values import digest, encode
 from onrecord.evaluators import cross_encoders, load_evaluator, vocabulary
@@ -19,6 +20,7 @@ GOLDEN = {
     "token_f1": (1, "d08ba2c1bb29"),
     "regex": (1, "29d3b43d15dd"),
     "json_schema": (1, "518dddd67ee5"),
+    "assertions": (1, "279d3539e654"),
     "python": (1, "39639aa4fa99"),
     "decision": (1, "6e826c94ae99"),
     "groundedness/lexical": (2, "5d19c3bfba8c"),
@@ -61,6 +63,10 @@ CASES = [
     case(answer, context=context, question=question, expected=expected)
     for answer, context, (question, expected) in product(ANSWERS, CONTEXTS, QUESTIONS)
 ]
+ASSERTIONS = ["No", "is-json", "contains-json", "not-contains: days", "icontains-any: FLOOD, blue", r"regex: ^\d+"]
+OWN_CASES = {
+    "assertions": [case(answer, expected={"assert": [assertion_in(one)]}) for answer in ANSWERS for one in ASSERTIONS],
+}
 REPLIES = ['<think>0</think>{"score": 1}', '{"score": 0.5, "unsupported": [1]}', "Score: 0.25", "7", "Unsure"]
 
 
@@ -105,7 +111,7 @@ def test_scores_change_only_with_the_revision(name, monkeypatch):
     seen = [word_lists()] if "/" in name and name != "correctness/judge" else []
     for reply in REPLIES if evaluator.models else [None]:
         judge = Replying(reply)
-        for verdict in verdicts(evaluator, CASES, judge):
+        for verdict in verdicts(evaluator, OWN_CASES.get(name, CASES), judge):
             seen.append([None if score is None else f"{score:.6f}" for score in verdict.scores.values()])
         seen.append([messages for _, messages in judge.requests])
     assert (evaluator.revision, digest(encode(seen))[-12:]) == GOLDEN.get(name)

@@ -40,7 +40,7 @@ def test_a_bad_fourth_line_is_named(read, line, message):
     [
         (" ", "there are no cases"),
         ("[ ]", "there are no cases"),
-        ('{"q": 1}\n{"q": 2}', "name it .jsonl"),
+        ('{"q": 1} {"q": 2}', "name it .jsonl"),
         ('[{"q": 1},\n]', "line 2, column 1 is not valid JSON"),
         ('[{"q": 1}', "line 1, column 10 is not valid JSON"),
         ('[{"q": 1}] [{"q": 2}]', "the final ']'"),

@@ -142,7 +142,7 @@ class Parts:
 
         dataset = read(entry.columns or (None if optional_columns else columns))
         if optional_columns and columns and not entry.columns:
-            shared: Roles = {role: column for role, column in columns.items() if column in dataset.columns}
+            shared: Roles = {role: name for role, name in columns.items() if name in dataset.columns + dataset.paths}
             if not shared.items() <= dataset.roles.items():
                 dataset = read(shared)
         for note in dataset.notes:

@@ -123,4 +123,5 @@ def _conclude(store: Store, part: Part, name: str, preview: bool) -> View:
         view["variables"] = sorted(Prompt(part.spec["messages"]).variables)
     if part.file:
         view["rows"] = list(islice(part.rows(store), PREVIEW_ROWS))
+        view["paths"] = part.file.paths
     return dict(view)

@@ -42,6 +42,7 @@ class AssetPreview(TypedDict):
     notes: list[str]
     variables: NotRequired[list[str]]
     rows: NotRequired[list[dict[str, Any]]]
+    paths: NotRequired[list[str]]  # of a dataset's nested fields
 
 
 class RegistrationView(RecordView):

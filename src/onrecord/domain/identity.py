@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onrecord.domain.cases import Roles, Row
+from onrecord.domain.field_paths import without
 from onrecord.domain.values import as_text, encode, in_key_order, is_blank
 
 _DIGITS = 12
@@ -29,8 +30,8 @@ def _essence(row: Row, roles: Roles) -> Any:
     question = row.get(roles["question"]) if "question" in roles else None
     if not is_blank(question):
         return _text(question)
-    label = roles.get("expected")
-    return sorted((name, _text(value)) for name, value in row.items() if name != label and not is_blank(value))
+    rest = without(row, roles["expected"]) if "expected" in roles else row
+    return sorted((name, _text(value)) for name, value in rest.items() if not is_blank(value))
 
 
 def _text(value: Any) -> str:

@@ -11,6 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from onrecord.domain.calls import Message
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.field_paths import with_inputs
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.values import as_text
 
@@ -86,6 +87,6 @@ class Prompt:
 
 
 def variables_of(row: Row, roles: Roles) -> Mapping[str, Any]:
-    """Gives a template each column by its name, each role by its name, and the whole as `row`."""
+    """Gives a template each column, role and field of `inputs` by its name, and the whole as `row`."""
     by_role: Row = {role: row[column] for role, column in roles.items() if column in row}
-    return {"row": row, **by_role, **row}
+    return {**with_inputs(row), "row": row, **by_role, **row}

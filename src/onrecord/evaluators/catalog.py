@@ -17,6 +17,7 @@ BUILT_IN: dict[str, str | dict[str, str]] = {
     "token_f1": "matching.TokenF1",
     "regex": "formats.Regex",
     "json_schema": "formats.JsonSchema",
+    "assertions": "assertions.Assertions",
     "python": "python.Python",
     "decision": "matching.Decision",
     "groundedness": {

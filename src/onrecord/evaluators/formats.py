@@ -17,7 +17,7 @@ from onrecord.evaluators.strict_json import STRICT_JSON
 PATTERN_TIMEOUT_S = 2.0
 
 
-def _search(pattern: str, text: str) -> bool:
+def is_found(pattern: str, text: str) -> bool:
     import regex  # type: ignore[import-untyped, unused-ignore]
 
     try:
@@ -38,11 +38,11 @@ class Regex(Evaluator):
     @field_validator("pattern")
     @classmethod
     def _compiles(cls, pattern: str) -> str:
-        _search(pattern, "")
+        is_found(pattern, "")
         return pattern
 
     def evaluate(self, case: Case) -> Verdict:
-        return self.scored(_search(self.pattern, as_text(case.output)))
+        return self.scored(is_found(self.pattern, as_text(case.output)))
 
 
 class JsonSchema(Evaluator):
@@ -126,7 +126,7 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
     """Checks the `pattern` keyword as the library does, but with a time limit."""
     from jsonschema import ValidationError
 
-    if isinstance(value, str) and not _search(pattern, value):
+    if isinstance(value, str) and not is_found(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 

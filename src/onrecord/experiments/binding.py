@@ -116,7 +116,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
                 candidate.dataset = parts.dataset(entry.dataset, design.dataset.roles, own_name, optional_columns=True)
         if entry.evaluators:
             candidate.evaluators = _evaluators(parts, entry.evaluators, (*place, "evaluators"))
-        check_arguments(required, candidate.dataset or design.dataset)
+        check_arguments(parts.store, required, candidate.dataset or design.dataset)
         check_candidate(parts.store, candidate, parts.listener, is_remote=parts.is_remote)
     return candidate
 

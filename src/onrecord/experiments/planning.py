@@ -14,6 +14,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import load_evaluator
 from onrecord.experiments.design import Design
 from onrecord.experiments.preflight import check_criteria
+from onrecord.scoring.label_checks import check_labels
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 
@@ -148,6 +149,8 @@ def plan_criteria(
 ) -> list[PlannedCriterion]:
     """Runs on the experiment's cases share each criterion; a run on other cases has its own."""
     everyone = match_cases(store, design, None)
+    every = {encode(part.spec): part for parts in (basis, *wanted.values()) for part in parts}
+    check_labels(store, design.dataset, basis_size(design), every.values())
     criteria: dict[tuple[bytes, str], PlannedCriterion] = {}
     for part in basis:
         cases = left_out(store, design, part, design.dataset, everyone)

@@ -8,6 +8,7 @@ from onrecord.assets import restrictions
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
+from onrecord.domain.field_paths import INPUT_WRAPPERS
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
@@ -37,6 +38,8 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     columns = dataset.spec["columns"]
     if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
         raise BadInput(f"The dataset has no column {adapter.column!r}. {suggestion(adapter.column, columns)}")
+    if isinstance(adapter, ColumnAdapter) and adapter.column == dataset.roles.get("expected"):
+        listener.warning(f"The answers of {candidate.name} are the labels themselves, in {adapter.column!r}.")
     if not isinstance(adapter, PromptAdapter):
         return
     prompt = adapter.prompt
@@ -72,8 +75,20 @@ def check_prompt(prompt: Prompt, dataset: Part, candidate: str, listener: Listen
         listener.warning(f"The prompt of {candidate} uses no column, so each case gets the same request.")
     if label := dataset.roles.get("expected"):
         by_row = rf"\brow(\.{re.escape(label)}\b|\[.{re.escape(label)}.\]|\s*(\||\}}\}}))"
-        if prompt.variables & {"expected", label} or ("row" in prompt.variables and re.search(by_row, text)):
+        if (
+            prompt.variables & {"expected", label}
+            or _shows_nested(label, prompt, text)
+            or ("row" in prompt.variables and re.search(by_row, text))
+        ):
             listener.warning(f"The prompt of {candidate} shows the model the expected answer.")
+
+
+def _shows_nested(label: str, prompt: Prompt, text: str) -> bool:
+    """Tells whether the prompt names a label that lies inside a column, or prints all of that column."""
+    column = re.split(r"[.\[]", label)[0]
+    if column in INPUT_WRAPPERS and label.removeprefix(f"{column}.") in prompt.variables:
+        return True
+    return column in prompt.variables and (label in text or bool(re.search(rf"\b{re.escape(column)}\s*[|}}]", text)))
 
 
 def judges_of(design: Design) -> list[Model]:

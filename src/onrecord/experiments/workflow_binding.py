@@ -12,8 +12,10 @@ from onrecord.domain.assets import AssetKind, split_reference
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import Site
+from onrecord.domain.field_paths import with_inputs
 from onrecord.readers.code import Source
 from onrecord.readers.experiment_file import CandidateEntry
+from onrecord.store.store import Store
 from onrecord.work.threads import run_here
 from onrecord.workflows.adapters import WorkflowAdapter
 from onrecord.workflows.data_files import data_files, with_data
@@ -82,8 +84,10 @@ def bind_workflow(parts: Parts, candidate: CandidateDesign, source: Source, site
             pinned |= {name: parts.named(kind, name) for name in sorted(_mentioned(parts, kind, nodes) - pinned.keys())}
 
 
-def check_arguments(required: list[str], dataset: Part) -> None:
+def check_arguments(store: Store, required: list[str], dataset: Part) -> None:
     columns = dataset.spec["columns"]
+    if not set(required) <= set(columns):
+        columns = [*columns, *with_inputs(next(filter(None, dataset.rows(store)), {}))]
     for name in required:
         if name not in columns:
             raise BadInput(

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from onrecord.domain.cases import Row
 from onrecord.domain.errors import BadInput
@@ -16,6 +16,8 @@ from onrecord.readers.text import VALUE_LIMIT, has_many_lines, lines, refuse_too
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\uffff"  # not a character, so it splits no text
+_TITLE_LINES = 30
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 
 
@@ -31,11 +33,11 @@ def delimited_rows(
     file: TextIO, usual_separator: str, role_names: set[str], header_row: int | None, notes: Notes
 ) -> Iterator[tuple[int, Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_VALUE_BYTES))  # shared by the process: never lowered
-    declared = _DECLARATION.fullmatch(next(lines(file), ""))
+    declared, is_bare = _DECLARATION.fullmatch(next(lines(file), "")), _has_bare_quotes(file)
     if declared:
-        reading = _read_top(file, declared[1], role_names, header_row)
+        reading = _read_top(file, declared[1], role_names, header_row, is_bare)
     else:
-        reading = _best_reading(file, usual_separator, role_names, header_row, notes)
+        reading = _best_reading(file, usual_separator, role_names, header_row, notes, is_bare)
     later_names = reading.header.filled[1:]
     padded = bool(later_names) and all(name.startswith(" ") for name in later_names)
     if padded:
@@ -43,15 +45,39 @@ def delimited_rows(
     if has_many_lines(file):
         below = csv.reader(islice(lines(file), reading.header.number - 1, None), delimiter=reading.separator)
         refuse_too_many(cells for cells in islice(below, 1, None) if "".join(cells).strip())
-    yield from table_rows(_split(file, reading.separator, padded), reading.header.number, "line", notes)
+    yield from table_rows(_split(file, reading.separator, is_bare, padded), reading.header.number, "line", notes)
 
 
-def _best_reading(file: TextIO, usual: str, role_names: set[str], header_row: int | None, notes: Notes) -> _Reading:
+def _has_bare_quotes(file: TextIO) -> bool:
+    """Tells whether the file is a TSV that quotes nothing, so that each quote in it is text.
+
+    Each of its lines is then a whole row, some quote stands where no writer that quotes would leave one, and none is
+    doubled inside a quoted cell or put around a column's name.
+    """
+    width, is_bare = 0, False
+    for number, line in enumerate(lines(file)):
+        cells = line.rstrip("\r\n").split("\t")
+        if not line.strip() or (not width and len(cells) == 1 and number < _TITLE_LINES):
+            continue
+        if len(cells) != (width or max(len(cells), 2)):
+            return False
+        for cell in (cell.strip() for cell in cells if '"' in cell):
+            is_quoted = _QUOTED.fullmatch(cell) is not None
+            if is_quoted and (not width or '""' in cell[1:-1]):
+                return False
+            is_bare |= not is_quoted
+        width = len(cells)
+    return is_bare
+
+
+def _best_reading(
+    file: TextIO, usual: str, role_names: set[str], header_row: int | None, notes: Notes, is_bare: bool
+) -> _Reading:
     """Picks the separator that splits the header into known names, and then the rows to match."""
     readings, doubts = [], []
     for separator in dict.fromkeys(usual + _SEPARATORS):
         try:
-            readings.append(_read_top(file, separator, role_names, header_row))
+            readings.append(_read_top(file, separator, role_names, header_row, is_bare))
         except BadInput as doubt:
             doubts.append(doubt)
 
@@ -89,18 +115,19 @@ def _check_single_column(reading: _Reading, notes: Notes) -> None:
     notes.add(f"There is one column, so {separator!r} is read as part of the text")
 
 
-def _read_top(file: TextIO, separator: str, role_names: set[str], header_row: int | None) -> _Reading:
+def _read_top(file: TextIO, separator: str, role_names: set[str], header_row: int | None, is_bare: bool) -> _Reading:
     # Not strict: quotes look misplaced under the wrong separator, and the full read reports real faults.
-    head = list(head_of(_split(file, separator, strict=False), header_row))
+    head = list(head_of(_split(file, separator, is_bare, strict=False), header_row))
     header = find_header(head, role_names, header_row, "line")
     return _Reading(separator, header, head[head.index(header) + 1 :])
 
 
-def _split(file: TextIO, separator: str, padded: bool = False, strict: bool = True) -> Iterator[Line]:
+def _split(file: TextIO, separator: str, is_bare: bool, padded: bool = False, strict: bool = True) -> Iterator[Line]:
     source = lines(file)
     first = next(source, "")
     source = chain(["\n" if _DECLARATION.fullmatch(first) else first], source)
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=padded, strict=strict)
+    quoting: Any = csv.QUOTE_NONE if is_bare and separator == "\t" else csv.QUOTE_MINIMAL
+    reader = csv.reader(source, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=strict)
     start = 1
     try:
         for cells in reader:

@@ -5,12 +5,15 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NoReturn, TextIO
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_CASES, MAX_NESTING
 from onrecord.domain.values import read_number
+from onrecord.readers.notes import Notes
 from onrecord.readers.text import has_many_lines, lines, refuse_too_many, whole_text
+from onrecord.readers.wrappers import cases_in
 
 _OPENING = re.compile(r"\s*\[\s*(?P<closed>\]\s*\Z)?")
 _AFTER_ITEM = re.compile(r"\s*(?:,\s*|(?P<closed>\]\s*\Z))")
@@ -48,16 +51,24 @@ def jsonl_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
             raise _unusable(f"line {number}", error) from None
 
 
-def json_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
-    """Yields the items one by one, so that a fault can be placed and only the text is held whole."""
+def has_object_on_each_line(file: TextIO) -> bool:
+    """Tells whether a .json file is really JSON Lines, as Hugging Face's `to_json` writes it."""
+    try:
+        first = [line.strip() for line in islice((line for line in lines(file) if not line.isspace()), 2)]
+    except BadInput:  # such as a whole array on one long line
+        first = []
+    file.seek(0)
+    return len(first) == 2 and all(line.startswith("{") and line.endswith("}") for line in first)
+
+
+def json_rows(file: TextIO, sheet: str | int | None, notes: Notes) -> Iterator[tuple[int, Any]]:
+    """Yields an array's items one by one, so that a fault can be placed and only the text is held whole."""
     text = whole_text(file)
     if not text or text.isspace():
         return
-    if not (found := _OPENING.match(text)):
-        raise BadInput(
-            'the file must be one array of objects, as in [{"question": "…"}]. '
-            "If it has one object on each line, name it .jsonl."
-        )
+    if not (found := _OPENING.match(text)) or sheet is not None:
+        yield from cases_in(_document(text), sheet, notes)
+        return
     if text.count("{") > MAX_CASES:
         refuse_too_many(_ends_of_items(text, found.end()))
     number = 0
@@ -69,11 +80,23 @@ def json_rows(file: TextIO) -> Iterator[tuple[int, Any]]:
             if not (found := _AFTER_ITEM.match(text, end)):
                 raise json.JSONDecodeError("expecting ',' or the final ']'", text, end)
     except json.JSONDecodeError as error:
-        raise BadInput(
-            f"line {error.lineno}, column {error.colno} is not valid JSON ({_reason(error)}). Correct it there."
-        ) from None
+        raise _invalid(error) from None
     except (BadInput, RecursionError, ValueError) as error:
         raise _unusable(f"item {number}", error) from None
+
+
+def _document(text: str) -> Any:
+    try:
+        return _decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise _invalid(error) from None
+    except (BadInput, RecursionError, ValueError) as error:
+        raise _unusable("the file", error) from None
+
+
+def _invalid(error: json.JSONDecodeError) -> BadInput:
+    fix = "If it has one object on each line, name it .jsonl" if error.msg == "Extra data" else "Correct it there"
+    return BadInput(f"line {error.lineno}, column {error.colno} is not valid JSON ({_reason(error)}). {fix}.")
 
 
 def _ends_of_items(text: str, start: int) -> Iterator[int]:

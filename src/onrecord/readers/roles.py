@@ -1,7 +1,7 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from onrecord.domain.cases import Role, Roles
 from onrecord.domain.errors import BadInput, suggestion
@@ -32,8 +32,8 @@ def role_names(chosen: Roles) -> set[str]:
     return {fold(name) for name in [*usual, *chosen.values()]} - {""}
 
 
-def find_roles(columns: list[str], chosen: Roles) -> Roles:
-    """Returns the roles that the user chose, and the rest by name."""
+def find_roles(columns: list[str], chosen: Roles, wanted: Container[Role] = _NAMES) -> Roles:
+    """Returns the roles that the user chose, and the rest of those that are `wanted` by name."""
     for role in chosen:
         if role not in _NAMES:
             raise BadInput(f"`columns` names {role!r}, which is not a role. {suggestion(role, _NAMES)}")
@@ -42,9 +42,13 @@ def find_roles(columns: list[str], chosen: Roles) -> Roles:
     free = [column for column in columns if column not in taken]
     for role, groups in _NAMES.items():
         for group in groups:
-            if role not in roles and (column := _claimant(role, group, free)) is not None:
+            if role in wanted and role not in roles and (column := _claimant(role, group, free)) is not None:
                 roles[role] = column
     return {role: roles[role] for role in _NAMES if role in roles}
+
+
+def names_a_column(name: str, columns: list[str]) -> bool:
+    return fold(name) in map(fold, columns)
 
 
 def _chosen_column(role: Role, name: str, columns: list[str]) -> str:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TextIO
 
 from onrecord.domain.errors import BadInput
-from onrecord.domain.limits import MAX_CASES, MAX_VALUE_BYTES, MIB
+from onrecord.domain.limits import MAX_CASES, MAX_DATASET_BYTES, MAX_VALUE_BYTES, MIB
 
 VALUE_LIMIT = f"{MAX_VALUE_BYTES // MIB} MiB"
 
 TOO_MANY = f"there are more than {MAX_CASES:,} cases, which is the limit. Split the dataset."
+TOO_LARGE = f"the dataset is larger than {MAX_DATASET_BYTES >> 30} GiB, which is the limit. Split it."
 
 _MAX_LINE_LENGTH = 4 * MAX_VALUE_BYTES
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, get_type_hints
 
+from onrecord.domain.field_paths import with_inputs
 from onrecord.workflows import clock
 from onrecord.workflows.channel import Message, Parent
 from onrecord.workflows.declared import Workflow, joined
@@ -23,6 +24,7 @@ def _from_row(workflow: Workflow, row: dict[str, Any]) -> dict[str, Any]:
     """Each argument from the column of its name, converted to the type that it is annotated with."""
     from pydantic import TypeAdapter, ValidationError
 
+    row = with_inputs(row)
     arguments = {name: row[name] for name in workflow.signature.parameters if name in row}
     try:
         hints = get_type_hints(workflow.function)

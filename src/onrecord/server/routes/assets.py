@@ -26,7 +26,7 @@ _ADDS: dict[str, Any] = {
 class Upload(inputs.Input):
     kind: inputs.AssetKind
     name: str
-    file: UploadFile = Field(description="A dataset is .csv, .tsv, .json, .jsonl or .xlsx.")
+    file: UploadFile = Field(description="A dataset is .csv, .tsv, .json, .jsonl, .xlsx, .yaml or .parquet.")
     sheet: str | None = None
     header_row: int | None = Field(None, ge=1, le=1_000_000)
     encoding: str | None = None
