@@ -176,12 +176,13 @@ def test_a_reference_that_sounds_like_a_secret_is_kept(workspace, arguments):
     assert newest(workspace)["output"] == arguments
 
 
-def test_a_secret_that_is_the_subject_or_the_decision_is_in_no_search_entry(workspace):
+def test_a_secret_that_is_the_subject_or_the_decision_is_in_no_search_entry(workspace, caplog):
     key = "sk-" + "a1b2c3d4" * 4
     load_app(
         "@onrecord.workflow(subject='api_key', decision='used')\ndef decide(api_key): return {'used': api_key}"
     ).decide(key)
     assert key.encode() not in all_bytes(workspace.home)
+    assert caplog.text.count("holds a secret, which is not stored") == 1
     workspace.verify()
 
 

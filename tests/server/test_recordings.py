@@ -48,6 +48,20 @@ def test_evidence_arrives_whole_and_leaves_the_outbox(each_database, workspace, 
     assert application.waiting() == []
 
 
+def test_an_agent_whose_requests_add_up_to_more_than_an_upload_arrives(workspace, application, server, monkeypatch):
+    monkeypatch.setattr("onrecord.server.gate.MAX_BODY_BYTES", 100_000)
+    app = load_app(f"""
+        @onrecord.workflow
+        def agent():
+            for turn in range(1, 11):
+                body = {{"model": "m", "messages": [{{"role": "user", "content": "word " * 1000}}] * turn}}
+                onrecord.http_client().post("{server.url}/chat/completions", json=body)
+    """)
+    with application.here():
+        app.agent()
+    assert (len(newest(workspace)["steps"]), application.waiting()) == (10, [])
+
+
 def test_it_works_while_the_server_is_down_and_delivers_once_it_is_back(workspace, claims, server):
     port = free_port()
     with Serving(port=port) as first:

@@ -11,6 +11,7 @@ from sqlalchemy.types import NullType
 
 from onrecord.domain.content import Content
 from onrecord.domain.evidence import Places, VerificationFailed, add_places
+from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.merkle import Tree
 from onrecord.domain.record import Event, Record
 from onrecord.domain.secrets import REDACTED
@@ -156,19 +157,23 @@ class _Audit:
         return places
 
     def _check_content(self, record: Record, pieces: Iterator[Piece], keys: Iterator[AnyRow], erased: set[int]) -> None:
-        entry, fault = next(keys, None), None
+        entry, fault, earlier = next(keys, None), None, set[bytes]()
         for position, piece in checked(record, ((one.position, one.content) for one in pieces)):
             found = set()
             while entry and entry.position == position:
                 found.add(entry.key)
                 entry = next(keys, None)
-            if problem := self._problem(record, piece, found, position in erased):
+            if problem := self._problem(record, piece, found, earlier, position in erased):
                 # Raised at the end, since content that was replaced would show here first, under the wrong name.
                 fault = fault or f"{named(position, piece)} {problem}."
+            if isinstance(record, WorkflowExecution):  # it is erased whole, so it needs each entry once
+                earlier |= found
         if fault or entry:
             raise VerificationFailed(fault or "A search entry was added that points at none of its content.", record.id)
 
-    def _problem(self, record: Record, piece: Content, keys: set[bytes], erased: bool) -> str | None:
+    def _problem(
+        self, record: Record, piece: Content, keys: set[bytes], earlier: set[bytes], erased: bool
+    ) -> str | None:
         self.counts["erased" if piece.erased else "pieces"] += 1
         if piece.erased != erased:
             return "is empty, and no erasure accounts for that" if piece.erased else "was erased, and is there again"
@@ -179,9 +184,9 @@ class _Audit:
             expected = {lookup_key(name, value) for name, value in derive(record, piece)} if derive else set()
         except (ValueError, KeyError, TypeError, AttributeError):
             return "is not what such a piece holds"
-        if keys == expected:
+        if expected - earlier <= keys <= expected:
             return None
-        # A search entry is made before secrets are left out of the content, so the two may rightly differ.
+        # In format 1 a search entry was made before secrets were left out of the content, so the two may differ.
         redacted = REDACTED.encode() in (piece.data or b"") and len(keys) >= len(expected)
         if derive and not redacted:
             return "has other search entries than it was stored with, so lists, holds and erasure would go wrong"

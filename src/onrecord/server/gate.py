@@ -8,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onrecord.domain.limits import MAX_DELIVERY_BYTES
 from onrecord.server import otlp
 from onrecord.server.auth import NO_CREDENTIAL, identify
 from onrecord.server.bodies import MAX_ANONYMOUS_BODY_BYTES, MAX_BODY_BYTES, read_body
@@ -53,4 +54,5 @@ class Gate:
         principal = request.state.principal = await run_in_threadpool(identify, request)
         if principal is None and request.scope["path"].startswith(FOR_PROGRAMS):
             raise HTTPException(401, NO_CREDENTIAL)
-        return await read_body(request, MAX_BODY_BYTES if principal else MAX_ANONYMOUS_BODY_BYTES)
+        limit = MAX_DELIVERY_BYTES if request.scope["path"] == "/api/v1/recordings" else MAX_BODY_BYTES
+        return await read_body(request, limit if principal else MAX_ANONYMOUS_BODY_BYTES)

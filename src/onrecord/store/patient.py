@@ -82,6 +82,9 @@ class PatientStore(Store):
     def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
         return self._patience.wait_for(partial(super().glance, sql, values))
 
+    def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        return self._patience.wait_for(partial(super().fetch, sql, values))
+
     def _commit(self, writes: Sequence[Write], *, flushed: bool) -> list[Record]:
         """Stores the writes once, even if the answer to a COMMIT is lost.
 

@@ -32,8 +32,10 @@ class Pinned(Store):
     def rows(self, query: Select[*tuple[Any, ...]]) -> Sequence[Row[*tuple[Any, ...]]]:
         return self.connection.execute(query).all()
 
-    def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
+    def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
         return list(execute(self.connection, sql, values))
+
+    glance = fetch
 
     def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
         yield from self.connection.execute(query.execution_options(yield_per=at_once))

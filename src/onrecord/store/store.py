@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any, NoReturn, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Row, Select, Table, Text, UnaryExpression, custom_op, func, select
@@ -16,7 +16,7 @@ from onrecord.domain.ids import SHORT_DIGITS, is_whole, new_id, short_id, timest
 from onrecord.domain.record import Event, Record, check_name
 from onrecord.domain.ways_out import WayOut
 from onrecord.store.compression import Piece, StoredRow, decompressed
-from onrecord.store.database import Database
+from onrecord.store.database import Database, execute
 from onrecord.store.tables import TABLES, contents, events, lookups
 from onrecord.store.writing import Write, lookup_key, write
 
@@ -24,9 +24,8 @@ R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 PAGE = 256
 _REMEMBERED = 1024
-_PIECES = select(*contents.c["owner", "position", "slot", "commitment", "salt", "data", "lookback"]).order_by(
-    contents.c.owner, contents.c.position
-)
+_OF_A_PIECE = "owner", "position", "slot", "commitment", "salt", "data", "lookback"
+_PIECES = select(*contents.c[_OF_A_PIECE]).order_by(contents.c.owner, contents.c.position)
 _BY_PREFIX = {kind.prefix: kind for kind in TABLES}
 
 
@@ -76,6 +75,11 @@ class Store:
     def glance(self, sql: str, values: Sequence[Any]) -> list[Any]:
         return self.database.glance(sql, values)
 
+    def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        """Runs a query that is asked so often that building it with SQLAlchemy would cost more than answering it."""
+        with self.database.reading() as connection:
+            return list(execute(connection, sql, values))
+
     def stream(self, query: Select[*tuple[Any, ...]], at_once: int = 2000) -> Iterator[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
             for page in connection.execute(query.execution_options(yield_per=at_once)).partitions():
@@ -121,12 +125,14 @@ class Store:
 
     def having(self, kind: type[R], /, **equal: str) -> list[R]:
         """Reads the few records with these values in indexed columns, in a fifth of the time that `find` takes."""
-        tenant = "likely(tenant = ?)" if self.database.is_sqlite else "tenant = ?"
-        conditions = " AND ".join([tenant, *(f"{column} = ?" for column in equal)])
-        rows = self.glance(
-            f"SELECT id, body FROM {TABLES[kind].name} WHERE {conditions}", (self.tenant, *equal.values())
-        )
+        conditions, values = self._where_as_sql({column: [value] for column, value in equal.items()})
+        rows = self.glance(f"SELECT id, body FROM {TABLES[kind].name} WHERE {conditions}", values)
         return [load(kind, body) for _, body in sorted(rows)]
+
+    def _where_as_sql(self, among: Mapping[str, Sequence[Any]]) -> tuple[str, list[Any]]:
+        tenant = "likely(tenant = ?)" if self.database.is_sqlite else "tenant = ?"
+        conditions = (f"{column} IN ({', '.join('?' * len(some))})" for column, some in among.items())
+        return " AND ".join([tenant, *conditions]), [self.tenant, *chain.from_iterable(among.values())]
 
     def ids_where(self, kind: type[Record], column: str, values: Iterable[Any], /, **equal: Any) -> Iterator[str]:
         """Finds the ids of the records that have any of these values in a column, however many values there are."""
@@ -163,8 +169,8 @@ class Store:
         """Reads each owner's pieces in order: all of them, or those in some slots."""
         found: dict[str, list[Content]] = {owner: [] for owner in owners}
         for batch in batches(found):
-            query = self._stored(*([contents.c.slot.in_(slots)] if slots else []), owner=batch)
-            for owner, _, piece in decompressed(self.rows(query), self._stored_of, _refuse):
+            rows = self._stored(owner=batch, slot=slots) if slots else self._stored(owner=batch)
+            for owner, _, piece in decompressed(rows, self._stored_of, _refuse):
                 found[owner].append(piece)
         return found
 
@@ -173,13 +179,16 @@ class Store:
 
         A condition on `contents.c.data` holds for the stored bytes, which are plain only where `lookback` is NULL.
         """
-        return decompressed(self.stream(self._stored(*conditions, **equal), at_once=32), self._stored_of, _refuse)
+        query = _PIECES.where(*self.where(contents, **equal), *conditions)
+        return decompressed(self.stream(query, at_once=32), self._stored_of, _refuse)
 
-    def _stored(self, *conditions: ColumnElement[bool], **equal: Any) -> Select[*tuple[Any, ...]]:
-        return _PIECES.where(*self.where(contents, **equal), *conditions)
+    def _stored(self, **among: Sequence[Any]) -> list[StoredRow]:
+        conditions, values = self._where_as_sql(among)
+        sql = f"SELECT {', '.join(_OF_A_PIECE)} FROM contents WHERE {conditions} ORDER BY owner, position"
+        return self.fetch(sql, values)
 
     def _stored_of(self, owner: str) -> Sequence[StoredRow]:
-        return self.rows(self._stored(owner=owner))
+        return self._stored(owner=[owner])
 
     def pieces(self, owner: str, *slots: str) -> list[Content]:
         return self.contents([owner], slots)[owner]
@@ -195,7 +204,7 @@ class Store:
         for batch in batches(sorted(set(places))):
             owners, positions = (list({place[part] for place in batch}) for part in (0, 1))
             wanted = set(batch)
-            rows = (row for row in self.rows(self._stored(owner=owners, position=positions)) if row[:2] in wanted)
+            rows = (row for row in self._stored(owner=owners, position=positions) if row[:2] in wanted)
             for owner, position, piece in decompressed(rows, self._stored_of, _refuse):
                 found[owner, position] = piece
         return found

@@ -1,8 +1,10 @@
 """An execution in progress: what has happened in it, and what of that is not yet stored."""
 
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 from onrecord.domain.calls import Usage
@@ -15,6 +17,8 @@ from onrecord.domain.values import as_text, canonical, encode, encode_own, print
 from onrecord.providers.budget import charge_for
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
+
+_warn_once = lru_cache(maxsize=1024)(logging.getLogger("onrecord").warning)
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Journal:
         self._pending: list[Content] = []
         self._saw, self._spent = list(execution.saw), execution.spent_usd
         self._summary_written = b""
+        self._findable_by: set[tuple[str, str]] = set()  # an execution is erased whole, so it needs each entry once
         self._written = execution.content_count  # pieces that are stored, or on their way
 
     @classmethod
@@ -105,8 +110,13 @@ class Journal:
         return redact(data.decode(), self.secrets).encode() if self.secrets else data
 
     def _plain(self, value: Any) -> str:
-        """Gives a value as a search entry holds it."""
-        return redact(as_text(value), self.secrets)
+        """Gives a subject or a decision as a search entry holds it."""
+        if (text := redact(as_text(value), self.secrets)) != as_text(value):
+            _warn_once(
+                f"The subject or the decision of {self.execution.workflow} holds a secret, which is not stored. A "
+                "search or an erasure by it will not find this execution. Name a field that holds an id."
+            )
+        return text
 
     def see(self, slot: str, value: Any, lookups: Iterable[tuple[str, str]] = ()) -> None:
         """Adds content that is part of the frozen configuration."""
@@ -142,7 +152,9 @@ class Journal:
             if summary.of_workflow:
                 self._learn_secrets([summary.output, summary.error])
             decided = [] if summary.decision is None else [("decision", self._plain(summary.decision).casefold())]
-            lookups = [*(("subject", self._plain(subject)) for subject in summary.subjects), *decided]
+            entries = [*(("subject", self._plain(subject)) for subject in summary.subjects), *decided]
+            lookups = [entry for entry in entries if entry not in self._findable_by]
+            self._findable_by.update(lookups)
             self._pending.append(Content.of_bytes("summary", self._redacted(encoded), lookups))
             self._summary_written = encoded
         changes = self.changes | {"saw": list(self._saw), "setup_id": self.setup.id, "spent_usd": self._spent}

@@ -15,13 +15,13 @@ from onrecord.domain.content import Content
 from onrecord.domain.deliveries import MOST_AT_ONCE
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import short_id, timestamp
-from onrecord.domain.limits import MIB
+from onrecord.domain.limits import MAX_DELIVERY_BYTES, MIB
 from onrecord.domain.values import encode
 from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut
 from onrecord.intake.outbox.link import Link, Rejected, Undelivered
 from onrecord.intake.outbox.mirror import OWN, refresh
 from onrecord.store.artifacts import artifact_chunk
-from onrecord.store.outbox import MAX_SENT_BYTES, Outbox
+from onrecord.store.outbox import Outbox
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
@@ -103,8 +103,8 @@ class Forwarding:
     def _deliver(self, setup: Json, batch: list[Json], *, may_upload: bool = True) -> None:
         body = encode({"setup": setup, "executions": batch})
         try:
-            if len(body) > MAX_SENT_BYTES:
-                raise Rejected(f"It is over the server's limit of {MAX_SENT_BYTES // MIB} MiB.")
+            if len(body) > MAX_DELIVERY_BYTES:
+                raise Rejected(f"It is over the server's limit of {MAX_DELIVERY_BYTES // MIB} MiB.")
             said = self.link.call(f"?sent_at={timestamp()}", self._timeout(), body)
             receipts = {one["id"]: one for one in said["receipts"]}
             results = {one["id"]: receipts[one["id"]]["result"] for one in batch}
