@@ -7,17 +7,20 @@ from typing import Any
 from onrecord.assets import restrictions
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import Asset, AssetKind, Registration, check_asset_name
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Roles
 from onrecord.domain.code import FrozenCode
+from onrecord.domain.conversations import readable
 from onrecord.domain.errors import BadInput, NotFound, suggestion
 from onrecord.domain.prompts import Prompt
 from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import freeze_evaluator
 from onrecord.providers import freeze_model
+from onrecord.providers.wire.turns import turns_in
 from onrecord.readers.code import Source, freeze_reference
 from onrecord.readers.datasets import dataset_from_rows, read_dataset
 from onrecord.readers.experiment_file import DatasetEntry, FileEntry, MessageEntry, at, parse, plain_params
+from onrecord.readers.images import read_image
 from onrecord.readers.plain_text import read_text
 from onrecord.readers.yaml_values import Document, Place, read_yaml
 from onrecord.store.assets import asset_names, find_asset, make_current
@@ -96,8 +99,9 @@ class Parts:
             if not isinstance(value, list) or not value:
                 raise BadInput("A prompt is text, {file: PATH}, or a list of {role, content} messages.")
             entries = [parse(MessageEntry, one, self.document, (*place, index)) for index, one in enumerate(value)]
-            messages = [{"role": entry.role, "content": self._text(entry.content)} for entry in entries]
-            if not any(message["content"].strip() for message in messages):
+            messages = [self._message(entry) for entry in entries]
+            turns_in(messages, rendered=False)
+            if not any(readable(message).strip() for message in messages):
                 raise BadInput('The prompt is empty. Write one, such as "{{ question }}".')
             if self.is_remote:
                 restrictions.check_template(messages)
@@ -201,6 +205,27 @@ class Parts:
 
     def _text(self, value: str | FileEntry) -> str:
         return value if isinstance(value, str) else self.text(value.file)
+
+    def _message(self, entry: MessageEntry) -> Message:
+        if entry.content is None and not entry.tool_calls:
+            raise BadInput("A message needs `content`, or else an assistant's `tool_calls`.")
+        if isinstance(entry.content, list):
+            content: Any = [self._content_part(part) for part in entry.content]
+        else:
+            content = entry.content and self._text(entry.content)
+        others = {name: value for name in ("name", "tool_calls", "tool_call_id") if (value := getattr(entry, name))}
+        return {"role": entry.role, "content": content} | others
+
+    def _content_part(self, part: dict[str, Any]) -> dict[str, Any]:
+        """Gives the part with the file that it names inside it, so that the prompt's version holds the image."""
+        match part:
+            case {"type": "text", "text": {"file": str(name)}}:
+                return part | {"text": self.text(name)}
+            case {"type": "image_url", "image_url": {"url": {"file": str(name)}} as image}:
+                return part | {"image_url": image | {"url": read_image(self.path(name))}}
+            case {"type": str()}:
+                return part
+        raise BadInput("Each part of a message's content needs a `type`, such as text or image_url.")
 
 
 def check_registrable(kind: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from onrecord.assets import trial
 from onrecord.domain.calls import Message
 from onrecord.domain.errors import BadInput
+from onrecord.domain.prompts import templates_in
 from onrecord.domain.values import encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators.catalog import BUILT_IN
@@ -87,7 +88,7 @@ def _target(reference: str, root: dict[str, Any]) -> Any:
 
 def check_template(messages: list[Message], cases: Iterable[Mapping[str, Any]] = ()) -> None:
     """Tries a template that does more than fill in values on each case, in a process of its own."""
-    rest, count = _PLACEHOLDER.subn("_", "\n".join(message["content"] for message in messages))
+    rest, count = _PLACEHOLDER.subn("_", "\n".join(templates_in(messages)))
     if count + len(messages) > 200 or re.search(r"\{[{%#_]", rest):
         _try("The prompt", {"messages": messages}, cases)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from onrecord.domain.conversations import question_in
 from onrecord.domain.thinking import without_thinking
 
 Role = Literal["id", "question", "context", "expected", "subject"]
@@ -28,12 +29,13 @@ class Case:
     input: Mapping[str, Any]  # the dataset's row, or the workflow's arguments
     output: Any  # the answer: text, or whatever a workflow returned under `answer`
     expected: Any = None  # one acceptable answer, or a list of them
-    question: Any = None
+    question: Any = None  # of a conversation, the last user turn
     context: Any = None  # one passage, a list of passages, or any JSON value
     response: Any = None  # the output as it is stored, with any thinking
     steps: Sequence[CaseStep] = ()  # the execution's model calls, tool calls and retrievals, in order
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "question", question_in(self.question))
         if self.response is None:
             object.__setattr__(self, "response", self.output)
             object.__setattr__(self, "output", without_thinking(self.output))

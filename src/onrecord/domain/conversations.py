@@ -10,7 +10,10 @@ from onrecord.domain.values import as_text, decode, digest
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
-    **{"human": "user", "ai": "assistant", "gpt": "assistant", "model": "assistant"},  # LangChain, ShareGPT, Gemini
+    "human": "user",
+    "ai": "assistant",
+    "gpt": "assistant",
+    "model": "assistant",  # LangChain, ShareGPT, Gemini
 }
 # An export adds ids and metadata, which an API would refuse.
 _FIELDS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_content")
@@ -41,7 +44,9 @@ def content_parts_in(value: Any) -> list[dict[str, Any]] | None:
 
 
 def _has_content(part: dict[str, Any]) -> bool:
-    return any(part.get(key) for key in (part["type"], "image_url", "file_data")) or isinstance(part.get("source"), dict)
+    return any(part.get(key) for key in (part["type"], "image_url", "file_data")) or isinstance(
+        part.get("source"), dict
+    )
 
 
 def from_cell(value: Any) -> Any:
@@ -149,12 +154,18 @@ def _inline(media_type: str, data: str) -> dict[str, Any]:
     return {"type": "image" if media_type.startswith("image/") else "document", "source": source}
 
 
-def transcript(messages: Iterable[Message]) -> str:
+def shown(value: Any) -> Any:
+    """Gives a conversation as a transcript, and any other value without the content of its images."""
+    conversation = conversation_in(from_cell(value))
+    return transcript(conversation) if conversation else without_base64(value)
+
+
+def transcript(messages: Iterable[Message], between: str = "\n\n") -> str:
     """Writes messages for people, each under its role. A lone message of the user's needs none."""
     messages = list(messages)
     if [message["role"] for message in messages] == ["user"]:
         return readable(messages[0])
-    return "\n\n".join(f"[{message['role']}]\n{readable(message)}" for message in messages)
+    return between.join(f"[{message['role']}]\n{readable(message)}" for message in messages)
 
 
 def readable(message: Message) -> str:

@@ -7,6 +7,7 @@ from onrecord.analysis.statistics import tidy
 from onrecord.assets.design import StoredParts
 from onrecord.domain.assets import Pin
 from onrecord.domain.comparisons import Comparison, MetricChange
+from onrecord.domain.conversations import transcript
 from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import short_id
@@ -26,12 +27,6 @@ def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
         views = {name: view(parts[pin.id].spec) for name, pin in pins.items()}
         return {singular: views.pop("", None), plural: views}
 
-    def prompt_text(spec: dict[str, Any]) -> str:
-        messages = spec["messages"]
-        if [message["role"] for message in messages] == ["user"]:
-            return str(messages[0]["content"])
-        return "\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
-
     models = named("model", "models", frozen.models, dict)
     declared = (models["model"] or {}).pop("params", {}) | frozen.params
     return {
@@ -39,7 +34,7 @@ def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
         "column": frozen.column,
         "code": frozen.code and parts[frozen.code.id].spec,
         "packages": frozen.packages,
-        **named("prompt", "prompts", frozen.prompts, prompt_text),
+        **named("prompt", "prompts", frozen.prompts, lambda spec: transcript(spec["messages"], "\n")),
         **models,
         "params": declared,
         "policies": {name: parts[pin.id].spec["text"] for name, pin in frozen.policies.items()},

@@ -9,6 +9,7 @@ from onrecord.assets.design import CandidateDesign, StoredParts
 from onrecord.assets.parts import Parts
 from onrecord.domain.calls import Usage
 from onrecord.domain.cases import Row
+from onrecord.domain.conversations import without_base64
 from onrecord.domain.errors import Forbidden, NotFound
 from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.ids import short_id
@@ -24,8 +25,9 @@ from onrecord.experiments.preflight import check_criteria, judges_of, models_of
 from onrecord.experiments.reuse import point_out_reuse
 from onrecord.experiments.workflow_binding import check_variation
 from onrecord.providers import cost_of, price_of
-from onrecord.providers.budget import tokens_in
+from onrecord.providers.budget import characters_in, tokens_in
 from onrecord.providers.calling import target_of
+from onrecord.providers.wire.parameters import TOKEN_LIMITS
 from onrecord.readers.experiment_file import CandidateEntry, parse
 from onrecord.scoring.preflight import check_models
 from onrecord.store.assets import dataset_rows
@@ -159,16 +161,15 @@ def _estimate(
         if row and position == matching.rows[0]:
             first = adapter.request(row)
         if row and position in wanted:  # an erased case sends nothing
-            request = adapter.request(row)
-            characters += len(str(request.get("system", ""))) + sum(len(one["content"]) for one in request["messages"])
+            characters += characters_in(adapter.messages(row))
     characters = characters * len(matching.rows) // len(wanted)
-    limits = [adapter.model.params.get(name) for name in ("max_tokens", "max_completion_tokens")]
+    limits = [adapter.model.params.get(name) for name in (*TOKEN_LIMITS, "maxOutputTokens", "maxTokens")]
     output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
     usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)
     price = price_of(adapter.model, None, None, datetime.now(UTC))
     return estimate | {
         "target": target_of(adapter.model),
-        "first_request": first,
+        "first_request": without_base64(first),
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
         "likely_cost_usd": cost_of(usage, price),

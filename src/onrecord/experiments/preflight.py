@@ -4,17 +4,19 @@ import os
 import re
 
 from onrecord.analysis.ranking import check_ranking
+from onrecord.analysis.wording import counted
 from onrecord.assets import restrictions
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.field_paths import INPUT_WRAPPERS
-from onrecord.domain.prompts import Prompt, variables_of
+from onrecord.domain.prompts import Prompt, templates_in, variables_of
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.evaluators import load_evaluator
 from onrecord.experiments.design import Design
 from onrecord.providers import build_request
+from onrecord.providers.routing import check_no_links
 from onrecord.scoring.preflight import metrics_of
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
@@ -45,16 +47,26 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     prompt = adapter.prompt
     check_prompt(prompt, dataset, candidate.name, listener)
     if is_remote:
-        build_request(adapter.model, prompt.messages, adapter.model.params)
+        adapter.bare_request()
         restrictions.check_template(prompt.messages, (variables_of(row, dataset.roles) for row in dataset.rows(store)))
     else:
         adapter.check_params()
+    answered = 0
     for number, row in enumerate(dataset.rows(store), 1):
         try:
             if row:  # an erased case fails by itself
-                prompt.render(**variables_of(row, adapter.roles))
+                messages = adapter.messages(row)
+                build_request(adapter.model, messages, adapter.model.params)
+                answered += (messages[-1]["role"], prompt.messages[-1]["role"]) == ("assistant", "user")
+                if is_remote:
+                    check_no_links(adapter.model, messages)
         except BadInput as error:
             raise BadInput(f"{error.problem} (Case {number} of {dataset.name}.)", error.way_out) from None
+    if answered:
+        listener.warning(
+            f"In {counted(answered, 'case')}, the conversation that {candidate.name} sends ends with the assistant's "
+            "own turn. If that is the expected answer, leave it out, as in {{ input[:-1] }}."
+        )
 
 
 def check_no_secret(settings: object) -> None:
@@ -64,7 +76,7 @@ def check_no_secret(settings: object) -> None:
 
 
 def check_prompt(prompt: Prompt, dataset: Part, candidate: str, listener: Listener) -> None:
-    text = "\n".join(message["content"] for message in prompt.messages)
+    text = "\n".join(templates_in(prompt.messages))
     for name in re.findall(r"(?<!\{)\{ *(\w+) *\}(?!\})", _RAW.sub("", text)):
         if name in dataset.spec["columns"] or name in dataset.roles:
             how = f"Write {{{{ {name} }}}}, or put text that is meant as it is inside {{% raw %}}…{{% endraw %}}."

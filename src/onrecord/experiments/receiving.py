@@ -49,7 +49,7 @@ T = TypeVar("T")
 
 
 class _Message(MessageEntry):
-    content: str
+    content: str | list[dict[Any, Any]] | None = None
 
 
 class _Prompt(Frozen):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from onrecord.analysis.wording import figure
 from onrecord.domain.assets import Asset
+from onrecord.domain.conversations import question_in, readable
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.leaderboards import Ranking
@@ -62,7 +63,7 @@ def _set_ups(store: Store, view: View) -> Section:
             models.append((str(asset.pin), f"{asset.spec['model']} ({asset.spec['provider']}) {settings}"))
         else:
             prompts.append(
-                Listing([f"[{one['role']}]\n{one['content']}" for one in asset.spec["messages"]], str(asset.pin))
+                Listing([f"[{one['role']}]\n{readable(one)}" for one in asset.spec["messages"]], str(asset.pin))
             )
     table = Table(list(columns), list(zip(*columns.values(), strict=True)))
     return Section("Candidates", [table, Facts(models), *prompts], Depth.APPENDIX)
@@ -75,7 +76,9 @@ def _answers(store: Store, view: View) -> Section:
     question = view["dataset"]["roles"].get("question")
     rows = []
     for one in execution_views(store, sorted(found, key=lambda one: (one.case_number, runs.index(one.run_id)))):
-        case = "\n".join(filter(None, [clip(one["case_id"], 80), clip((one["input"] or {}).get(question), 200)]))
+        case = "\n".join(
+            filter(None, [clip(one["case_id"], 80), clip(question_in((one["input"] or {}).get(question)), 200)])
+        )
         answer = "(erased)" if one["erased"] else f"Failed: {one['error']}" if one["error"] else one["output"]
         scores = "\n".join(f"{name} {figure(name, score)}" for name, score in one["scores"].items())
         rows.append([case, one["candidate"] or "", clip(answer), scores])

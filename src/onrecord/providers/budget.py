@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from onrecord.analysis.wording import dollars
-from onrecord.domain.calls import Price, Usage
+from onrecord.domain.calls import Message, Price, Usage
+from onrecord.domain.conversations import readable
 from onrecord.domain.executions import Step
 from onrecord.domain.values import digest
 from onrecord.providers import cost_of
+from onrecord.providers.wire.turns import Media, turns_in
+
+_CHARACTERS_OF_AN_IMAGE = 4000  # vendors count about a thousand tokens for a photograph
 
 
 class BudgetSpent(Exception):
@@ -24,6 +28,12 @@ class BudgetSpent(Exception):
 def tokens_in(characters: int) -> int:
     """Returns a rough count of tokens, for estimates alone."""
     return characters // 4 + 1
+
+
+def characters_in(messages: list[Message]) -> int:
+    """Returns a prompt's length for `tokens_in`. An image or a file counts the same whatever its size."""
+    media = sum(isinstance(part.meaning, Media) for turn in turns_in(messages) for part in turn.parts)
+    return sum(len(readable(message)) for message in messages) + media * _CHARACTERS_OF_AN_IMAGE
 
 
 def charge_for(step: Step) -> float:

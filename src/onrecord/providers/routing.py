@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import Message, Model
 from onrecord.domain.errors import BadInput
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.values import decode
@@ -15,6 +15,7 @@ from onrecord.providers import Relayed, resending, url_of
 from onrecord.providers.models import HOSTED
 from onrecord.providers.relayed import provider_at
 from onrecord.providers.wire import model_in
+from onrecord.providers.wire.turns import Media, Result, turns_in
 from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
 
@@ -71,6 +72,19 @@ def route(store: Store, wanted: Model, body: bytes) -> Model:
                 WayOut("allow_parameter"),
             )
     return model
+
+
+def check_no_links(model: Model, messages: list[Message]) -> None:
+    """Raises BadInput if a sender's prompt would have a server of the operator's fetch an address or read a file."""
+    if model.provider in HOSTED and HOSTED[model.provider].is_at_vendor(model):
+        return
+    parts = [part for turn in turns_in(messages) for part in turn.parts]
+    parts += [inner for part in parts if isinstance(part.meaning, Result) for inner in part.meaning.parts]
+    if any(one.meaning is None or (isinstance(one.meaning, Media) and one.meaning.data is None) for one in parts):
+        raise BadInput(
+            f"Here a prompt for {model.model} must hold each image or file itself, as a data: URL. "
+            "An address could make that server reach elsewhere."
+        )
 
 
 def may_ask_for(alias: str, version: str) -> bool:

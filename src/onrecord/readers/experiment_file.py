@@ -86,8 +86,11 @@ class FileEntry(Frozen):
 
 
 class MessageEntry(Frozen):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: Text | FileEntry
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Text | FileEntry | list[dict[str, Any]] | None = None
+    name: Text | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: Text | None = None
 
 
 class CandidateEntry(Frozen):

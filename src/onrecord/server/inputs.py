@@ -91,8 +91,13 @@ class Rows(Input):
 
 
 class Message(Input):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str
+    """A message as Chat Completions has it. Each text in it is a template."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
 
 
 class NewCandidate(Input):

@@ -11,6 +11,14 @@ from markupsafe import Markup, escape
 from onrecord.analysis import wording
 from onrecord.analysis.drift import ONE_REPLAY
 from onrecord.analysis.measures import RESERVED_NAMES
+from onrecord.domain.conversations import (
+    asked_in,
+    question_in,
+    readable,
+    shown,
+    transcript,
+    without_base64,
+)
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import as_text
@@ -118,8 +126,9 @@ def pretty(value: Any, indent: str = "") -> str:
 def gist(value: Any) -> Any:
     """Picks the part of an input or output that a person would read first."""
     if isinstance(value, dict):
-        return next((item for key, item in value.items() if key.casefold() in ("answer", "question", "input")), value)
-    return value
+        firsts = ("answer", "question", "input", "messages")
+        value = next((item for key, item in value.items() if key.casefold() in firsts), value)
+    return question_in(value) or without_base64(value)
 
 
 def prose(text: str | None) -> Markup:
@@ -138,12 +147,6 @@ def without_file_places(refusal: str) -> str:
     return _FILE_PLACE.sub(named, refusal)
 
 
-def prompt_text(messages: list[dict[str, str]]) -> str:
-    if [message["role"] for message in messages] == ["user"]:
-        return messages[0]["content"]
-    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
-
-
 def effects_text(steps: list[dict[str, Any]]) -> str:
     """Lists each side effect that an execution called for, with its arguments."""
     effects = (one for one in steps if one["kind"] == "tool" and not one.get("read_only"))
@@ -154,12 +157,13 @@ def asset_text(asset: dict[str, Any]) -> str:
     spec = asset["spec"]
     if asset["kind"] == "code" and "files" in spec:
         return "\n".join(f"# {name}\n{as_text(source)}" for name, source in spec["files"].items())
-    return prompt_text(spec["messages"]) if "messages" in spec else pretty(spec.get("text", spec))
+    return transcript(spec["messages"]) if "messages" in spec else pretty(spec.get("text", spec))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, pin, gist, prose, asset_text)},
     "clip": lambda value, most=120: clip(value, most),
+    **{one.__name__: one for one in (asked_in, readable, shown)},
     "effects_text": effects_text,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),

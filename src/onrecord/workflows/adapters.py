@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
-from onrecord.domain.calls import Model
+from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput
@@ -54,13 +54,19 @@ class PromptAdapter:
 
     def check_params(self) -> None:
         freeze_model(self.model)
-        request = build_request(self.model, self.prompt.messages, self.model.params)
-        if acts := work_in(url_of(self.model), encode(request)).acts:
+        if acts := work_in(url_of(self.model), encode(self.bare_request())).acts:
             raise BadInput(f"The request {acts[0]}, which an experiment must not do. Take that out of `params`.")
 
+    def bare_request(self) -> dict[str, Any]:
+        """Gives a request that has the parameters and no case, and so raises BadInput for what is wrong with all."""
+        roles = (message["role"] for message in self.prompt.messages if message["role"] != "tool")
+        return build_request(self.model, [{"role": role, "content": "."} for role in roles], self.model.params)
+
+    def messages(self, row: Row) -> list[Message]:
+        return self.prompt.render(**variables_of(row, self.roles))
+
     def request(self, row: Row) -> dict[str, Any]:
-        messages = self.prompt.render(**variables_of(row, self.roles))
-        return build_request(self.model, messages, self.model.params)
+        return build_request(self.model, self.messages(row), self.model.params)
 
     async def execute(self, journal: Journal, row: Row, ask: Ask) -> Result:
         return result_of(journal.step(await ask(self.model, encode(self.request(row)))))

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+from onrecord.domain.conversations import asked_in, words_in
 from onrecord.domain.executions import Step
 from onrecord.domain.values import decode, encode
 from onrecord.providers.wire import MALFORMED, api_of
-from onrecord.providers.wire.parts import text_of
 
 UNFROZEN_FILE = (
     "{} reads a file in the application's folder that is not frozen. Name the file in files=[…] on the workflow, "
@@ -63,11 +63,7 @@ class EarlierTurns:
 
 def _assistant_turns(call: Step) -> list[str]:
     with suppress(*MALFORMED):
-        body = decode(call.request)
-        contents = (
-            one.get("content") for one in body.get("messages") or body["input"] if one.get("role") == "assistant"
-        )
-        return [text_of(content) or text_of(content, "output_text") for content in contents]
+        return [words_in(one) for one in asked_in(decode(call.request)) or [] if one["role"] == "assistant"]
     return []
 
 

@@ -1,6 +1,7 @@
 """The outline of one execution: what went in, what happened, what came out, and how it scored."""
 
 from onrecord.analysis.wording import counted, figure
+from onrecord.domain.conversations import conversation_in, from_cell, shown
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.present.outline import (
@@ -75,7 +76,8 @@ def what_happened(view: View) -> list[tuple[str, object]]:
         ("Started", f"{when(view['started_at'])} UTC by {view['created_by']}"),
         ("Case", view["case_id"]),
         ("Subjects", ", ".join(view["subjects"])),
-        *((key.capitalize(), view[key]) for key in ("input", "output", "decision", "error")),
+        *_input(view["input"]),
+        *((key.capitalize(), view[key]) for key in ("output", "decision", "error")),
         ("Served by", ", ".join(view["served_models"])),
     ]
 
@@ -102,6 +104,18 @@ def _replayed(replay: View) -> str:
     return f"{short_id(replay['id'])} {replay['result'] or ''}{' (stepwise)' if replay['mode'] == 'steps' else ''}"
 
 
+def _input(given: object) -> list[tuple[str, object]]:
+    """Gives an execution's input, with each conversation in it apart, as a transcript."""
+    if not isinstance(given, dict):
+        return [("Input", shown(given))]
+    talks = {name: shown(value) for name, value in given.items() if conversation_in(from_cell(value))}
+    others = shown({name: value for name, value in given.items() if name not in talks})
+    return [
+        ("Input", (others or None) if talks else others),
+        *((f"Input {name}", text) for name, text in talks.items()),
+    ]
+
+
 def _answer(step: View) -> object:
     return step.get("text") or step.get("response")
 
@@ -115,7 +129,7 @@ def _steps(steps: list[View]) -> Table:
 
 
 def _step(number: int, step: View) -> Section:
-    facts = Facts([("Request", step["request"]), ("Answer", _answer(step)), ("Error", step.get("error"))])
+    facts = Facts([("Request", shown(step["request"])), ("Answer", _answer(step)), ("Error", step.get("error"))])
     did = "It asked the model" if step["kind"] == "model" else "It used"
     return Section(f"Step {number}. {did} {step['name']}", [facts], Depth.APPENDIX)
 

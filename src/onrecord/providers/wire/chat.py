@@ -56,8 +56,10 @@ def _messages(turn: Turn) -> list[Message]:
 
 
 def _is_sound(call: Json) -> bool:
-    arguments = (call.get("function") or {}).get("arguments")
-    return "id" in call and "type" in call and ("custom" in call or isinstance(arguments, str))
+    match call:
+        case {"id": str(), "type": "function", "function": {"arguments": str()}} | {"id": str(), "type": "custom"}:
+            return True
+    return False
 
 
 def _call(call: Call) -> Json:

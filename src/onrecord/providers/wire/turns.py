@@ -16,6 +16,7 @@ from onrecord.domain.values import as_text, decode
 from onrecord.providers.wire.parts import Json
 
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+_ADDRESS = re.compile(r"[a-z][a-z0-9]+://\S|data:[^,]{1,200};base64,.")
 _KINDS: dict[Any, Literal["image", "file"]] = {"image": "image", "document": "file"}
 
 
@@ -94,7 +95,8 @@ class Turn:
         return self.written["role"] == self.role and isinstance(self.written.get("content"), str) and not calls
 
 
-def turns_in(messages: Iterable[Message]) -> list[Turn]:
+def turns_in(messages: Iterable[Message], *, rendered: bool = True) -> list[Turn]:
+    """Raises BadInput for what no API could take. In a prompt that is not rendered, an address may be a template."""
     turns, reader = [], _Reader()
     for number, message in enumerate(messages, 1):
         try:
@@ -102,7 +104,21 @@ def turns_in(messages: Iterable[Message]) -> list[Turn]:
         except (LookupError, TypeError, AttributeError) as error:
             lacking = f": it lacks {error}" if isinstance(error, KeyError) else ""
             raise BadInput(f"Message {number} of the prompt is not a chat message{lacking}.") from None
+    if rendered:
+        _check_addresses(part for turn in turns for part in turn.parts)
     return turns
+
+
+def _check_addresses(parts: Iterable[Part]) -> None:
+    """Raises BadInput for an image or a file that is given by a path, which no provider can read."""
+    for meaning in (part.meaning for part in parts):
+        if isinstance(meaning, Result):
+            _check_addresses(meaning.parts)
+        elif isinstance(meaning, Media) and not _ADDRESS.match(meaning.url):
+            raise BadInput(
+                f"The prompt has {meaning.url[:80]!r} as the address of an image or file. Give an https: or a data: "
+                "URL, such as data:image/png;base64,…"
+            )
 
 
 def alternating(turns: Iterable[Turn]) -> Iterator[tuple[str, list[Part]]]:
@@ -123,6 +139,12 @@ def not_taken(api: str, part: Part, way_out: str = "Leave it out, or use a model
     return BadInput(f"The prompt cannot be sent: {api} does not take {what} as it is written. {way_out}")
 
 
+def _asked_in(call: Json) -> Json:
+    """Gives what has a call's name and arguments. LangChain and Inspect write them beside its id."""
+    asked = call.get("function") or call.get("custom") or call
+    return call | {"name": asked} if isinstance(asked, str) else asked
+
+
 class _Reader:
     """Reads messages in order, and pairs each tool's result with its call."""
 
@@ -136,7 +158,7 @@ class _Reader:
             call = self._answered(message.get("tool_call_id"), message.get("name"))
             return Turn("user", [Part(Result(call, self._parts(content)))], message)
         asked = [*(message.get("tool_calls") or []), *filter(None, [message.get("function_call")])]
-        calls = [Part(self._call(one.get("id"), one.get("function") or one.get("custom") or one)) for one in asked]
+        calls = [Part(self._call(one.get("id"), _asked_in(one))) for one in asked]
         return Turn(role, [*self._parts(content or None if calls else content), *calls], message)
 
     def _parts(self, content: Any) -> list[Part]:

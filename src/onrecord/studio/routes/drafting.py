@@ -166,7 +166,8 @@ def _edited(requester: Editor, typed: Fields, original: dict[str, Any]) -> dict[
     messages = [
         # A page spells out what it cannot show, and that spelling is no edit.
         one
-        if (text := typed[f"text_{n}"]) == printable(one["content"].replace("\r\n", "\n"))
+        if not isinstance(one["content"], str)
+        or (text := typed[f"text_{n}"]) == printable(one["content"].replace("\r\n", "\n"))
         else one | {"content": text}
         for n, one in enumerate(before)
     ]
