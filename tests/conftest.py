@@ -28,9 +28,12 @@ def pytest_configure(config):
 def own_folder(tmp_path, monkeypatch):
     """No test can reach the developer's workspace, database, server or keys."""
     for name in list(os.environ):
-        if name.startswith(("ONRECORD_", "OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("ONRECORD_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AWS_", "AZURE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ONRECORD_HOME", str(tmp_path / ".onrecord"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "no-aws-settings"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(calling, "_FIRST_WAIT_S", 0.001)
 

@@ -53,12 +53,9 @@ TOOLS = {"tools": [{"toolSpec": {"name": "look_up", "inputSchema": {"json": {"ty
 
 
 @pytest.fixture(autouse=True)
-def credentials(monkeypatch, tmp_path):
-    for name in ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_BEARER_TOKEN_BEDROCK", "GEMINI_API_KEY", "GOOGLE_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
+def credentials(monkeypatch):
     settings = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_SESSION_TOKEN": TOKEN}
-    settings |= dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], str(tmp_path / "none"))
-    settings |= {"AWS_REGION": "eu-central-1", "AWS_EC2_METADATA_DISABLED": "true", "MY_KEY": "test-key-123"}
+    settings |= {"AWS_REGION": "eu-central-1", "MY_KEY": "test-key-123"}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
 

@@ -1,14 +1,18 @@
 import asyncio
+import json
+import os
 import threading
 from dataclasses import replace
 
+import httpx2
 import pytest
 
 from onrecord.domain.calls import Model
+from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_VALUE_BYTES
-from onrecord.providers import Connections
-from onrecord.providers.transport import proxy_for
-from tests.support.model_server import DROP, ModelServer, Raw, answer, error, render
+from onrecord.providers import Connections, freeze_model
+from onrecord.providers.proxies import proxy_for
+from tests.support.model_server import DROP, ModelServer, Raw, Request, answer, error, render
 
 BODY = b'{"model": "m",  "messages": [{"role": "user", "content": "Hello"}], "top_p": 0.50}'
 
@@ -140,3 +144,94 @@ def test_the_proxy_serves_all_but_loopback_and_no_proxy(monkeypatch, url, proxy)
     monkeypatch.setenv("https_proxy", "proxy.example:3128")
     monkeypatch.setenv("no_proxy", "inside.example")
     assert proxy_for(url) == proxy
+
+
+@pytest.mark.parametrize("variable", ["https_proxy", "ALL_PROXY"])
+@pytest.mark.parametrize(
+    "exempt",
+    [
+        *("", "*", "a.example,*", "corp.example", ".corp.example", "*.corp.example", "CORP.example", "orp.example"),
+        *("10.0.0.0/8", "10.1.2.3", "10.1.2.0/31, 192.168.0.0/16", "fd00::/8", "fd00::1", "[fd00::1]", "10.0.0.0/99"),
+        *("corp.example:8443", "https://corp.example", "http://corp.example", "[fd00::1]:8443", "10.1.2.3:8443"),
+    ],
+)
+def test_the_route_is_the_one_that_the_vendors_client_takes(monkeypatch, variable, exempt):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, "http://proxy.example:3128")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    hosts = ["corp.example", "llm.corp.example", "corp.example.org", "10.1.2.3", "11.1.2.3", "[fd00::1]"]
+    urls = [f"https://{host}{port}/v1" for host in hosts for port in ("", ":8443")]
+    with httpx2.Client(verify=False) as client:  # it sends nothing
+        theirs = {url: client._transport_for_url(httpx2.URL(url)) is not client._transport for url in urls}
+    assert {url: proxy_for(url) is not None for url in urls} == theirs
+
+
+def test_all_proxy_carries_a_call_and_a_socks_proxy_is_not_passed_by(server, ask, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    far = Model(provider="openai", model="m", base_url="http://models.invalid/v1")
+    monkeypatch.setenv("ALL_PROXY", server.origin)
+    assert (ask(far).text, server.requests[0].path) == ("Hello", "http://models.invalid/v1/chat/completions")
+    monkeypatch.setenv("ALL_PROXY", server.origin.replace("http", "socks5"))
+    assert "SOCKS" in ask(far).error and len(server.requests) == 1
+
+
+def in_background(server, *polls):
+    """Has the server queue a response, and give these to the polls for it. The last is given from then on."""
+    queued = Raw(200, json.dumps({"id": "resp_1", "object": "response", "status": "queued", "output": []}))
+    made = render(Request("/v1/responses", {}, b"", {"model": "m"}), answer("Paris"))
+    left = [{"queued": queued, "made": made}.get(poll) if isinstance(poll, str) else poll for poll in polls]
+    server.script = lambda request: queued if request.method == "POST" else left.pop(0) if left[1:] else left[0]
+    return Model(provider="openai", api="responses", model="m", base_url=server.url + "?v=1", headers={"x-team": "a"})
+
+
+def test_a_background_response_is_polled_for_through_failed_polls(server, ask):
+    reply = ask(in_background(server, "queued", error(503, "Busy."), "made"), background=True)
+    assert (reply.text, reply.usage.output_tokens) == ("Paris", 5)
+    sent = [(request.method, request.path, request.headers["x-team"]) for request in server.requests]
+    assert sent == [("POST", "/v1/responses?v=1", "a"), *[("GET", "/v1/responses/resp_1?v=1", "a")] * 3]
+    assert reply.latency_ms > 300  # the waits between the polls
+
+
+def test_a_background_response_that_fails_is_read_and_one_that_takes_too_long_is_cancelled(server, ask):
+    failed = {"id": "resp_1", "status": "failed", "output": [], "error": {"code": "image_too_large", "message": "Big."}}
+    assert ask(in_background(server, Raw(200, json.dumps(failed))), background=True).cause == "bad_request"
+    assert ask(in_background(server, "queued"), timeout_s=2, background=True).cause == "timeout"
+    assert (server.requests[-1].method, server.requests[-1].path) == ("POST", "/v1/responses/resp_1/cancel?v=1")
+
+
+def test_headers_are_sent_and_one_from_the_environment_is_a_secret(server, ask, monkeypatch):
+    headers = {"X-Team": "claims-team", "Gateway": {"env": "GATEWAY"}, "Anthropic-Version": "2023-06-01"}
+    model = freeze_model(Model(provider="anthropic", model="m", base_url=server.url, headers=headers))
+    assert (ask(model, max_tokens=1).cause, server.requests) == ("bad_key", [])
+    monkeypatch.setenv("GATEWAY", "Bearer pass-4711-word")
+    server.script = lambda request: error(400, f"{request.headers['X-Team']} sent pass-4711-word")
+    reply = ask(model, max_tokens=1)
+    sent = server.requests[0].headers
+    assert (sent["Gateway"], sent.get_all("anthropic-version")) == ("Bearer pass-4711-word", ["2023-06-01"])
+    assert reply.error == "claims-team sent [redacted]" and "4711" not in repr((reply, model.model_dump()))
+
+
+@pytest.mark.parametrize(
+    ("headers", "problem"),
+    [
+        ({"api-key": "0123456789abcdef"}, "holds a secret"),
+        ({"Helicone-Auth": "Bearer 0123456789abcdef"}, "holds a secret"),
+        ({"x-note": "AIza0123456789abcdef0123456789abcdef012"}, "holds a secret"),
+        ({"api-key": {"env": "0123456789abcdef0123456789abcdef"}}, "not a key"),
+        ({"Authorization": "Bearer ${MY_KEY}"}, "no variable filled in"),
+        ({"x-team": "a\r\nHost: b"}, "line break"),
+        ({"Host": "elsewhere"}, "cannot set"),
+        ({"a b": "c"}, "not a header's"),
+    ],
+)
+def test_headers_that_cannot_be_stored_or_sent_are_refused(headers, problem):
+    with pytest.raises(BadInput, match=problem) as refusal:
+        freeze_model(Model(provider="openai", model="m", headers=headers))
+    assert "0123456789" not in str(refusal.value)
+
+
+def test_a_model_without_the_newer_settings_is_stored_as_it_always_was():
+    stored = freeze_model(Model(provider="openai", model="m", api="chat")).model_dump(exclude_none=True)
+    assert stored == {"provider": "openai", "model": "m", "params": {}}

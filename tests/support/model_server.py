@@ -29,6 +29,7 @@ class Request:
     headers: object  # looked up in any letter case
     raw: bytes
     body: object
+    method: str = "POST"
 
     @property
     def prompt(self):
@@ -133,10 +134,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"HTTP/1.1 {response.status} Scripted\r\n{head}\r\n".encode() + body)
         self.close_connection |= int(headers["content-length"]) != len(body)
 
+    do_GET = do_POST
+
     def _respond(self, raw):
         owner = self.server.owner
         try:
-            request = Request(self.path, self.headers, raw, json.loads(raw))
+            request = Request(self.path, self.headers, raw, json.loads(raw or "{}"), self.command)
             owner.requests.append(request)
             result = owner.script(request)
             if result is DROP or isinstance(result, Raw):

@@ -1,5 +1,6 @@
 """Commands for what comes from elsewhere: traces, model connections, and an application's outbox."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,12 +26,17 @@ def import_traces(command_line: CommandLine, file: Annotated[Path, Argument(meta
 def add_connection(
     command_line: CommandLine,
     name: Annotated[str, Argument(metavar="NAME")],
-    provider: Annotated[str, Option(help="openai (any compatible endpoint), anthropic or local.")],
+    provider: Annotated[str, Option(help="openai (any compatible endpoint), anthropic, gemini, bedrock or local.")],
     model: Annotated[str, Option(help="As the provider and the applications name it.")],
     base_url: Annotated[str | None, Option(help="Instead of the vendor's own.")] = None,
     api_key_env: Annotated[str | None, Option(help="The server's variable that holds the key.")] = None,
     price: Annotated[str | None, Option(metavar="input=2,output=8", help="USD per million tokens.")] = None,
     param: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="For experiments. Repeatable.")] = None,
+    api: Annotated[str | None, Option(help="responses for openai, or messages for bedrock.")] = None,
+    header: Annotated[list[str] | None, Option(metavar="NAME=TEXT", help="Sent as it is. Repeatable.")] = None,
+    header_env: Annotated[
+        list[str] | None, Option(metavar="NAME=VARIABLE", help="A header that holds a secret. Repeatable.")
+    ] = None,
 ) -> Answer:
     """Let a tenant call a model, and register it under that name."""
     from onrecord.present.outlines import assets
@@ -43,6 +49,9 @@ def add_connection(
         api_key_env=api_key_env,
         price=_pairs(price.split(","), "--price input=2,cached_input=0.5,output=8") if price else None,
         params=_pairs(param or [], "--param max_tokens=1024"),
+        api=api,
+        headers=_pairs(header or [], "--header x-team=claims", str)
+        | _pairs(header_env or [], "--header-env api-key=MY_KEY", lambda variable: {"env": variable}),
     )
     return Answer(view, outline=lambda one: assets.connections([one]))
 
@@ -68,14 +77,14 @@ def outbox(
     return Answer(view, NO if send and left else DONE, intake.outbox)
 
 
-def _pairs(entries: list[str], example: str) -> dict[str, Any]:
-    """Parses NAME=VALUE pairs, whose values are JSON or else text."""
+def _pairs(entries: list[str], example: str, read: Callable[[str], Any] = decode) -> dict[str, Any]:
+    """Parses NAME=VALUE pairs, whose values are read as JSON, or else are text."""
     pairs = {}
     for name, equals, text in (entry.partition("=") for entry in entries):
         if not equals:
             raise BadInput(f"Write each as a name and its value, such as {example}.")
         try:
-            pairs[name.strip()] = decode(text)
+            pairs[name.strip()] = read(text)
         except (ValueError, RecursionError):
             pairs[name.strip()] = text
     return pairs

@@ -29,7 +29,8 @@ def check_settings(model: Model) -> None:
         raise BadInput("`model` must be the model's name, as its provider spells it.")
     if model.base_url is not None:
         _check_base_url(model.base_url, key)
-    check_params(model.params, key)
+    for value in (os.environ.get(name, "") for name in model.variables or [""]):
+        check_params(model.params, value if could_be_secret(value) else "")
 
 
 def check_params(params: Mapping[str, Any], key: str = "") -> None:

@@ -1,24 +1,27 @@
-"""One POST, to the address that was configured and nowhere else."""
+"""One request, to the address that was configured and nowhere else."""
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from ipaddress import ip_address
 from time import perf_counter
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from onrecord.domain.calls import Cause, Reply
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.secrets import redact
+from onrecord.providers.proxies import proxy_for
 from onrecord.providers.replies import read_reply, unanswered, worth_hiding
-from onrecord.providers.wire import Api
+from onrecord.providers.wire import MALFORMED, Api, body_of, responses
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
     from yarl import URL
 
 _CONNECT_TIMEOUT_S = 30
+_FIRST_POLL_S, _LONGEST_POLL_S = 0.1, 2.0
+_CANCEL_TIMEOUT_S = 10
 
 
 class Transport:
@@ -35,22 +38,62 @@ class Transport:
         timeout_s: float,
         secrets: tuple[str, ...] = (),
     ) -> Reply:
+        """Makes one try at a call. A response that the vendor makes in the background is waited for."""
+        started = perf_counter()
+        reply = await self._exchange(api, url, headers, body, timeout_s, secrets)
+        if api == "responses" and (job := _job_in(reply)):
+            made = await self._wait_for(job, url, headers, started + timeout_s, secrets)
+            reply = made or unanswered("timeout", f"No answer within {timeout_s:g} s.")
+            reply.latency_ms = (perf_counter() - started) * 1000
+        return reply
+
+    async def _wait_for(
+        self, job: str, url: str, headers: Mapping[str, str], deadline: float, secrets: tuple[str, ...]
+    ) -> Reply | None:
+        """Polls until a background response is made, and else cancels it, so that it is not paid for twice."""
+        parts, wait = urlsplit(url), _FIRST_POLL_S
+        at = parts._replace(path=f"{parts.path.rstrip('/')}/{quote(job, safe='')}")
+        while (left := deadline - perf_counter() - wait) > 0:
+            await asyncio.sleep(wait)
+            reply = await self._exchange("responses", at.geturl(), headers, None, left, secrets)
+            is_read = reply.status == 200 and reply.cause not in ("bad_response", "timeout")
+            if (is_read or reply.outcome != "transient") and not _job_in(reply):
+                return reply
+            wait = reply.retry_after_s or min(wait * 1.3, _LONGEST_POLL_S)
+        cancel = at._replace(path=f"{at.path}/cancel").geturl()
+        await self._exchange("responses", cancel, headers, b"{}", _CANCEL_TIMEOUT_S, secrets)
+        return None
+
+    async def _exchange(
+        self,
+        api: Api,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        timeout_s: float,
+        secrets: tuple[str, ...],
+    ) -> Reply:
+        """Sends a POST, or a GET if there is no body."""
         import aiohttp
 
-        session = self._session or self._open()
-        if url not in self._proxies:
-            self._proxies[url] = proxy_for(url)
-        if (proxy := self._proxies[url]) and (password := urlsplit(proxy).password):
+        session, origin = self._session or self._open(), "://".join(urlsplit(url)[:2])
+        if origin not in self._proxies:
+            self._proxies[origin] = proxy_for(url)
+        if (proxy := self._proxies[origin]) and (password := urlsplit(proxy).password):
             secrets = (*secrets, password, unquote(password))
+        if proxy and proxy.lower().startswith("socks"):
+            way_out = "Set HTTPS_PROXY to an HTTP proxy, or add the host to NO_PROXY."
+            return unanswered("unreachable", f"The environment names a SOCKS proxy, which is not supported. {way_out}")
 
+        method = "GET" if body is None else "POST"
         response, received = None, bytearray()
         fault: tuple[Cause, str] | None = None
         started = perf_counter()
         try:
             async with (
                 asyncio.timeout(timeout_s),
-                session.post(
-                    _as_written(url), data=body, headers=headers, proxy=proxy, allow_redirects=False
+                session.request(
+                    method, _as_written(url), data=body, headers=headers, proxy=proxy, allow_redirects=False
                 ) as response,
             ):
                 while len(received) <= MAX_VALUE_BYTES and (chunk := await response.content.readany()):
@@ -100,26 +143,15 @@ class Transport:
         return self._session
 
 
+def _job_in(reply: Reply) -> str | None:
+    with suppress(*MALFORMED):
+        if reply.cause == "server_error":  # as any unfinished response reads
+            return responses.job_in(body_of("responses", reply.response or "")[0])
+    return None
+
+
 def _as_written(url: str) -> "URL":
     """Keeps the escapes in an address, which aiohttp would undo where it can. A signature covers them."""
     from yarl import URL
 
     return URL(url, encoded=url.isascii() and "%" in url)
-
-
-def proxy_for(url: str) -> str | None:
-    from urllib.request import getproxies, proxy_bypass
-
-    parts = urlsplit(url)
-    proxy = getproxies().get(parts.scheme)
-    if not proxy or _is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified

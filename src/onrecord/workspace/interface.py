@@ -118,6 +118,8 @@ class Workspace:
         api_key_env: str | None = None,
         price: Mapping[str, float] | None = None,
         params: Mapping[str, Any] | None = None,
+        api: str | None = None,
+        headers: Mapping[str, str | Mapping[str, str]] | None = None,
     ) -> View:
         """Lets work that arrives over HTTP call a model, and registers the model under that name."""
         raise NotImplementedError

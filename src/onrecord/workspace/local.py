@@ -174,9 +174,15 @@ class LocalWorkspace(Workspace):
         api_key_env: str | None = None,
         price: Mapping[str, float] | None = None,
         params: Mapping[str, Any] | None = None,
+        api: str | None = None,
+        headers: Mapping[str, str | Mapping[str, str]] | None = None,
     ) -> View:
-        settings = {"provider": provider, "model": model, "base_url": base_url, "api_key_env": api_key_env}
-        given = settings | {"price": price and dict(price), "params": dict(params or {})}
+        settings = {"provider": provider, "model": model, "base_url": base_url, "api_key_env": api_key_env, "api": api}
+        given = settings | {
+            "headers": dict(headers or {}),
+            "price": price and dict(price),
+            "params": dict(params or {}),
+        }
         return _connection_view(add_connection(self.store, self._parts({}).new_model(name, given, ())))
 
     def connections(self) -> builtins.list[View]:

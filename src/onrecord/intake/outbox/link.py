@@ -14,7 +14,7 @@ from onrecord.domain.errors import BadInput, OnrecordError
 from onrecord.domain.secrets import redact
 from onrecord.domain.values import decode, printable
 from onrecord.domain.ways_out import WayOut
-from onrecord.providers.transport import proxy_for
+from onrecord.providers.proxies import proxy_for
 
 JSON = "application/json"
 _FAULTS_OF_THE_BODY = (400, 409, 413, 422)

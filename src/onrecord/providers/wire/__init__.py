@@ -137,7 +137,7 @@ def with_model(url: str, body: bytes, model: str | None, params: Mapping[str, An
     if model is not None and model != model_in(url, request):
         if in_path := match.groupdict().get("model"):
             start, end = match.span("model")
-            path = match.string[:start] + in_a_path(model, match["action"]) + match.string[end:]
+            path = match.string[:start] + in_a_path(model, match.groupdict().get("action") or "") + match.string[end:]
             url = urlsplit(url)._replace(path=path).geturl()
         changed = _renamed(changed, model) if in_path else changed | {"model": model}
     return url, body if changed == request else encode(changed)

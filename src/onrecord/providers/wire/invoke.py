@@ -17,7 +17,7 @@ _LOOKS: dict[str, ModuleType] = {"content": messages, "choices": chat, "output":
 
 
 def asks(request: Json) -> bool:
-    return True
+    return any(name in request for name in ("messages", "prompt", "inputText", "message"))
 
 
 def work_in(request: Json) -> VendorWork:
