@@ -2,20 +2,18 @@
 
 import asyncio
 import atexit
-import base64
 import inspect
 import logging
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cache, cached_property, lru_cache
 from typing import Any, cast
 
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts
 from onrecord.domain.assets import Asset, AssetKind
-from onrecord.domain.calls import Message, Model, Price, Reply, Usage
+from onrecord.domain.calls import Message, Model, Price, Usage
 from onrecord.domain.content import ContentRef
 from onrecord.domain.errors import ModelError, OnrecordError
 from onrecord.domain.executions import Attempt, Configuration, EvaluationResult, Setup, Site, Step, WorkflowExecution
@@ -27,9 +25,9 @@ from onrecord.domain.values import encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.intake import first_calls
 from onrecord.intake.freezing import FrozenWorkflow
-from onrecord.providers import Connections, Relayed, build_request, read_reply
+from onrecord.providers import Connections, Relayed, build_request
 from onrecord.providers.budget import Budget
-from onrecord.providers.calling import Caller, Exhausted, Unfinished, step_of
+from onrecord.providers.calling import Caller, Exhausted, Unfinished
 from onrecord.readers.yaml_values import Document
 from onrecord.scoring.answers import Answer
 from onrecord.scoring.preflight import evaluators_of
@@ -49,13 +47,11 @@ from onrecord.workflows.packages import versions_of
 from onrecord.workflows.saving import cannot_wait
 from onrecord.workflows.scope import Invocation
 from onrecord.workflows.snapshots import Snapshot, snapshot
+from onrecord.workflows.watching import Watcher
 
 _log = logging.getLogger("onrecord")
 _warn_once = lru_cache(maxsize=1024)(_log.warning)
-_STRAY_FIX = (
-    " If that is a model's client, give it http_client=onrecord.http_client(). "
-    "Otherwise move it into a function marked @onrecord.tool."
-)
+_STRAY_FIX = " Move it into a function marked @onrecord.tool."
 _OPTIONS = RunOptions(max_attempts=3)  # somebody is waiting for the answer
 
 
@@ -187,37 +183,24 @@ class Recording:
     def invocation(self) -> Invocation:
         return Invocation(self.answer, self.workflow.allow)
 
+    @cached_property
+    def _watcher(self) -> Watcher:
+        return Watcher(self.director)
+
     def answer(self, question: str, arguments: dict[str, Any]) -> Any:
         # An outbox keeps an artifact only once a stored execution refers to it.
         waiting = cannot_wait.set(is_on_event_loop() and question != "artifact")
         try:
             with self.recorder.explaining():
-                answer = (self._watched if question == "watched" else getattr(self.director, question))(**arguments)
+                answer = getattr(self._watcher if hasattr(Watcher, question) else self.director, question)(**arguments)
                 return self.recorder.background.run(answer) if inspect.iscoroutine(answer) else answer
         finally:
             cannot_wait.reset(waiting)
 
-    def _watched(
-        self,
-        address: str,
-        headers: dict[str, str],
-        name: str,
-        body: str,
-        within: str | None,
-        started_at: str,
-        latency_ms: float,
-        response: tuple[int, Any, bytes] | None = None,
-        fault: tuple[Any, str] = ("bad_response", ""),
-    ) -> None:
-        model = self.director.priced(Relayed.of(address, headers, name))
-        reply = read_reply(model.api, *response, model.secrets) if response else Reply("transient", *fault)
-        step = step_of(model, base64.b64decode(body), reply, datetime.fromisoformat(started_at))
-        step.latency_ms, step.within = latency_ms, within
-        self.director.answered(step)
-
     def close(self, outcome: dict[str, Any], latency_ms: float) -> None:
         """Seals the execution with the scores that come at once. A judge comes after, and cannot fail the call."""
         store, journal = self.recorder.store, self.director.journal
+        self._watcher.close()
         result = self.director.conclude(outcome, latency_ms)
         remembered = self.recorder.earlier_turns.obstacles_in(journal.steps, cache(self._given))
         for obstacle in (*obstacles_in(journal.steps), *remembered):

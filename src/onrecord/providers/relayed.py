@@ -37,9 +37,10 @@ class Relayed(Model):
     api: Api
     address: str = Field(exclude=True, repr=False)
     sent_headers: dict[str, str] = Field(exclude=True, repr=False)
+    aws_keys: signing.AwsKeys | None = Field(default=None, exclude=True, repr=False)  # that the client signed with
 
     @classmethod
-    def of(cls, address: str, headers: Mapping[str, str], name: str) -> Self:
+    def of(cls, address: str, headers: Mapping[str, str], name: str, aws_keys: signing.AwsKeys | None = None) -> Self:
         parts = urlsplit(address)
         return cls(
             provider=provider_at(address),
@@ -48,6 +49,7 @@ class Relayed(Model):
             api=api_of(address) or "chat",
             address=address,
             sent_headers={key: value for key, value in headers.items() if key.lower() not in _NOT_RELAYED},
+            aws_keys=aws_keys and (*aws_keys,),
         )
 
     @property
@@ -63,14 +65,18 @@ class Relayed(Model):
     def asking(self, name: str | None, params: Mapping[str, Any], body: bytes) -> tuple[Self, bytes]:
         """Gives the same call to another model of its API, with `params` in place of its own."""
         address, body = with_model(self.address, body, name, params)
-        return self.of(address, self.sent_headers, name or self.model), body
+        return self.moved_to(address, name or self.model), body
+
+    def moved_to(self, address: str, name: str) -> Self:
+        """Gives a call with the same credentials to another address, which must be on the same host."""
+        return self.of(address, self.sent_headers, name, self.aws_keys)
 
     async def send(self, body: bytes, timeout_s: float, transport: Transport) -> Reply:
         """Sends the request. One that was signed is signed anew, since its body, address or clock may have changed."""
         headers, secrets = self.sent_headers, self.secrets
         if signing.is_signed(headers):
             try:
-                headers, more = await asyncio.to_thread(signing.signed, self.address, headers, body)
+                headers, more = await asyncio.to_thread(signing.signed, self.address, headers, body, keys=self.aws_keys)
             except BadInput as error:
                 return unanswered("bad_key", str(error))
             secrets += more

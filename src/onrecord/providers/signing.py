@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from onrecord.domain.errors import BadInput
 from onrecord.extras import missing_extra
 
+AwsKeys = tuple[str, str, str | None]  # the access key id, the secret key and the session token
 _AWS_HOST = re.compile(r"(?:^|\.)bedrock-[a-z-]+\.([a-z0-9-]+)\.(?:vpce\.)?(?:amazonaws\.com(?:\.cn)?|api\.aws)\Z")
 _VERTEX_HOST = re.compile(r"(?:[a-z0-9-]+-)?aiplatform\.(?:[a-z]+\.rep\.)?googleapis\.com")
 _SCOPE = re.compile(r"AWS4-HMAC-SHA256 Credential=[^/]*/\d+/([\w-]+)/([\w-]+)/aws4_request")
@@ -43,9 +44,9 @@ def is_signed(headers: Mapping[str, str]) -> bool:
 
 
 def signed(
-    url: str, headers: Mapping[str, str], body: bytes, *, required: bool = True
+    url: str, headers: Mapping[str, str], body: bytes, *, required: bool = True, keys: AwsKeys | None = None
 ) -> tuple[dict[str, str], tuple[str, ...]]:
-    """Signs a POST now, with this process's AWS credentials, and gives its headers and the secrets involved.
+    """Signs a POST now, with `keys` or else this process's own, and gives its headers and the secrets involved.
 
     An earlier signature gives the region and service, and is replaced. Without credentials, a request that need not
     be signed is left as it is.
@@ -56,10 +57,12 @@ def signed(
         return dict(headers), ()
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
-        found = _aws_session(_aws_settings(), at_aws=region_in(url) is not None).get_credentials()
+        at_aws = region_in(url) is not None
+        found = Credentials(*keys) if keys else _aws_session(_aws_settings(), at_aws=at_aws).get_credentials()
         credentials = found and found.get_frozen_credentials()
     except (BotoCoreError, ClientError) as error:
         raise BadInput(f"The AWS credentials cannot be used: {error}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from onrecord.intake import first_calls
 from onrecord.intake.outbox.exits import catch_termination
 from onrecord.intake.recording import Recorder
-from onrecord.workflows import drivers, guard, variables
+from onrecord.workflows import clients, drivers, guard, variables
 from onrecord.workflows.scope import follow_threads
 from onrecord.workspace.recorders import find_home, open_recorder
 
@@ -42,5 +42,5 @@ def prepare_for_exit() -> None:
 def watch_process() -> None:
     with first_calls.lock:
         follow_threads()
-        for part in (guard, drivers, variables):
+        for part in (guard, drivers, variables, clients):
             part.install()

@@ -12,8 +12,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from onrecord.workflows import clock, drivers, guard, left_out, random_ids, scratch, variables
+from onrecord.workflows import clients, clock, drivers, guard, left_out, random_ids, scratch, variables
 from onrecord.workflows.channel import Message, Parent
+from onrecord.workflows.clients import credentials
 from onrecord.workflows.declared import Workflow
 from onrecord.workflows.loading import declared_allowances, load
 from onrecord.workflows.runner import Runner
@@ -46,8 +47,9 @@ def _install(importing: Invocation, files: scratch.Scratch) -> None:
     Process.hosted = True
     threading.excepthook = lambda args: None  # work that was left running is stopped, and that is no news
     follow_threads()
-    for part in (clock, guard, drivers, variables, random_ids, files):
+    for part in (clock, guard, drivers, variables, random_ids, files, clients):
         part.install()
+    credentials.install(replaying=importing.replaying)
     if importing.guarded:
         scratch.keep_logs_here()
     if importing.replaying:
@@ -98,10 +100,14 @@ def main(parent: Parent) -> None:
     sys.argv[1:], order, refusals = [], parent.receive(), list[str]()
     code, replaying, own_folder = order["code"], order["mode"] == "replay", os.path.realpath(os.environ["TMPDIR"])
 
-    def answer_at_import(question: str, arguments: dict[str, Any]) -> None:
+    def answer_at_import(question: str, arguments: dict[str, Any]) -> Any:
+        if question == "fetch_credential":
+            parent.send({question: arguments})
+            return parent.receive()
         if question not in ("stray", "read_file", "saw_environment"):
             refusals.append(arguments["text"] if question == "stop" else _AT_IMPORT)
             raise Stop(refusals[-1])
+        return None
 
     files = scratch.Scratch(f"{own_folder}/files")
     root = _move_in(order, files)

@@ -1,22 +1,35 @@
-"""In frozen code, each execution's clock starts where its source's did. Inside a tool it is the real one."""
+"""In frozen code, each execution's clock starts where its source's did.
 
+Inside a tool it is the real one, and so it is for a library that dates a signature or a token.
+"""
+
+import sys
 import time
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
+from onrecord.workflows.credential_code import needs_real_clock
 from onrecord.workflows.patching import replace_method
-from onrecord.workflows.scope import current
+from onrecord.workflows.scope import Invocation, current
 
 real_time = time.time
 
 
+def _shifted() -> Invocation | None:
+    """Gives the invocation whose clock the caller reads."""
+    if (scope := current()) is None or scope.within is not None:
+        return None
+    frame = sys._getframe(1)
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    return None if needs_real_clock(frame) else scope.invocation
+
+
 def _now() -> float:
-    scope = current()
-    return real_time() + (scope.invocation.clock_shift_s if scope and scope.within is None else 0)
+    return real_time() + (invocation.clock_shift_s if (invocation := _shifted()) else 0)
 
 
 def _offset() -> int | None:
-    scope = current()
-    return scope.invocation.utc_offset_s if scope and scope.within is None else None
+    return invocation.utc_offset_s if (invocation := _shifted()) else None
 
 
 def _datetime_now(cls: type[datetime], tz: tzinfo | None = None) -> datetime:

@@ -14,11 +14,13 @@ from onrecord.domain.limits import MIB
 from onrecord.domain.values import decode, encode
 from onrecord.providers.calling import Blocked
 from onrecord.workflows.channel import Message
+from onrecord.workflows.credential_relay import fetch_credential
 from onrecord.workflows.received_types import foreign_module
 from onrecord.workflows.scope import Stop
 
 _QUESTIONS = {"stop", "stray", "obstacle", "made_ids", "saw_environment", "read_file", "asset", "recall"}
 _QUESTIONS |= {"saw_state", "artifact", "before_tool", "after_tool", "about", "complete", "relay"}
+_QUESTIONS |= {"knows_api", "unrecorded", "fetch_credential"}
 _CONFINED_QUESTIONS = _QUESTIONS - {"artifact", "saw_state"} | {"artifact_chunk"}  # none of these opens a path
 
 
@@ -60,11 +62,13 @@ class Conversation:
         return cls(*await asyncio.open_connection(sock=channel, limit=256 * MIB), packages)
 
     async def exchange(self, message: Message) -> Message:
-        """Sends the first message, and gives the reply."""
+        """Sends the first message, and gives the reply. Until then, the operator's own code may fetch credentials."""
         self._send(message)
-        if not (line := await self._line()):
-            raise ProcessEnded
-        return dict(decode(line))
+        while line := await self._line():
+            if "fetch_credential" not in (reply := dict(decode(line))):
+                return reply
+            self._send({} if self._packages is None else await fetch_credential(**reply["fetch_credential"]))
+        raise ProcessEnded
 
     async def run(self, message: Message, director: Any) -> Message:
         """Gives a job's outcome, with `latency_ms` less all waiting. Raises what the director could not handle."""

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -11,14 +12,17 @@ from onrecord.domain.assets import Asset, AssetKind, Pin
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.executions import Mode, Step
 from onrecord.domain.ids import timestamp
+from onrecord.domain.secrets import is_distinctive
 from onrecord.domain.values import decode, encode, printable
-from onrecord.providers import Relayed, build_request
-from onrecord.providers.calling import target_of
+from onrecord.providers import Relayed, as_received, build_request
+from onrecord.providers.calling import Blocked, target_of
 from onrecord.providers.routing import NoConnection, route
-from onrecord.providers.wire import work_in
+from onrecord.providers.wire import MALFORMED, api_of, model_call, responses, work_in
 from onrecord.store.artifacts import artifact_chunk, keeping_artifacts, put_artifact, read_artifact
 from onrecord.store.assets import current_asset, registered_asset
 from onrecord.store.store import Store
+from onrecord.workflows.credential_code import STAND_IN
+from onrecord.workflows.credential_relay import fetch_credential
 from onrecord.workflows.earlier_attempts import is_outage, usable_results
 from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import UNFROZEN_FILE
@@ -32,6 +36,7 @@ from onrecord.workflows.tape import key_of
 from onrecord.workflows.unsettled import Assumption, InDoubt, Unsettled, brief
 
 CUT_SHORT = "A model's answer was cut short."
+_FOR_THE_CLIENT = ("name", "status", "cause", "error", "latency_ms", "wait_s")
 FIELDS: dict[AssetKind, str] = {"prompt": "prompts", "model": "models", "policy": "policies"}
 
 
@@ -60,6 +65,7 @@ class Director:
         self._recalled: set[str] = set()
         self._unsettled = Unsettled(self.journal, self._own, raised, self.assume)
         self._running: dict[str, Step] = {}
+        self._made_in_background: dict[str, dict[str, Any]] = {}  # by the id of the response
         self.last_failed = False  # whether the last state, tool or model that it called failed
 
     @property
@@ -297,10 +303,50 @@ class Director:
         model = Model(**spec | {"params": spec["params"] | params | self.journal.setup.configuration.params})
         return await self._call(model, encode(build_request(model, messages, model.params)), within)
 
+    def knows_api(self, method: str, address: str) -> bool:
+        """Says whether a request of the application's own client may call a model, or poll for its response."""
+        return api_of(address) is not None if method == "POST" else responses.job_polled(method, address) is not None
+
+    def unrecorded(self, address: str, body: str | None, text: str) -> None:
+        """Takes note of a request that no hook could record, if it called a model."""
+        if body is not None and model_call("POST", address, base64.b64decode(body)) is None:
+            return
+        if self.mode != "production":
+            self.stop("not_allowed", text)
+        with self._lock:
+            self.journal.note("lacking", text)
+
+    async def fetch_credential(self, method: str, address: str, headers: dict[str, str], body: str) -> dict[str, Any]:
+        """Gives a token service's response. It is empty where no request is sent with the code's own credentials."""
+        if self.playback or self.journal.execution.received:
+            return {}
+        return await fetch_credential(method, address, headers, body)
+
     async def relay(
-        self, address: str, headers: dict[str, str], name: str, body: str, within: str | None
+        self, method: str, address: str, headers: dict[str, str], body: str, within: str | None, aws_keys: Any
     ) -> dict[str, Any]:
-        return await self._call(self.priced(Relayed.of(address, headers, name)), base64.b64decode(body), within)
+        """Makes a call for the application's own client. The answer is empty if the request is no model's."""
+        if job := responses.job_polled(method, address):
+            return self._made_in_background.get(job, {})
+        if (call := model_call(method, address, request := base64.b64decode(body))) is None:
+            return {}
+        model = self.priced(Relayed.of(address, headers, call.model, aws_keys))
+        self.hide(model)
+        step = await self._call(model, request, within)
+        answer = {key: step[key] for key in _FOR_THE_CLIENT if key in step}
+        if "response" in step and "status" in step:
+            received_headers, content = as_received(step)
+            answer |= {"headers": received_headers, "body": base64.b64encode(content).decode()}
+        if call.api == "responses" and b'"background"' in request:
+            with suppress(*MALFORMED):  # it was waited for here, so the code's own poll finds it finished
+                self._made_in_background[decode(step["response"])["id"]] = answer | {"latency_ms": 0}
+        return answer
+
+    def hide(self, model: Relayed) -> None:
+        """Keeps a request's credentials out of the record, as when a client's error quotes the address."""
+        with self._lock:
+            if new := [one for one in model.secrets if is_distinctive(one) and one not in self.journal.secrets]:
+                self.journal.secrets = [*self.journal.secrets, *new]
 
     def priced(self, model: Relayed) -> Relayed:
         """Gives the model with the declared price of one that is registered under its name and address."""
@@ -352,8 +398,14 @@ class Director:
         return Step("model", model.model, timestamp(), request, target=target_of(model))
 
     def _permitted(self, model: Model, body: bytes) -> Model:
+        is_received = self.journal.execution.received
+        if not is_received and isinstance(model, Relayed) and STAND_IN in str([model.address, model.sent_headers]):
+            raise Blocked(
+                f"The workflow could not get a credential for {model.base_url}. Give this shell the credentials "
+                "that the application has. A playback needs none."
+            )
         try:
-            return route(self.store, model, body) if self.journal.execution.received else model
+            return route(self.store, model, body) if is_received else model
         except NoConnection as error:
             self.stop("not_replayable", str(error))
 

@@ -12,6 +12,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 from onrecord.workflows import files_read, guard
+from onrecord.workflows.credential_code import module_of
 from onrecord.workflows.patching import wrap_method
 from onrecord.workflows.places import NO_LINE, frames, own_files, own_line
 from onrecord.workflows.scope import Invocation, latest
@@ -39,6 +40,7 @@ _HARMLESS = re.compile(
     re.IGNORECASE,
 )
 _ENSURES = re.compile(r"(?:\s*create\s+(?:\w+\s+){1,2}if\s+not\s+exists\b[^;]*;?)+\s*", re.IGNORECASE)
+_HTTP_CLIENTS = ("httpcore.", "httpcore2.", "aiohttp.client_reqrep.")  # in a framework's task, no line is the user's
 _HOUSEKEEPING = re.compile(r"close|shutdown|__del__|__a?iter__")  # a farewell, or flow control for a model's stream
 
 
@@ -115,7 +117,8 @@ def _named(name: str, deed: str = "sends a message") -> Look:
 def _sends(peer_of: Callable[[Any], Any]) -> Look:
     def look(invocation: Invocation, connection: Any, _: Any) -> None:
         between = takewhile(lambda frame: frame.f_code.co_filename not in own_files, frames())
-        if own_line() != NO_LINE and not any(_HOUSEKEEPING.search(frame.f_code.co_name) for frame in between):
+        is_own = own_line() != NO_LINE or any(module_of(frame).startswith(_HTTP_CLIENTS) for frame in frames())
+        if is_own and not any(_HOUSEKEEPING.search(frame.f_code.co_name) for frame in between):
             with suppress(OSError):  # it is not connected
                 guard.reaches(invocation, peer_of(connection), "uses a connection")
 

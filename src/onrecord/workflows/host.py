@@ -146,6 +146,8 @@ class Hosts:
 def _environment(scratch: str, order: Message) -> dict[str, str]:
     # tiktoken keeps its vocabularies in the temporary folder, and could not download them again.
     defaults = {"DATA_GYM_CACHE_DIR": str(Path(tempfile.gettempdir(), "data-gym-cache"))}
+    if order["mode"] != "retry":
+        defaults["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # it is on by default, and the guard would refuse its uploads
     if order["isolated"]:
         defaults["OPENBLAS_NUM_THREADS"] = "1"  # numpy would start threads at import, which rules out forking
     return defaults | dict(os.environ) | {"TMPDIR": scratch}

@@ -6,6 +6,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from onrecord.workflows.credential_code import fetches_credentials
+
 _MOST = 2000
 _WRITING = os.O_WRONLY | os.O_RDWR
 _EVENTS = {"open", "sqlite3.connect", "socket.getaddrinfo", "socket.connect", "subprocess.Popen"}
@@ -21,6 +23,8 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     frame: FrameType | None = sys._getframe().f_back
     while frame and frame.f_code.co_name != "<module>":
         if frame.f_code.co_filename.startswith("<frozen importlib") or frame.f_code.co_filename.endswith(_FREEZING):
+            return
+        if fetches_credentials(frame):
             return
         frame = frame.f_back
     if frame and "-packages/" not in frame.f_code.co_filename and len(seen) < _MOST:

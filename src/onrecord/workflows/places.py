@@ -13,12 +13,15 @@ from functools import cache
 from pathlib import Path
 from types import FrameType
 
+from onrecord.workflows.credential_code import fetches_credentials, module_of
+
 own_files: dict[str, str] = {}  # the workflow's source files: each path, and its name in messages
 NO_LINE = "The workflow"
 
 # These make temporary files, or ask about the machine, as the model clients do for their User-Agent.
 _HARMLESS = {tempfile.__file__, platform.__file__, ctypes.util.__file__}
 _LOG = re.compile(r"\.log(\.[\d_.-]+)?$|/logs?(/[^/]+)?$", re.IGNORECASE)
+_LOGGERS = ("loguru.", "agents.tracing.")
 _LOGGING = {logging.Handler.handle.__code__, logging.FileHandler._open.__code__}
 
 
@@ -30,19 +33,19 @@ def frames() -> Iterator[FrameType]:
 
 
 def own_line() -> str | None:
-    """Gives the user's line that led here, or None if a library's import or a harmless module is at work."""
+    """Gives the user's line that led here, or None for a library's import, a harmless module or a credential."""
     for frame in frames():
         file = frame.f_code.co_filename
         if file in own_files:
             return f"{own_files[file]}:{frame.f_lineno}"
-        if file.startswith("<frozen importlib") or file in _HARMLESS:
+        if file.startswith("<frozen importlib") or file in _HARMLESS or fetches_credentials(frame):
             return None
     return NO_LINE
 
 
 def is_logging() -> bool:
-    """Whether a log handler is at work, of the logging module or of loguru."""
-    return any(frame.f_code in _LOGGING or frame.f_globals.get("__package__") == "loguru" for frame in frames())
+    """Whether a log handler is at work, or the exporter of traces that the OpenAI Agents SDK runs by default."""
+    return any(frame.f_code in _LOGGING or module_of(frame).startswith(_LOGGERS) for frame in frames())
 
 
 def inside(path: str, folders: Iterable[str]) -> bool:

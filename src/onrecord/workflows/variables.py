@@ -1,6 +1,7 @@
 """Records the environment variables that a workflow's own code reads, and hands frozen code the recorded ones."""
 
 import os
+import re
 import sys
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
@@ -22,6 +23,16 @@ _OF_CLIENTS = {
     "openai": "OPENAI_BASE_URL OPENAI_API_KEY OPENAI_API_VERSION AZURE_OPENAI_ENDPOINT AZURE_OPENAI_API_KEY",
     "anthropic": "ANTHROPIC_BASE_URL ANTHROPIC_API_KEY",
 }
+# Those of other clients and of frameworks count if they are set. A cloud's own keys do not, since it has other ways.
+_OF_OTHER_CLIENTS = {
+    "openai": "OPENAI_API_BASE AZURE_OPENAI_AD_TOKEN",
+    "anthropic": "ANTHROPIC_API_URL ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL ANTHROPIC_VERTEX_PROJECT_ID "
+    "CLOUD_ML_REGION",
+    "botocore": "AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    "google.genai": "GEMINI_API_KEY GOOGLE_API_KEY GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL GOOGLE_CLOUD_PROJECT "
+    "GOOGLE_CLOUD_LOCATION GOOGLE_GENAI_USE_VERTEXAI",
+}
+_READ_BY_A_CLIENT = re.compile(r"\w+_(?:API_(?:KEY|BASE|VERSION)|BASE_URL|REGION_NAME)|VERTEXAI_(?:PROJECT|LOCATION)")
 _OF_THE_PROCESS = ("ONRECORD_", "TMPDIR", "PYTHON")  # never recorded, since a replay's process needs its own
 _LOOKUPS = {os.getenv.__code__, Mapping.get.__code__, Mapping.__contains__.__code__}
 _VIEWS = {view.__iter__.__code__ for view in (KeysView, ItemsView, ValuesView)}
@@ -39,6 +50,8 @@ class Variables:
         self._names |= {
             name for client, names in _OF_CLIENTS.items() if client in sys.modules for name in names.split()
         }
+        others = (names.split() for client, names in _OF_OTHER_CLIENTS.items() if client in sys.modules)
+        self._names |= {name for names in others for name in names if name in os.environ}
         self._from_files: Values = {}
         self._classes: set[type] = set()
         self._secret: set[str] = set()  # the fields that a settings class declares as secret
@@ -154,7 +167,8 @@ def install() -> None:
             value = _supplied(invocation, name, None)
         is_new = name not in invocation.variables and name not in _seen_written and _is_recorded(name)
         # Code that copies the whole environment reads every variable, and needs next to none.
-        if is_new and not invocation.listed_variables and not invocation.ended and _is_asked_by_own_code(_LOOKUPS):
+        is_new = is_new and not invocation.listed_variables and not invocation.ended
+        if is_new and (_is_asked_by_own_code(_LOOKUPS) or (value and _READ_BY_A_CLIENT.fullmatch(name))):
             _seen_read.add(name)
             invocation.variables.add(name)
             invocation.ask("saw_environment", variables={name: without_credential(name, value)})
