@@ -6,9 +6,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 
+from onrecord.domain.calls import Model
+from onrecord.providers import api_of, freeze_model, url_of
 from tests.support.apps import load_app, newest, register, replay_newest
-from tests.support.kit import from_columns
+from tests.support.kit import definition, entries, from_columns
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -82,3 +85,14 @@ def test_the_experiment_file_and_the_scorer_run(workspace, server):
     assert [(one["scores"]["exact_match"], one["scores"]["python"]) for one in workspace.list("executions")] == [
         (1, 1)
     ] * 3
+
+
+def test_the_models_are_accepted_and_the_prompts_with_turns_run(workspace, server):
+    _, clouds, prompts = (yaml.safe_load(block) for block in blocks("models.md", "yaml"))
+    for settings in clouds["models"].values():
+        assert api_of(url_of(freeze_model(Model(**settings))))
+    row = {"id": "1", "question": "a", "expected": "a1", "photo": "https://example.org/a.png", "policy": "q1"}
+    row["input"] = [{"role": "user", "content": "q1"}]
+    design = definition(server, prompts=list(prompts["prompts"]), dataset={"rows": [row]}) | prompts
+    design["dataset"]["columns"] = {"question": "question"}
+    assert [entry["score"] for entry in entries(workspace.run(design)).values()] == [1, 1]

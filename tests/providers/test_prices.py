@@ -132,10 +132,8 @@ def test_the_tiers_of_gemini(stated, tier):
         "candidates": [{"content": {"parts": [{"text": "a"}]}, "finishReason": "STOP"}],
         "usageMetadata": counts,
     }
-    url = "https://generativelanguage.googleapis.com/v1/models/gemini-3.8-flash-lite-tts:generateContent"
-    assert recorded(url, "gemini-3.8-flash-lite-tts", {}, response).cost_usd == listed(
-        "gemini-3.8-flash-lite-tts", "google", service_tier=tier
-    )
+    url = "https://generativelanguage.googleapis.com/v1/models/gemini-4-neon:generateContent"
+    assert recorded(url, "gemini-4-neon", {}, response).cost_usd == listed("gemini-4-neon", "google", service_tier=tier)
 
 
 @pytest.mark.parametrize("name", ["amazon.nova-pro-v1:0", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"])

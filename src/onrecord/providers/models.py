@@ -62,7 +62,7 @@ def resending(model: Model, target: str) -> Model | None:
         return model if api_for(model) == (address.api if address else "chat") else None
     if address.action not in hosted.actions(model):
         return None
-    if address.action == hosted.actions(model)[0] and address.api == api_for(model):
+    if address.action == hosted.actions(model)[0] and address.api in (api_for(model), "invoke"):
         return model
     return Resent.of(model, api=address.api, action=address.action)
 
