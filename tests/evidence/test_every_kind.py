@@ -31,7 +31,7 @@ UNSHOWN = {
     "candidates": {"number"},
     "evaluations": {"spent_usd"},
     "executions": {"exhausted_passes", "judged_by", "obstacles", "process", "saw", "spent_usd", "strays"},
-    "leaderboards": {"criterion_ids", "evidence_digest", "run_ids", "standing"},
+    "leaderboards": {"criterion_ids", "evidence_digest", "label_ids", "run_ids", "standing"},
     "studies": {"findings"},
 }
 FOR_ADMINS = {"tokens", "exports", "holds", "erasures", "retentions"}

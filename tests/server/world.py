@@ -45,6 +45,8 @@ def populate(workspace, server):
     imported(workspace, [span(3, 1, {"note": MARK})])
     workspace.set_retention(None, reason=MARK, confirm=True)
     workspace.export(execution["id"], output=io.BytesIO())
+    workspace.sample(experiment["id"], metric="exact_match", cases=2)
+    workspace.label(execution["id"], metric="exact_match", value=1, expected=MARK)
     workspace.checkpoint()
     newest = {kind.plural: one["id"] for kind in KINDS for one in workspace.list(kind.plural, limit=1)}
     return newest | {
@@ -88,6 +90,10 @@ def bodies(ids):
         "/calibrations": {"dataset": {"rows": LABELLED}, "evaluator": "exact_match", "output": "said", "label": "good"},
         "/deliveries/{id}/executions": {"executions": []},
         "/deliveries/{id}/end": {"ended": {}, "reason": None},
+        "/samples": {"experiment_id": ids["experiments"], "metric": "exact_match", "cases": 2},
+        "/labels": {"execution_id": execution, "expected": "a"},
+        "/labels/batch": {"labels": [{"execution_id": execution, "metric": "exact_match", "value": 0}]},
+        "/collections": {"name": "collected", "execution_ids": [execution]},
         "/holds/release": {"subject": "claim-3", "reason": "why"},
         "/reviews": {"target_id": ids["leaderboards"], "decision": "reject", "reason": "why"},
         "/exports": {"target_id": ids["leaderboards"]},

@@ -1,5 +1,8 @@
 """A workspace with a record of every kind, each kind of content, and people's names wherever they can stand."""
 
+import json
+from pathlib import Path
+
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, experiment_of, populate
 from tests.support.kit import model
 from tests.support.otlp import imported, span, traced_call
@@ -20,6 +23,13 @@ def fill(workspace, server, serving):
     made = populate(workspace, server)
     workspace.add_connection("connected", **model(server))
     made.calibration = workspace.calibrate(labelled(), evaluator="exact_match", output="said", label="good")["id"]
+    experiment = workspace.show(made.leaderboard)["experiment_id"]
+    workspace.sample(experiment, metric="exact_match", cases=100, output="labels.jsonl")
+    asked = map(json.loads, Path("labels.jsonl").read_text().splitlines())
+    workspace.label([{"execution": one["execution"], "metric": "exact_match", "label": 1} for one in asked])
+    workspace.leaderboard(experiment, publish=True)
+    workspace.label(made.execution, expected=f"Pay {NAME}")
+    workspace.collect("corrected", made.execution)
     workspace.review(made.leaderboard, accept=True, reason="The lead is clear")
     costly = experiment_of(server, "c", models={"m": model(server, price={"input": 1e6, "output": 0})})
     workspace.cancel(workspace.run(costly, budget_usd=1, concurrency=1)["id"], reason=f"{NAME} objected")

@@ -1,5 +1,6 @@
 """A workspace with one of everything that Studio shows. `mark` is put into every name and text."""
 
+import json
 from pathlib import Path
 
 from tests.support.apps import CLAIMS, load_app, register, set_world
@@ -83,6 +84,12 @@ def _experiments(workspace, server, mark, value):
     unsupported = next(one for one in answers if one["scores"].get("hallucination"))
     failed = next(one for one in answers if one["status"] == "FAILED")
     own = f"/experiments/{done['id']}"
+    judged = workspace.run(experiment(server, mark, name=f"Judged by people{mark}", ranking="groundedness"))["id"]
+    sample = workspace.sample(judged, metric="groundedness", cases=30, output="labels.jsonl")
+    asked = [json.loads(line) for line in Path("labels.jsonl").read_text().splitlines()]
+    workspace.label([one | {"label": int("9000" not in one["answer"])} for one in asked[:-9]])
+    corrected = workspace.leaderboard(judged, publish=True)
+    workspace.label(unsupported["id"], metric="groundedness", value=0, expected=f"The excess is $100.{mark}{value}")
     return {
         "inventory": "/",
         "no-match": "/?q=zebra",
@@ -97,6 +104,11 @@ def _experiments(workspace, server, mark, value):
         "comparison": f"/comparisons/{workspace.compare(careful, terse, by='topic')['id']}",
         "execution-comparison": f"/comparisons/{workspace.compare(unsupported['id'], failed['id'])['id']}",
         "calibration": f"/calibrations/{calibration['id']}",
+        "samples": f"/experiments/{judged}/samples",
+        "sample": f"/samples/{sample['id']}",
+        "corrected": f"/leaderboards/{corrected['id']}",
+        "edit-label": f"/samples/{sample['id']}/label",
+        "by-score": "/executions?score=groundedness+%3C+0.5",
         "unsupported": f"/executions/{unsupported['id']}",
         "failed": f"/executions/{failed['id']}",
         "dataset": f"/assets/{done['dataset']['id']}",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onrecord.analysis.corrections import Corrected, explained
 from onrecord.analysis.leads import judge_lead, paired_for_a_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
@@ -102,6 +103,17 @@ def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricC
             "note": "; ".join(filter(None, notes)) or None,
         }
     )
+
+
+def corrected_change(measure: Corrected, a: Measurements, b: Measurements) -> MetricChange:
+    """Compares two candidates by people's labels, and says what the evaluators alone gave."""
+    change = with_caveat(metric_change(measure, a, b))
+    notes = [explained(one).removesuffix(".") for one in measure.corrections]
+    if measure.is_complete:
+        own_a, own_b = (figure(measure.name, measure.measure.score(side)[0]) for side in (a, b))
+        notes.append(f"the evaluators alone give {own_a} and {own_b}")
+    note = "; ".join(filter(None, [*notes, change.note]))
+    return change.model_copy(update={"note": note, "corrected": measure.is_complete})
 
 
 def _scorer_note(measure: Measure, tested: Rival) -> str | None:

@@ -55,10 +55,8 @@ def judge_gate(measure: Measure, candidate: Measurements, incumbent: Measurement
     )
     if seen is None or seen.mean != sample.mean:
         reason += "Missing results count against it. "
-    if needed:
-        reason += f"About {needed:,} cases would settle it."
-    elif error and gap > 0:
+    if not needed and error and gap > 0:
         reason += f"{what_would_help(measure.name, Z * error, labels_to_see(measure, gap))}."
     else:
-        reason += "More such cases would not settle it."
+        reason += f"{measure.what_would_settle(needed)}."
     return result("inconclusive", reason, cases_needed=needed, **figures)

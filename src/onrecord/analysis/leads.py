@@ -1,10 +1,8 @@
 """Whether one candidate's lead over another is more than chance, and more than the error of the scorers."""
 
-import math
-
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, Paired
-from onrecord.analysis.statistics import ALPHA, Z, cases_to_detect, cases_to_see, paired_p_value, tidy
+from onrecord.analysis.statistics import ALPHA, Z, cases_to_see, tidy
 from onrecord.domain.leaderboards import Rival
 
 # People gave different verdicts to two systems' answers on about this share of real cases.
@@ -19,11 +17,8 @@ def paired_for_a_lead(measure: Measure, leader: Measurements, other: Measurement
 def judge_lead(measure: Measure, leader: Measurements, other: Measurements) -> Rival:
     """Tests a lead. It stands if it passes the paired test, and exceeds chance and the scorers' error combined."""
     paired, error = paired_for_a_lead(measure, leader, other), measure.scorer_error(leader, other)
-    sample = paired.sample() if len(paired.differences) else None
-    lead, p_value = sample.mean if sample else 0.0, paired_p_value(paired.weighted)
-    beaten = lead > 0 and p_value < ALPHA
-    if sample and error:
-        beaten &= lead > Z * math.sqrt(sample.variance / sample.size + error**2)
+    lead, p_value = paired.sample().mean if len(paired.differences) else 0.0, paired.p_value()
+    beaten = lead > 0 and p_value < ALPHA and (not error or paired.exceeds(error))
     needs_labels = not beaten and 0 < abs(lead) <= Z * error
     return Rival(
         candidate=other.name,
@@ -31,7 +26,7 @@ def judge_lead(measure: Measure, leader: Measurements, other: Measurements) -> R
         lead=lead,
         p_value=p_value,
         beaten=beaten,
-        cases_needed=None if beaten else cases_to_detect(paired.weighted, error),
+        cases_needed=None if beaten else paired.cases_needed(error),
         scorer_error=tidy(Z * error),
         labels_needed=labels_to_see(measure, lead) if needs_labels else None,
     )

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from onrecord.analysis.measurements import Measurements, Scores
-from onrecord.analysis.statistics import Floats, Sample, mean_and_interval
+from onrecord.analysis.statistics import Floats, Sample, Z, cases_to_detect, mean_and_interval, paired_p_value
 from onrecord.analysis.strategies import Strategy, guarded, installed_names, load_strategy
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.leaderboards import Interval, Package, Ranking
@@ -42,6 +42,17 @@ class Paired:
 
     def sample(self, error: float = 0.0) -> Sample:
         return replace(Sample.of(self.differences, self.weights, -self.span, self.span), error=error)
+
+    def p_value(self) -> float:
+        return paired_p_value(self.weighted)
+
+    def exceeds(self, error: float) -> bool:
+        """Says whether the lead is more than chance and a bias with this standard deviation could give together."""
+        sample = self.sample()
+        return sample.mean > Z * math.sqrt(sample.variance / sample.size + error**2)
+
+    def cases_needed(self, error: float) -> int | None:
+        return cases_to_detect(self.weighted, error)
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,10 @@ class Measure(ABC):
     def reach(self, metric: str) -> float:
         """Returns how far the measure can move when one of its metrics goes from worst to best."""
         return self.high - self.low
+
+    def what_would_settle(self, cases: int | None) -> str:
+        """Words how many cases would settle a question, in a sentence without its full stop."""
+        return f"About {cases:,} cases would settle it" if cases else "More such cases would not settle it"
 
 
 def _error_share(name: str, first: Measurements, second: Measurements) -> float:

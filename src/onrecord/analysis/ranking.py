@@ -1,12 +1,14 @@
 """From evidence to ranked entries, with who is eligible and why not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from onrecord.analysis.corrections import Corrected, Corrections, explained
 from onrecord.analysis.gates import judge_gate
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, OneMetric, UsageMeasure, measure_named
 from onrecord.analysis.recommendation import recommend
+from onrecord.analysis.sampling import Labels
 from onrecord.analysis.statistics import tidy
 from onrecord.analysis.wording import counted, figure, listed
 from onrecord.domain.errors import BadInput, suggestion
@@ -54,16 +56,17 @@ def rank(
     gate: Gate | None = None,
     incumbents: Mapping[str, Measurements] | None = None,
     revision: int = ANALYSIS_REVISION,
+    labels: Sequence[Labels] = (),
 ) -> Standing:
     """Ranks the candidates. `incumbents` are stored candidates by id, which gates name and which get no entry.
 
-    Only a verifier asks for an earlier `revision`.
+    People's `labels` take the place of their metrics' scorers. Only a verifier asks for an earlier `revision`.
     """
     if revision < 2:
         candidates = [measured.taken_as_exact() for measured in candidates]
         incumbents = {key: measured.taken_as_exact() for key, measured in (incumbents or {}).items()}
     check_ranking(basis.metrics, [measured.name for measured in candidates], ranking, gate)
-    field = _Field(basis, candidates, ranking, incumbents or {})
+    field = _Field(basis, candidates, ranking, incumbents or {}, Corrections(labels, ranking.max_missing))
     sign = -1 if field.measure.direction == "higher" else 1
     # A tie keeps the order of the file, with the eligible first.
     entries = sorted(
@@ -80,17 +83,20 @@ def rank(
     ]
     recommendation = recommend(field.measure, entries, field.by_name)
     if recommendation:
-        reason = recommendation.reason
+        basis_of_figures = map(explained, field.measure.corrections if isinstance(field.measure, Corrected) else [])
+        reason = " ".join([recommendation.reason, *basis_of_figures])
+        recommendation = recommendation.model_copy(update={"reason": reason})
     else:
         reason = "No candidate is eligible. " + " ".join(f"{e.candidate} {e.why_not[0]}." for e in entries[:3])
     return Standing(
         analysis_revision=revision,
-        strategy_package=field.measure.package if isinstance(field.measure, Installed) else None,
+        strategy_package=field.package,
         direction=field.measure.direction,
         entries=entries,
         recommendation=recommendation,
         reason=reason,
         gate=field.gate(gate, recommendation.candidate if recommendation else None) if gate else None,
+        corrections=list(field.corrections.by_metric.values()),
     )
 
 
@@ -98,12 +104,19 @@ class _Field:
     """The candidates of one ranking."""
 
     def __init__(
-        self, basis: Basis, candidates: list[Measurements], ranking: Ranking, incumbents: Mapping[str, Measurements]
+        self,
+        basis: Basis,
+        candidates: list[Measurements],
+        ranking: Ranking,
+        incumbents: Mapping[str, Measurements],
+        corrections: Corrections,
     ) -> None:
-        self.basis, self.ranking, self.incumbents = basis, ranking, incumbents
+        self.basis, self.ranking, self.incumbents, self.corrections = basis, ranking, incumbents, corrections
         self.by_name = {measured.name: measured for measured in candidates}
-        self.measure, self.overall = self.named(ranking.strategy), self.named("overall")
-        self.required = [(self.named(name), condition) for name, condition in ranking.require.items()]
+        strategy, self.own_overall = self.named(ranking.strategy), self.named("overall")
+        self.package = strategy.package if isinstance(strategy, Installed) else None
+        self.measure, self.overall = corrections.applied_to(strategy), corrections.applied_to(self.own_overall)
+        self.required = [(corrections.applied_to(self.named(name)), bound) for name, bound in ranking.require.items()]
         self.needs = [self.measure, *(measure for measure, _ in self.required)]
         if ranking.strategy in USAGE_STRATEGIES or ranking.no_worse_than:
             self.needs.append(self.overall)
@@ -160,7 +173,7 @@ class _Field:
         if not why_not:
             why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(measured)
         metrics = {name: OneMetric.of(own.metric).score(measured)[0] for name, own in measured.scores.items()}
-        metrics |= {"overall": self.quality.get(measured.name)}
+        metrics |= {"overall": self.own_overall.score(measured)[0] if measured.name in self.quality else None}
         metrics |= {name: measured.mean_usage(name) for name in (LATENCY, COST)}
         return Entry(
             rank=None,
@@ -173,7 +186,17 @@ class _Field:
             why_not=why_not,
             counts=measured.counts(self.basis.versions),
             metrics=metrics,
+            corrected=self.corrected(measured),
         )
+
+    def corrected(self, measured: Measurements) -> dict[str, float]:
+        measures = [
+            *(self.corrections.applied_to(self.named(name)) for name in self.corrections.by_metric),
+            self.overall,
+        ]
+        complete = (one for one in measures if isinstance(one, Corrected) and one.is_complete)
+        scores = {one.name: one.score(measured)[0] for one in complete if not self.incomparable(measured, [one])}
+        return {name: score for name, score in scores.items() if score is not None}
 
     def gate(self, gate: Gate, recommended: str | None) -> GateResult:
         name = recommended if gate.candidate == "recommended" else gate.candidate
@@ -187,7 +210,11 @@ class _Field:
         for measured in (candidate, incumbent):
             if why := self.incomparable(measured, [measure]):
                 return GateResult(**undecided, reason=f"{measured.name} {why[0]}.")
-        verdict = judge_gate(measure, candidate, incumbent, gate.max_drop)
+        by_people, is_stored = self.corrections.applied_to(measure), gate.against not in self.by_name
+        verdict = judge_gate(measure if is_stored else by_people, candidate, incumbent, gate.max_drop)
+        if is_stored and by_people is not measure:
+            unlabelled = f"This goes by the evaluators alone, since the sample has no answers of {incumbent.name}."
+            verdict = verdict.model_copy(update={"reason": f"{verdict.reason} {unlabelled}"})
         if verdict.result == "passed" and (why := self.too_incomplete(candidate)):
             return GateResult(**undecided, reason=f"{name} {why[0]}.")
         if incumbent.absent:

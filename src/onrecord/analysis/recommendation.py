@@ -48,14 +48,16 @@ def _way_to_settle(measure: Measure, close: list[Rival]) -> str:
         hardest = max(within_error, key=lambda rival: rival.labels_needed or 0)
         return f"{what_would_help(measure.name, hardest.scorer_error, hardest.labels_needed)}."
     allowing = ", allowing for the scorer's own error" if any(rival.scorer_error for rival in close) else ""
-    return f"About {max(rival.cases_needed or 0 for rival in close):,} cases would settle it{allowing}."
+    needed = [rival.cases_needed for rival in close if rival.lead]
+    return f"{measure.what_would_settle(None if None in needed else max(filter(None, needed)))}{allowing}."
 
 
 def _caveats(measure: Measure, leader: Entry, entries: list[Entry], measured: dict[str, Measurements]) -> list[str]:
     caveats = []
     if isinstance(measure, UsageMeasure):
-        best = max(entries, key=lambda entry: entry.metrics["overall"] or 0)
-        own, top = leader.metrics["overall"] or 0, best.metrics["overall"] or 0
+        quality = {entry.candidate: entry.corrected.get("overall", entry.metrics["overall"] or 0) for entry in entries}
+        best = max(entries, key=lambda entry: quality[entry.candidate])
+        own, top = quality[leader.candidate], quality[best.candidate]
         caveats.append(
             f"It gives up {top - own:.3f} of overall quality against {best.candidate} ({own:.3f} to {top:.3f})."
             if top > own

@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 ALPHA = 0.05
 Z = 1.959963984540054
-_Z_POWER = 0.8416212335729143  # 80%
+Z_POWER = 0.8416212335729143  # 80%
 _ENUMERATE_UP_TO = 16
 _SAMPLE_UP_TO = 2000
 _FLIPS = 9999
@@ -133,7 +133,7 @@ def cases_to_detect(differences: Floats, error: float = 0.0) -> int | None:
 
 def cases_to_see(gap: float, mean_square: float, at_least: int = 1) -> int:
     """Estimates how many cases show a gap four times in five, given the mean square of their differences."""
-    needed = max((Z + _Z_POWER) ** 2 * mean_square / gap**2, at_least)
+    needed = max((Z + Z_POWER) ** 2 * mean_square / gap**2, at_least)
     step = 10 ** max(0, int(math.log10(needed)) - 1)  # two digits: it is an estimate
     return int(math.ceil(needed / step) * step)
 

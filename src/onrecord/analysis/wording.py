@@ -68,3 +68,8 @@ def listed(names: list[str], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def scale_of(metric: Mapping[str, Any]) -> str:
+    worst, best = (metric["low"], metric["high"])[:: 1 if metric["direction"] == "higher" else -1]
+    return f"{metric['name']} goes from {worst:g} (worst) to {best:g} (best)"

@@ -4,15 +4,14 @@ from onrecord.assets.views import asset_view, connection_view, registration_view
 from onrecord.domain.assets import Asset, Registration
 from onrecord.domain.content import Content
 from onrecord.domain.intake import ModelConnection
-from onrecord.domain.values import subjects_in
+from onrecord.store.assets import row_lookups
 from onrecord.store.kinds import Kind, Link
 
 
 def _lookups(asset: Asset, piece: Content) -> list[tuple[str, str]]:
     if piece.slot == "digest":
         return [("dataset" if asset.kind == "dataset" else "file", piece.value["digest"])]
-    column = asset.spec["roles"].get("subject") if piece.slot == "row" else None
-    return [("subject", one) for one in subjects_in(piece.value.get(column))] if column else []
+    return row_lookups(asset.spec, piece.data) if piece.slot == "row" and piece.data else []
 
 
 ASSET = Kind(

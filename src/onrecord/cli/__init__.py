@@ -7,5 +7,5 @@ from onrecord.cli.app import app, main
 __all__ = ["app", "main"]
 
 # In the order of `--help`.
-for _subject in ("experiment", "record", "replay", "report", "evidence", "intake", "server", "worker"):
+for _subject in ("experiment", "label", "record", "replay", "report", "evidence", "intake", "server", "worker"):
     import_module(f"onrecord.cli.{_subject}_commands")

@@ -176,6 +176,8 @@ _FILTERS = {
     "decision": "With this decision.",
     "origin": "production, experiment, replay or backtest.",
     "status": "With this status.",
+    "score": "With such a score, as in 'groundedness < 0.5'.",
+    "label": "That people gave such a value, as in 'correctness = 0'.",
 }
 Command = Callable[..., Answer | None]
 

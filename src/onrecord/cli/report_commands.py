@@ -17,10 +17,12 @@ Role = Annotated[str | None, Option(metavar="COLUMN", help="If it is not found b
 @command("calibrate", if_missing="defer")
 def calibrate(
     command_line: CommandLine,
-    file: Annotated[str, Argument(metavar="FILE")],
+    file: Annotated[str, Argument(metavar="FILE_OR_SAMPLE")],
     evaluator: Annotated[str, Option(help="A type, a stored evaluator, or a .yaml file of settings.")],
-    output: Annotated[str, Option(metavar="COLUMN", help="The answers.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="Whether each is good: 1/0, true/false, yes/no, pass/fail.")],
+    output: Annotated[str | None, Option(metavar="COLUMN", help="The answers in a file.")] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="Whether each is good: 1/0, true/false, yes/no, pass/fail.")
+    ] = None,
     positive: Annotated[str | None, Option(metavar="LABEL", help="The label of a good answer, if another.")] = None,
     metric: Annotated[str | None, Option(help="Of an evaluator that has several. The default is its first.")] = None,
     question: Role = None,
@@ -63,7 +65,7 @@ def report(
     record: Id,
     file: Annotated[Path, Option("-o", "--output", metavar="FILE", help=".html, .md, .csv, .jsonl or .xml (JUnit).")],
 ) -> Answer:
-    """Write a report of an experiment, leaderboard, comparison, replay, study or calibration."""
+    """Write a report of an experiment, leaderboard, comparison, replay, study, calibration or sample."""
     from onrecord.present.outline import message
 
     written = command_line.workspace.report(record, file)

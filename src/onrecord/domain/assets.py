@@ -8,6 +8,7 @@ from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record, check_name
 
 AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code", "artifact"]
+SOURCE_COLUMN = "recorded_execution"  # of a collected dataset: the execution that each row was taken from
 
 
 class Pin(Frozen):

@@ -29,6 +29,7 @@ class MetricChange(Frozen):
     better: Literal["a", "b"] | None = None  # between candidates, only beyond chance and the scorers' error
     scorer_error: float = 0.0  # the difference that approximate scorers alone can give, 19 times in 20
     note: str | None = None
+    corrected: bool = False  # the figures estimate what people would have said
 
 
 class CasePair(Frozen):
@@ -71,6 +72,7 @@ class Comparison(Record):
     only_b: int = 0
     sliced_by: str | None = None
     slices: list[Slice] = Field(default_factory=list)  # where b did worst first
+    label_ids: list[str] = Field(default_factory=list)  # that `metrics` is corrected by
     # Between executions:
     output_changed: bool | None = None
     input_changed: bool | None = None

@@ -21,6 +21,8 @@ class Filters:
     decision: str | None = None
     origin: str | None = None
     status: str | None = None
+    score: str | None = None
+    label: str | None = None
 
     @property
     def given(self) -> dict[str, str]:

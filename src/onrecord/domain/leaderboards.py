@@ -94,7 +94,8 @@ class Entry(Frozen):
     comparable: bool
     why_not: list[str]
     counts: Counts
-    metrics: dict[str, float | None]
+    metrics: dict[str, float | None]  # the evaluators' own
+    corrected: dict[str, float] = Field(default_factory=dict)  # those of them that people's labels correct
 
 
 class Rival(Frozen):
@@ -122,6 +123,21 @@ class Package(Frozen):
     version: str
 
 
+CorrectionState = Literal["begun", "incomplete", "corrected"]
+
+
+class Correction(Frozen):
+    """Says how far people have labelled a metric's sample. Too many skipped labels leave it `incomplete`."""
+
+    metric: str
+    state: CorrectionState
+    sampled: int
+    cases: int  # the first so many of those, which the labels are taken from
+    labels: int
+    skipped: int
+    level: float  # the share of false leads that this look at the labels may let through
+
+
 class Standing(Frozen):
     """Holds all that the analysis concludes from the scores."""
 
@@ -132,6 +148,7 @@ class Standing(Frozen):
     recommendation: Recommendation | None
     reason: str
     gate: GateResult | None
+    corrections: list[Correction] = Field(default_factory=list)
 
 
 class Incumbent(Frozen):
@@ -153,3 +170,4 @@ class Leaderboard(Record):
     criterion_ids: list[str]
     evidence_digest: str  # of the scores, latencies and costs that were ranked
     incumbents: list[Incumbent] = Field(default_factory=list)
+    label_ids: list[str] = Field(default_factory=list)

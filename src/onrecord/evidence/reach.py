@@ -24,6 +24,7 @@ from onrecord.evidence.relations import (
     attached_to,
     linked_from,
     linking_to,
+    may_be_a_subject,
     pieces_left,
     rows_of,
     subject_keys,
@@ -158,6 +159,9 @@ class Reach:
 
     def _follow_executions(self, ids: list[str]) -> None:
         self.add_executions(linking_to(self.store, ids, STEMS_FROM, [EXECUTION]))
+        collected = self.store.where(lookups, key=[lookup_key("execution", key) for key in ids])
+        for dataset_id, position in self.store.rows(select(lookups.c.owner, lookups.c.position).where(*collected)):
+            self.add_rows(dataset_id, [position])
         rows: Places = {}
         for execution in self.store.find(WorkflowExecution, id=ids):
             self.experiments.update(filter(None, [execution.experiment_id]))
@@ -172,7 +176,8 @@ class Reach:
             query = select(lookups.c.position, lookups.c.key).where(*self.store.where(lookups, owner=dataset_id))
             for page in batches(list(new), 10_000):
                 named = self.store.rows(query.where(lookups.c.position.in_(page)))
-                add_places(self.others_rows, {dataset_id: [at for at, key in named if key not in self.own]})
+                others = [at for at, key in named if key not in self.own and may_be_a_subject(key)]
+                add_places(self.others_rows, {dataset_id: others})
             self.add_rows(dataset_id, new - self.others_rows[dataset_id])
 
     def _follow_copies(self, dataset: Asset, positions: set[int]) -> None:

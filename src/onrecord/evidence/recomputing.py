@@ -24,6 +24,7 @@ from onrecord.domain.values import canonical
 from onrecord.executions.comparing import results_of
 from onrecord.executions.departures import SLOTS, Side
 from onrecord.executions.recorded_requests import requests_in
+from onrecord.experiments.labelling import gather_labels, sampled_labels
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.replays.findings import changes_in
@@ -125,7 +126,15 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
                 f"{package.name} {package.version}, which is not installed here. Install it if you trust it.",
                 board.id,
             )
-    standing = ranking.rank(basis_of(criteria), candidates, board.ranking, experiment.gate, stored, revision)
+    basis, used = basis_of(criteria), set(board.label_ids)
+    if len(labels := [one for one in sampled_labels(store, experiment.id) if one.id in used]) != len(used):
+        raise BadInput("it rests on a label that none of its samples asked for.")
+    if labels:
+        gaps.append(
+            "A label is the word of whoever gave it. The bundle cannot show that they were blind to the candidates."
+        )
+    by_people = gather_labels(store, labels, basis.metrics, candidates)
+    standing = ranking.rank(basis, candidates, board.ranking, experiment.gate, stored, revision, by_people)
     _same_result(board, board.standing, standing, "ranking does", gaps)
     return standing.reason
 

@@ -11,6 +11,7 @@ from onrecord.evidence import kinds as evidence
 from onrecord.executions import kinds as executions
 from onrecord.experiments import kinds as experiments
 from onrecord.intake import kinds as intake
+from onrecord.labels import kinds as labels
 from onrecord.replays import kinds as replays
 from onrecord.scoring import kinds as scoring
 from onrecord.store.kinds import Kind
@@ -21,7 +22,7 @@ __all__ = ["KINDS", "Kind", "kind_of", "may_read", "view_of"]
 
 KINDS: list[Kind[Any]] = [
     kind
-    for subject in (experiments, executions, replays, scoring, assets, intake, work, access, evidence)
+    for subject in (experiments, executions, replays, labels, scoring, assets, intake, work, access, evidence)
     for kind in vars(subject).values()
     if isinstance(kind, Kind)
 ]

@@ -70,13 +70,17 @@ def pieces_left(store: Store, owners: Iterable[str], *slots: str) -> Places:
     return places
 
 
+def may_be_a_subject(key: bytes) -> bool:
+    """Says whether a lookup key is a subject's. Of a very long key only the digest is stored, so that may be one."""
+    return (pair_in(key) or ["subject"])[0] == "subject"
+
+
 def subjects_at(store: Store, places: Places) -> Iterator[tuple[str, int, bytes]]:
     """Gives the owner, position and lookup key of each subject that these places name."""
     query = select(lookups.c.owner, lookups.c.position, lookups.c.key)
     for page in batches(places):
         for owner, position, key in store.stream(query.where(*store.where(lookups, owner=page))):
-            # Of a very long key only the digest is stored, so it may be a subject.
-            if position in places[owner] and (pair_in(key) or ["subject"])[0] == "subject":
+            if position in places[owner] and may_be_a_subject(key):
                 yield owner, position, key
 
 

@@ -12,6 +12,7 @@ from onrecord.domain.filters import Filters, one_of
 from onrecord.domain.intake import Amendment
 from onrecord.domain.values import printable
 from onrecord.domain.ways_out import WayOut
+from onrecord.executions.thresholds import labelled_so, scored_so
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -58,6 +59,10 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
         conditions.append(columns.id.in_(ids_about(store, filters.subject)))
     if filters.decision is not None:
         conditions.append(columns.id.in_(store.owners_by("decision", filters.decision.strip().casefold())))
+    if filters.score is not None:
+        conditions += scored_so(store, filters.score)
+    if filters.label is not None:
+        conditions += labelled_so(store, filters.label)
     return conditions
 
 

@@ -15,6 +15,7 @@ from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay, ReplayResult
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
+from onrecord.executions.labels import LabelView, label_view, labels_of
 from onrecord.executions.recorded import ERASED, evidence_of
 from onrecord.executions.recorded_requests import why_not_stepwise
 from onrecord.readers.traces.scores import ImportedScore
@@ -161,6 +162,7 @@ class ExecutionView(ExecutionRow, _Traced):
     configuration: ConfigurationView
     steps: list[StepView]
     evaluations: list[EvaluationView]
+    labels: Annotated[list[LabelView], Field(description="Oldest first. The last for a metric stands.")]
 
 
 def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> Iterator[ExecutionRow]:
@@ -234,6 +236,7 @@ def execution_view(store: Store, execution: WorkflowExecution) -> ExecutionView:
         "configuration": configuration_view(store.get(Setup, execution.setup_id)),
         "steps": steps_of(store, execution.id),
         "evaluations": [evaluation_view(store, one) for one in store.find(EvaluationResult, execution_id=execution.id)],
+        "labels": [label_view(store, one) for one in labels_of(store, [execution.id])],
         **_traced(store, execution),
     }
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from onrecord.analysis.comparison import field_changes, gains, metric_changes, shared_measures, subset
+from onrecord.analysis.comparison import corrected_change, field_changes, gains, metric_changes, shared_measures, subset
+from onrecord.analysis.corrections import Corrected, Corrections
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.assets.design import Part, StoredParts
-from onrecord.domain.comparisons import CaseList, CasePair, Comparison
+from onrecord.domain.comparisons import CaseList, CasePair, Comparison, MetricChange
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
@@ -21,8 +22,9 @@ from onrecord.domain.values import as_text, encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.executions.comparing import compare_executions, describe, results_of
 from onrecord.experiments.criteria import criteria_of
-from onrecord.experiments.leaderboards import gather
-from onrecord.experiments.lifecycle import matching_of
+from onrecord.experiments.labelling import gather_labels, sampled_labels
+from onrecord.experiments.leaderboards import basis_of, gather
+from onrecord.experiments.lifecycle import matching_of, runs_of
 from onrecord.experiments.slicing import Place, slices_by
 from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
@@ -168,12 +170,14 @@ def _compare_candidates(
         lists = {key: listing([kept[i] for i in some], gain[some].tolist()) for key, some in chosen.items()}
         return lists | {"flipped_on": measure.name}
 
+    changes, label_ids = _corrected(store, a, b, measures, metric_changes(evidence_a, evidence_b, measures))
     return store.new(
         Comparison,
         a=first.id,
         b=second.id,
         configuration=list(field_changes(a.description, b.description)),
-        metrics=metric_changes(evidence_a, evidence_b, measures),
+        metrics=changes,
+        label_ids=label_ids,
         edited=listing(edited),
         relabelled=len(shared) - len(kept),
         only_a=len(a.cases) - len(shared),
@@ -181,6 +185,27 @@ def _compare_candidates(
         **(flips(measures[0]) if measures else {}),
         **sliced,
     )
+
+
+def _corrected(
+    store: Store, a: _Side, b: _Side, measures: list[Measure], changes: list[MetricChange]
+) -> tuple[list[MetricChange], list[str]]:
+    """Puts people's labels in the place of the scorers, where one sample holds both candidates.
+
+    The corrected figures take every case, as the leaderboard's do, so that an erasure does not move them.
+    """
+    experiment = a.experiment
+    if experiment.id != b.experiment.id or not (labels := sampled_labels(store, experiment.id)):
+        return changes, []
+    criteria, sides = criteria_of(store, experiment.id), {a.run.candidate_id, b.run.candidate_id}
+    every = [gather(store, one, run, experiment.repeats, criteria) for one, run in runs_of(store, experiment.id)]
+    gathered = gather_labels(store, labels, basis_of(criteria).metrics, every)
+    corrections = Corrections([one for one in gathered if one.values.keys() >= sides], experiment.ranking.max_missing)
+    corrected = {one.name: one for one in map(corrections.applied_to, measures) if isinstance(one, Corrected)}
+    return [
+        corrected_change(corrected[one.metric], a.evidence, b.evidence) if one.metric in corrected else one
+        for one in changes
+    ], [label.id for label in labels if corrected]
 
 
 def _execution_ids(store: Store, run: EvaluationRun, cases: list[int]) -> dict[int, str]:

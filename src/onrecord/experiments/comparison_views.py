@@ -35,6 +35,7 @@ class MetricChangeView(TypedDict):
     better: Literal["a", "b"] | None
     scorer_error: float
     note: str | None
+    corrected: bool
 
 
 class SliceView(MetricChangeView):
@@ -67,6 +68,7 @@ class CaseListView(TypedDict):
 class _ComparisonFields(RecordView):
     configuration: list[FieldChangeView]
     metrics: list[MetricChangeView]
+    label_ids: list[str]
     flipped_on: str | None
     relabelled: int
     only_a: int

@@ -15,6 +15,7 @@ from onrecord.domain.experiments import (
     Status,
 )
 from onrecord.domain.filters import Filters, one_of
+from onrecord.domain.labels import Label
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.replays import Review
 from onrecord.executions.filtering import setups_using
@@ -116,6 +117,7 @@ LEADERBOARD = Kind(
         _OF_EXPERIMENT,
         Link("run_ids", "rests_on", EvaluationRun),
         Link("criterion_ids", "rests_on", Criterion),
+        Link("label_ids", "rests_on", Label),
         Link("incumbents.candidate_id", "rests_on", ExperimentCandidate),
         Link("incumbents.run_id", "rests_on", EvaluationRun),
         Link("incumbents.criterion_ids", "rests_on", Criterion),
@@ -133,6 +135,7 @@ COMPARISON = Kind(
     links=[
         Link("a", "rests_on"),
         Link("b", "rests_on"),
+        Link("label_ids", "rests_on", Label),
         Link("slices.dataset_id", "rests_on", Asset),
         *(
             Link(f"{cases}.shown.{side}", "rests_on", WorkflowExecution)

@@ -5,11 +5,23 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from onrecord.analysis.corrections import explained
+from onrecord.analysis.wording import counted
 from onrecord.domain.experiments import Criterion, EvaluationRun
-from onrecord.domain.leaderboards import Entry, GateResult, Incumbent, Leaderboard, Package, Ranking, Recommendation
+from onrecord.domain.leaderboards import (
+    Correction,
+    Entry,
+    GateResult,
+    Incumbent,
+    Leaderboard,
+    Package,
+    Ranking,
+    Recommendation,
+)
 from onrecord.domain.replays import Review
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.experiments.incumbents import caution_for
+from onrecord.experiments.labelling import count_sampled_labels
 from onrecord.scoring.views import Calibrations, calibrations_for
 from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store
@@ -53,12 +65,14 @@ class _StandingFields(TypedDict):
     recommendation: Annotated[View, dump_of(Recommendation)] | None
     reason: str
     gate: Annotated[View, dump_of(GateResult)] | None
+    corrections: list[Annotated[View, dump_of(Correction)]]
 
 
 class RankedRecords(TypedDict):
     run_ids: list[str]
     criterion_ids: list[str]
     evidence_digest: str
+    label_ids: list[str]
 
 
 class IncumbentView(TypedDict):
@@ -72,6 +86,8 @@ class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
     strategy: str
     evidence: RankedRecords
     incumbents: list[IncumbentView]
+    later_labels: Annotated[int, Field(description="Labels on its samples that came after it, and that it lacks.")]
+    label_notes: list[str]
     reviews: Reviews
     evaluators: list[EvaluatorView]
 
@@ -98,9 +114,19 @@ def evaluator_view(criterion: Criterion) -> EvaluatorView:
     }
 
 
+def _label_notes(leaderboard: Leaderboard, later: int) -> list[str]:
+    """Says what the recommendation's reason does not say of people's labels."""
+    standing = leaderboard.standing
+    notes = [note for note in map(explained, standing.corrections) if note not in standing.reason]
+    if later > 0:
+        notes.append(f"People have given {counted(later, 'label')} since, which a new leaderboard would use.")
+    return notes
+
+
 def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
     used = store.find(Criterion, id=leaderboard.criterion_ids)
     ranked = list({one.metrics[0].name: one for one in used if one.basis}.values())  # a later one takes over the name
+    later = count_sampled_labels(store, leaderboard.experiment_id) - len(leaderboard.label_ids)
     return {
         "id": leaderboard.id if leaderboard.revision else None,
         **copied(leaderboard, _LeaderboardFields),
@@ -109,6 +135,8 @@ def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
         "evidence": copied(leaderboard, RankedRecords),
         "incumbents": [_incumbent_view(store, one) for one in leaderboard.incumbents],
         **calibrations_for(store, leaderboard, ranked),
+        "later_labels": later,
+        "label_notes": _label_notes(leaderboard, later),
         "reviews": reviews_of(store, leaderboard.id),
         "evaluators": [evaluator_view(one) for one in ranked],
     }

@@ -15,6 +15,7 @@ from onrecord.domain.metrics import Metric
 from onrecord.evaluators.scorer_errors import error_of
 from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.incumbents import incumbents_of, pin_ranking, title_of
+from onrecord.experiments.labelling import gather_labels, sampled_labels
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -25,7 +26,7 @@ _remembered: dict[tuple[object, ...], tuple[list[Measurements], str]] = {}  # ol
 _remembering = threading.Lock()
 
 
-def _latest(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
+def latest_by_metric(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
     """Returns each metric's criterion, by name. An evaluator that was added later takes over the name."""
     return {metric.name: (metric, criterion) for criterion in criteria for metric in criterion.metrics}
 
@@ -35,7 +36,7 @@ def _version(criterion: Criterion) -> str:
 
 
 def basis_of(criteria: list[Criterion]) -> Basis:
-    latest = _latest([criterion for criterion in criteria if criterion.basis])
+    latest = latest_by_metric([criterion for criterion in criteria if criterion.basis])
     return Basis([metric for metric, _ in latest.values()], {name: _version(one) for name, (_, one) in latest.items()})
 
 
@@ -63,7 +64,7 @@ def gather(
     evidence.served.discard("")
 
     targets = {}
-    for name, (metric, criterion) in _latest([one for one in criteria if run.id in one.run_ids]).items():
+    for name, (metric, criterion) in latest_by_metric([one for one in criteria if run.id in one.run_ids]).items():
         applies = _applies(criterion, run.cases)
         error = error_of(metric, criterion.evaluator_type)
         evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies, error)
@@ -85,7 +86,7 @@ def gather_incumbent(store: Store, incumbent: Incumbent, criteria: list[Criterio
     repeats = store.get(Experiment, run.experiment_id).repeats
     evidence = gather(store, candidate, run, repeats, [store.get(Criterion, key) for key in incumbent.criterion_ids])
     evidence.name = title_of(candidate)
-    basis = _latest([criterion for criterion in criteria if criterion.basis])
+    basis = latest_by_metric([criterion for criterion in criteria if criterion.basis])
     applies = {name: _applies(criterion, len(incumbent.cases)) for name, (_, criterion) in basis.items()}
     return evidence.on_cases(incumbent.cases, applies)
 
@@ -120,13 +121,16 @@ def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, 
     ranking = pin_ranking(store, experiment, ranking)
     incumbents = incumbents_of(store, experiment, ranking, criteria)
     stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in incumbents}
+    basis, labels = basis_of(criteria), sampled_labels(store, experiment.id)
+    by_people = gather_labels(store, labels, basis.metrics, candidates)
     return store.new(
         Leaderboard,
         experiment_id=experiment.id,
         ranking=ranking,
-        standing=rank(basis_of(criteria), candidates, ranking, experiment.gate, stored),
+        standing=rank(basis, candidates, ranking, experiment.gate, stored, labels=by_people),
         run_ids=[run.id for _, run in runs],
         criterion_ids=[criterion.id for criterion in criteria],
         evidence_digest=evidence_digest([*candidates, *stored.values()]) if stored else digest,
         incumbents=incumbents,
+        label_ids=[label.id for label in labels],
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import ELSEWHERE, Configuration, WorkflowExecution
@@ -20,9 +20,8 @@ from onrecord.intake.trace_records import amendment_write, execution_write
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.store.assets import put_setup
 from onrecord.store.database import Database
-from onrecord.store.erasure import note_unwiped, unwiped, wipe
+from onrecord.store.erasure import any_erased, note_unwiped, unwiped, wipe
 from onrecord.store.store import Store, batches
-from onrecord.store.tables import contents
 from onrecord.store.tables.intake import staged_spans, traces
 from onrecord.store.writing import Inserts, Write, write
 
@@ -156,14 +155,9 @@ class _Sealing:
             for trace_id, execution_id in self.created.items():
                 inserts.add(traces, (self.store.tenant, trace_id, execution_id))
             inserts.flush()
-            if self.amended:
-                self._check_not_erased(connection)
+            if any_erased(connection, self.store, self.amended):
+                raise Conflict("An execution was erased meanwhile.")
             for actor, writes in self.writes.items():
                 write(connection, self.store.tenant, actor, writes)
             if self.erased.are_outdated(connection):
                 raise Conflict("An erasure came meanwhile.")
-
-    def _check_not_erased(self, connection: Connection) -> None:
-        these = self.store.where(contents, owner=self.amended, slot="summary")
-        if None in connection.scalars(select(contents.c.salt).where(*these).with_for_update(read=True)).all():
-            raise Conflict("An execution was erased meanwhile.")

@@ -8,6 +8,7 @@ from onrecord.domain.comparisons import Comparison
 from onrecord.domain.errors import BadInput
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
+from onrecord.domain.labels import Sample
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
@@ -41,7 +42,9 @@ def reported(record: Record) -> Reported:
             return Reported("drift study", rows.of_study, checks.study_checks)
         case Calibration():
             return Reported("calibration", rows.of_calibration)
+        case Sample():
+            return Reported("sample", rows.of_sample)
     raise BadInput(
-        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest or calibration.",
+        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest, calibration or sample.",
         WayOut("show_json", id=short_id(record.id)),
     )

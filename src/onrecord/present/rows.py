@@ -12,13 +12,17 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion
+from onrecord.domain.labels import Sample
 from onrecord.domain.values import as_text, encode, printable
 from onrecord.domain.views import View
 from onrecord.executions.views import execution_views
+from onrecord.labels.views import BlindAnswer, blind_answers
 from onrecord.scoring.views import labelled_rows, verdicts_of
 from onrecord.store.store import Store
 
 Columns = dict[str, tuple[str | int, ...]]  # each header, and the path to its value in an item
+_LONGEST_CELL = 32_000
+_CUT = " [Cut here, at the limit of a spreadsheet. Read the rest in Studio before you label it.]"
 _FORMULA = re.compile(r"\t|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -29,6 +33,7 @@ class Rows:
 
     items: Iterable[Mapping[str, Any]]
     columns: Columns
+    to_fill_in: bool = False  # people will save the CSV again, so no cell may be longer than a spreadsheet's
 
 
 def json_lines(rows: Rows) -> Iterator[bytes]:
@@ -40,7 +45,9 @@ def csv_lines(rows: Rows) -> Iterator[bytes]:
     values = ([_at(item, path) for path in rows.columns.values()] for item in rows.items)
     for row in chain([list(rows.columns)], values):
         line = io.StringIO()
-        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_cell, row))
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(
+            _fitted(_cell(one)) if rows.to_fill_in else _cell(one) for one in row
+        )
         yield line.getvalue().encode()
 
 
@@ -54,6 +61,12 @@ def _cell(value: Any) -> str:
     """Returns a cell's text, after an apostrophe if a spreadsheet could take it for a formula."""
     text = "\r\n".join(map(printable, as_text(value).split("\r\n")))
     return "'" + text if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def _fitted(text: str) -> str:
+    """Cuts what a spreadsheet would spill into further rows. It counts in UTF-16, as they do."""
+    units = text.encode("utf-16-le")
+    return text if len(units) <= 2 * _LONGEST_CELL else units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore") + _CUT
 
 
 def _plain(names: str) -> Columns:
@@ -86,7 +99,8 @@ def of_leaderboard(store: Store, view: View) -> Rows:
     ]
     columns = _plain("rank candidate score") | _INTERVAL | _plain("eligible recommended why_not")
     columns = _with(columns, "counts", entries[0]["counts"])
-    return Rows(entries, _with(columns, "metrics", (name for entry in entries for name in entry["metrics"])))
+    columns = _with(columns, "metrics", (name for entry in entries for name in entry["metrics"]))
+    return Rows(entries, _with(columns, "corrected", (name for entry in entries for name in entry["corrected"])))
 
 
 def of_comparison(store: Store, view: View) -> Rows:
@@ -114,3 +128,8 @@ def of_calibration(store: Store, view: View) -> Rows:
     calibration = store.get(Calibration, view["id"])
     items = labelled_rows(store, calibration, (one.position for one in verdicts_of(store, calibration)))
     return Rows(items, _plain("row case_id label good score reason question output"))
+
+
+def of_sample(store: Store, view: View) -> Rows:
+    columns = _plain(" ".join(BlindAnswer.__annotations__))
+    return Rows(blind_answers(store, store.get(Sample, view["id"])), columns, to_fill_in=True)

@@ -3,6 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,7 @@ def read_dataset(
     def collect(rows: Iterable[tuple[int, Any]], unit: str, *, is_table: bool = False) -> Dataset:
         return _collect(exported_rows(rows, unit, notes, is_table=is_table), unit, chosen, notes, hints)
 
-    try:
+    with reading(path):
         _check_file(path, sheet=sheet, header_row=header_row, encoding=encoding)
         if suffix == ".xlsx":
             from onrecord.readers.workbooks import workbook_rows
@@ -89,6 +90,13 @@ def read_dataset(
                 return collect(json_rows(file, sheet, notes), "item")
             rows = delimited_rows(file, "\t" if suffix == ".tsv" else ",", role_names(chosen), header_row, notes)
             return collect(rows, "line", is_table=True)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Reports whatever goes wrong with a file of rows as bad input, after the file's path."""
+    try:
+        yield
     except BadInput as error:
         placed = error.problem if error.problem.startswith(str(path)) else f"{path}: {error.problem}"
         raise BadInput(placed, error.way_out) from None
@@ -104,6 +112,11 @@ def dataset_from_rows(rows: Iterable[Mapping[str, Any]], *, columns: Roles | Non
         return _collect(enumerate(rows, 1), "row", columns or {}, Notes())
     except BadInput as error:
         raise BadInput(f"The dataset: {error.problem}", error.way_out) from None
+
+
+def dataset_with_roles(rows: Iterable[Row], roles: Roles) -> Dataset:
+    """Makes a dataset whose roles are all known, so that no column gets one by its name."""
+    return _with_roles(_Rows(enumerate(rows, 1), "row"), "row", roles, Notes())
 
 
 def _check_file(path: Path, **options: object) -> None:
@@ -170,6 +183,10 @@ def _collect(
     added = {name: partial(_found_at, name) for name in roles.values() if name not in rows.columns} | added
     if added:
         rows = _Rows(((number, row | {name: fill(row) for name, fill in added.items()}) for number, row in rows), unit)
+    return _with_roles(rows, unit, roles, notes)
+
+
+def _with_roles(rows: _Rows, unit: str, roles: Roles, notes: Notes) -> Dataset:
     check_cases(rows, unit, len(rows.columns), roles, notes)
     whole = digest(encode(roles) + rows.content.digest())
     return Dataset(rows.columns, roles, len(rows.numbers), whole, notes.sentences(), rows.shape.paths, rows.spool)

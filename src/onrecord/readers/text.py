@@ -19,9 +19,9 @@ TOO_LARGE = f"the dataset is larger than {MAX_DATASET_BYTES >> 30} GiB, which is
 _MAX_LINE_LENGTH = 4 * MAX_VALUE_BYTES
 
 
-def open_text(path: Path, encoding: str | None) -> TextIO:
+def open_text(path: Path, encoding: str | None, errors: str = "strict") -> TextIO:
     try:
-        return path.open(encoding=encoding or "utf-8-sig", newline="")
+        return path.open(encoding=encoding or "utf-8-sig", errors=errors, newline="")
     except LookupError:
         raise BadInput(f"`encoding: {encoding}` is not known. Use a name such as cp1252 or utf-16.") from None
 

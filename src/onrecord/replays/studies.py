@@ -71,7 +71,7 @@ def request_study(
     if not 1 <= repeats <= MAX_REPEATS:
         raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
     selection: Selection = "hand" if named or filters.subject else "cohort"
-    selection = "outcome" if filters.decision or filters.status else selection
+    selection = "outcome" if filters.decision or filters.status or filters.score or filters.label else selection
     stepwise = mode_of(steps=steps, allow=request["allow"]) == "steps"
     study = store.new(
         DriftStudy, size=len(cohort), repeats=repeats, selection=selection, stepwise=stepwise, budget_usd=budget_usd

@@ -50,6 +50,8 @@ class SourceFilters(Period):
     uses: str | None = Field(None, description="Governed by this asset, such as claim-rules@3.")
     served_model: str | None = Field(None, description="Answered by this model, as the provider names it.")
     decision: str | None = None
+    score: str | None = Field(None, description="With such a score.", examples=["groundedness < 0.5"])
+    label: str | None = Field(None, description="That people gave such a value.", examples=["correctness = 0"])
     origin: str | None = Field(
         None, description="production, experiment, replay or backtest. By default, the first two."
     )
@@ -158,11 +160,11 @@ class NewEvaluation(Input):
 
 
 class NewCalibration(Limits):
-    dataset: Stored | Rows
+    dataset: Stored | Rows = Field(description="Or a sample's id, which needs no `output` and no `label`.")
     columns: Roles | None = None
     evaluator: Evaluator
-    output: str = Field(description="The column with the answers.")
-    label: str = Field(description="The column that says whether each answer is good.")
+    output: str | None = Field(None, description="The column with the answers.")
+    label: str | None = Field(None, description="The column that says whether each answer is good.")
     positive: str | None = Field(None, description="The label of a good answer, unless it is 1, true, yes or pass.")
     metric: str | None = Field(None, description="Of an evaluator that has several. By default, its first.")
 

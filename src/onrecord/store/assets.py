@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from onrecord.domain.assets import Asset, AssetKind, Pin, Registration, check_asset_name, split_reference
+from onrecord.domain.assets import SOURCE_COLUMN, Asset, AssetKind, Pin, Registration, check_asset_name, split_reference
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
@@ -50,16 +50,22 @@ def put_dataset(
     store: Store, name: str, spec: dict[str, Any], plain_digest: str, rows: Callable[[], Iterable[bytes]]
 ) -> Asset:
     """Rows take positions from 0. After them comes the plain digest, which is erased with any of them."""
-    subject = spec["roles"].get("subject")
 
     def pieces() -> Iterator[Content]:
         for row in rows():
-            subjects = subjects_in(decode(row).get(subject)) if subject else []
-            yield Content.of_bytes("row", row, [("subject", one) for one in subjects])
+            yield Content.of_bytes("row", row, row_lookups(spec, row))
         yield Content.of("digest", {"digest": plain_digest, "spec": spec}, [("dataset", plain_digest)])
 
     same = _assets.c.id.in_(store.owners_by("dataset", plain_digest))
     return put_version(store, "dataset", name, spec, None, same, pieces)
+
+
+def row_lookups(spec: dict[str, Any], row: bytes) -> list[tuple[str, str]]:
+    """Lists what an erasure finds a row by: its subjects, and the execution that it was collected from."""
+    subject, is_collected = spec["roles"].get("subject"), spec.get("collected")
+    cells = decode(row) if subject or is_collected else {}
+    source = [("execution", cells[SOURCE_COLUMN])] if is_collected else []
+    return [*(("subject", one) for one in subjects_in(cells.get(subject))), *source]
 
 
 def put_version(

@@ -1,6 +1,7 @@
 """Empties content, and then clears the copies that the database's own files keep of it."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from sqlalchemy import Connection, bindparam, select
@@ -23,6 +24,15 @@ def reserve(connection: Connection, store: Store, executions: set[str]) -> None:
     for page in () if store.database.is_sqlite else batches(sorted(executions)):
         summaries = store.where(contents, owner=page, slot="summary")
         connection.execute(select(contents.c.position).where(*summaries).order_by(contents.c.owner).with_for_update())
+
+
+def any_erased(connection: Connection, store: Store, executions: Iterable[str]) -> bool:
+    """Says whether one of these executions is erased. If none is, none can be until this transaction ends."""
+    for page in batches(sorted(executions)):
+        salts = select(contents.c.salt).where(*store.where(contents, owner=page, slot="summary"))
+        if None in connection.scalars(salts.order_by(contents.c.owner).with_for_update(read=True)).all():
+            return True
+    return False
 
 
 def empty(connection: Connection, store: Store, places: Places) -> None:

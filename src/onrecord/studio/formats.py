@@ -25,7 +25,7 @@ from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
 from onrecord.present.outline import clip, pin
-from onrecord.studio import differences, plots
+from onrecord.studio import differences, plots, scales
 
 FOLDERS = {
     "exp": "experiments",
@@ -37,6 +37,7 @@ FOLDERS = {
     "study": "studies",
     "asset": "assets",
     "cal": "calibrations",
+    "smp": "samples",
 }
 
 # Each state's tone, and its words where they are not its own name. The tone also picks the badge's symbol.
@@ -186,5 +187,8 @@ GLOBALS: dict[str, Any] = {
     "word_diff": differences.word_diff,
     "marked_claims": differences.marked_claims,
     "plots": plots,
+    "scale_of": wording.scale_of,
+    "question_for": scales.question_for,
+    "choices_for": scales.choices_for,
     "ONE_REPLAY": ONE_REPLAY,
 }

@@ -8,6 +8,8 @@ from onrecord.domain.experiments import EvaluationRun
 from onrecord.executions import browsing as executions
 from onrecord.experiments import browsing as experiments
 from onrecord.experiments import starting, variants
+from onrecord.labels import labelling
+from onrecord.labels import views as samples
 from onrecord.replays import browsing as replays
 from onrecord.scoring.views import calibrations_of
 from onrecord.store.store import Store
@@ -46,6 +48,11 @@ class Browsing:
     entry_of = _bound(variants.entry_of)
     sequel_of = _bound(variants.sequel_of)
     reworded = _bound(variants.reworded)
+
+    samples_of = _bound(samples.samples_of)
+    metrics_to_sample = _bound(samples.metrics_to_sample)
+    to_label = _bound(samples.to_label)
+    metrics_to_label = _bound(labelling.metrics_to_label)
 
     with_steps = _bound(executions.with_steps)
     replays_done = _bound(replays.replays_done)

@@ -3,7 +3,8 @@
 import builtins
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Self
@@ -12,6 +13,7 @@ from onrecord.access.tokens import DEFAULT_EXPIRY
 from onrecord.access.views import NewTokenView, TokenView
 from onrecord.assets.views import AssetView
 from onrecord.domain.errors import BadInput
+from onrecord.domain.labels import GivenLabel
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
@@ -19,6 +21,7 @@ from onrecord.evidence.views import HoldView, PublicKey, VerifiedBundle, Verifie
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
+from onrecord.readers.label_files import is_blank_row, labels_in, read_labels
 from onrecord.store.home import find_home
 from onrecord.work.listener import Listener
 from onrecord.workflows.declared import Names
@@ -176,8 +179,8 @@ class Workspace:
         file: PathLike | Sequence[Mapping[str, Any]],
         *,
         evaluator: str | Mapping[str, Any],
-        output: str,
-        label: str,
+        output: str | None = None,
+        label: str | None = None,
         positive: str | None = None,
         metric: str | None = None,
         concurrency: int | None = None,
@@ -186,9 +189,56 @@ class Workspace:
     ) -> View:
         """Measures how well an evaluator agrees with the labels in a file, a registered dataset or a list of rows.
 
+        `output` and `label` name its columns. A sample's id takes the place of all three.
         `positive` is the label of a good answer. A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
         If the calibration comes back RUNNING, `retry` continues it.
         """
+        raise NotImplementedError
+
+    # Labels
+
+    def sample(self, experiment: str, *, metric: str, cases: int, output: PathLike | None = None) -> View:
+        """Draws cases at random for people to label, and writes their answers to `output`, as .csv or .jsonl.
+
+        An experiment has one random order, so the same call gives the same sample, and a larger one extends it.
+        """
+        if output is None:
+            return self._sample(experiment, metric, cases)
+        if (path := self._file(output)).suffix.lower() not in (".csv", ".jsonl"):
+            raise BadInput("The name of a file to label must end in .csv or .jsonl.")
+        self._keep_unstored_labels(path)
+        drawn = self._sample(experiment, metric, cases)
+        return drawn | {"file": self.report(drawn["id"], path)["file"]}
+
+    def label(
+        self,
+        target: PathLike | Sequence[Mapping[str, Any]],
+        *,
+        metric: str | None = None,
+        value: float | str | None = None,
+        expected: Any = None,
+        encoding: str | None = None,
+        preview: bool = False,
+    ) -> View:
+        """Labels or corrects the execution with this id, or stores the labels in a file or a list of rows.
+
+        A row has `execution`, `metric`, `label` and perhaps `corrected`. All are stored or none, and a `preview`
+        only counts them.
+        """
+        if isinstance(target, str) and target.startswith("exe_") and "." not in target:
+            if encoding or preview:
+                raise BadInput("An encoding or a preview applies to a file of labels, and not to one execution.")
+            return self._label_one(GivenLabel(target, metric, value, expected))
+        if value is not None or expected is not None:
+            raise BadInput("A value or a corrected answer is of one execution, whose id starts exe_.")
+        if isinstance(target, str | os.PathLike):
+            given = read_labels(self._file(target), encoding)
+        else:
+            given = labels_in(enumerate(target, 1), "row")
+        return self._label_many([replace(one, metric=one.metric or metric) for one in given], preview)
+
+    def collect(self, name: str, *executions: str, limit: int | None = None, **filters: str | None) -> AssetView:
+        """Makes a dataset version from recorded executions, with their subjects and any corrected answers."""
         raise NotImplementedError
 
     # Past executions
@@ -370,6 +420,26 @@ class Workspace:
             return given
         return bytes_of(given if is_pem(given) else self._file(given))
 
+    def _keep_unstored_labels(self, path: Path) -> None:
+        """Refuses to write over a file in which people's work is not stored yet."""
+        if not (path.is_file() and path.stat().st_size):
+            return
+        with suppress(BadInput):
+            filled = [one for one in read_labels(path) if not is_blank_row(one)]
+            counts = self._label_many(filled, True) if filled else {"new": 0, "changed": 0}
+            if not counts["new"] + counts["changed"]:
+                return
+        raise BadInput(f"{path} exists, and what it holds is not stored. Store its labels, or write to another file.")
+
+    def _sample(self, experiment: str, metric: str, cases: int) -> View:
+        raise NotImplementedError
+
+    def _label_one(self, given: GivenLabel) -> View:
+        raise NotImplementedError
+
+    def _label_many(self, given: Sequence[GivenLabel], preview: bool) -> View:
+        raise NotImplementedError
+
     def _stream(self, kind: str, filters: Mapping[str, str | None], limit: int | None) -> Iterator[View]:
         raise NotImplementedError
 
@@ -404,6 +474,10 @@ def _implementation(home: PathLike | None, options: Mapping[str, Any]) -> Any:
 
 def names_a_draft(experiment: Definition) -> bool:
     return isinstance(experiment, str) and experiment.startswith("exp_") and "." not in experiment
+
+
+def names_a_sample(file: object) -> bool:
+    return isinstance(file, str) and file.startswith("smp_") and "." not in file
 
 
 def each_evaluator(given: Evaluators) -> builtins.list[str | dict[str, Any]]:

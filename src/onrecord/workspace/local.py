@@ -26,6 +26,7 @@ from onrecord.domain.experiments import Experiment, ExperimentState, RunOptions
 from onrecord.domain.filters import Filters
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.jobs import Job, JobKind
+from onrecord.domain.labels import GivenLabel, Sample
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.values import decode
@@ -48,6 +49,9 @@ from onrecord.experiments.evaluating import check_evaluation
 from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView, leaderboard_view, review_view
 from onrecord.experiments.views import ExperimentView, experiment_view
+from onrecord.labels.collecting import collect, labelled_answers
+from onrecord.labels.labelling import label_many, label_one
+from onrecord.labels.samples import draw
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document
@@ -73,6 +77,7 @@ from onrecord.workspace.interface import (
     each_evaluator,
     labelled_dataset,
     names_a_draft,
+    names_a_sample,
 )
 from onrecord.workspace.opening import IfMissing, local_actor, local_tenant, open_database
 from onrecord.workspace.performing import carry_out, check_retry
@@ -250,8 +255,8 @@ class LocalWorkspace(Workspace):
         file: PathLike | Sequence[Mapping[str, Any]],
         *,
         evaluator: str | Mapping[str, Any],
-        output: str,
-        label: str,
+        output: str | None = None,
+        label: str | None = None,
         positive: str | None = None,
         metric: str | None = None,
         concurrency: int | None = None,
@@ -259,11 +264,35 @@ class LocalWorkspace(Workspace):
         **dataset_options: Any,
     ) -> View:
         options, [part] = self._options(concurrency=concurrency, budget_usd=budget_usd), self._evaluators(evaluator)
-        entry = parse(DatasetEntry, labelled_dataset(file, dataset_options))
-        labelled = Labelled.of(
-            self.store, self._parts({}).dataset(entry, None, entry.name or ""), output, label, positive
-        )
+        if names_a_sample(file):
+            if output or label or positive or any(dataset_options.values()):
+                raise BadInput("A sample's answers and labels are on record, so it takes no columns or file options.")
+            sample = self.store.get(Sample, str(file))
+            is_own = any(one.name == sample.metric.name for one in metrics_of([part]))
+            labelled, metric = labelled_answers(self.store, sample), metric or (sample.metric.name if is_own else None)
+        elif output is None or label is None:
+            raise BadInput("The answers and the labels are two columns of the file.", WayOut("give_two_columns"))
+        else:
+            entry = parse(DatasetEntry, labelled_dataset(file, dataset_options))
+            dataset = self._parts({}).dataset(entry, None, entry.name or "")
+            labelled = Labelled.of(self.store, dataset, output, label, positive)
         return self._work("calibration", begin_calibration(self.store, labelled, part, metric, options))
+
+    # Labels
+
+    def _sample(self, experiment: str, metric: str, cases: int) -> View:
+        found = self.store.get(Experiment, experiment)
+        return view_of(self.store, draw(self.store, found, metric, cases, self.listener))
+
+    def _label_one(self, given: GivenLabel) -> View:
+        return view_of(self.store, label_one(self.store, given))
+
+    def _label_many(self, given: Sequence[GivenLabel], preview: bool) -> View:
+        return dict(label_many(self.store, given, preview=preview))
+
+    def collect(self, name: str, *executions: str, limit: int | None = None, **filters: str | None) -> AssetView:
+        cohort = cohort_of(self.store, executions, Filters(**filters), limit, self.listener)
+        return asset_view(self.store, collect(self.store, name, cohort, self.listener))
 
     # Past executions
 

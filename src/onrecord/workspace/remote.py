@@ -14,6 +14,7 @@ from onrecord.assets.views import AssetView
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
 from onrecord.domain.filters import Filters
 from onrecord.domain.ids import short_id
+from onrecord.domain.labels import GivenLabel
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
@@ -41,6 +42,7 @@ from onrecord.workspace.interface import (
     each_evaluator,
     labelled_dataset,
     names_a_draft,
+    names_a_sample,
 )
 from onrecord.workspace.opening import local_tenant
 from onrecord.workspace.performing import CAN_CONTINUE
@@ -194,15 +196,19 @@ class RemoteWorkspace(Workspace):
         file: PathLike | Sequence[Mapping[str, Any]],
         *,
         evaluator: str | Mapping[str, Any],
-        output: str,
-        label: str,
+        output: str | None = None,
+        label: str | None = None,
         positive: str | None = None,
         metric: str | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
         **dataset_options: Any,
     ) -> View:
-        dataset = inlining.inlined_dataset(parse(DatasetEntry, labelled_dataset(file, dataset_options)), self.listener)
+        if names_a_sample(file):
+            dataset = {"file": file, "columns": dataset_options.get("columns") or None}
+        else:
+            entry = parse(DatasetEntry, labelled_dataset(file, dataset_options))
+            dataset = inlining.inlined_dataset(entry, self.listener)
         request = {
             "columns": dataset.pop("columns", None),
             "dataset": dataset.get("file") or dataset,
@@ -215,6 +221,20 @@ class RemoteWorkspace(Workspace):
             "budget_usd": budget_usd,
         }
         return self._finished(self._client.post("calibrations", request))
+
+    # Labels
+
+    def _sample(self, experiment: str, metric: str, cases: int) -> View:
+        return self._client.post("samples", {"experiment_id": experiment, "metric": metric, "cases": cases})
+
+    def _label_one(self, given: GivenLabel) -> View:
+        return self._client.post("labels", _sent_label(given))
+
+    def _label_many(self, given: Sequence[GivenLabel], preview: bool) -> View:
+        return self._client.post("labels/batch", {"labels": [*map(_sent_label, given)]}, preview=preview or None)
+
+    def collect(self, name: str, *executions: str, limit: int | None = None, **filters: str | None) -> AssetView:
+        return cast(AssetView, self._client.post("collections", _cohort(executions, filters, limit) | {"name": name}))
 
     # Past executions
 
@@ -443,6 +463,10 @@ def _inlined(evaluators: Evaluators) -> list[Any]:
 
 def _cohort(executions: Sequence[str], filters: Mapping[str, str | None], limit: int | None) -> dict[str, Any]:
     return {"execution_ids": [*executions], "filters": Filters(**filters).given, "limit": limit}
+
+
+def _sent_label(given: GivenLabel) -> dict[str, Any]:
+    return {"execution_id": given.execution, "metric": given.metric, "value": given.value, "expected": given.expected}
 
 
 def _whole(path: PathLike) -> bytes:

@@ -25,6 +25,7 @@ from onrecord.intake import receiving
 from onrecord.intake.backlog import Backlog, backlog_of
 from onrecord.intake.importing import import_file
 from onrecord.intake.staged_spans import stage
+from onrecord.readers.label_files import read_labels
 from onrecord.readers.traces.parcels import Parcel
 from onrecord.store.artifacts import put_file
 from onrecord.store.store import Store
@@ -129,6 +130,11 @@ class ServedWorkspace(LocalWorkspace):
     def import_upload(self, filename: str, data: bytes) -> View:
         with as_file(filename, data) as path:
             return import_file(self.store, path)
+
+    def label_upload(self, filename: str, data: bytes) -> View:
+        with as_file(filename, data) as path:
+            given = read_labels(path)
+        return self._label_many(given, preview=False)
 
     def catalog(self, unless: str) -> View:
         """Returns the assets that an application may ask for, or only their `tag` if that is still `unless`."""

@@ -10,6 +10,7 @@ from onrecord.present.outlines import (
     comparisons,
     executions,
     experiments,
+    labels,
     leaderboards,
     replays,
     reviews,
@@ -23,8 +24,10 @@ _BY_PREFIX: dict[str, Callable[[Any], Outline]] = {
     "exe": executions.execution,
     "exp": experiments.experiment,
     "lb": leaderboards.leaderboard,
+    "lbl": labels.label,
     "rev": reviews.review,
     "rpl": replays.replay,
+    "smp": labels.sample,
     "study": replays.study,
 }
 

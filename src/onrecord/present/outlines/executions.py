@@ -14,11 +14,13 @@ from onrecord.present.outline import (
     View,
     Word,
     figures,
+    made,
     message,
     one_line,
     when,
     wrapping,
 )
+from onrecord.present.outlines import labels
 from onrecord.present.outlines.assets import configuration_facts
 
 _STEPS_SHOWN = 200
@@ -51,6 +53,7 @@ def execution(view: View) -> Outline:
         Section("Frozen configuration", [Facts(frozen)], Depth.DETAIL),
         Section("Steps", [_steps(view["steps"])], Depth.DETAIL),
         Section("Scores", [line for result in view["evaluations"] for line in _scored(result)], Depth.DETAIL),
+        Section("Labels", [f"{labels.said(one)} ({made(one)})" for one in view["labels"]], Depth.DETAIL),
         *(_step(number, step) for number, step in enumerate(view["steps"][:_STEPS_SHOWN], 1)),
     ]
     if view["steps"][_STEPS_SHOWN:]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from onrecord.analysis.wording import entry_notes, figure, p_text, signed, span, unit_of
 from onrecord.domain.ids import short_id
+from onrecord.domain.labels import MAX_SAMPLE
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.present.outline import (
     Column,
@@ -44,10 +45,26 @@ def after_ranking(board: LeaderboardView) -> list[Command | None]:
     entries = board["entries"]
     return [
         ["compare", *(short_id(entry["candidate_id"]) for entry in entries[1::-1])] if entries[1:] else None,
+        _to_labels(board),
         ["list", "executions", "--experiment", short_id(board["experiment_id"])],
         ["report", short_id(board["id"]), "-o", "report.html"] if board["id"] else None,
         sign_off(board) if board["id"] else None,
     ]
+
+
+def _to_labels(board: LeaderboardView) -> Command | None:
+    """Returns the command that brings people's labels in, where a lead is within a scorer's error."""
+    experiment, chosen = short_id(board["experiment_id"]), board["recommendation"]
+    if board["later_labels"] > 0:
+        return ["leaderboard", experiment, "--publish"]
+    if not (needed := max((one["labels_needed"] or 0 for one in chosen["rivals"]), default=0) if chosen else 0):
+        return None
+    labelled = {one["metric"] for one in board["corrections"] if one["state"] == "corrected"}
+    approximate = [one["name"] for some in board["evaluators"] for one in some["metrics"] if one.get("error")]
+    names = [name for name in approximate if name not in labelled] or ["METRIC"]
+    metric = board["strategy"] if board["strategy"] in names else names[0]
+    cases = str(min(needed, MAX_SAMPLE, chosen["rivals"][0]["cases"] if chosen else needed))
+    return ["sample", experiment, "--metric", metric, "--cases", cases, "-o", "labels.csv"]
 
 
 def standing(board: LeaderboardView) -> list[Finding | Section]:
@@ -101,6 +118,7 @@ def _ranks(board: LeaderboardView) -> Section:
         f"{board['direction'].capitalize()} is better. Failed and unscored cases count at the worst value.",
         package and f"Ranked by {board['strategy']}, from {package['name']} {package['version']}.",
         *board["calibration_notes"],
+        *board["label_notes"],
     ]
     remarks = [note for entry in entries for note in entry_notes(entry)]
     return Section(f"Ranking by {board['strategy']}", [table, *remarks, *(Note(note) for note in notes if note)])
@@ -109,11 +127,15 @@ def _ranks(board: LeaderboardView) -> Section:
 def _metrics(board: LeaderboardView) -> Section:
     entries = board["entries"]
     known = dict.fromkeys(name for entry in entries for name, value in entry["metrics"].items() if value is not None)
-    names = [name for name in known if name != unit_of(board["strategy"])]
+    names = [name for name in known if name != unit_of(board["strategy"]) or name in entries[0]["corrected"]]
     rows = [
         [one["candidate"], *(figure(name, one["metrics"][name]) if name in one["metrics"] else "–" for name in names)]
         for one in entries
     ]
+    corrected = list(dict.fromkeys(name for entry in entries for name in entry["corrected"]))
+    for row, one in zip(rows, entries, strict=True):
+        row += [figure(name, one["corrected"][name]) if name in one["corrected"] else "–" for name in corrected]
+    names += [f"{name} by people" for name in corrected]
     unknown = [f"{name} is unknown for every candidate." for name in (LATENCY, COST) if name not in known]
     return Section("Metrics", [Table([wrapping("Candidate"), *figures(*names)], rows if names else []), *unknown])
 

@@ -5,6 +5,7 @@ from itertools import islice
 
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import Column, Outline, Table, View, Word, figures, message, one_line, pin, when, wrapping
+from onrecord.present.outlines.labels import said
 
 
 def _recommended(board: View | None) -> str:
@@ -55,6 +56,19 @@ _COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
     "calibrations": (
         [*map(wrapping, ["Evaluator", "Metric", "Labels"]), "Status"],
         lambda one: [pin(one["evaluator"]), one["metric"], pin(one["dataset"]), Word(one["status"])],
+    ),
+    "samples": (
+        ["Experiment", wrapping("Metric"), *figures("Cases", "Labelled")],
+        lambda one: [
+            short_id(one["experiment_id"]),
+            one["metric"]["name"],
+            f"{len(one['cases']):,}",
+            f"{one['labelled']:,} of {one['answers']:,}",
+        ],
+    ),
+    "labels": (
+        ["Execution", wrapping("Says"), wrapping("By")],
+        lambda one: [short_id(one["execution_id"]), one_line(said(one)), one["created_by"]],
     ),
     "assets": (
         ["Kind", wrapping("Version"), "Registered"],

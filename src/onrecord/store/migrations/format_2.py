@@ -1,12 +1,38 @@
-"""The second format, in which content may be compressed."""
+"""The second format, in which content may be compressed, and people label answers."""
+
+from sqlalchemy import Double, Integer, Text
 
 from onrecord.store.migrations.schema import Schema
 
 
 def upgrade(schema: Schema) -> None:
     _allow_compression(schema)
+    _add_labels(schema)
 
 
 def _allow_compression(schema: Schema) -> None:
     """Adds the column that marks a compressed piece. What is stored already stays plain, so no row is rewritten."""
     schema.execute("ALTER TABLE contents ADD COLUMN lookback INTEGER")
+
+
+def _add_labels(schema: Schema) -> None:
+    schema.record_table(
+        "samples",
+        "tenant id",
+        "unique experiment_id metric_name number",
+        experiment_id=Text,
+        metric_name=Text,
+        number=Integer,
+    )
+    schema.record_table(
+        "labels",
+        "tenant id",
+        "unique execution_id number",
+        "sparse experiment_id",
+        execution_id=Text,
+        number=Integer,
+        metric=Text,
+        value=Double,
+        experiment_id=Text,
+        sample_id=Text,
+    )

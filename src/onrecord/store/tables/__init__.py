@@ -1,6 +1,6 @@
 """The tables. Importing a module here adds its own to `metadata`, and its records' to `TABLES`."""
 
-from onrecord.store.tables import access, calibrations, evidence, intake, jobs
+from onrecord.store.tables import access, calibrations, evidence, intake, jobs, labels
 from onrecord.store.tables.core import TABLES, contents, events, ledger_heads, lookups, metadata
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "evidence",
     "intake",
     "jobs",
+    "labels",
     "ledger_heads",
     "lookups",
     "metadata",

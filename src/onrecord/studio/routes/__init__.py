@@ -7,11 +7,12 @@ from onrecord.studio.routes import (
     evidence,
     executions,
     experiments,
+    labels,
     leaderboards,
     records,
     replays,
 )
 
 # `drafting` has /experiments/new, which must come before /experiments/ID.
-_MODULES = (access, drafting, experiments, leaderboards, executions, replays, assets, evidence, records)
+_MODULES = (access, drafting, experiments, leaderboards, labels, executions, replays, assets, evidence, records)
 ROUTERS = [module.router for module in _MODULES]

@@ -31,6 +31,7 @@ def execution_page(request: Request, requester: Viewer, id: str) -> Response:
         "execution",
         e=execution,
         job=job,
+        to_label=browse.metrics_to_label(execution["id"]),
         experiment=execution["experiment_id"] and browse.experiment_row(execution["experiment_id"]),
         candidate_id=execution["run_id"] and browse.candidate_id_of(execution["run_id"]),
     )

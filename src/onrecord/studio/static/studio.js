@@ -52,3 +52,10 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     button.textContent = "Copied";
   });
 }
+
+// Keys act only while the focus is within `data-keys`, and one that is held down labels a single answer.
+document.querySelector("[data-keys]")?.addEventListener("keydown", (event) => {
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+  const controls = event.currentTarget.querySelectorAll("[aria-keyshortcuts]");
+  [...controls].find((one) => one.getAttribute("aria-keyshortcuts") === event.key)?.click();
+});
