@@ -14,6 +14,7 @@ from onrecord import Workspace
 from onrecord.store.migrations import FORMAT
 from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import definition, right
+from tests.support.labelling import labelled
 from tests.support.model_server import ModelServer
 
 os.environ |= {"ONRECORD_HOME": ".onrecord", "ONRECORD_ACTOR": "fixture"}
@@ -21,7 +22,8 @@ folder = Path(__file__).parent / str(FORMAT)
 folder.mkdir()
 
 with ModelServer(right) as server, Workspace() as workspace:
-    board = workspace.run(definition(server, 3, "AB", evaluators=["exact_match", "token_f1"]))["leaderboard"]["id"]
+    experiment = workspace.run(definition(server, 3, "AB", evaluators=["exact_match", "token_f1"]))["id"]
+    board = labelled(workspace, experiment, 2, lambda row: int(row["answer"] > "a0"), metric="token_f1")["id"]
     workspace.compare("A", "B")
     workspace.review(board, accept=True, reason="Either will do.")
     server.script = lambda request: "deny"
@@ -29,6 +31,8 @@ with ModelServer(right) as server, Workspace() as workspace:
     set_world(workspace, "march")
     for claim in ("C-1", "C-2"):
         load_app(CLAIMS).decide(claim, "Is it covered? " * 300)  # long enough to be compressed
+    workspace.label(workspace.list("executions", subject="C-2")[0]["id"], expected="We pay it.")
+    workspace.collect("claims", workflow="decide")
     study = workspace.drift(workflow="decide", reason="A fixture")["id"]
     workspace.backtest(workflow="decide")
     labels = [{"expected": "a", "answer": answer, "ok": answer == "a"} for answer in "aabb"]

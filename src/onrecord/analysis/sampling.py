@@ -20,7 +20,7 @@ FIRST_LEVEL, LATER_LEVEL, UNPLANNED_LEVEL = 0.04, 0.01, 0.001
 
 def random_order(experiment_id: str, cases: int) -> Cases:
     """Returns an experiment's cases in its one random order. The id's random digits fix it before any answer exists."""
-    noise = hashlib.shake_256(f"onrecord sample {experiment_id}".encode()).digest(8 * cases)
+    noise = hashlib.shake_256(f"random order of {experiment_id}".encode()).digest(8 * cases)
     return np.argsort(np.frombuffer(noise, "<u8"), kind="stable")
 
 
