@@ -7,7 +7,7 @@ from typing import Any
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import SOURCE_COLUMN, Asset, check_asset_name
 from onrecord.domain.cases import Role, Roles, Row
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.labels import Sample
 from onrecord.domain.values import as_text, is_blank
@@ -106,7 +106,7 @@ class _Rows:
 
     def save(self, name: str, more: Mapping[str, Row]) -> Asset:
         if not self.executions:
-            raise NotFound("Every execution that matches is erased.")
+            raise Forbidden("Every execution that matches is erased.")
         filled = self._filled | ({"expected"} if self._corrections else set())
         roles: Roles = {role: self._column(role) for role in _ROLES if role in filled}
 

@@ -45,9 +45,7 @@ def read_labels(path: Path, encoding: str | None = None) -> list[GivenLabel]:
 
 def _read(path: Path, encoding: str | None, errors: str) -> list[GivenLabel]:
     if (suffix := path.suffix.lower()) not in FORMATS:
-        raise BadInput(
-            f"its name must end in one of {', '.join(FORMATS)}. Save it as one of those."
-        )
+        raise BadInput(f"its name must end in one of {', '.join(FORMATS)}. Save it as one of those.")
     if not path.is_file():
         raise BadInput("there is no such file. Check the path.")
     if suffix == ".xlsx":
