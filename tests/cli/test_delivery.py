@@ -10,6 +10,7 @@ from onrecord import Workspace
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.workspace import delivering
 from onrecord.workspace.client import Client
+from tests.experiments.test_conversations import AGENT, experiment
 from tests.support.apps import CLAIMS, set_world, write_app
 from tests.support.kit import (
     all_bytes,
@@ -347,3 +348,13 @@ def test_every_face_says_whose_word_it_is(workspace, serving, server):
     assert "scores are their word" in serving.client("viewer").get(f"/experiments/{experiment['id']}").text
     workspace.export(experiment["leaderboard"]["id"], output="sent.zip")
     assert "the sender's word" in str(Workspace.verify_bundle("sent.zip", key=workspace.public_key()["pem"]))
+
+
+def test_a_prompt_with_an_image_and_a_model_with_headers_are_delivered(workspace, server, monkeypatch):
+    monkeypatch.setenv("CALLERS_KEY", KEY)
+    design = experiment(server, AGENT, [{"question": "q1"}], "gemini")
+    design["models"]["m"]["headers"] = {"x-gateway": {"env": "CALLERS_KEY"}}
+    ran = cli("run", saved(design), "--json")
+    assert entries(ran.json)["A"]["score"] == 1
+    specs = [workspace.show(one["id"])["spec"] for one in workspace.list("assets")]
+    assert {"messages": AGENT} in specs and KEY.encode() not in all_bytes(workspace.home)

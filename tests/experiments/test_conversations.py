@@ -3,6 +3,8 @@
 import base64
 import csv
 import json
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import anthropic.types
@@ -12,15 +14,27 @@ import pytest
 from botocore.session import Session
 from botocore.validate import validate_parameters
 from google.genai import types as gemini_types
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from onrecord.domain.calls import Model
 from onrecord.domain.cases import Case
-from onrecord.domain.conversations import asked_in, transcript
+from onrecord.domain.conversations import asked_in, pictures_in, readable, shown, transcript
 from onrecord.domain.errors import BadInput
 from onrecord.domain.prompts import Prompt, variables_of
+from onrecord.providers import build_request
+from tests.server.world import API
 from tests.support.kit import cli, definition, entries, model
+from tests.support.serving import Serving, finished
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+
+def chunk(kind, data):
+    return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+
+PIXEL = chunk(b"IHDR", bytes([0, 0, 0, 1, 0, 0, 0, 1, 8, 0, 0, 0, 0])) + chunk(b"IDAT", zlib.compress(b"\0\0"))
+PNG = b"\x89PNG\r\n\x1a\n" + PIXEL + chunk(b"noTe", bytes(range(256))) + chunk(b"IEND", b"")
 DATA = base64.b64encode(PNG).decode()
 IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{DATA}"}}
 TALK = [
@@ -164,7 +178,10 @@ def test_images_and_tool_turns_reach_each_provider_from_a_prompt_or_a_column(wor
     if (provider, written) in (("chat", AGENT), ("anthropic", IN_ANTHROPICS_FORM)):
         assert one["messages"][-4:] == written[1:]
     said = transcript(asked_in(one))
-    places = [said.index(part) for part in ("Be brief.", "Rain here?", "264 bytes", "[calls weather]", '"rain"', "So?")]
+    places = [
+        said.index(part)
+        for part in ("Be brief.", "Rain here?", f"{len(PNG)} bytes", "[calls weather]", '"rain"', "So?")
+    ]
     assert places == sorted(places) and DATA not in said
 
 
@@ -215,3 +232,71 @@ def test_show_gives_turns_and_a_replay_sends_the_same_bytes(workspace, server):
 def test_a_conversation_that_ends_with_its_answer_is_pointed_out(server):
     Path("e.json").write_text(json.dumps(experiment(server, "{{ input }}", [{"input": TALK[:2]}])))
     assert "ends with the assistant's own turn" in " ".join(cli("run", "e.json").err.split())
+
+
+@pytest.mark.parametrize(("name", "signed"), [("gemini-2.5-flash", [False, False]), ("gemini-4-neon", [False, True])])
+def test_gemini_gets_a_stand_in_signature_where_it_insists_on_one(name, signed):
+    request = build_request(Model(provider="gemini", model=name), [*AGENT[1:4], TALK[1], *AGENT[1:4]], {})
+    parts = [part for content in request["contents"] for part in content["parts"] if "functionCall" in part]
+    assert ["thoughtSignature" in part for part in parts] == signed
+
+
+def test_only_an_image_that_is_held_and_can_run_no_script_is_pictured():
+    others = ["https://example.org/a.png", "data:image/svg+xml;base64,AAAA", 'data:image/png;base64,"><b>']
+    parts = [IMAGE, *({"type": "image_url", "image_url": {"url": url}} for url in others)]
+    assert pictures_in({"role": "user", "content": parts}) == [IMAGE["image_url"]["url"]]
+
+
+WORDS = "type text image image_url url source data media_type base64 tool_use tool_result function name content input"
+VALUES = st.recursive(
+    st.none() | st.integers(0, 1) | st.sampled_from([*WORDS.split(), "", IMAGE["image_url"]["url"]]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS.split()), inner, max_size=3),
+    max_leaves=6,
+)
+PARTS = st.lists(
+    st.builds(
+        lambda part, key, value: part | {key: value},
+        st.sampled_from(
+            [
+                part
+                for message in AGENT + IN_ANTHROPICS_FORM
+                if isinstance(message["content"], list)
+                for part in message["content"]
+            ]
+        ),
+        st.sampled_from(WORDS.split()),
+        VALUES,
+    ),
+    max_size=2,
+)
+MESSAGES = st.fixed_dictionaries(
+    {"role": st.sampled_from(["system", "user", "assistant", "tool"]), "content": VALUES | PARTS},
+    optional=dict.fromkeys(["tool_calls", "tool_call_id", "function_call", "name"], VALUES),
+)
+
+
+@settings(max_examples=100)
+@given(st.lists(MESSAGES, max_size=2) | PARTS)
+def test_any_column_can_be_shown_and_is_sent_or_refused_in_words(value):
+    assert shown(value) is not None and Case({}, "a", question=value)
+    assert all(isinstance(readable(one), str) for one in asked_in({"messages": value}) or [])
+    for declared in PROVIDERS.values():
+        with suppress(BadInput):
+            assert build_request(Model(model="m", **declared), rendered(value), declared.get("params", {}))
+
+
+def test_json_text_that_cannot_be_stored_is_only_text():
+    for text in ('[{"role": "user", "content": [{"type": "text", "text": NaN}]}]', '[{"a": ' * 5000):
+        assert Case({}, "a", question=text).question == shown(text) == text
+
+
+def test_a_prompt_with_turns_over_http_may_hold_an_image_and_not_link_to_one(workspace, server):
+    workspace.add_connection("m", **model(server))
+    link = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "https://example.org/a.png"}}]}
+    with Serving() as served:
+        client = served.client("editor")
+        designs = (experiment(server, prompt, [{"question": "q1"}]) for prompt in (AGENT, [link]))
+        held, linked = (client.post(f"{API}/experiments?run=true", json=one | {"models": {}}) for one in designs)
+        finished(client, held)
+    assert [request.body["messages"] for request in server.requests] == [AGENT]
+    assert linked.status_code == 422 and "data: URL" in linked.text

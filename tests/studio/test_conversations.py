@@ -12,6 +12,8 @@ def test_pages_show_turns_and_a_prompt_with_an_image_can_be_reworded(studio, vis
     visitor.page.goto(studio.url + url(execution["id"]))
     assert "Asked, as assistant".lower() in visitor.text.lower() and '[calls weather] {"city": "Graz"}' in visitor.text
     assert DATA[:40] not in visitor.text
+    assert visitor.page.locator("img.picture").evaluate_all("all => all.map(one => one.naturalWidth)") == [1, 1]
+    assert visitor.serious_findings() == []
 
     visitor.page.goto(f"{studio.url}{url(done['id'])}/candidates/new?like={done['candidates'][0]['id']}")
     visitor.fill("Prompt, part 1: system", "Be kind.")

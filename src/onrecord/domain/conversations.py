@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from onrecord.domain.calls import Message
-from onrecord.domain.values import as_text, decode, digest
+from onrecord.domain.errors import BadInput
+from onrecord.domain.values import as_text, decode, digest, encode
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
@@ -20,6 +21,7 @@ _FIELDS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_con
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file", "document")
 _STARTS_AS_A_LIST = re.compile(r'\s*(?:\[\s*\{\s*"|\{\s*"messages")')
+_PICTURE = re.compile(r"data:image/(?:png|jpe?g|gif|webp);base64,[A-Za-z0-9+/]+={0,2}")
 _BASE64 = re.compile(r"(data:[\w/+.-]{1,100};base64,)?([A-Za-z0-9+/_-]{200,}={0,2})")
 
 
@@ -29,7 +31,7 @@ def conversation_in(value: Any) -> list[Message] | None:
         value = value["messages"]
     if not (isinstance(value, list) and value and all(isinstance(item, dict) for item in value)):
         return None
-    with suppress(LookupError, TypeError, AttributeError):
+    with suppress(LookupError, TypeError, AttributeError, BadInput):
         return [_message(item) for item in value]
     return None
 
@@ -52,8 +54,9 @@ def _has_content(part: dict[str, Any]) -> bool:
 def from_cell(value: Any) -> Any:
     """Reads a cell's JSON text where that is a conversation or content parts, as it is in a CSV file."""
     if isinstance(value, str) and _STARTS_AS_A_LIST.match(value):
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError, RecursionError, BadInput):
             if conversation_in(read := decode(value)) or content_parts_in(read):
+                encode(read)  # which refuses NaN, and nesting past the limit
                 return read
     return value
 
@@ -114,12 +117,19 @@ def _message(item: dict[str, Any]) -> Message:
         case {"parts": list(parts)} if "content" not in item:
             return {"role": _ROLES[item.get("role") or "user"], "content": [_part(part) for part in parts]}
     fields = {name: item[name] for name in _FIELDS if item.get(name)}
+    if not all(isinstance(call, dict) for call in calls_of(fields)):
+        raise TypeError("a tool call is not an object")
     content = item.get("content") if "tool_calls" in fields or "function_call" in fields else item["content"]
     if isinstance(content, list) and all(isinstance(part, dict) for part in content):
         content = [_part(part) for part in content]
     elif content is not None:
         content = as_text(content)
     return {"role": _ROLES[(item.get("role") or item["type"]).lower()], "content": content} | fields
+
+
+def calls_of(message: Message) -> list[Any]:
+    """Gives the tool calls that a message has beside its content."""
+    return [*(message.get("tool_calls") or []), *filter(None, [message.get("function_call")])]
 
 
 def _part(written: dict[str, Any]) -> dict[str, Any]:
@@ -170,8 +180,7 @@ def transcript(messages: Iterable[Message], between: str = "\n\n") -> str:
 
 def readable(message: Message) -> str:
     """Writes one message for people: its text, and a line for each image, tool call and result."""
-    asked = [*(message.get("tool_calls") or []), *filter(None, [message.get("function_call")])]
-    calls = [_call_line(one["function"] if isinstance(one.get("function"), dict) else one) for one in asked]
+    calls = [_call_line(one["function"] if isinstance(one.get("function"), dict) else one) for one in calls_of(message)]
     return "\n".join([*_lines(message.get("content")), *calls])
 
 
@@ -200,6 +209,18 @@ def _line(part: dict[str, Any]) -> str:
 def _call_line(call: dict[str, Any]) -> str:
     arguments = next((call[key] for key in ("arguments", "input", "args") if key in call), None)
     return f"[calls {call.get('name') or call.get('function')}] {as_text(arguments)}"
+
+
+def pictures_in(message: Message) -> list[str]:
+    """Gives the data: URL of each image that a message holds itself, in a format that can run no script."""
+    urls = []
+    for part in message["content"] if isinstance(message.get("content"), list) else []:
+        match part:
+            case {"image_url": {"url": str(url)}} | {"image_url": str(url)}:
+                urls.append(url)
+            case {"source": {"media_type": str(media_type), "data": str(data)}}:
+                urls.append(f"data:{media_type};base64,{data}")
+    return [url for url in urls if _PICTURE.fullmatch(url)]
 
 
 def without_base64(value: Any) -> Any:

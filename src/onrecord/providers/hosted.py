@@ -16,7 +16,7 @@ from onrecord.providers.replies import unanswered
 from onrecord.providers.transport import Transport
 from onrecord.providers.wire import Api, chat, converse, gemini, in_a_path, messages, responses, wire_of
 from onrecord.providers.wire.parameters import with_params
-from onrecord.providers.wire.parts import Json
+from onrecord.providers.wire.parts import Json, camel_case
 
 _FIT_FOR_A_KEY = re.compile(r"[!-~]+")
 _FIT_FOR_A_HEADER = re.compile(r"[!-~]+(?: [!-~]+)*")
@@ -129,7 +129,7 @@ def _has_key_in_headers(model: Model) -> bool:
 
 def _request(api: Api, conversation: Json, params: Mapping[str, Any]) -> Json:
     """Adds the parameters to a request. A null is sent as declared, unless the API has it under another name."""
-    for name in conversation.keys() & params.keys():
+    for name in conversation.keys() & map(camel_case, params):
         what = "a system message" if name.startswith("system") else f"`{name}`"
         raise BadInput(f"Both the prompt and `params` give {what}. Keep one of them.")
     if not next(iter(conversation.values())):
@@ -233,7 +233,8 @@ class Gemini(_AlsoOnVertex):
         return {"x-goog-api-key": key} if key else {}
 
     def build_request(self, model: Model, messages: list[Message], params: Mapping[str, Any]) -> Json:
-        return _request("gemini", gemini.write(messages), _without_stream(params))
+        request = _request("gemini", gemini.write(messages), _without_stream(params))
+        return request if re.search(r"gemini-[12]\.", model.model) else gemini.with_stand_in_signatures(request)
 
 
 class Bedrock(Hosted):

@@ -13,6 +13,7 @@ from onrecord.analysis.drift import ONE_REPLAY
 from onrecord.analysis.measures import RESERVED_NAMES
 from onrecord.domain.conversations import (
     asked_in,
+    pictures_in,
     question_in,
     readable,
     shown,
@@ -164,7 +165,7 @@ def asset_text(asset: dict[str, Any]) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, pin, gist, prose, asset_text)},
     "clip": lambda value, most=120: clip(value, most),
-    **{one.__name__: one for one in (asked_in, readable, shown)},
+    **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
     "effects_text": effects_text,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),

@@ -44,6 +44,7 @@ _READING = (
     *("googleSearch", "googleMaps", "enterpriseWebSearch", "parallelAiSearch", "exaAiSearch"),
     *("urlContext", "fileSearch", "retrieval", "codeExecution"),
 )
+_UNSIGNED = {"thoughtSignature": "skip_thought_signature_validator"}
 _TIERS = {"ON_DEMAND": "standard", "TRAFFIC_TYPE_UNSPECIFIED": None, "unspecified": None}
 
 
@@ -59,6 +60,17 @@ def write(messages: list[Message]) -> Json:
     ]
     instructions = [_part(part) for turn in turns if turn.instructs for part in turn.parts]
     return {"contents": contents} | ({"systemInstruction": {"parts": instructions}} if instructions else {})
+
+
+def with_stand_in_signatures(request: Json) -> Json:
+    """Marks the calls since the user last spoke as not the model's own. Gemini 3 and later refuse them unsigned."""
+    contents = list(request["contents"])
+    for index, content in reversed(list(enumerate(contents))):
+        if content["role"] == "user" and not present(content["parts"], "functionResponse"):
+            break
+        parts = [part | _UNSIGNED if "functionCall" in part else part for part in content["parts"]]
+        contents[index] = content | {"parts": parts}
+    return request | {"contents": contents}
 
 
 def _part(part: Part) -> Json:

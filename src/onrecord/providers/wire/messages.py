@@ -32,6 +32,7 @@ _FOREIGN = (
     *("image_url", "video_url", "audio_url", "input_audio", "file", "refusal"),
     *("input_text", "output_text", "input_image", "input_file"),
 )
+_OF_CHAT = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_content")
 _LOCAL = ("function", "custom", "bash_", "text_editor_", "computer_", "browser_", "memory_20", "wait_", "tool_search_")
 _READING = ("web_search_", "web_fetch_", "code_execution_", "advisor_")
 
@@ -53,7 +54,8 @@ def write(messages: list[Message]) -> Json:
         elif is_result and after_result:
             conversation[-1]["content"] += content
         else:
-            conversation.append({"role": turn.role, "content": content})
+            own = {name: value for name, value in turn.written.items() if name not in _OF_CHAT}
+            conversation.append(own | {"role": turn.role, "content": content})
         after_result = is_result
     blocks = [block for one in system for block in ([{"type": "text", "text": one}] if isinstance(one, str) else one)]
     return {"messages": conversation} | ({"system": system[0] if len(system) == 1 else blocks} if system else {})

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from onrecord.domain.calls import Message
+from onrecord.domain.conversations import calls_of
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import as_text, decode
 from onrecord.providers.wire.parts import Json
@@ -91,7 +92,7 @@ class Turn:
     @property
     def is_plain(self) -> bool:
         """Says whether the message is only text, which most APIs take as it is."""
-        calls = self.written.get("tool_calls")
+        calls = calls_of(self.written)
         return self.written["role"] == self.role and isinstance(self.written.get("content"), str) and not calls
 
 
@@ -157,8 +158,7 @@ class _Reader:
         if role in ("tool", "function"):
             call = self._answered(message.get("tool_call_id"), message.get("name"))
             return Turn("user", [Part(Result(call, self._parts(content)))], message)
-        asked = [*(message.get("tool_calls") or []), *filter(None, [message.get("function_call")])]
-        calls = [Part(self._call(one.get("id"), _asked_in(one))) for one in asked]
+        calls = [Part(self._call(one.get("id"), _asked_in(one))) for one in calls_of(message)]
         return Turn(role, [*self._parts(content or None if calls else content), *calls], message)
 
     def _parts(self, content: Any) -> list[Part]:
@@ -171,7 +171,7 @@ class _Reader:
     def _meaning(self, part: Json) -> Text | Media | Call | Result | None:
         match part:
             case {"type": "text" | "input_text" | "output_text"}:
-                return Text(part["text"])
+                return Text(as_text(part["text"]))
             case {"type": "image_url", "image_url": {"url": str(url)} as image}:
                 return Media("image", url, detail=image.get("detail"))
             case {"type": "image_url" | "input_image", "image_url": str(url)}:
