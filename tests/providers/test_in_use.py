@@ -14,7 +14,7 @@ from onrecord.providers.models import HOSTED
 from onrecord.providers.routing import NoConnection, check_no_links, route
 from tests.support.apps import load_app, newest, register_model, replay_newest
 from tests.support.kit import all_bytes, cli, definition, entries, model, right
-from tests.support.model_server import ModelServer, answer
+from tests.support.model_server import ModelServer, Raw, Request, answer, render
 
 KEY = "gateway-0123456789"
 SETTINGS = {
@@ -131,3 +131,38 @@ def test_googles_own_credentials_serve_vertex_alone(monkeypatch):
     assert headers == {"Authorization": f"Bearer {secrets[0]}"} and secrets[0].startswith("eyJ") and not tokens.requests
     elsewhere = Model(provider="gemini", model="g", base_url="https://aiplatform.googleapis.com.example.org/v1")
     assert HOSTED["gemini"].credentials(elsewhere, b"") == ({}, ())
+
+
+OWN_CLIENTS = {
+    "gemini": """
+from google import genai
+def ask():
+    with genai.Client(api_key="none", http_options={"base_url": ORIGIN}) as client:
+        return "".join(one.text or "" for one in client.models.generate_content_stream(model="m", contents="a"))
+""",
+    "background": """
+from openai import OpenAI
+def ask():
+    client = OpenAI(base_url=ORIGIN + "/v1", api_key="none")
+    response = client.responses.create(model="m", input="a", background=True)
+    while response.status in ("queued", "in_progress"):
+        response = client.responses.retrieve(response.id)
+    return response.output_text
+""",
+}
+
+
+@pytest.mark.parametrize("client", OWN_CLIENTS)
+def test_an_applications_own_call_is_replayed_at_the_served_version(workspace, server, client):
+    def script(request):
+        if request.body.get("background"):
+            return Raw(200, json.dumps({"id": "resp_1", "object": "response", "status": "queued", "output": []}))
+        asked = Request("/v1/responses", {}, b"", {}) if request.method == "GET" else request
+        return render(asked, answer("deny", model="m-001"))
+
+    server.script = script
+    workflow = "@onrecord.workflow(decision='verdict')\ndef decide(): return {'verdict': ask()}"
+    assert load_app(f"ORIGIN = {server.origin!r}\n{OWN_CLIENTS[client]}\n{workflow}").decide() == {"verdict": "deny"}
+    replay = replay_newest(workspace)
+    assert (replay["result"], replay["changed_conditions"]) == ("reproduced", [])
+    assert [request.model for request in server.requests if request.method == "POST"] == ["m", "m-001"]
