@@ -11,6 +11,7 @@ from tests.support.kit import right
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 
+collect_ignore = ["frameworks"]  # they have an environment of their own, and run when they are named
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and threads that wait for a core spin
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

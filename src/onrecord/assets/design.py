@@ -72,6 +72,7 @@ class CandidateDesign:
     policies: dict[str, Part] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     site: Site | None = None
+    replaces: list[str] | None = None
 
     def build(self) -> Adapter:
         if self.column is not None:
@@ -100,6 +101,7 @@ class CandidateDesign:
             prompts=pins(self.prompts),
             models=pins(self.models),
             policies=pins(self.policies),
+            replaces=self.replaces,
             dataset=self.dataset.save(store).pin if self.dataset else None,
         )
         return put_setup(store, configuration, [part.save(store).pin for part in self.evaluators], self.site)
@@ -131,6 +133,7 @@ class StoredParts:
             prompts={key: self[pin.id] for key, pin in frozen.prompts.items()},
             models={key: self[pin.id] for key, pin in frozen.models.items()},
             policies={key: self[pin.id] for key, pin in frozen.policies.items()},
+            replaces=frozen.replaces,
             metadata=metadata or {},
             site=setup.site,
         )

@@ -13,6 +13,7 @@ Newest = Annotated[int | None, Option(help="Only the newest N.")]
 Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
 Steps = Annotated[bool, Option("--steps", help="Send each recorded model request again, and run no code.")]
 _LIVE = "Read this tool, state or artifact as it is today. Repeatable."
+_MODEL = "Call this registered model in place of the application's, or of the one with that name. Repeatable."
 _ASSUME = "Whether a side effect of unknown outcome happened, or that a failure is final."
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
 
@@ -92,6 +93,7 @@ def backtest(
     executions: Executions = None,
     code: Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="Today's code, if it has moved.")] = None,
     live: Annotated[list[str] | None, Option(metavar="NAME", help=_LIVE)] = None,
+    model: Annotated[list[str] | None, Option(metavar="[NAME=]MODEL", help=_MODEL)] = None,
     limit: Newest = None,
     concurrency: Concurrency = None,
     budget_usd: Budget = None,
@@ -103,6 +105,7 @@ def backtest(
             *executions or (),
             code=code,
             live=live,
+            model=model,
             limit=limit,
             concurrency=concurrency,
             budget_usd=budget_usd,

@@ -36,6 +36,8 @@ class Configuration(Frozen):
     models: dict[str, Pin] = Field(default_factory=dict)
     policies: dict[str, Pin] = Field(default_factory=dict)
     dataset: Pin | None = None
+    # The keys of `models` that replace, with `params`, those in the application's own calls. None if nothing does.
+    replaces: list[str] | None = None
 
     @property
     def pins(self) -> list[Pin]:
@@ -54,6 +56,8 @@ class Configuration(Frozen):
             "dataset": self.dataset and self.dataset.digest,
             **{kind: {name: pin.digest for name, pin in pins.items()} for kind, pins in named.items()},
         }
+        if self.replaces is not None:
+            fields["replaces"] = self.replaces
         return digest(rfc8785.dumps(fields))
 
 
@@ -150,6 +154,7 @@ class Step:
     earlier_tries: list[dict[str, Any]] | None = None
     read_only: bool | None = None
     within: str | None = None  # the tool or state that made this call
+    asked_for: str | None = None  # the model that the code named, where a candidate chooses models or params
     types: Any = None  # the Python types in a tool's response
     raised: Any = None
     lost: str | None = None  # the part of a tool's response that could not be recorded

@@ -36,6 +36,7 @@ class SentCandidate(Frozen):
     prompts: dict[Name, SentAsset]
     models: dict[Name, SentAsset]
     policies: dict[Name, SentAsset]
+    replaces: list[Name] | None = None
     metadata: dict[str, Any]
     dataset: Position
     evaluators: list[Position]

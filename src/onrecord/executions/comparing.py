@@ -37,6 +37,7 @@ def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
         **named("prompt", "prompts", frozen.prompts, lambda spec: transcript(spec["messages"], "\n")),
         **models,
         "params": declared,
+        **({"replaces": by_name} if (by_name := sorted(filter(None, frozen.replaces or ()))) else {}),
         "policies": {name: parts[pin.id].spec["text"] for name, pin in frozen.policies.items()},
         "dataset": frozen.dataset and str(frozen.dataset),
         "evaluators": {pin.name: parts[pin.id].spec for pin in setup.evaluators},

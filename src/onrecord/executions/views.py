@@ -37,6 +37,7 @@ class ConfigurationFields(TypedDict):
     models: dict[str, PinView]
     policies: dict[str, PinView]
     dataset: PinView | None
+    replaces: list[str] | None
 
 
 class ConfigurationView(ConfigurationFields):

@@ -10,6 +10,8 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.thinking import as_compared
 from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
+from onrecord.experiments.lifecycle import runs_of
+from onrecord.experiments.unused_choices import unused_choice
 from onrecord.store.store import Store, batches
 from onrecord.workflows.sandbox import NO_SANDBOX, assurance
 
@@ -33,16 +35,27 @@ class ThenAndNow(TypedDict):
     failed: int
     live_reads: list[str]
     recorded_reads: list[str]
+    replaced_models: list[str]
     guard: str
     cases: list[BacktestCase]
 
 
 def then_and_now(store: Store, experiment_id: str) -> ThenAndNow:
     cases: list[BacktestCase] = []
+    replaced: set[str] = set()
     for page in batches(store.find(WorkflowExecution, experiment_id=experiment_id, sealed=True)):
         own = store.contents((one.id for one in page), [*SLOTS, "state", "artifact"])
         sources = store.contents((one.source_execution_id or "" for one in page), SLOTS)
         cases += (_case(one, sources[one.source_execution_id or ""], own[one.id]) for one in page)
+        steps = (one.value for some in own.values() for one in some if one.slot == "step" and not one.erased)
+        replaced |= {
+            f"{step['name']} in place of {step['asked_for']}"
+            for step in steps
+            if step.get("asked_for", step["name"]) != step["name"]
+        }
+    for candidate, run in runs_of(store, experiment_id):
+        if run.status == "FAILED" and (unused := unused_choice(store, candidate, run)):
+            cases = [{**case, "changed": None, "error": case["error"] or unused} for case in cases]
     cases.sort(key=lambda case: ({True: 0, None: 1, False: 2}[case["changed"]], case["source_execution_id"]))
     outcomes = [case["changed"] for case in cases]
     return {
@@ -51,6 +64,7 @@ def then_and_now(store: Store, experiment_id: str) -> ThenAndNow:
         "failed": outcomes.count(None),
         "live_reads": sorted({name for case in cases for name in case["live_reads"]}),
         "recorded_reads": sorted({name for case in cases for name in case["recorded_reads"]}),
+        "replaced_models": sorted(replaced),
         "guard": assurance(NO_SANDBOX),
         "cases": cases,
     }

@@ -71,8 +71,17 @@ def _check_live(store: Store, cohort: list[str], live: list[str]) -> None:
         raise BadInput(f"These executions read no tool, state or artifact {name!r}. {suggestion(name, sorted(reads))}")
 
 
+def _entry_with(models: list[str]) -> CandidateEntry:
+    """Reads the models that replace the application's, each given as MODEL or as NAME=MODEL."""
+    chosen: dict[str, str] = {}
+    for name, _, model in (given.rpartition("=") for given in models):
+        if chosen.setdefault(name.strip(), model.strip()) != model.strip():
+            raise BadInput("Two models are given in place of one. Write each as NAME=MODEL, with the name it replaces.")
+    return CandidateEntry(model=chosen.pop("", None), models=chosen)
+
+
 def begin_backtest(
-    parts: Parts, cohort: list[str], code: str | None, live: list[str], options: RunOptions
+    parts: Parts, cohort: list[str], code: str | None, live: list[str], models: list[str], options: RunOptions
 ) -> Experiment:
     store = parts.store
     name, setups = _setups_of(store, cohort)
@@ -87,11 +96,11 @@ def begin_backtest(
     # The rows are ids alone, so that nothing personal is copied.
     dataset = parts.dataset(DatasetEntry(rows=[{"id": key} for key in cohort]), None, f"backtest of {name}"[:200])
     today = CandidateDesign("today", "workflow", dataset, evaluators, metadata={"live": live} if live else {})
-    bind_workflow(parts, today, source, site, CandidateEntry())
+    bind_workflow(parts, today, source, site, _entry_with(models))
     for kind, field in FIELDS.items():
         pinned = getattr(today, field)
         for used in {key for setup in setups for key in getattr(setup.configuration, field)} - pinned.keys():
-            if used and split_reference(used)[0] in parts.registered_names(kind):
+            if used and "" not in pinned and split_reference(used)[0] in parts.registered_names(kind):
                 pinned[used] = parts.registered(kind, used)
     design = Design(
         f"backtest of {name}"[:200], None, dataset, evaluators, [today], 1, Ranking(), None, options, "backtest"

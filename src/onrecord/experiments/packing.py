@@ -37,6 +37,7 @@ def pack_design(store: Store, design: Design, plan: Plan) -> Json:
         return {
             **{key: getattr(one, key) for key in ("name", "adapter", "column", "packages", "params", "metadata")},
             **{kind: {key: _asset(part) for key, part in parts.items()} for kind, parts in named.items()},
+            "replaces": one.replaces,
             "code": one.code and one.code.spec,
             "dataset": datasets.index(one.dataset or design.dataset),
             "evaluators": [position(part) for part in one.evaluators],

@@ -197,6 +197,8 @@ def _candidate(sent: SentCandidate, datasets: list[Part], evaluators: list[Part]
     has_column = sent.column in dataset.spec["columns"] if sent.adapter == "column" else sent.column is None
     if not (whole and has_column) or (sent.code is not None) != (sent.adapter == "workflow"):
         raise BadInput(f"{sent.name} needs one of these: a prompt and a model, a workflow's code, or a column.")
+    if not set(sent.replaces or ()) <= sent.models.keys():
+        raise BadInput(f"{sent.name} replaces a model with one that it does not have.")
     code = None
     if sent.code:
         code = _ReceivedPart("code", check_asset_name(sent.code.function, "code"), sent.code.model_dump())
@@ -212,6 +214,7 @@ def _candidate(sent: SentCandidate, datasets: list[Part], evaluators: list[Part]
         prompts=parts("prompt", sent.prompts),
         models=parts("model", sent.models),
         policies=parts("policy", sent.policies),
+        replaces=sent.replaces,
         metadata=sent.metadata,
         site=ELSEWHERE if sent.code else None,
     )

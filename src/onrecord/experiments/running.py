@@ -23,6 +23,7 @@ from onrecord.experiments.lifecycle import (
     state_of,
     tally,
 )
+from onrecord.experiments.unused_choices import unused_choice
 from onrecord.scoring.scorers import Scoring
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
@@ -80,8 +81,8 @@ async def finish(executing: Pass, state: ExperimentState) -> None:
         totals = {run.id: run.succeeded for _, run in runs_of(store, experiment.id)} | totals
     await scoring.score_runs(criteria, totals, executing.listener)
     closing = [
-        close_run(store, run, None if so_far.succeeded else _first_error(store, run))
-        for _, run in runs_of(store, experiment.id)
+        close_run(store, run, unused_choice(store, candidate, run) if so_far.succeeded else _first_error(store, run))
+        for candidate, run in runs_of(store, experiment.id)
         if not run.sealed and run.id not in scoring.unfinished_runs
         if (so_far := tally(store, run)).succeeded + so_far.failed == run.cases * experiment.repeats
     ]

@@ -72,6 +72,9 @@ def bind_workflow(parts: Parts, candidate: CandidateDesign, source: Source, site
     candidate.code = Part("code", source.code.function, with_data(source, files))
     candidate.packages = versions_of(source.imports)
     candidate.policies = {name: parts.policy(name, value) for name, value in entry.policies.items()}
+    # A model that is pinned below because the source mentions its name was not chosen, and replaces nothing.
+    replaces = sorted([*entry.models, *([""] if entry.model is not None else [])])
+    candidate.replaces = replaces if replaces or entry.params else None
     chosen = {"prompt": (entry.prompt, entry.prompts), "model": (entry.model, entry.models)}
     nodes = list(_nodes(source.code.files))
     for kind in _CALLS:
@@ -96,7 +99,10 @@ def check_arguments(store: Store, required: list[str], dataset: Part) -> None:
 
 
 def check_variation(candidates: list[CandidateDesign]) -> None:
-    """Refuses candidates that differ only in what their code never asks for, which would be ranked on noise."""
+    """Refuses candidates that differ only in what their code never asks for, which would be ranked on noise.
+
+    Any client may call a model, so whether a model was used is known only once its run has ended.
+    """
     by_code: dict[str, list[CandidateDesign]] = {}
     for candidate in candidates:
         if candidate.code:
@@ -104,15 +110,10 @@ def check_variation(candidates: list[CandidateDesign]) -> None:
     for group in by_code.values():
         assert group[0].code
         nodes = list(_nodes(group[0].code.spec["files"]))
-        for kind, calls in _CALLS.items():
-            given = {
-                repr([(name, part.spec) for name, part in getattr(one, FIELDS[kind]).items()])
-                + (repr(one.params) if kind == "model" else "")
-                for one in group
-            }
+        for kind in ("prompt", "policy"):
+            given = {repr([(name, part.spec) for name, part in getattr(one, FIELDS[kind]).items()]) for one in group}
             if len(given) > 1 and not _calls_for(kind, nodes):
-                what = "models or params" if kind == "model" else FIELDS[kind]
                 raise BadInput(
-                    f"The candidates have different {what}, but {group[0].code.name} never calls "
-                    f"onrecord.{calls[0]}, so they would all do the same. Call it there."
+                    f"The candidates have different {FIELDS[kind]}, but {group[0].code.name} never calls "
+                    f"onrecord.{kind}, so they would all do the same. Call it there."
                 )

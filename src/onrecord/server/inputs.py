@@ -188,6 +188,7 @@ class Cohort(Limits):
 
 class NewBacktest(Cohort):
     live: list[str] = Field([], max_length=100, description="Tools, state and artifacts to read as they are today.")
+    model: list[str] = Field([], max_length=100, description="Each MODEL or NAME=MODEL replaces the application's.")
 
 
 class NewStudy(Cohort):

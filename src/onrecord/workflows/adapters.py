@@ -117,7 +117,9 @@ class WorkflowAdapter:
             "at_import"
         ]
         variables = at_import | recorded["variables"]
-        async with hosts.of(self.code, self.site, mode, at_import) as host:
+        frozen = journal.setup.configuration
+        models = [frozen.params, [[key, frozen.models[key].digest] for key in frozen.replaces or ()]]
+        async with hosts.of(self.code, self.site, mode, at_import, models=models) as host:
             journal.secrets = secret_values(os.environ)
             job = {
                 "input": saw[0].value,

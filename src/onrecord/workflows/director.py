@@ -28,6 +28,7 @@ from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import UNFROZEN_FILE
 from onrecord.workflows.places import inside
 from onrecord.workflows.reenactment import Ask, NoVerdict, Reenactment, check_harmless
+from onrecord.workflows.replacing import Replacements
 from onrecord.workflows.saving import Saver
 from onrecord.workflows.scope import Stop
 from onrecord.workflows.snapshots import Snapshot
@@ -60,6 +61,9 @@ class Director:
         is_keeping = self.mode != "retry" or self.assume == "failed"
         self._own, raised, self._failed_before = usable_results(self.journal, keep_failures=is_keeping)
         self._reenactment = Reenactment(self.source, self.playback, self.journal.execution.received)
+        self._replacements = Replacements(
+            self.journal.setup.configuration, lambda pin: Model(**self.store.get(Asset, pin.id).spec)
+        )
         self._answered_any: dict[str, str] = {}
         self._empty_handed: str | None = None
         self._recalled: set[str] = set()
@@ -301,7 +305,7 @@ class Director:
     ) -> dict[str, Any]:
         spec = self.asset("model", name)
         model = Model(**spec | {"params": spec["params"] | params | self.journal.setup.configuration.params})
-        return await self._call(model, encode(build_request(model, messages, model.params)), within)
+        return await self._call(model, encode(build_request(model, messages, model.params)), within, name)
 
     def knows_api(self, method: str, address: str) -> bool:
         """Says whether a request of the application's own client may call a model, or poll for its response."""
@@ -330,9 +334,12 @@ class Director:
             return self._made_in_background.get(job, {})
         if (call := model_call(method, address, request := base64.b64decode(body))) is None:
             return {}
-        model = self.priced(Relayed.of(address, headers, call.model, aws_keys))
-        self.hide(model)
-        step = await self._call(model, request, within)
+        self.hide(own := Relayed.of(address, headers, call.model, aws_keys))
+        try:
+            model, replaced = self._replacements.apply(self.priced(own), request)
+        except NoVerdict as stop:
+            self.stop(*stop.args)
+        step = await self._call(model, replaced, within, call.model)
         answer = {key: step[key] for key in _FOR_THE_CLIENT if key in step}
         if "response" in step and "status" in step:
             received_headers, content = as_received(step)
@@ -367,7 +374,7 @@ class Director:
             self.stray(f"A request {acts[0]}, so it is never sent again. A playback still works.")
             self.save("execution.acting")
 
-    async def _call(self, model: Model, body: bytes, within: str | None) -> dict[str, Any]:
+    async def _call(self, model: Model, body: bytes, within: str | None, asked_for: str) -> dict[str, Any]:
         async def send(request: bytes) -> Step:
             if step := self._own.take(key_of(self._model_call(model, request))):
                 return cast(Step, step)
@@ -377,7 +384,8 @@ class Director:
                 check_harmless(target_of(model), request, "not_allowed")
             step = await self.ask(self._permitted(model, request), request)
             supersedes = key_of(self._model_call(model, request)) in self._failed_before
-            return self.answered(replace(step, within=within, supersedes=supersedes or None))
+            named = None if self.journal.setup.configuration.replaces is None else asked_for
+            return self.answered(replace(step, within=within, asked_for=named, supersedes=supersedes or None))
 
         self._saver.check()
         try:

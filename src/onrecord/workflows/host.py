@@ -23,6 +23,7 @@ from onrecord.workflows.conversation import Conversation
 from onrecord.workflows.received_types import packages_used_by
 
 _MOST_IDLE = 8
+_MOST_IDLE_IN_AN_EXPERIMENT = 32  # its candidates take turns, so each is needed again at once
 
 
 class CannotLoad(BadInput):
@@ -81,16 +82,26 @@ class Hosts:
 
     @asynccontextmanager
     async def of(
-        self, code: dict[str, Any], site: Site, mode: Mode, variables: Mapping[str, str | None]
+        self,
+        code: dict[str, Any],
+        site: Site,
+        mode: Mode,
+        variables: Mapping[str, str | None],
+        *,
+        models: object = None,
     ) -> AsyncIterator[Host]:
-        """Gives a host whose import saw these variables. In a replay, no other execution has run where this will."""
+        """Gives a host whose import saw these variables. In a replay, no other execution has run where this will.
+
+        Candidates with other `models` never share one, where a cache could give one candidate another's answers.
+        """
         if site == ELSEWHERE and not self._allow_code:
             raise CannotLoad("The workflow is Python that arrived over HTTP, which is not allowed to run here.")
         order = {"code": code, "mode": mode, "variables": dict(variables), "isolated": mode in ("replay", "backtest")}
-        key = digest(encode([order, site.root, site.folder]))
+        key = digest(encode([order, site.root, site.folder, models]))
         slot = self._slots.pop(key) if key in self._slots else _Slot(asyncio.create_task(self._start(order, site)))
         self._slots[key] = slot  # the most recently used comes last
         slot.users += 1
+        most_idle = _MOST_IDLE_IN_AN_EXPERIMENT if mode == "experiment" else _MOST_IDLE
         try:
             host = await asyncio.shield(slot.starting)
             if mode != "replay" or host.described["forks"]:
@@ -102,11 +113,11 @@ class Hosts:
                 yield host
         finally:
             slot.users -= 1
-            await self._close_idle()
+            await self._close_idle(most_idle)
 
-    async def _close_idle(self) -> None:
+    async def _close_idle(self, most: int) -> None:
         idle = [key for key, slot in self._slots.items() if not slot.users and slot.starting.done()]
-        for starting in [self._slots.pop(key).starting for key in idle[:-_MOST_IDLE]]:
+        for starting in [self._slots.pop(key).starting for key in idle[:-most]]:
             if not starting.exception():
                 await starting.result().cleanup.aclose()
 

@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 from onrecord.domain.field_paths import with_inputs
 from onrecord.workflows import clock
 from onrecord.workflows.channel import Message, Parent
+from onrecord.workflows.credential_code import is_credential_failure
 from onrecord.workflows.declared import Workflow, joined
 from onrecord.workflows.files_read import fingerprint
 from onrecord.workflows.scope import Invocation, Scope, entered
@@ -85,6 +86,8 @@ class Runner:
             outcome["error"] = describe(error)
             if isinstance(error, ImportError):
                 outcome["lacks"] = f"The frozen code needs something that is not installed here. {describe(error)}"
+            elif is_credential_failure(error):
+                outcome["lacks"] = f"The workflow could not get a credential here. {describe(error)}"
             elif "created in a thread can only be used in that same thread" in str(error):
                 outcome["lacks"] = (
                     "The workflow shares a SQLite connection between threads. Run it with a concurrency of 1."

@@ -291,6 +291,7 @@ class Workspace:
         *executions: str,
         code: str | None = None,
         live: Names = None,
+        model: Names = None,
         limit: int | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
@@ -298,7 +299,8 @@ class Workspace:
     ) -> View:
         """Runs today's code, prompts and policies on recorded inputs and state. It recommends nothing.
 
-        `live` names the read-only tools, state and artifacts to read as they are today.
+        `live` names the read-only tools, state and artifacts to read as they are today. `model` is a registered model
+        to call in place of the application's own, or "NAME=MODEL" for each one of several that is replaced.
         """
         raise NotImplementedError
 

@@ -362,6 +362,7 @@ class LocalWorkspace(Workspace):
         *executions: str,
         code: str | None = None,
         live: Names = None,
+        model: Names = None,
         limit: int | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
@@ -371,7 +372,7 @@ class LocalWorkspace(Workspace):
         cohort = cohort_of(self.store, executions, Filters(**filters), limit, self.listener)
         parts = self._parts({})
         parts.folder = Path()  # without `code` it reads only where this machine's own applications were recorded
-        return self._work("experiment", begin_backtest(parts, cohort, code, listed(live), options))
+        return self._work("experiment", begin_backtest(parts, cohort, code, listed(live), listed(model), options))
 
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:
         found, evaluators = self.store.resolve(record), self._evaluators(evaluator)

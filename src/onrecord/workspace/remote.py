@@ -303,13 +303,14 @@ class RemoteWorkspace(Workspace):
         *executions: str,
         code: str | None = None,
         live: Names = None,
+        model: Names = None,
         limit: int | None = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
         **filters: str | None,
     ) -> View:
         refuse_code(code)
-        request = {"live": listed(live), "concurrency": concurrency, "budget_usd": budget_usd}
+        request = {"live": listed(live), "model": listed(model), "concurrency": concurrency, "budget_usd": budget_usd}
         return self._finished(self._client.post("backtests", _cohort(executions, filters, limit) | request))
 
     def evaluate(self, record: str, *, evaluator: Evaluators, budget_usd: float | None = None) -> View:

@@ -32,6 +32,7 @@ def then_and_now(view: View) -> list[Finding | Section]:
     basis = [
         ("From the record", ", ".join(["the input", "the clock", *found["recorded_reads"]])),
         ("From today", ", ".join(["the code", "prompts", "policies", "models", *found["live_reads"]])),
+        *(("Model", line) for line in found["replaced_models"]),
         ("Side effects", found["guard"]),
     ]
     return [Section("Cases", [table], Depth.DETAIL), Section("Basis", [Facts(basis)]), finding]

@@ -87,7 +87,9 @@ def backtest_form(request: Request, requester: Editor, id: str) -> Response:
 
 
 @router.post("/executions/{id}/backtest")
-def backtest(request: Request, requester: Editor, id: str) -> Response:
+def backtest(request: Request, requester: Editor, id: str, typed: Typed) -> Response:
     return attempt(
-        request, lambda: url(requester.workspace.backtest(id)["id"]), lambda: backtest_form(request, requester, id)
+        request,
+        lambda: url(requester.workspace.backtest(id, model=typed.optional("model"))["id"]),
+        lambda: backtest_form(request, requester, id),
     )
