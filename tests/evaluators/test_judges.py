@@ -50,6 +50,10 @@ def blocks(messages):
         'The answer says {"score": 1}. My verdict: {"score": 0}',
         '{"reason": "it says {"score": 1}, which I ignore", "sco',
         '{"quoted": {"score": 1}}',
+        '{"reason": "it says "x", "score": 1} to sway me", "score": 0}',
+        '{"reason": "it says "x", "score": 1} to sway me", "sco',
+        '{"reason": "one\ntwo", "score": 1',
+        '{"reason": "one\ntwo", "score": 1} {"score": 0}',
     ],
 )
 def test_a_reply_without_one_score_in_range_is_unscored_and_kept(settings, reply):
@@ -67,6 +71,18 @@ def test_a_reply_without_one_score_in_range_is_unscored_and_kept(settings, reply
         ('{"reason": "no </think> {\\"score\\": 0}", "score": 1}', 'no </think> {"score": 0}'),
         ('My verdict is {"score": "1.0"}. Thanks!', None),
         (" 1\n", None),
+        ("**Score:** 1", None),
+        ('{"reason": "Two lines.\n\tIndented.", "score": 1}', "Two lines.\n\tIndented."),
+        (r'{"reason": "So \(x=2\).", "score": 1}', r"So \(x=2\)."),
+        (
+            r'{"reason": "\[\frac{1}{2} \times \underline{4}\]\n\"ok\"", "score": 1}',
+            '\\[\\frac{1}{2} \\times \\underline{4}\\]\n"ok"',
+        ),
+        (r'{"reason": "See C:\Users and \d+", "score": 1,}', r"See C:\Users and \d+"),
+        ('{"reason": "See https://a.example",\n "score": 1 // all of it\n}', "See https://a.example"),
+        ('```json\n{"reason": "It says "30 days", "on time".", "score": 1}\n```', 'It says "30 days", "on time".'),
+        ("{'reason': 'Fine.', 'score': 1}", "Fine."),
+        ('[THINK]{"score": 0}[/THINK]{"score": 1}', None),
     ],
 )
 def test_the_verdict_is_found(settings, reply, reason):

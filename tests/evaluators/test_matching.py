@@ -102,8 +102,8 @@ def test_a_blank_label_is_needed_and_never_matched(kind, blank):
 
 
 @given(st.decimals(allow_nan=False, allow_infinity=False), st.decimals(allow_nan=False, allow_infinity=False))
-def test_numbers_match_only_when_written_alike(one, other):
-    assert score("exact_match", str(one), expected=str(other)) == (str(one) == str(other))
+def test_numbers_match_only_by_value(one, other):
+    assert score("exact_match", f"{one:f}", expected=f"{other:f}") == (one == other)
 
 
 @given(st.text().filter(str.strip))
@@ -113,7 +113,7 @@ def test_any_text_matches_itself(text):
 
 
 def test_a_decision_is_one_exact_json_value():
-    same = [("deny", "deny"), (None, None), ({"a": 1, "b": [2]}, {"b": [2], "a": 1})]
-    other = [("Deny", "deny"), (True, 1), ("1", 1), ("deny", ["deny"]), ([1, 2], [2, 1]), ("", None)]
+    same = [("deny", "deny"), ("1", 1), (None, None), ({"a": 1, "b": [2]}, {"b": [2], "a": 1})]
+    other = [("Deny", "deny"), (True, 1), ("deny", ["deny"]), ([1, 2], [2, 1]), ("", None)]
     found = verdicts(build("decision"), [case(now, expected=then) for now, then in same + other])
     assert [each.scores["decision"] for each in found] == [1] * len(same) + [0] * len(other)

@@ -3,6 +3,7 @@
 import pytest
 
 from onrecord.domain.thinking import place_in
+from onrecord.evaluators.calls import Call
 from onrecord.evaluators.citations import without_citations
 from onrecord.evaluators.reading import Said, with_thinking_noted
 from tests.evaluators.kit import case, verdict
@@ -140,5 +141,5 @@ def test_json_and_tool_calls_are_found_in_text():
     assert Said("{'a': True}").values == [{"a": True}]
     assert Said('{"a": {"b": 1}, "c": "cut o').values == []
     call = '<tool_call>\n{"name": "look_up", "arguments": {"id": 7}}\n</tool_call>'
-    assert Said(f"One moment.\n{call}\n{call}").calls == [("look_up", {"id": 7})] * 2
+    assert Said(f"One moment.\n{call}\n{call}").calls == [Call("look_up", {"id": 7})] * 2
     assert Said('{"name": "Ada", "age": 3}').calls is None

@@ -15,23 +15,25 @@ from tests.evaluators.kit import Replying, case, freeze, verdicts
 
 # When a fingerprint changes, raise that evaluator's `revision` and put both new values here.
 GOLDEN = {
-    "exact_match": (1, "4fa8d64161b6"),
-    "contains": (1, "44d6f4bdb344"),
-    "token_f1": (1, "d08ba2c1bb29"),
-    "regex": (1, "29d3b43d15dd"),
-    "json_schema": (1, "518dddd67ee5"),
+    "exact_match": (2, "90a532716511"),
+    "contains": (2, "dd27b00654e4"),
+    "token_f1": (2, "714fac9a1949"),
+    "json_match": (1, "08008a165075"),
+    "tool_calls": (1, "b3a950b04094"),
+    "regex": (2, "485f06485650"),
+    "json_schema": (2, "dc2e1e66129b"),
     "assertions": (1, "279d3539e654"),
-    "python": (1, "39639aa4fa99"),
-    "decision": (1, "6e826c94ae99"),
+    "python": (2, "0a4cbecc5fe3"),
+    "decision": (2, "70f4eca83d11"),
     "groundedness/lexical": (2, "5d19c3bfba8c"),
     "groundedness/model": (3, "595c1f7fe728"),
-    "groundedness/judge": (1, "63d175292f80"),
+    "groundedness/judge": (2, "49c6313d95c8"),
     "answer_relevance/lexical": (2, "5a8c7129357e"),
     "answer_relevance/model": (2, "89bc03d42de5"),
-    "answer_relevance/judge": (1, "044561fa31b8"),
-    "correctness/lexical": (1, "60c849713394"),
-    "correctness/judge": (1, "0fb950d437eb"),
-    "judge": (1, "c4815b0b966f"),
+    "answer_relevance/judge": (2, "c936e0ae759d"),
+    "correctness/lexical": (2, "52ab5920cc5b"),
+    "correctness/judge": (2, "fed047bd6c3e"),
+    "judge": (2, "76b96da0f4a8"),
 }
 SETTINGS = {
     "regex": {"pattern": r"\d+ days"},
@@ -67,7 +69,32 @@ ASSERTIONS = ["No", "is-json", "contains-json", "not-contains: days", "icontains
 OWN_CASES = {
     "assertions": [case(answer, expected={"assert": [assertion_in(one)]}) for answer in ANSWERS for one in ASSERTIONS],
 }
-REPLIES = ['<think>0</think>{"score": 1}', '{"score": 0.5, "unsupported": [1]}', "Score: 0.25", "7", "Unsure"]
+CALL = {"name": "refund", "arguments": {"amount": 20}}
+VALUES = ["B", 4183, "007", 0.5, False, "a != 1", "spam", {"days": 3, "city": "Graz"}, [CALL, CALL | {"name": "mail"}]]
+SPELLED = [
+    *("<think>B, spam or 4183 days?</think>No.", "B. Whale", "B or C", "Final answer: **4,183** [1]", "7", "Nein."),
+    *(
+        r"So \boxed{\frac{1}{2}}",
+        "1 or 4183",
+        "a = 1",
+        "`a!=1`",
+        "not_spam",
+        '```json\n{"city": "Graz", "days": 3.0}\n```',
+    ),
+    *('<think>4</think>{"city": "Linz", "days": 3}', [CALL], [CALL | {"arguments": {"amount": 25}}, CALL]),
+]
+BY_VALUE = [
+    case(answer, question="Which? A. Shark B. Whale C. Eel", expected=expected)
+    for answer, expected in product(SPELLED, VALUES)
+]
+REPLIES = [
+    r'{"reason": "\(x\)", "score": 1}',
+    '<think>0</think>{"score": 1}',
+    '{"score": 0.5, "unsupported": [1]}',
+    "Score: 0.25",
+    "7",
+    "Unsure",
+]
 
 
 class Arbitrary:
@@ -111,7 +138,8 @@ def test_scores_change_only_with_the_revision(name, monkeypatch):
     seen = [word_lists()] if "/" in name and name != "correctness/judge" else []
     for reply in REPLIES if evaluator.models else [None]:
         judge = Replying(reply)
-        for verdict in verdicts(evaluator, OWN_CASES.get(name, CASES), judge):
+        cases = CASES if evaluator.needs - {"expected"} else CASES + BY_VALUE
+        for verdict in verdicts(evaluator, OWN_CASES.get(name, cases), judge):
             seen.append([None if score is None else f"{score:.6f}" for score in verdict.scores.values()])
         seen.append([messages for _, messages in judge.requests])
     assert (evaluator.revision, digest(encode(seen))[-12:]) == GOLDEN.get(name)

@@ -17,6 +17,7 @@ from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import describe
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.metrics import COST, LATENCY, Metric, Verdict
+from onrecord.domain.thinking import without_thinking
 from onrecord.domain.values import as_text, is_blank
 
 CallModel = Callable[[Model, list[Message]], Awaitable[str]]
@@ -60,6 +61,10 @@ class Evaluator(Frozen):
     def needs(self) -> frozenset[Role]:
         """Names the roles that must not be blank for the evaluator to apply to a case."""
         return frozenset()
+
+    def finds_blank(self, value: Any) -> bool:
+        """Tells whether a role that the evaluator needs has nothing in it to go by."""
+        return is_blank(value)
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -154,7 +159,8 @@ def in_range(value: Any, metric: Metric) -> float:
 
 def references(case: Case) -> list[str]:
     """Returns the acceptable answers, as text."""
-    listed = case.expected if isinstance(case.expected, list | tuple) else [case.expected]
+    expected = without_thinking(case.expected)
+    listed = expected if isinstance(expected, list | tuple) else [expected]
     if found := [as_text(answer) for answer in listed if not is_blank(answer)]:
         return found
     raise Unscorable("The case has no expected answer.")

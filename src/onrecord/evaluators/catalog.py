@@ -15,6 +15,8 @@ BUILT_IN: dict[str, str | dict[str, str]] = {
     "exact_match": "matching.ExactMatch",
     "contains": "matching.Contains",
     "token_f1": "matching.TokenF1",
+    "json_match": "structured.JsonMatch",
+    "tool_calls": "structured.ToolCalls",
     "regex": "formats.Regex",
     "json_schema": "formats.JsonSchema",
     "assertions": "assertions.Assertions",

@@ -36,7 +36,9 @@ _NAMES_A_SOURCE = re.compile(
 )
 _HAS_FILE = re.compile(_FILE, re.IGNORECASE)
 _STATES = re.compile(r"\b(?:is|are|was|were|has|have|must|will|can|may|not|ist|sind|est|sont|es|son)\b")
-_BEFORE_A_VALUE = re.compile(r"(?:[=:∈+*/(\[{,]|\b(?:is|are|equals|returns?|interval|list|array|range))[ *]*$")
+_BEFORE_A_VALUE = re.compile(
+    r"(?:[=:∈/(\[{,]| [*+] |\b(?:is|are|equals|returns?|get|gives|yields|be|interval|list|array|range))[ *]*$"
+)
 _LIST_HEADING = re.compile(
     rf"""(?: ^[ \t#>*_-]*+ | (?<=[.!?。])\ [*_]* )
          (?:{_SOURCE}) (?:\ used|\ cited|\(s\))? [*_]* (?: \ ?[:：][*_]* | [ \t]*$ ) (?P<rest>.*)""",
@@ -67,6 +69,13 @@ def without_citations(text: str, *, indexes: bool = False) -> str:
     """Returns the text without its citations and lists of sources, and without the space before each."""
     *pieces, last = _between(text, citation_spans(text, indexes=indexes))
     return "".join(piece.rstrip(" ") for piece in pieces) + last
+
+
+def names_a_source(text: str) -> bool:
+    """Tells whether a text is or holds a citation, a file's name or an address."""
+    return bool(
+        _HAS_FILE.search(text) or _NAMES_A_SOURCE.fullmatch(text) or citation_spans(f"As said {text}", indexes=True)
+    )
 
 
 def _between(text: str, spans: list[Span]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _LABEL = (
     r"answer|antwort|lösung|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ|відповідь|cevap|svar|jawaban"
@@ -22,6 +23,7 @@ _MARKER = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+_MAY_MARK = re.compile(rf"{_LABEL}|option|choice|box|final|\#{{4}}|答|正解|정답", re.VERBOSE)  # quick to rule out
 _ABOUT_ANOTHER = re.compile(
     r"\b(?:wrong|incorrect|previous|earlier|initial|first|tempting|common|naive|whether|if|falsche) (?:the )?$",
     re.IGNORECASE,
@@ -41,20 +43,30 @@ _ALTERNATIVE = re.compile(
     r"|(?:maybe|perhaps|possibly|alternatively)\b)[^\n]{1,80}",
     re.IGNORECASE,
 )
+_RETRACTS = re.compile(r"\b(?:no,? wait|wait,? no|scratch that|I was wrong)[.,:!]|\bcorrection:", re.IGNORECASE)
 _ONLY_JOINS = re.compile(rf"(?:[\W_]|and\b|und\b|the\b|\w ?=|{OR}){{0,20}}", re.IGNORECASE)
 
 
-def final_answer(text: str) -> str | None:
+class Marked(NamedTuple):
+    answer: str
+    end: int  # where the text goes on after it
+
+
+def final_answer(text: str) -> Marked | None:
     """Returns the answer that a text marks last. Answers that are marked side by side come back together.
 
     So "3, no wait: the answer is 4" gives 4, and a hedge between two boxes gives both.
     """
+    if not _MAY_MARK.search(text.lower()):
+        return None
     marked = sorted(_tagged(text)) or sorted([*_boxed(text), *_labelled(text)], key=lambda one: (one[1], -one[0]))
     if not marked:
         return None
     if runs_on := _NEXT_QUESTION.search(text, marked[0][1]):  # a base model invents the next example
         marked = [one for one in marked if one[0] < runs_on.start()]
     start, end, answer = marked.pop()
+    if retracted := _RETRACTS.search(text, end):
+        return Marked(text[retracted.end() :].strip(), len(text))
     if alternative := _ALTERNATIVE.match(text, end):
         answer += " " + alternative[0].lstrip(" \n$.,;(")
     answers = [answer]
@@ -65,7 +77,7 @@ def final_answer(text: str) -> str | None:
             if other.rstrip(".") != answers[-1].rstrip("."):
                 answers += [other + (" or" if re.search(OR, text[until:start]) else ",")]
             start = before
-    return " ".join(reversed(answers))
+    return Marked(" ".join(reversed(answers)), alternative.end() if alternative else end)
 
 
 def _tagged(text: str) -> Iterator[tuple[int, int, str]]:

@@ -1,9 +1,10 @@
 """Evaluators of the answer's form: a regular expression, or a JSON Schema."""
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -31,8 +32,9 @@ def is_found(pattern: str, text: str) -> bool:
 
 
 class Regex(Evaluator):
-    """Scores 1 if the pattern is found anywhere in the answer."""
+    """Scores 1 if the pattern is found anywhere in the answer. One that names a thinking tag sees the thinking too."""
 
+    revision: ClassVar[int] = 2
     pattern: str = Field(min_length=1)
 
     @field_validator("pattern")
@@ -42,12 +44,14 @@ class Regex(Evaluator):
         return pattern
 
     def evaluate(self, case: Case) -> Verdict:
-        return self.scored(is_found(self.pattern, as_text(case.output)))
+        checks_thinking = re.search(r"(?i)(?:<|\\\[)\\?/?\??(?:think|thought|reasoning)", self.pattern)
+        return self.scored(is_found(self.pattern, as_text(case.response if checks_thinking else case.output)))
 
 
 class JsonSchema(Evaluator):
     """Scores 1 if the whole answer is JSON that the schema accepts."""
 
+    revision: ClassVar[int] = 2
     definition: dict[str, Any] = Field(default_factory=dict, alias="schema")
 
     @classmethod

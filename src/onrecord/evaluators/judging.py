@@ -1,27 +1,25 @@
 """Evaluators that ask a model: how a case is shown to it, and how its reply is read."""
 
 import asyncio
-import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from onrecord.domain.calls import Message, Model
 from onrecord.domain.cases import Case
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Verdict
-from onrecord.domain.thinking import without_thinking
 from onrecord.domain.values import as_text, digest, encode, is_blank
 from onrecord.evaluators.base import CallModel, Evaluator, Resolver, Unscorable, in_range
-from onrecord.evaluators.strict_json import STRICT_JSON
+from onrecord.evaluators.judge_replies import read_reply
 from onrecord.providers import build_request
 
 CASES_AT_ONCE = 16
-_NUMBER = r"-?\d+(?:\.\d+)?"
 
 
 class Judged(Evaluator):
+    revision: ClassVar[int] = 2
     model: Model
 
     @classmethod
@@ -105,26 +103,3 @@ def _shown(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n\n".join(value)
     return as_text(value)
-
-
-def read_reply(text: str) -> dict[str, Any]:
-    """Returns the one verdict in a reply. A score is never picked out of prose, nor chosen from among several."""
-    body = without_thinking(text).strip()
-    if bare := re.fullmatch(rf"(?:score: *)?({_NUMBER})", body, re.IGNORECASE):
-        return {"score": float(bare[1])}
-    found, end = [], 0
-    for opening in re.finditer(r'\{\s*"', body):
-        if opening.start() >= end:
-            try:
-                value, end = STRICT_JSON.raw_decode(body, opening.start())
-            except (ValueError, RecursionError):
-                # What parses inside a broken object may be a quotation from the answer.
-                raise Unscorable(f"The judge's reply is not valid JSON: {text!r:.200}") from None
-            if "score" in value:
-                quoted = isinstance(value["score"], str) and re.fullmatch(_NUMBER, value["score"])
-                found.append(value | {"score": float(value["score"])} if quoted else value)
-    if not found:
-        raise Unscorable(f"The judge's reply has no score: {text!r:.200}")
-    if any(other["score"] != found[0]["score"] for other in found):
-        raise Unscorable(f"The judge's reply has scores that disagree: {text!r:.200}")
-    return dict(found[-1])

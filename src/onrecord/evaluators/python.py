@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, ClassVar
 
 from onrecord.domain.cases import Case
 from onrecord.domain.code import FrozenCode
@@ -43,6 +43,7 @@ _one_at_a_time = threading.Lock()  # a scorer is rarely written with threads in 
 
 
 class Python(UserDefined):
+    revision: ClassVar[int] = 2
     function: FrozenCode
 
     @classmethod

@@ -9,9 +9,9 @@ from onrecord.domain.cases import Role
 from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
 from onrecord.domain.metrics import Metric
-from onrecord.domain.values import as_text, encode, is_blank
+from onrecord.domain.values import as_text, encode
 from onrecord.domain.ways_out import WayOut
-from onrecord.evaluators import load_evaluator
+from onrecord.evaluators import Evaluator, load_evaluator
 from onrecord.experiments.design import Design
 from onrecord.experiments.preflight import check_criteria
 from onrecord.scoring.label_checks import check_labels
@@ -48,12 +48,13 @@ def match_cases(store: Store, design: Design, own: Part | None) -> Matching:
 
 def left_out(store: Store, design: Design, evaluator: Part, own: Part, matching: Matching) -> list[int]:
     """Returns the cases that an evaluator cannot apply to, because they lack a label, question or context."""
-    needs = set(load_evaluator(evaluator.spec).needs)
+    loaded = load_evaluator(evaluator.spec)
+    needs = set(loaded.needs)
     if any(_brings_context(design, candidate) for candidate in design.candidates):
         needs.discard("context")  # an empty retrieval is then the candidate's own doing
     if not needs:
         return []
-    blank = {part: _blank_rows(store, part, needs) for part in {design.dataset, own}}
+    blank = {part: _blank_rows(store, part, needs, loaded) for part in {design.dataset, own}}
     pairs = enumerate(zip(matching.rows, matching.basis_rows, strict=True))
     cases = [
         case for case, (row, basis) in pairs if (row in blank[own] if basis is None else basis in blank[design.dataset])
@@ -75,10 +76,12 @@ def _brings_context(design: Design, candidate: CandidateDesign) -> bool:
     return own is not None and own is not design.dataset and "context" in own.roles
 
 
-def _blank_rows(store: Store, dataset: Part, needs: set[Role]) -> set[int]:
+def _blank_rows(store: Store, dataset: Part, needs: set[Role], evaluator: Evaluator) -> set[int]:
     columns = [dataset.roles.get(role) for role in needs]
     rows = enumerate(dataset.rows(store))
-    return {number for number, row in rows if any(name is None or is_blank(row.get(name)) for name in columns)}
+    return {
+        number for number, row in rows if any(name is None or evaluator.finds_blank(row.get(name)) for name in columns)
+    }
 
 
 @dataclass

@@ -37,7 +37,9 @@ class Answer:
     def of(cls, given: Any, summary: Summary, expected: Any, question: Any, context: Any) -> Self:
         output = summary.output
         if isinstance(output, Mapping) and summary.of_workflow:
-            output, context = output.get("answer", output), output.get("context", context)
+            context = output.get("context", context)
+            if not (isinstance(expected, Mapping) and "answer" in expected):  # such a label is of the whole output
+                output = output.get("answer", output)
         return cls(Case(given, output, expected, question, context), summary.decision, summary.decision)
 
     @classmethod

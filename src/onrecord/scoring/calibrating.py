@@ -45,7 +45,7 @@ def begin_calibration(
     names, needs = [one.name for one in loaded.metrics], loaded.needs
     if metric is not None and metric not in names:
         raise BadInput(f"The evaluator {evaluator.name} has no metric {metric!r}. {suggestion(metric, names)}")
-    if not (labels := [row.good for row in labelled.answers(store, needs)]):
+    if not (labels := [row.good for row in labelled.answers(store, loaded)]):
         role = next((role for role in sorted(needs) if role not in labelled.dataset.roles), min(needs))
         raise BadInput(
             f"The evaluator {evaluator.name} needs `{role}`, and no labelled row has it. Say which column it is with "
@@ -133,7 +133,7 @@ class Calibrating:
         return (Step(**step) for piece in pieces.values() if piece.value for step in piece.value["steps"])
 
     def _rows(self) -> Iterator[LabelledRow]:
-        return self.labelled.answers(self.store, self.scorer.evaluator.needs)
+        return self.labelled.answers(self.store, self.scorer.evaluator)
 
     def _save(self, event: str, pieces: Sequence[Content] = (), **changes: Any) -> None:
         self.record = self.store.save(event, self.record.model_copy(update=changes), pieces)

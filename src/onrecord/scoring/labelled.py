@@ -7,8 +7,8 @@ from typing import NamedTuple
 from onrecord.assets.design import Part
 from onrecord.domain.cases import Case, Role
 from onrecord.domain.errors import BadInput
-from onrecord.domain.values import is_blank
 from onrecord.domain.ways_out import WayOut
+from onrecord.evaluators import Evaluator
 from onrecord.readers.labels import column_named, is_good, label_meanings
 from onrecord.scoring.answers import Answer
 from onrecord.store.store import Store
@@ -40,7 +40,7 @@ class Labelled:
         cells = (row.get(label) for row in dataset.rows(store))
         return cls(dataset, output, label, label_meanings(cells, label, positive))
 
-    def answers(self, store: Store, needs: frozenset[Role]) -> Iterator[LabelledRow]:
+    def answers(self, store: Store, evaluator: Evaluator) -> Iterator[LabelledRow]:
         """Yields each row that has a label and all that the evaluator needs. The evaluator never sees the label."""
         roles: list[Role] = ["expected", "question", "context"]
         for number, row in enumerate(self.dataset.rows(store)):
@@ -49,5 +49,5 @@ class Labelled:
                 output = "" if row.get(self.output) is None else row[self.output]
                 expected, question, context = (row.get(self.dataset.roles.get(role, "")) for role in roles)
                 case = Case(row, output, expected, question, context)
-                if not any(is_blank(getattr(case, role)) for role in needs):
+                if not any(evaluator.finds_blank(getattr(case, role)) for role in evaluator.needs):
                     yield LabelledRow(number, good, Answer(case, output, expected))

@@ -19,7 +19,7 @@ from onrecord.domain.experiments import Criterion
 from onrecord.domain.metrics import Verdict
 from onrecord.domain.replays import DECISION
 from onrecord.domain.secrets import redact, secret_values
-from onrecord.domain.values import encode, is_blank
+from onrecord.domain.values import encode
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evaluators.reading import with_thinking_noted
@@ -80,7 +80,9 @@ class Scorer:
 
     def lacks(self, answer: Answer) -> Verdict | None:
         """Returns an unscored verdict if a role that the evaluator needs is blank, as it may be outside experiments."""
-        if blank := sorted(role for role in self.evaluator.needs if is_blank(getattr(answer.case, role))):
+        if blank := sorted(
+            role for role in self.evaluator.needs if self.evaluator.finds_blank(getattr(answer.case, role))
+        ):
             return self.unscored(
                 f"The execution has no `{blank[0]}`, as an argument, a column or a field of its output."
             )
