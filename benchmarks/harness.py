@@ -19,6 +19,7 @@ PEERS = {
     "pydantic-evals": ["pydantic-evals==2.85.*", "openai"],
     "inspect": ["inspect-ai==0.3.299", "openai"],
     "mlflow": ["mlflow==3.19.*"],
+    "ppi-python": ["ppi-python==0.2.3"],
 }
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "LOGFIRE_SEND_TO_LOGFIRE": "false"}
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from onrecord.analysis import ppi
+from onrecord.analysis import measures, ppi
 from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.analysis.sampling import Labels
 from onrecord.analysis.statistics import wilson
-from onrecord.domain.leaderboards import Gate, Ranking
+from onrecord.analysis.strategies import Strategy
+from onrecord.domain.leaderboards import Gate, Package, Ranking
 from onrecord.domain.metrics import Metric
 
 GOOD = Metric(name="good")
@@ -106,6 +107,16 @@ def test_with_every_case_labelled_the_score_is_that_of_the_labels(strategy):
     given = labels(60, A=good), labels(60, "hallucination", A=invented)
     expected = ranked([theirs], strategy=strategy).entries[0].score
     assert ranked([own], *given, strategy=strategy).entries[0].score == pytest.approx(expected)
+
+
+def test_a_strategy_that_does_not_rise_with_its_scores_is_corrected_too(monkeypatch):
+    class Middling(Strategy):
+        def value(self, scores):
+            return 1 - 2 * abs(scores["good"] - 0.5)
+
+    monkeypatch.setattr(measures, "load_strategy", lambda name: (Middling(), Package(name="p", version="1")))
+    standing = ranked([measured("A", good=np.ones(100))], labels(30, A=np.full(100, 0.4)), strategy="middling")
+    assert (standing.entries[0].score, standing.strategy_package.name) == (pytest.approx(0.8), "p")
 
 
 def test_conditions_gates_and_the_quality_that_cost_gives_up_go_by_the_labels():

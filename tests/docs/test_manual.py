@@ -73,6 +73,14 @@ def test_the_python_api_examples_run(workspace):
     assert "calibration.completed" in {event["type"] for event in workspace.list("events")}
 
 
+def test_the_labelling_example_runs(workspace):
+    rows = [{"context": "Fire is covered.", "said": "Atlantis pays 900 for floods."}]
+    candidates = [{"name": "said", "output": "said"}]
+    workspace.run({"name": "n", "dataset": {"rows": rows}, "candidates": candidates, "evaluators": ["groundedness"]})
+    exec(blocks("labels.md", "python")[0], names := {"workspace": workspace})
+    assert workspace.rows(names["dataset"]["id"])["items"][0]["expected"] == "Floods are not covered."
+
+
 def test_the_experiment_file_and_the_scorer_run(workspace, server):
     Path("cases.csv").write_text("context,question,expected\na1 it is,q1,a1\n")
     Path("careful.md").write_text("Take care. {{ question }}")

@@ -51,7 +51,7 @@ def test_a_value_that_is_off_the_scale_or_ambiguous_is_refused(typed, metric):
 def test_a_spreadsheets_own_way_of_saving_gives_the_same_labels(workspace, ids):
     a, b, c, d = ids
     lines = ["Labels for March", " Label ;Execution;METRIC;corrected", f"0,5;{a};contains;", ";;;", f"?;{b};contains;"]
-    lines += [f"WAHR; {c.upper()} ;contains;", f";{d};;Größer", f"0.5;{a};contains;"]
+    lines += [f"WAHR; {c.upper()} ;Contains;", f";{d};;Größer", f"0.5;{a};contains;"]
     Path("saved.csv").write_text("\r\n".join(lines), encoding="cp1252")
     with pytest.raises(BadInput, match="is not UTF-8"):
         workspace.label("saved.csv")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -26,6 +26,7 @@ class Corrections:
     def __init__(self, labels: Sequence[Labels], max_missing: float) -> None:
         self._labels = {one.metric: one for one in labels}
         self.by_metric = {one.metric: one.correction(max_missing) for one in labels}
+        self._measures: dict[str, Corrected] = {}
 
     def applied_to(self, measure: Measure) -> Measure:
         """Returns the measure as people would have it, or as it is if they have labelled none of its metrics."""
@@ -33,7 +34,8 @@ class Corrections:
         if not used:
             return measure
         labels = [self._labels[one.metric] for one in used]
-        return Corrected(measure.name, measure.low, measure.high, measure.direction, measure, labels, used)
+        corrected = Corrected(measure.name, measure.low, measure.high, measure.direction, measure, labels, used)
+        return self._measures.setdefault(measure.name, corrected)
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class Corrected(Measure):
     measure: Measure
     labels: list[Labels]
     corrections: list[Correction]
+    _known: dict[tuple[str, Missing], CaseValues] = field(default_factory=dict)
 
     @property
     def metrics(self) -> list[str]:
@@ -128,6 +131,11 @@ class Corrected(Measure):
         return np.nan_to_num(values, nan=self.low), weights  # what is still NaN has no weight
 
     def by_case(self, measured: Measurements, missing: Missing = "worst") -> CaseValues:
+        if (key := (measured.candidate_id, missing)) not in self._known:
+            self._known[key] = self._estimates(measured, missing)
+        return self._known[key]
+
+    def _estimates(self, measured: Measurements, missing: Missing) -> CaseValues:
         own = super().by_case(measured, missing)
         counts = ~np.isnan(own.values)
         if not counts.any():
@@ -162,11 +170,13 @@ class Corrected(Measure):
             labels = np.where(sampled, np.where(skipped, stand_in, said), np.nan)
             return ppi.estimate(predicted, labels, own.weights * counts, low, high)
 
-        lowest, highest = estimate(low), estimate(high)
-        if not (sampled & ~skipped & counts & (high > low)).any():  # nothing is known, and that never helps
-            mean = lowest.mean if self.direction == "higher" else highest.mean
-        else:
-            mean = estimate(np.nan).mean
+        asked = sampled & counts & (high > low)
+        lowest = highest = likeliest = estimate(np.nan)
+        if (asked & skipped).any():
+            lowest, highest = estimate(low), estimate(high)
+        mean = likeliest.mean
+        if not (asked & ~skipped).any():  # nothing is known, and that never helps
+            mean = float(np.average(low if self.direction == "higher" else high, weights=own.weights * counts))
         if not self.is_complete:
             mean = Sample.of(own.values[counts], own.weights[counts], self.low, self.high).mean
         return _Estimates(own.values, own.weights, tidy(mean), lowest, highest)

@@ -110,6 +110,9 @@ class _Metrics:
         own = self.own(execution)
         if found := own.get(name) or self._others.get(name):
             return found
+        # A spreadsheet may capitalise it.
+        if len(alike := [one for key, one in (self._others | own).items() if key.casefold() == name.casefold()]) == 1:
+            return alike[0]
         raise BadInput(f"There is no metric {name[:80]!r}. {suggestion(name, [*own, *self._others])}")
 
 
