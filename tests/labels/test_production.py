@@ -87,6 +87,8 @@ def test_erasing_an_execution_without_a_subject_reaches_the_rows_that_were_colle
     workspace.run(
         {"name": "n", "dataset": "all@1", "candidates": candidates, "evaluators": [{"type": "regex", "pattern": "a"}]}
     )
+    edited = [row | {"question": row["query"]} for row in workspace.rows(dataset["id"])["items"]]
+    workspace.define("dataset", "edited", edited, columns={"question": "question"})
     workspace.erase(execution=gone, reason="Asked", confirm=True)
     assert_gone(workspace, "Wilhelmina")
     assert workspace.rows(dataset["id"])["items"][1]["query"] == "Bartholomew"

@@ -1,5 +1,6 @@
 """From a random sample, through people's labels, to a corrected leaderboard that a verifier computes again."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from onrecord import VerificationFailed, Workspace
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.leaderboards import Leaderboard
+from tests.evidence.kit import files_of
 from tests.support.kit import cli, definition, entries, right
 from tests.support.labelling import biased, fill_in, labelled, rows_in, truthfully
 from tests.support.model_server import error
@@ -51,6 +53,13 @@ def test_a_leaderboard_that_does_not_follow_from_its_labels_fails_verification(w
     forged = workspace.store.new(Leaderboard, **fields, label_ids=board.label_ids, standing=own)
     with pytest.raises(VerificationFailed, match="does not follow"):
         verified(workspace, {"id": workspace.store.save("leaderboard.published", forged).id})
+
+
+def test_a_bundle_of_one_labelled_answer_discloses_no_other_candidate(workspace):
+    labelled(workspace, workspace.run(biased(3))["id"], 3)
+    assert verified(workspace, {"id": rows_in()[0]["execution"]})["verified"]
+    records = files_of("board.zip")["records.jsonl"].decode()
+    assert "lbl_" in records and len(set(re.findall("cand_[0-9a-f]{28}", records))) == 1
 
 
 def test_the_file_is_blind(workspace):

@@ -55,7 +55,9 @@ class Estimate:
         `bias` is one standard deviation of an error that the labels do not remove.
         """
         half = math.hypot(z * math.sqrt(self.variance(growth)), Z * bias)
-        lean = z**2 / 2 * _total((shares := self.of_labels + self.of_cases) * shares * shares) / self.variance() / growth
+        lean = (
+            z**2 / 2 * _total((shares := self.of_labels + self.of_cases) * shares * shares) / self.variance() / growth
+        )
         lean = min(max(lean, -half / 2), half / 2)
         return tidy(self.mean + lean - half), tidy(self.mean + lean + half)
 

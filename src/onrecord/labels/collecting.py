@@ -118,5 +118,5 @@ class _Rows:
                 yield {**given, **added, **more.get(execution.id, {}), SOURCE_COLUMN: execution.id}
 
         dataset = dataset_with_roles(rows(), {"id": SOURCE_COLUMN, **roles})
-        spec = {"columns": dataset.columns, "roles": dataset.roles, "count": dataset.count, "collected": True}
+        spec = {"columns": dataset.columns, "roles": dataset.roles, "count": dataset.count}
         return Part("dataset", name, spec, file=dataset).save(WhileUnerased(self.store, self.executions))

@@ -30,7 +30,8 @@ SAMPLE = Kind(
     "sample",
     "samples",
     sample_view,
-    links=[Link("experiment_id", "rests_on", Experiment), Link("run_ids", "rests_on", EvaluationRun)],
+    # A bundle of one labelled execution holds its sample, and must not disclose the other candidates.
+    links=[Link("experiment_id", "rests_on", Experiment), Link("run_ids", "names", EvaluationRun)],
     filters=["experiment"],
     search=_search_samples,
 )

@@ -12,6 +12,7 @@ from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict, Forbidden, NotFound, suggestion
 from onrecord.domain.executions import Configuration, Setup, Site
+from onrecord.domain.ids import is_whole
 from onrecord.domain.values import decode, digest, encode, subjects_in
 from onrecord.domain.ways_out import WayOut
 from onrecord.store.store import Store, batches
@@ -50,6 +51,8 @@ def put_dataset(
     store: Store, name: str, spec: dict[str, Any], plain_digest: str, rows: Callable[[], Iterable[bytes]]
 ) -> Asset:
     """Rows take positions from 0. After them comes the plain digest, which is erased with any of them."""
+    if SOURCE_COLUMN in spec["columns"]:  # so also a collected dataset that was edited and read from a file again
+        spec = spec | {"collected": True}
 
     def pieces() -> Iterator[Content]:
         for row in rows():
@@ -64,8 +67,9 @@ def row_lookups(spec: dict[str, Any], row: bytes) -> list[tuple[str, str]]:
     """Lists what an erasure finds a row by: its subjects, and the execution that it was collected from."""
     subject, is_collected = spec["roles"].get("subject"), spec.get("collected")
     cells = decode(row) if subject or is_collected else {}
-    source = [("execution", cells[SOURCE_COLUMN])] if is_collected else []
-    return [*(("subject", one) for one in subjects_in(cells.get(subject))), *source]
+    sources = subjects_in(cells.get(SOURCE_COLUMN)) if is_collected else []
+    subjects = subjects_in(cells.get(subject))
+    return [("subject", one) for one in subjects] + [("execution", one) for one in sources if is_whole(one)]
 
 
 def put_version(
