@@ -54,6 +54,9 @@ def test_an_execution_is_found_by_score_corrected_and_collected(workspace, studi
     visitor.press("Store the label")
     visitor.page.get_by_text("The answer should be:").wait_for()
     visitor.page.goto("/executions?label=contains%3D0")
+    visitor.follow("Study them for drift")
+    assert visitor.page.get_by_label("Label", exact=True).input_value() == "contains=0"
+    visitor.page.go_back()
     visitor.fill("Collect all that match into the dataset", "hard")
     visitor.press("Collect")
     visitor.sees("hard")
