@@ -10,6 +10,7 @@ import re
 from dataclasses import dataclass
 
 from onrecord.domain.cases import Case
+from onrecord.evaluators import cross_encoders, freeze_evaluator, load_evaluator
 
 HELD_OUT_SHARE = 0.4  # of the sources, and of the systems
 
@@ -91,3 +92,23 @@ def short_answers(data):
 def subsample(answers, size):
     """Returns the first answers in a fixed random order, for a method that is too slow to score them all."""
     return sorted(answers, key=lambda one: draw(f"subsample {one.source} {one.system} {one.case.output}"))[:size]
+
+
+class CachedModel:
+    """The default entailment model, with its outputs kept in a file so that no pair is read twice."""
+
+    def __init__(self, path):
+        model = load_evaluator(freeze_evaluator({"type": "groundedness", "method": "model"}, resolver=None)).model
+        self.encoder, self.path = cross_encoders.load(model.model, model.revision), path
+        self.known = {
+            (first, second): logits for first, second, logits in (read(path) if path and path.exists() else [])
+        }
+
+    def run(self, pairs):
+        pairs = list(pairs)
+        new = self.encoder.run(pair for pair in pairs if pair not in self.known)
+        self.known |= new
+        if self.path:
+            with self.path.open("a", encoding="utf-8") as lines:
+                lines.writelines(json.dumps([*pair, logits]) + "\n" for pair, logits in new.items())
+        return {pair: self.known[pair] for pair in pairs}

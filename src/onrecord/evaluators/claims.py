@@ -1,12 +1,14 @@
 """An answer as the claims that it makes: its sentences, less markup, courtesies, echoes and declining."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from onrecord.domain.values import as_text
 from onrecord.evaluators import vocabulary as known
+from onrecord.evaluators.citations import citation_spans
 from onrecord.evaluators.script import plain
 from onrecord.evaluators.sentences import sentences
 from onrecord.evaluators.stems import stem
@@ -16,12 +18,18 @@ ASSERTS_NOTHING = "The answer asserts nothing: it is empty, declines, or repeats
 SHORT = 4  # content words; up to here an answer is a phrase, to be read with its question
 
 _AFTER_OPENING = re.compile(r"[,，、.;—]|\s-\s")
-_LIST_MARK = re.compile(r"\s*(?:(?:[-*+•>]|#+|\d{1,2}[.)]|(?i:step)\ \d+[:.])\s+)*")
+_NUMBERING = r"(?i:step|method|tip|review|example|part|point)\ \#?\d+[:.]|\d{1,2}[.)]|\(\d{1,2}\)|[a-h]\)"
+_LIST_MARK = re.compile(rf"\s*(?:(?:[-*+•◦▪–>]|#+|{_NUMBERING}|\*\*(?:{_NUMBERING})\*\*)\s+)*")
+_NEXT_LINE = re.compile(r"\s*\n([ \t]*)(?:([-*+•◦▪–])\s|(\d{1,2}[.)])\s|\S)")
+_LINE = re.compile(r"([ \t]*)(?:([-*+•◦▪–])\s|(\d{1,2}[.)])\s)?")
+_TITLE_WORDS = 6
 _MARKUP = re.compile(
-    r"""
-      \[\^?\d+(?:,\ ?\d+)*\^?\] | (?<=\])\([^()\s]*\)                    # [1], and a link's address
-    | \b(?:passage|source|document|doc)s?\ \d\b (?:(?:,\ |\ and\ |,\ and\ |\ &\ |[-–])\d\b)*
-    | "\w+"\s*: | [*`{}]                                                 # JSON keys, emphasis
+    rf"""
+      ^\*\*(?:{_NUMBERING}) | (?<=[:;,]\ )(?:and\ )?\(?\d\)(?=\ )               # a list's numbers
+    | \b(?:first|second|third|last)\ (?=passage|source|document)
+    | \[\^?\d+(?:,\ ?\d+)*\^?\] | (?<=\])\([^()\s]*\)                    # [1], and a link's address
+    | \b(?:passage|source|document|doc|step)s?\ \d\b (?:(?:,\ |\ and\ |,\ and\ |\ &\ |[-–])\d\b)*
+    | "\w+"\s*: | [*`{{}}]                                               # JSON keys, emphasis
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -33,7 +41,8 @@ _TURN = re.compile(
 _SMALL_TALK = frozenset(map(stem, known.SMALL_TALK))
 GENERAL_WORDS = frozenset(map(stem, known.GENERAL_WORDS))
 _SIGNPOSTS = frozenset(map(stem, known.SIGNPOSTS))
-_LABEL = re.compile(r"[^:.,\d]{1,40}:(?= \w)")
+_LABEL = re.compile(r"[^:.,\d]{1,50}(?::| [—–-])(?= \W?\w)")
+_BEFORE_PUNCTUATION = re.compile(r" (?=[.,。](?: |$))")
 _TABLE_RULE = re.compile(r" *\|? *:?-{2,}:? *\|")
 _STATES = re.compile(rf"\d|\b{known.VERB}.*:$")  # a heading with a number, or "Floods are covered for:"
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
@@ -44,11 +53,12 @@ class Claim:
     text: str  # answer[start:end]
     start: int
     end: int
+    uncited: str = field(default="", compare=False)  # the text with its citations blanked out
 
     @cached_property
     def wording(self) -> str:
         """Returns the claim without citations and markup."""
-        return " ".join(_MARKUP.sub("", self.text).split())
+        return _BEFORE_PUNCTUATION.sub("", " ".join(_MARKUP.sub("", self.uncited or self.text).split()))
 
     @cached_property
     def proposition(self) -> str:
@@ -124,17 +134,22 @@ def find_claims(answer: str, question: Question, *, with_headings: bool = False)
     claims: list[Claim] = []
     headings: list[Claim] = []
     declines = False
-    for start, end in sentences(answer):
-        declining = bool(known.DECLINING.search(plain(answer[start:end])))
+    text = _blanked(answer, citation_spans(answer))
+    for start, end in sentences(text):
+        sentence = plain(text[start:end]).replace("**", "")
+        if known.REMARK.match(sentence):
+            declines = True
+            continue
+        declining = bool(known.DECLINING.search(sentence))
         declines |= declining
-        for span in _after_declining(answer, start, end) if declining else [(start, end)]:
-            claim = _trimmed(answer, *span)
+        for span in _after_declining(text, start, end) if declining else [(start, end)]:
+            claim = _trimmed(answer, text, *span)
             wording = plain(claim.wording)
             if not re.search(r"\w", wording) or question.is_echoed_by(claim) or known.COURTESY.match(wording):
                 continue
             if not (declines and known.REFERRAL.match(wording)):
-                titled = _HEADING.fullmatch(answer[start:end].strip()) or _TABLE_RULE.match(answer, end)
-                is_heading = titled and claim.yes_or_no is None
+                titled = _HEADING.fullmatch(text[start:end].strip()) or _TABLE_RULE.match(text, end)
+                is_heading = (titled or _is_a_step_title(claim, text)) and claim.yes_or_no is None
                 (headings if is_heading and not _STATES.search(wording) else claims).append(claim)
     meaningful = [claim for claim in claims if claim.yes_or_no is not None or not _SMALL_TALK.issuperset(claim.words)]
     if meaningful and with_headings:
@@ -149,8 +164,33 @@ def _after_declining(answer: str, start: int, end: int) -> list[tuple[int, int]]
     return [(a, b) for a, b in parts if not known.DECLINING.search(plain(answer[a:b]))]
 
 
-def _trimmed(answer: str, start: int, end: int) -> Claim:
-    mark = _LIST_MARK.match(answer, start, end)
+def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    """Returns the text with spaces in place of the spans, so that every offset stays the same."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    pieces = (text[start:end] for start, end in pairwise(edges))
+    return "".join(" " * len(piece) if place % 2 else piece for place, piece in enumerate(pieces))
+
+
+def _trimmed(answer: str, uncited: str, start: int, end: int) -> Claim:
+    mark = _LIST_MARK.match(uncited, start, end)
     start = mark.end() if mark else start
-    text = answer[start:end].rstrip()
-    return Claim(text, start, start + len(text))
+    text = uncited[start:end].rstrip()
+    return Claim(answer[start : start + len(text)], start, start + len(text), text)
+
+
+def _is_a_step_title(claim: Claim, answer: str) -> bool:
+    """Tells whether a claim is a few words on a line of their own, with a list or the step's text under them."""
+    if claim.wording.endswith((".", "!", "。")) or len(claim.wording.split()) > _TITLE_WORDS or ": " in claim.wording:
+        return False
+    line_start = answer.rfind("\n", 0, claim.start) + 1
+    own, below = _LINE.match(answer, line_start), _NEXT_LINE.match(answer, claim.end)
+    if not (own and below and _LIST_MARK.fullmatch(answer, line_start, claim.start)):
+        return False
+    is_marked = claim.uncited.startswith("**") or "step" in answer[line_start : claim.start].lower()
+    if own[2] or own[3]:
+        deeper = len(below[1]) > len(own[1]) or bool(own[3] and below[2])
+        return deeper if own[3] else deeper and is_marked
+    # A first line may well be the answer itself, with the reasons under it.
+    return is_marked or bool(
+        line_start and (below[2] or below[3] or (" " in claim.wording and claim.wording.istitle()))
+    )

@@ -1,37 +1,33 @@
-"""What an entailment model makes of one claim, and how much say it has beside the claim's words."""
+"""What an entailment model makes of one claim."""
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 from onrecord.evaluators.claims import Claim, Question
 from onrecord.evaluators.cross_encoders import TEMPERATURE, Logits, Pair
+from onrecord.evaluators.doubt import FAULTS, Signs
 from onrecord.evaluators.passages import Passages
-from onrecord.evaluators.support import CONTRADICTED, Support
-
-MODELS_SAY = 0.4  # the weight of entailment against that of the words, where one sentence holds the evidence
 
 _IT_IS = re.compile(r"^(?:it|that|they)(?:'s| is| was| are| were) ", re.IGNORECASE)
-_RECORD = re.compile(r"[^:;]+: [^:;]{,60}; [^:;]+: ")  # fields of JSON, which models trained on prose misread
 
 
 @dataclass(frozen=True)
 class Entailment:
     claim: Claim
-    lexical: Support
     pairs: list[Pair] = field(default_factory=list)  # premise and hypothesis
-    say: float = 0.0
+    say: float = 0.0  # the share of the evidence that one sentence holds
 
     @classmethod
-    def of(cls, claim: Claim, lexical: Support, question: Question, context: Passages) -> Self:
+    def of(cls, claim: Claim, question: Question, context: Passages) -> Self:
         if not context.texts or _words_settle(claim, question, context):
-            return cls(claim, lexical)
+            return cls(claim)
         is_reply = claim.yes_or_no is not None
         words, hypothesis = (question.words, question.statement) if is_reply else (set(claim.words), claim.proposition)
         chosen = context.sentences.covering(words, question.words, 3) or range(min(3, len(context.texts)))
-        if _RECORD.match(context.texts[chosen[0]]):
-            return cls(claim, lexical)
+        if chosen[0] in context.records:  # models trained on prose misread fields
+            return cls(claim)
         # The sentence before the nearest often says who "it" or "she" is.
         nearest, around = (chosen[0],), tuple(sorted({max(chosen[0] - 1, 0), *chosen}))
         premises = [" ".join(context.texts[place] for place in places) for places in sorted({nearest, around})]
@@ -40,8 +36,8 @@ class Entailment:
             len(words.intersection(word for place in places for word in context.sentences.entries[place].words))
             for places in (nearest, around)
         )
-        say = MODELS_SAY * (in_one / in_all if in_all else 1)
-        return cls(claim, lexical, [(premise, hypothesis) for premise in premises], say)
+        say = in_one / in_all if in_all else 1
+        return cls(claim, [(premise, hypothesis) for premise in premises], say)
 
     @property
     def _labels(self) -> tuple[str, str]:
@@ -61,21 +57,28 @@ class Entailment:
         premise, hypothesis = best = self._best(outputs)
         return (hypothesis, premise) if _probability(outputs[best], "contradiction") > 0.5 else None
 
-    def support(self, outputs: dict[Pair, Logits]) -> Support:
-        """Returns the claim's support by the model's outputs.
-
-        Small models miss numbers, so a plain conflict of words stands.
-        """
-        if not self.pairs:
-            return self.lexical
+    def read(self, outputs: dict[Pair, Logits]) -> tuple[float, float]:
+        """Returns the probabilities that the context entails the claim, and that it contradicts it."""
         entailed, against = (_probability(outputs[self._best(outputs)], label) for label in self._labels)
         if converse := self.converse(outputs):
             against = min(against, _probability(outputs[converse], "contradiction"))
-        level = self.say * entailed * (CONTRADICTED if self.lexical.contradicted else 1)
-        level += (1 - self.say) * self.lexical.level
-        if against > 0.5:
-            return Support(level * 2 * (1 - against), self.lexical.why or "the model reads a contradiction")
-        return replace(self.lexical, level=level)
+        return entailed, against
+
+
+def with_entailment(signs: list[Signs], checks: list[Entailment], outputs: dict[Pair, Logits]) -> list[Signs]:
+    """Adds the model's reading to each claim's signs.
+
+    New words count only as far as the claim is not entailed. Small models miss numbers and names, so faults stand.
+    """
+    found = []
+    for own, check in zip(signs, checks, strict=True):
+        if check.pairs:
+            entailed, against = check.read(outputs)
+            own = {name: amount * (1 if name in FAULTS else 1 - entailed) for name, amount in own.items()}
+            own["not_entailed"] = check.say * (1 - entailed) ** 2 / len(checks)
+            own["contradiction"] = float(against > 0.5)
+        found.append(own)
+    return found
 
 
 def _words_settle(claim: Claim, question: Question, context: Passages) -> bool:
@@ -85,7 +88,7 @@ def _words_settle(claim: Claim, question: Question, context: Passages) -> bool:
     """
     if claim.yes_or_no is not None:
         return not question.is_closed or question.negated
-    return context.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else context.has_sentence(claim.text)
+    return context.quotes(_IT_IS.sub("", claim.proposition)) if claim.is_short else context.has_sentence(claim.wording)
 
 
 def _probability(logits: Logits, label: str) -> float:

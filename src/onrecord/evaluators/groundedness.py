@@ -1,6 +1,5 @@
 """Whether the context bears out each claim of the answer."""
 
-from dataclasses import asdict
 from typing import Any, ClassVar
 
 from onrecord.domain.cases import Case, Role
@@ -11,11 +10,13 @@ from onrecord.evaluators import scorer_errors
 from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
-from onrecord.evaluators.entailment import Entailment
+from onrecord.evaluators.doubt import LEXICAL, MODEL, Signs, lexical_signs, to_blame, weighed
+from onrecord.evaluators.entailment import Entailment, with_entailment
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.passages import Passages
-from onrecord.evaluators.support import SUPPORTED, Support, lexical_support
+from onrecord.evaluators.support import lexical_support
 
+# For a judge's verdicts:
 LEAST_WORDS = 6  # a shorter claim weighs as this many words: it is a whole assertion all the same
 HALVING = 25  # this many unsupported words halve the score, whatever their share of the answer
 
@@ -38,45 +39,58 @@ class _Groundedness(Evaluator):
     def both(self, score: float, hallucinated: bool) -> dict[str, float | None]:
         return {self.metrics[0].name: score, self.metrics[1].name: float(hallucinated)}
 
-    def verdict(self, supports: dict[Claim, Support], remark: str = "") -> Verdict:
-        if not supports:
-            return Verdict(self.both(0.0, False), ASSERTS_NOTHING)
-        sized = [(max(len(claim.words), LEAST_WORDS), _credit(support.level)) for claim, support in supports.items()]
-        share = sum(size * credit for size, credit in sized) / sum(size for size, _ in sized)
-        # One invented fact barely moves a long answer's share, so it is counted too. Squaring spares paraphrase.
-        doubtful_words = sum(size * (1 - credit) ** 2 for size, credit in sized)
-        failed = {claim: support for claim, support in supports.items() if support.level < SUPPORTED}
-        lines = [f"Unsupported: {claim.text}" + (f" ({one.why})" if one.why else "") for claim, one in failed.items()]
+    def verdict(self, score: float, failed: dict[Claim, str | None], remark: str = "") -> Verdict:
+        """Returns a verdict that lists the unsupported claims, each with what is wrong with it where that is known."""
+        lines = [f"Unsupported: {claim.text}" + (f" ({why})" if why else "") for claim, why in failed.items()]
+        places = [{"text": claim.text, "start": claim.start, "end": claim.end} for claim in failed]
         return Verdict(
-            self.both(share * HALVING / (HALVING + doubtful_words), bool(failed)),
+            self.both(score, bool(failed)),
             "\n".join([*lines, remark]).strip() or None,
-            {"unsupported": [asdict(claim) for claim in failed]} if failed else {},
+            {"unsupported": places} if failed else {},
         )
 
+    def nothing_asserted(self) -> Verdict:
+        return Verdict(self.both(0.0, False), ASSERTS_NOTHING)
 
-def _credit(level: float) -> float:
-    """Maps support to credit by an S-curve, so that a faithful paraphrase earns nearly as much as a quotation."""
-    return level**2 / (level**2 + (1 - level) ** 2)
+    def doubted(self, checked: "Checked", signs: list[Signs], weights: Signs) -> Verdict:
+        if not signs:
+            return self.nothing_asserted()
+        doubts = [weighed(own, weights) for own in signs]
+        blamed, failed = to_blame(doubts), {}
+        for place, (claim, support) in enumerate(checked.supports.items()):
+            if place in blamed:
+                by_model = "the model reads a contradiction" if signs[place].get("contradiction") else None
+                failed[claim.wording] = support.why or by_model
+        return self.verdict(
+            0.5 ** sum(doubts), {claim: failed[claim.wording] for claim in checked.claims if claim.wording in failed}
+        )
 
 
 def _claims(case: Case) -> list[Claim]:
     return find_claims(as_text(case.output), Question(case.question))
 
 
-def _by_words(case: Case) -> tuple[dict[Claim, Support], Question, Passages]:
-    question, context = Question(case.question), Passages(case.context)
-    claims = find_claims(as_text(case.output), question)
-    distinct = {claim.text: claim for claim in claims}  # a model that loops repeats one claim thousands of times
-    by_text = {text: lexical_support(claim, question, context) for text, claim in distinct.items()}
-    supports = {claim: by_text[claim.text] for claim in claims}
-    # A yes, a no or "The steps are:" stands or falls with what follows it, unless the context contradicts it.
-    explained = {
-        claim: one
-        for claim, one in supports.items()
-        if one.contradicted
-        or not (claim.yes_or_no is not None or claim.text.endswith(":") or question.is_only_introduced_by(claim))
-    }
-    return explained or supports, question, context
+class Checked:
+    """An answer's claims, checked against the words of its context."""
+
+    def __init__(self, case: Case) -> None:
+        self.question, self.context = Question(case.question), Passages(case.context)
+        self.claims = find_claims(as_text(case.output), self.question)
+        # A model that loops repeats one claim thousands of times.
+        distinct = {claim.wording: claim for claim in self.claims}.values()
+        supports = {claim: lexical_support(claim, self.question, self.context) for claim in distinct}
+        explained = {claim: one for claim, one in supports.items() if one.contradicted or not self._leads_on(claim)}
+        self.supports = explained or supports
+
+    def _leads_on(self, claim: Claim) -> bool:
+        """Tells whether a claim stands or falls with what follows it, as a yes or "The steps are:" does."""
+        return claim.yes_or_no is not None or claim.wording.endswith(":") or self.question.is_only_introduced_by(claim)
+
+    def signs(self) -> list[Signs]:
+        return lexical_signs(list(self.supports.values()), of_records=self.context.is_of_records)
+
+    def entailments(self) -> list[Entailment]:
+        return [Entailment.of(claim, self.question, self.context) for claim in self.supports]
 
 
 class LexicalGroundedness(_Groundedness):
@@ -84,7 +98,8 @@ class LexicalGroundedness(_Groundedness):
     errors: ClassVar[tuple[float, float]] = scorer_errors.LEXICAL_GROUNDEDNESS
 
     def evaluate(self, case: Case) -> Verdict:
-        return self.verdict(_by_words(case)[0])
+        checked = Checked(case)
+        return self.doubted(checked, checked.signs(), LEXICAL)
 
 
 class ModelGroundedness(CrossEncoded, _Groundedness):
@@ -100,16 +115,18 @@ class ModelGroundedness(CrossEncoded, _Groundedness):
             )
 
     def read(self, case: Case) -> Reading:
-        supports, question, context = _by_words(case)
-        checks = [Entailment.of(claim, lexical, question, context) for claim, lexical in supports.items()]
+        checked = Checked(case)
+        checks = checked.entailments()
         return Reading(
             [pair for check in checks for pair in check.pairs],
-            lambda outputs: self.verdict({check.claim: check.support(outputs) for check in checks}),
+            lambda outputs: self.doubted(checked, with_entailment(checked.signs(), checks, outputs), MODEL),
             lambda outputs: [pair for check in checks if (pair := check.converse(outputs))],
         )
 
 
 class JudgedGroundedness(Judged, _Groundedness):
+    revision: ClassVar[int] = 2
+
     def task(self) -> str:
         return (
             "Check each numbered claim of the answer against the context. A claim is supported if the context states "
@@ -123,7 +140,7 @@ class JudgedGroundedness(Judged, _Groundedness):
 
     def exhibits(self, case: Case) -> dict[str, Any] | Verdict:
         if not (claims := _claims(case)):
-            return self.verdict({})
+            return self.nothing_asserted()
         numbered = "\n".join(f"{number}. {claim.text}" for number, claim in enumerate(claims, 1))
         return {"question": case.question, "context": case.context, "answer": case.output, "claims": numbered}
 
@@ -131,7 +148,7 @@ class JudgedGroundedness(Judged, _Groundedness):
         score, remark = in_range(reply["score"], self.metrics[0]), as_text(reply.get("reason"))
         claims, listed = _claims(case), reply.get("unsupported")
         if reply.get("declines") is True and not listed:
-            return self.verdict({})
+            return self.nothing_asserted()
         if listed is None:
             if score not in (0, 1):  # some claim failed, and the judge did not say which
                 return Verdict(self.both(score, True), remark or None)
@@ -140,4 +157,8 @@ class JudgedGroundedness(Judged, _Groundedness):
             raise Unscorable(f"The judge lists {listed!r:.80} as unsupported, and the claims are 1 to {len(claims)}.")
         if bool(listed) == (score == 1):
             raise Unscorable(f"The judge's score of {score:g} disagrees with its list of unsupported claims, {listed}.")
-        return self.verdict({claim: Support(float(n not in listed)) for n, claim in enumerate(claims, 1)}, remark)
+        sizes = [max(len(claim.words), LEAST_WORDS) for claim in claims]
+        doubtful = sum(sizes[number - 1] for number in set(listed))
+        # One invented fact barely moves a long answer's share, so the amount is counted too.
+        graded = (1 - doubtful / sum(sizes)) * HALVING / (HALVING + doubtful)
+        return self.verdict(graded, {claims[number - 1]: None for number in sorted(listed)}, remark)

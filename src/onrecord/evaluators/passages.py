@@ -8,10 +8,13 @@ from itertools import chain, pairwise
 from typing import Any
 
 from onrecord.evaluators import vocabulary as known
-from onrecord.evaluators.sentences import context_sentences
-from onrecord.evaluators.words import Clause, all_words, clauses, content_words
+from onrecord.evaluators.contexts import Context
+from onrecord.evaluators.stems import stem
+from onrecord.evaluators.tables import Table
+from onrecord.evaluators.words import Clause, all_words, clauses
 
-_FLAG = re.compile(r"\b(\w+): (yes|no)(?:;|$)")
+_MANY_KEYS = 15
+_OF_A_PLACE = re.compile(r"(?<=\w{4})(?:ian|ia|an|ese|ish|[aiey])s?$")
 
 
 class Index:
@@ -52,7 +55,17 @@ class Index:
 
 class Passages:
     def __init__(self, context: Any) -> None:
-        self.texts = context_sentences(context)
+        self._context = Context(context)
+        self.texts, self.records = self._context.texts, self._context.records
+
+    @property
+    def is_of_records(self) -> bool:
+        """Tells whether the context is a set of fields, and no mere passages with their titles or a small table."""
+        return len(self._context.keys) >= _MANY_KEYS
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return self._context.tables()
 
     @cached_property
     def _parsed(self) -> list[list[Clause]]:
@@ -103,20 +116,34 @@ class Passages:
         return set(chain.from_iterable(self._spelled)) - known.FUNCTION_WORDS
 
     @cached_property
-    def flags(self) -> dict[str, bool]:
-        """Fields such as "valet: no", by the last word of the key, if nothing else says otherwise of that word."""
-        fields = (field for text in self.texts if ": " in text for field in _FLAG.findall(text))
-        found = {word: value == "yes" for key, value in fields for word in content_words(key)}
+    def flags(self) -> dict[str, bool | None]:
+        """Fields that are yes, no or null, by the last word of the key, if nothing else speaks of that word."""
+        values: dict[str, list[bool | None]] = defaultdict(list)
+        for key, value in self._context.flags:
+            words = all_words(key)
+            last = "".join(words[-2:]) if words and words[-1] in known.FUNCTION_WORDS else "".join(words[-1:])
+            values[stem(last)].append(value)
         return {
-            word: value
-            for word, value in found.items()
-            if all((word in self.clauses.entries[place].negated) != value for place in self.clauses.places(word))
+            word: found[0]
+            for word, found in values.items()
+            if len(set(found)) == 1 and len(self.clauses.places(word)) <= len(found) - found.count(None)
         }
 
+    def has_in_prose(self, words: Iterable[str]) -> bool:
+        """Tells whether one sentence, which is not made of fields, holds all the words."""
+        return bool(set.intersection(*(set(self.sentences.places(word)) for word in words)) - self.records)
+
     def abbreviates(self, name: str) -> bool:
-        """Tells whether a field holds a two-letter code for the name, as "state: CA" does for California."""
+        """Tells whether the context has a short form of the name, such as "Blvd", or "state: CA" for California."""
+        if known.SHORT_FORMS.get(name.lower(), name.removesuffix("s").lower()) in self._first_words:
+            return True
         codes = f": {name[:2]};".upper(), f": {name[0]}{name[-1]};".upper()
         return any(code in f"{text};" for text in self.texts for code in codes)
+
+    def names_the_place_of(self, name: str) -> bool:
+        """Tells whether the context has Korea for Korean, or the other way round."""
+        root = _OF_A_PLACE.sub("", name.lower())
+        return any(_OF_A_PLACE.sub("", word) == root for word in self._first_words if word.startswith(root))
 
     def spells_out(self, acronym: str) -> bool:
         acronym = acronym.removesuffix("s")
@@ -129,6 +156,29 @@ class Passages:
 
     def has_sentence(self, text: str) -> bool:
         return any(text in sentence and len(sentence) <= len(text) + 4 for sentence in self.texts)  # "- ", "1. "
+
+    def spelled_like(self, stems: Set[str]) -> list[str]:
+        """Returns the context's own spellings of these stems."""
+        return [word for one in stems for word in self._spellings.get(one, ())]
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for word in self._first_words:
+            found[stem(word)].append(word)
+        return found
+
+    def stand_ins(self, before: str, after: str) -> Set[str]:
+        """Returns the words that the context has between these two. An empty one is the edge of a sentence."""
+        return self._between.get((before, after), frozenset())
+
+    @cached_property
+    def _between(self) -> dict[tuple[str, str], set[str]]:
+        found = defaultdict(set)
+        for words in self._spelled:
+            for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+                found[before, after].add(word)
+        return found
 
 
 def _joined(parts: list[Clause]) -> Clause:

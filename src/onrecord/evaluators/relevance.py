@@ -163,6 +163,7 @@ class ModelRelevance(CrossEncoded, _Relevance):
 
 
 class JudgedRelevance(Judged, _Relevance):
+    revision: ClassVar[int] = 2
     error: ClassVar[float] = 0.0
 
     def task(self) -> str:

@@ -5,8 +5,8 @@ docs/accuracy.md says which of these are measured, and how. Exact checks, judges
 
 from onrecord.domain.metrics import Metric
 
-LEXICAL_GROUNDEDNESS = (0.15, 0.2)  # of `groundedness`, and of `hallucination`
-MODEL_GROUNDEDNESS = (0.15, 0.2)
+LEXICAL_GROUNDEDNESS = (0.115, 0.104)  # of `groundedness`, and of `hallucination`
+MODEL_GROUNDEDNESS = LEXICAL_GROUNDEDNESS  # assumed
 RELEVANCE = 0.05  # assumed
 CORRECTNESS = 0.02  # assumed
 

@@ -17,6 +17,7 @@ _LANGUAGES = {
 }
 _LONGEST = 40  # letters; anything longer is an identifier or noise
 _DOER = re.compile(r"(\w{3,}(?:er|ator))(?:[nsy]|ed|ings?|ies)?")  # "deliver" looks like one, so its forms follow it
+_BRITISH = re.compile(r"(?<=\w{4})is(?=(?:e[sdr]?|ing|ations?)$)|(?<=\w{3})our(?=(?:s|ed|ing|ites?|able)?$)")
 # What the English stemmer leaves of the plural and gender endings of other languages in the Latin alphabet.
 _FOREIGN_ENDING = re.compile(r"(?<=\w{6})(?:e[mn]|[ao]s?)$")
 
@@ -30,6 +31,7 @@ def stem(word: str) -> str:
         if language := _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0]):
             return _snowball(language, word)
         word = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word)) or word
+    word = _BRITISH.sub(lambda found: "iz" if found[0] == "is" else "or", word)
     if doer := _DOER.fullmatch(word):
         return doer[1]
     return _FOREIGN_ENDING.sub("", _snowball("english", word))

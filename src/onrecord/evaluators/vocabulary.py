@@ -30,7 +30,7 @@ FRAMING_WORDS = _words("""
     according based provided given passage passages context text article document documents source sources
     information mentioned mentions says stated states answer question asked summary following note
     mention discusses describes highlights explains notes noted suggests indicates concludes emphasizes
-    including various provides
+    including various provides json structured solely strictly
 """)
 
 # A sentence with one of these and nothing new only points the way: "The two differ in several ways."
@@ -60,6 +60,13 @@ GENERAL_WORDS = (
     major more most multiple new overall particular potential primary same several significant
     similar simple specific suitable typical usual worth
     above across again against all along already among another around approximately back below between
+    acknowledge address align comment compare concern confirm contribute criticize criticism discuss emphasize feel
+    focus found highlight identify impact indicate list mention note perceive present prompt reflect regard remark
+    repeat respond specify state view vary categorize commend compliment deem
+    cost price attention effort element feedback instance occasion opinion outcome perspective reaction sentiment
+    status others
+    available broad explicit frequent mixed notable ongoing positive negative previous recent separate third
+    alike alongside amid beyond despite eventually initially rather subsequently throughout ultimately unlike
     currently down due easily especially etc every further however instead just lastly later like
     meanwhile near nearly next now off often once only over roughly sometimes together toward under until
 """)
@@ -73,7 +80,7 @@ SMALL_TALK = _words("""
 
 # A negator reaches the next content word; these, which end their phrase, reach the one before.
 NEGATORS = _words("""
-    not no never cannot neither nor none nothing nobody without except excluding
+    not no never cannot neither nor none nothing nobody without except excluding lack lacks lacked
     nicht kein keine keinen keinem keiner nie niemals ohne pas jamais aucun aucune sans nunca ningún ninguna
     não nem sem non senza niet geen nooit inte ikke не нет ни без لا لم لن ليس غير לא אין không tidak bukan
     不 没 沒 未 无 無 非
@@ -141,7 +148,34 @@ SPELLINGS = {
     **{month[:3]: month for month in MONTHS if month != "march"},
     **{f"{unit}er{s}": f"{unit}re" for unit in ("met", "lit", "cent", "theat") for s in ("", "s")},
     "sept": "september",
+    **{day[:length]: day for day in ("monday", "tuesday", "thursday", "friday") for length in (3, 4, 5)},
+    "ambiance": "ambience",
 }
+SHORT_FORMS = {
+    "street": "st",
+    "avenue": "ave",
+    "road": "rd",
+    "drive": "dr",
+    "boulevard": "blvd",
+    "suite": "ste",
+    "highway": "hwy",
+    "lane": "ln",
+    "place": "pl",
+    "saint": "st",
+    "doctor": "dr",
+    "professor": "prof",
+    "north": "n",
+    "east": "e",
+    "west": "w",
+    "mount": "mt",
+}
+# The two sides of a dealing. Those that differ by their ending alone, as payer and payee do, need no entry.
+COUNTERPARTS = [
+    *(("landlord", "tenant"), ("buyer", "seller"), ("lender", "borrower"), ("creditor", "debtor")),
+    *(("plaintiff", "defendant"), ("sender", "recipient"), ("importer", "exporter"), ("insurer", "insured")),
+    *(("arbeitgeber", "arbeitnehmer"), ("mieter", "vermieter"), ("käufer", "verkäufer")),
+    *(("empleado", "empleador"), ("работник", "работодатель")),
+]
 
 _SOURCE = r"(?:context|passages?|text|documents?|articles?|sources?|information|excerpts?|data)"
 DECLINING = re.compile(
@@ -161,7 +195,12 @@ DECLINING = re.compile(
     | (?:^\W*|\bthere(?:'s|\ is|\ was)\ ?|\b{_SOURCE}\ \w+\ )
       (?:n[o']t\ enough|insufficient|no)\ (?:\w+\ )?(?:information|context|mention)\b
     | \b{_SOURCE}\ (?:\w+\ )?(?:does|do|did)(?:\ not|n't)\ (?:\w+ly\ )?
-      (?:say|mention|specify|state|contain|provide|include|give|address|answer|discuss|indicate)
+      (?:say|mention|specify|state|contain|provide|include|give|address|answer|discuss|indicate
+          |compare|describe|explain|detail|elaborate|clarify)
+    | \b{_SOURCE}\ (?:\w+\ )?(?:contains?|makes?|gives?|provides?|ha(?:s|ve))\ no\ (?:\w+\ )?
+      (?:reference|mention|detail|indication)
+    | \bnot\ (?:specified|mentioned|stated)\W*$
+    | ^\W*(?:it|they)\ (?:does|do)(?:\ not|n't)\ (?:mention|specify)\b
     | \b(?:none|neither)\ of\ the\ (?:\w+\ )?{_SOURCE}\ (?:\w+ly\ )?
       (?:say|mention|specif|state|contain|provide|give|address|answer|discuss)
     | \bno\ (?:further|other|additional|specific)\ \w+\ (?:is|are)\ (?:mentioned|specified|stated|given)\b
@@ -175,6 +214,18 @@ DECLINING = re.compile(
     | 不知道 | 无法回答 | 無法回答 | 无法确定 | [わ分]かりません | 答えできません
     | 모르겠 | 모릅니다 | لا\ أعرف
     """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# What the passages are about, or which of them were of use. It goes on to state nothing that they could bear out.
+REMARK = re.compile(
+    rf"""\W*(?:(?:however|note|also|instead)[,:]\ )?(?:(?:the|these|this|both|all)\ )?(?:\w+\ ){{0,2}}
+      (?:passages?|excerpts?|context)(?:\ \d(?:(?:,|\ and|\ &)\ \d)*)?:?\ (?:(?:\w+ly|also|just)\ )?
+      (?:(?:repeats?|reiterates?|focus(?:es)?\ on|(?:is|are)\ (?:\w+ly\ )?about|talks?\ about)\b(?!.*\bthat\b)
+        |(?:is\ |are\ |was\ |were\ |\()(?:not\ (?:\w+ly\ )?(?:relevant|related|used|helpful)
+            |irrelevant|unrelated|unavailable|empty|incomplete|cut\ off))\D*$
+    | \W*(?:\w+[,:]\ )?(?:(?:this|the|these|all)\ )?(?:answer|overview|summary|response|information|steps)(?:\ above)?
+      \ (?:is|was|are|were)\ (?:\w+ly\ )?(?:based|derived|drawn|taken|compiled)\ (?:\w+ly\ )?(?:on|from)
+      \ (?:\w+\ ){{0,7}}(?:{_SOURCE}|json)(?:\ (?:\w+|&)){{0,3}}\W*$""",
     re.VERBOSE | re.IGNORECASE,
 )
 COURTESY = re.compile(

@@ -12,7 +12,12 @@ from onrecord.evaluators.stems import stem
 
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|sind|nicht|wird|werden|eine?|für)\b")
 
-_COUNTRY = re.compile(r"U(?<!\wU)(?:S\b|\.S\.)")  # which is not "us"
+_COUNTRY = re.compile(r"U(?<!\wU)(?:S\b|\.S\b\.?)")  # which is not "us"
+_SHORT_DAY = re.compile(r"(?:Wed|Sat|Sun)(?:(?<=[-,&/]...)\b|(?=[-,&/:]| \d))")  # which are words too
+_DAYS = {"Wed": "Wednesday", "Sat": "Saturday", "Sun": "Sunday"}
+# A capital after one of these opens a statement, a step or a title, and makes no name.
+_OPENING = re.compile(r"[:;|.!?(\"—→>•]|\s-\s")
+_TITLE = re.compile(r"\b(Mrs?|Ms|Dr|Prof|St|[A-Z])\.")
 _TWO_CLAUSES = re.compile(rf"(\b{known.VERB}[^;,]{{0,80}}?){known.AND_A_CLAUSE}")
 _BREAK, _NOT, _NOT_THE_LAST = "<break", "<not", "<not the last"  # and "<dollar" after an amount
 
@@ -48,9 +53,11 @@ def names(sentence: str) -> dict[str, str]:
     """Returns the content words that are written as proper names, each with its spelling."""
     if _GERMAN.search(sentence):  # every noun has a capital
         return {}
-    after_label = sentence[sentence.find(":", 0, 40) + 1 :]  # so has "Claim Limit: ..."
-    written = [word for cell in plain(after_label).split("|") for word in re.findall(r"[^\W\d_]+", cell)[1:]]
-    capitals = (word for word in written if word[0].isupper() and f"°{word}" not in sentence)
+    text = plain(sentence)
+    after_label = text[text.find(":", 0, 40) + 1 :]  # so has "Claim Limit: ..."
+    parts = _OPENING.split(_TITLE.sub(r"\1", after_label))
+    written = [word for part in parts for word in re.findall(r"[^\W\d_]+", part)[1:]]
+    capitals = (word for word in written if word[0].isupper() and len(word) > 1 and f"°{word}" not in sentence)
     return {found: word for word in capitals for found in _word(word.casefold()) if found[0] != "<"}
 
 
@@ -61,11 +68,12 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     tens, units, scales = "|".join(spelled[-8:]), "|".join(spelled[1:10]), "|".join(known.SCALES)
     pattern = rf"""
           (?P<idiom> not\ (?:only|just) | not?\ (?:more|later|less|fewer)\ than | no\.(?:\ (?=\d)|\ $) | no\s*[,!]
+                   | e\.g\. | i\.e\.
                    | ^no\ ?[.:—-] | (?:the|this|which)\ one\b | one\ (?:of|that|who|which|is|can|may|should)\b )
         | (?P<nobody> no\ one\b )
         | (?P<date> \d{{4}}-\d\d-\d\d(?!\d) )
         | (?P<hour> \d\d? ) (?: :(?P<minute> \d\d ) )? \ ? (?P<half> [ap] ) \.?m\b
-        | (?P<number> (?: (?<![^\s(:=])- )? (?P<currency> [$€£] )?
+        | (?P<number> (?: (?<![^\s(:=])(?<!\d\ )- )? (?P<currency> [$€£] )?
                       (?: \d{{1,3}}(?:\ \d{{3}})+(?!\d) | \d+(?:[.,]\d+)* | (?<![\w.])\.\d+ )
                     | (?:{tens})[-\ ](?:{units})\b | (?:{"|".join(spelled)})(?=\ (?:{scales})\b) )
           (?: (?:st|nd|rd|th|s)\b | \ ?(?P<scale> {scales} )\b | (?P<millions> m\b ) )?
@@ -75,13 +83,13 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
         | (?P<percent> % )
         """
     # Most tokens are plain words, so those are tried first.
-    plain_word = rf"(?!(?:not?|{'|'.join(spelled)})\b|(?:the|this|which)\ one\b) [a-z]++ (?=[,.]|\ [^']|$)"
+    plain_word = rf"(?!(?:not?|[ei]|{'|'.join(spelled)})\b|(?:the|this|which)\ one\b) [a-z]++ (?=[,.]|\ [^']|$)"
     ungrouped = re.sub(r"\?P<\w+>", "?:", pattern)
     return re.compile(rf"\ *+ ( {plain_word} | {ungrouped} )", re.VERBOSE), re.compile(pattern, re.VERBOSE)
 
 
 def clauses(sentence: str) -> list[Clause]:
-    sentence = _COUNTRY.sub("USA", plain(sentence)).casefold()
+    sentence = _SHORT_DAY.sub(lambda day: _DAYS[day[0]], _COUNTRY.sub("USA", plain(sentence))).casefold()
     if "not" in sentence or "n't" in sentence:  # "fire is covered and flood is not"
         sentence = _TWO_CLAUSES.sub(r"\1; ", sentence)
     found = [clause := Clause()]
