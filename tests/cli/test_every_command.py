@@ -188,6 +188,9 @@ def test_recorded_decisions_are_replayed_studied_and_backtested(workspace, serve
     replay = done("replay", execution["id"], "--reason", "Complaint", "--check")
     assert (replay["result"], replay) == ("reproduced", workspace.show(replay["id"]))
     assert done("drift", "--workflow", "decide", "--reason", "Quarterly")["size"] == 3
+    assert done("replay", execution["id"], "--steps", "--reason", "Complaint", "--check")["mode"] == "steps"
+    assert done("drift", "--workflow", "decide", "--steps", "--reason", "Quarterly")["stepwise"]
+    assert "Pick one" in refused("replay", execution["id"], "--steps", "--playback", "--reason", "Complaint")
     assert done("backtest", execution["id"])["runs"][0]["succeeded"] == 1
     assert "nothing is left to retry" in refused("retry", replay["id"])
 

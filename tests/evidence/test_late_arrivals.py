@@ -200,7 +200,7 @@ def started_now(spans):
 
 
 def test_traces_and_late_spans_from_before_are_dropped(each_database, workspace, serving):
-    anonymous = imported(workspace, [span(1, None, {"note": "nobody"}, trace=3)])["id"]
+    anonymous = imported(workspace, [span(1, None, {"input.value": "nobody"}, trace=3)])["id"]
     erase_unknown(workspace, erase_all)
     client, theirs = serving.client("recorder"), {"onrecord.subject": GONE, "note": NAME}
     send(client, [*traced_call(theirs), *traced_call({"note": GONE.upper()}, trace=2), span(2, 1, theirs, trace=3)])

@@ -219,7 +219,7 @@ def test_a_busy_store_answers_503_and_sending_again_is_harmless(workspace, recor
 
 
 def test_all_of_5000_acknowledged_spans_outlive_a_kill(each_database, workspace):
-    spans = [span(n, 1 if n > 1 else None, {"n": n}, trace) for trace in range(1, 251) for n in range(1, 21)]
+    spans = [span(n, 1 if n > 1 else None, {"onrecord.n": n}, trace) for trace in range(1, 251) for n in range(1, 21)]
     with ServeProcess() as first:
         client = first.client("recorder")
         for start in range(0, 5000, 512):

@@ -128,3 +128,33 @@ def test_a_connection_is_a_registered_model_and_only_the_operator_adds_one(works
             forbidden()
     with pytest.raises(BadInput, match="cannot be named"):
         remote.import_traces("t.json")
+
+
+@pytest.mark.parametrize(
+    ("traced", "provider", "path", "field"),
+    [
+        ({"gen_ai.provider.name": "gcp.gemini"}, "gemini", "/v1/models/a.m:generateContent", "contents"),
+        ({"gen_ai.provider.name": "aws.bedrock"}, "bedrock", "/model/a.m/converse", "messages"),
+        ({"openai.api.type": "responses"}, "openai", "/v1/responses", "input"),
+    ],
+)
+def test_a_trace_is_replayed_through_its_own_api(workspace, server, monkeypatch, traced, provider, path, field):
+    monkeypatch.setenv("KEY", "none")
+    spans = traced_call(call=traced | {"gen_ai.request.model": "a.m"})
+    assert f"--provider {provider} --model a.m" in replayed(workspace, spans, steps=True)["explanation"]
+    base_url = server.origin if provider == "bedrock" else server.url
+    connect(workspace, server, provider=provider, model="a.m", base_url=base_url, api_key_env="KEY")
+    assert replayed(workspace, spans, steps=provider != "gemini")["result"] == "reproduced"
+    assert (server.requests[0].path, field in server.requests[0].body) == (path, True)
+
+
+def test_a_request_that_may_lack_a_parameter_is_replayed_only_stepwise_and_says_so(workspace, server):
+    connect(workspace, server)
+    spans = traced_call(call={"gen_ai.openai.api_base": "https://example.test/v1/"})
+    source, whole = imported(workspace, spans), replayed(workspace, spans)
+    assert (source["replayable"], source["replayable_stepwise"], source["may_lack"]) == (False, True, source["lacking"])
+    assert (whole["result"], whole["try_steps"], server.requests) == ("not_replayable", True, [])
+    server.script = lambda request: "Lyon"
+    replay = replayed(workspace, spans, steps=True)
+    assert (replay["result"], replay["changed_conditions"]) == ("diverged", source["may_lack"])
+    assert "A parameter that the trace left out may be the reason" in replay["explanation"]

@@ -72,7 +72,7 @@ def test_the_pages_of_processes_that_die_are_sealed_by_the_server(workspace, poo
 
 def test_a_page_that_a_process_cannot_seal_is_handed_back(workspace, pool):
     pages = deque([(" no tenant's name ", ["0" * 32])] * BURST_PAGES)
-    assert (pool.seal(pages, bool), len(pages)) == ({}, BURST_PAGES)
+    assert (pool.seal(pages, bool, lambda *_: None), len(pages)) == ({}, BURST_PAGES)
 
 
 def test_a_process_ends_when_its_server_is_killed(workspace):

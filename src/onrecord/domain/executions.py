@@ -157,7 +157,8 @@ class Step:
     asked_for: str | None = None  # the model that the code named, where a candidate chooses models or params
     types: Any = None  # the Python types in a tool's response
     raised: Any = None
-    lost: str | None = None  # the part of a tool's response that could not be recorded
+    lost: str | None = None  # the part of a tool's response that could not be recorded, or what a traced call lacks
+    doubt: str | None = None  # what a traced request may lack without a sign
     filled: dict[str, Any] | None = None  # the arguments that a tool changed in place, as it left them
     calls: list[dict[str, Any]] | None = None  # the tools that a traced model called; else its response has them
     supersedes: bool | None = None  # it was asked again in place of an earlier attempt's failure

@@ -28,6 +28,11 @@ def requests_in(steps: Sequence[Step]) -> dict[int, Step]:
     return {place: step for place, step in ended if not is_embedding(step)}
 
 
+def doubts_in(steps: Sequence[Step]) -> list[str]:
+    """Says what the requests of a trace may lack without a sign."""
+    return list(dict.fromkeys(step.doubt for step in steps if step.doubt))
+
+
 def why_not_stepwise(execution: WorkflowExecution, evidence: Sequence[Content]) -> str | None:
     """Says why the execution's requests cannot be sent again, or gives None if they all can."""
     if any(piece.erased for piece in evidence):
@@ -42,7 +47,7 @@ def why_not_stepwise(execution: WorkflowExecution, evidence: Sequence[Content]) 
         more = [f"Nor can {len(reasons) - _REASONS_SHOWN:,} more."] * (len(reasons) > _REASONS_SHOWN)
         return " ".join(["A request cannot be sent again as it was.", *reasons[:_REASONS_SHOWN], *more])
     # A trace that an earlier release sealed does not say which of its steps lacks what.
-    if execution.trace_id and (lacking := [gap for gap in execution.lacking if gap not in gaps.BESIDE_THE_REQUESTS]):
+    if execution.trace_id and (lacking := list(filter(gaps.stops_steps, execution.lacking))):
         return " ".join(lacking)
     return None if requests else "It has no answered model call, so there is no request to send again."
 

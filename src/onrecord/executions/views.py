@@ -16,8 +16,8 @@ from onrecord.domain.replays import Replay, ReplayResult
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.executions.labels import LabelView, label_view, labels_of
-from onrecord.executions.recorded import ERASED, evidence_of
-from onrecord.executions.recorded_requests import why_not_stepwise
+from onrecord.executions.recorded import ERASED, evidence_of, steps_in
+from onrecord.executions.recorded_requests import doubts_in, why_not_stepwise
 from onrecord.readers.traces.scores import ImportedScore
 from onrecord.readers.traces.times import DatedBy
 from onrecord.store.store import Store, batches
@@ -154,6 +154,7 @@ class _Traced(TypedDict):
 
 class ExecutionView(ExecutionRow, _Traced):
     replayable_stepwise: bool
+    may_lack: list[str]  # what a trace's requests may lack without a sign
     state: list[View]
     artifacts: list[View]
     assumptions: list[View]
@@ -223,11 +224,12 @@ def execution_view(store: Store, execution: WorkflowExecution) -> ExecutionView:
     [row], seen = execution_views(store, [execution]), store.seen(execution.saw[1:])
     if any(piece.erased for piece in seen):
         row["replayable"], row["lacking"] = False, [ERASED]
-    made_by = store.last(Replay, produced_execution_id=execution.id)
+    made_by, evidence = store.last(Replay, produced_execution_id=execution.id), evidence_of(store, execution)
     replays, derived = (store.find(kind, source_execution_id=execution.id) for kind in (Replay, WorkflowExecution))
     return {
         **row,
-        "replayable_stepwise": execution.sealed and not why_not_stepwise(execution, evidence_of(store, execution)),
+        "replayable_stepwise": execution.sealed and not why_not_stepwise(execution, evidence),
+        "may_lack": doubts_in(steps_in(evidence)),
         "state": [piece.value for piece in seen if piece.slot == "state" and not piece.erased],
         "artifacts": [piece.value for piece in seen if piece.slot == "artifact" and not piece.erased],
         "assumptions": [piece.value for piece in store.pieces(execution.id, "assumption") if not piece.erased],

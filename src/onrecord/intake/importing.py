@@ -2,9 +2,9 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from onrecord.intake.sealing_traces import import_parcels
+from onrecord.intake.sealing_traces import Outcome, import_parcels
 from onrecord.readers.traces import read_trace_file
 from onrecord.readers.traces.parcels import by_trace
 from onrecord.store.store import Store
@@ -17,7 +17,7 @@ def import_file(store: Store, path: Path) -> dict[str, Any]:
     return {
         "spans": len(spans),
         "log_events": len(logs),
-        **{name: counts[name] for name in ("created", "amended", "unchanged", "erased", "waiting")},
+        **{name: counts[name] for name in get_args(Outcome)},
         "traces": [
             {"trace_id": trace_id, "outcome": outcome, "execution_id": execution_id}
             for trace_id, (outcome, execution_id) in outcomes.items()

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from onrecord.intake.sealing_traces import Outcome, Page
+from onrecord.intake.sealing_traces import Note, Outcome, Page
 
 BURST_PAGES = 8  # fewer are sealed sooner than a process starts
 _MOST_PROCESSES = 4  # a fifth of the work is the commit, and commits take turns
@@ -23,7 +23,7 @@ class SealerPool:
         self._store = [str(home.absolute()), database_url]
         self._processes: list[subprocess.Popen[str]] = []
 
-    def seal(self, pages: deque[Page], stopping: Callable[[], bool]) -> Counter[Outcome]:
+    def seal(self, pages: deque[Page], stopping: Callable[[], bool], note: Note) -> Counter[Outcome]:
         """Takes out of `pages` those that it has sealed. What is left is for the caller to seal."""
         if not pages or any(one.poll() is not None for one in self._processes):
             self.close()
@@ -34,7 +34,7 @@ class SealerPool:
             return Counter()
         failed: list[Page] = []
         with ThreadPoolExecutor(len(processes), "onrecord-sealer") as threads:
-            counts = [*threads.map(lambda process: _feed(process, pages, failed, stopping), processes)]
+            counts = [*threads.map(lambda process: _feed(process, pages, failed, stopping, note), processes)]
         pages.extend(failed)
         return sum(counts, Counter())
 
@@ -56,7 +56,7 @@ def _cores() -> int:
 
 
 def _feed(
-    process: subprocess.Popen[str], pages: deque[Page], failed: list[Page], stopping: Callable[[], bool]
+    process: subprocess.Popen[str], pages: deque[Page], failed: list[Page], stopping: Callable[[], bool], note: Note
 ) -> Counter[Outcome]:
     """Hands a process one page after another, until none is left or it fails at one."""
     counts: Counter[Outcome] = Counter()
@@ -66,6 +66,7 @@ def _feed(
                 failed.append(page)
                 break
             counts.update(outcomes)
+            note(page[0], outcomes)
     return counts
 
 

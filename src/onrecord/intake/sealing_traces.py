@@ -25,24 +25,30 @@ from onrecord.store.store import Store, batches
 from onrecord.store.tables.intake import staged_spans, traces
 from onrecord.store.writing import Inserts, Write, write
 
-Outcome = Literal["created", "amended", "unchanged", "erased", "waiting"]
+Outcome = Literal["created", "amended", "unchanged", "erased", "waiting", "ignored"]
 Page = tuple[str, list[str]]  # a tenant, and the ids of traces that are sealed in one commit
-Pool = Callable[[deque[Page], Callable[[], bool]], Counter[Outcome]]
+Note = Callable[[str, Mapping[Outcome, int]], None]  # hears what became of a page of one tenant's traces
+Pool = Callable[[deque[Page], Callable[[], bool], Note], Counter[Outcome]]
 _AT_ONCE = 128  # traces to a commit, so that intake never waits long for the store
 
 
 def seal_due(
-    database: Database, now: float | None = None, stopping: Callable[[], bool] = bool, pool: Pool | None = None
+    database: Database,
+    now: float | None = None,
+    stopping: Callable[[], bool] = bool,
+    pool: Pool | None = None,
+    note: Note = lambda *_: None,
 ) -> Counter[Outcome]:
     """Seals the traces that have waited long enough. A `pool` may take some of the pages first."""
     due = due_traces(database, time.time() if now is None else now)
     pages = deque((tenant, page) for tenant, trace_ids in due.items() for page in batches(trace_ids, _AT_ONCE))
-    counts: Counter[Outcome] = pool(pages, stopping) if pool else Counter()
+    counts: Counter[Outcome] = pool(pages, stopping, note) if pool else Counter()
     faults: list[Exception] = []
     while pages and len(faults) < _AT_ONCE and not stopping():
         tenant, page = pages.popleft()
         try:
-            counts.update(seal_page(database, tenant, page))
+            counts.update(outcomes := seal_page(database, tenant, page))
+            note(tenant, outcomes)
         except Exception as error:  # one trace that the store will not take must not hold up the others
             faults.append(error)
             pages.extend((tenant, [key]) for key in page if len(page) > 1)
@@ -90,6 +96,8 @@ class _Sealing:
         self.erased = ErasedSubjects(store)
         self.created: dict[str, str | None] = {}  # each new trace's execution, unless an erasure keeps it out
         self.amended: list[str] = []
+        # The rows of traces that came due by a span with a remote parent, while their own root is still to come.
+        self.postponed: list[str] = []
 
     def run(self, given: Mapping[str, Parcel]) -> dict[str, tuple[Outcome, str | None]]:
         outcomes, taken = {}, []
@@ -97,6 +105,9 @@ class _Sealing:
             rows, parcel = self.staged[trace_id], Parcel()
             for one in (given.get(trace_id, Parcel()), *(Parcel.from_bytes(row.body) for row in rows)):
                 parcel += one
+            if not given and trace_id not in self.sealed and not parcel.has_root and any(row.root_at for row in rows):
+                self.postponed += [row.id for row in rows]
+                continue
             sender = self.store if given else Store(self.store.database, self.store.tenant, rows[0].actor)
             outcomes[trace_id] = self._take(sender, trace_id, parcel)
             if outcomes[trace_id][0] != "waiting" or not given:  # log events alone come due only to be given up
@@ -110,6 +121,8 @@ class _Sealing:
             return self._amend(sender, execution_id, parcel) if execution_id else "erased", execution_id
         if not parcel.spans:
             return "waiting", None
+        if not parcel.is_of_ai:
+            return "ignored", None
         arrived = min((row.received_at for row in self.staged[trace_id]), default=time.time())
         sealing = execution_write(sender, self.setup, parcel.beyond(Parcel()), datetime.fromtimestamp(arrived, UTC))
         if self._is_erased(cast(WorkflowExecution, sealing.record).started_at, parcel):
@@ -151,6 +164,8 @@ class _Sealing:
             for page in batches(sorted(taken)):
                 if connection.execute(staged_spans.delete().where(staged_spans.c.id.in_(page))).rowcount != len(page):
                     raise Conflict("Another process took these spans first.")
+            for page in batches(sorted(self.postponed)):
+                connection.execute(staged_spans.update().where(staged_spans.c.id.in_(page)).values(root_at=None))
             inserts = Inserts(connection)
             for trace_id, execution_id in self.created.items():
                 inserts.add(traces, (self.store.tenant, trace_id, execution_id))

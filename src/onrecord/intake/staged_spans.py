@@ -31,7 +31,7 @@ def stage(store: Store, parcels: Mapping[str, Parcel]) -> None:
     with store.database.writing() as connection:
         now, batch, inserts = time.time(), new_id("batch"), Inserts(connection)
         for number, (trace_id, parcel) in enumerate(parcels.items()):
-            root_at, body = now if parcel.has_root else None, bodies[trace_id]
+            root_at, body = now if parcel.has_entry else None, bodies[trace_id]
             row = f"{batch}_{number}", store.tenant, trace_id, now, root_at, len(parcel.spans), store.actor, body
             inserts.add(staged_spans, row, len(body))
         inserts.flush()

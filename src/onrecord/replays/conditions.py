@@ -13,6 +13,7 @@ from onrecord.domain.intake import Amendment
 from onrecord.domain.secrets import REDACTED
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import evidence_of, holds_redactions
+from onrecord.executions.recorded_requests import doubts_in
 from onrecord.providers.wire import work_in
 from onrecord.store.store import Store
 from onrecord.workflows.packages import changed_packages
@@ -44,6 +45,7 @@ class ChangedConditions:
             *_served_changes(then.steps, now.steps, "fingerprint", "Fingerprint"),
             *(f"The vendor's own tool works with the world as it is today: {tool}" for tool in reads),
             *environment,
+            *doubts_in(then.steps),
             *(["A secret was left out of what the code was given."] if redacted else []),
             *(f"Part of the trace came late, in {short_id(one.id)}, and is not used." for one in amendments),
         ]

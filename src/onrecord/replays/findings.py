@@ -22,6 +22,7 @@ from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import as_text
 from onrecord.executions.comparing import compare_executions, results_of
 from onrecord.executions.departures import Side, answered_differently, changed_actions, changed_decision, departure
+from onrecord.executions.recorded_requests import doubts_in
 from onrecord.replays.conditions import ChangedConditions
 from onrecord.replays.execution import is_scored
 from onrecord.replays.last_answer import LastAnswer
@@ -213,6 +214,8 @@ def conclude(
         else list(_seen(drift, then.summary, now.summary, actions))
     )
     explanation = " ".join([*seen, *_judged(replay, result, drift, now)])
+    if "model" in drift.causes and doubts_in(then.steps):
+        explanation += " A parameter that the trace left out may be the reason, rather than a change in the model."
     if fields["untested_calls"] and not stepwise:
         tools = listed(list(dict.fromkeys(step.within or "" for step in calls_inside_tools(then.steps))))
         explanation += f" The model inside {tools} was not asked again, so this says nothing about it."

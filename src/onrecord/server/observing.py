@@ -33,6 +33,7 @@ class TenantMetrics:
         self.staged = Gauge("onrecord_intake_backlog_spans", "Spans accepted and not yet sealed.", registry=own)
         self.overdue = Gauge("onrecord_intake_lag_seconds", "How long the oldest due trace has been due.", registry=own)
         self.rejected = Counter("onrecord_intake_rejected", "Spans and log records that were unreadable.", registry=own)
+        self.ignored = Counter("onrecord_intake_ignored_traces", "Traces with no attribute of AI.", registry=own)
 
 
 def new_metrics() -> dict[str, TenantMetrics]:

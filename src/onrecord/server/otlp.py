@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any
@@ -18,6 +18,7 @@ from onrecord.domain.values import encode, printable
 from onrecord.readers.traces import Rejections, logs_from_json, logs_from_protobuf, spans_from_json, spans_from_protobuf
 from onrecord.readers.traces.parcels import Parcel, by_trace
 from onrecord.server.auth import Recorder, Requester
+from onrecord.server.observing import TenantMetrics
 from onrecord.server.problems import explain
 from onrecord.workspace.service import Service
 
@@ -58,7 +59,9 @@ class _Admission:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service, ending = app.state.service, threading.Event()
-    sealer = threading.Thread(target=_keep_sealing, args=(service, ending), name="onrecord-sealer", daemon=True)
+    sealer = threading.Thread(
+        target=_keep_sealing, args=(service, app.state.metrics, ending), name="onrecord-sealer", daemon=True
+    )
     # Of their own, so that a busy store cannot tie up the threads that answer other requests.
     writers = app.state.span_writers = ThreadPoolExecutor(1 if service.has_one_writer else 4, "onrecord-spans")
     app.state.admission = _Admission()
@@ -71,12 +74,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(sealer.join, 10)
 
 
-def _keep_sealing(service: Service, ending: threading.Event) -> None:
+def _keep_sealing(service: Service, metrics: dict[str, TenantMetrics], ending: threading.Event) -> None:
+    def note(tenant: str, outcomes: Mapping[Any, int]) -> None:
+        metrics[tenant].ignored.inc(outcomes.get("ignored", 0))
+
     pause_s = _LOOK_EVERY_S
     while not ending.wait(pause_s):
         try:
             began = time.monotonic()
-            service.seal_traces(ending.is_set)
+            service.seal_traces(ending.is_set, note)
             pause_s = max(0, began + _LOOK_EVERY_S - time.monotonic())  # after a long pass, more is due already
         except Exception:  # the spans stay staged
             _log.exception("Traces could not be sealed. They will be tried again.")

@@ -11,7 +11,7 @@ from onrecord.domain.jobs import Job
 from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.extras import missing_extra
 from onrecord.intake.sealer_pool import SealerPool
-from onrecord.intake.sealing_traces import seal_due
+from onrecord.intake.sealing_traces import Note, seal_due
 from onrecord.store.database import Database
 from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
@@ -72,9 +72,9 @@ class Service:
     def settle(self, held: idempotency.Claim, outcome: idempotency.Outcome) -> None:
         idempotency.settle(self.database, held, outcome)
 
-    def seal_traces(self, stopping: Callable[[], bool]) -> None:
+    def seal_traces(self, stopping: Callable[[], bool], note: Note) -> None:
         """Makes an execution of each staged trace that is due."""
-        seal_due(self.database, stopping=stopping, pool=self._sealers.seal)
+        seal_due(self.database, stopping=stopping, pool=self._sealers.seal, note=note)
 
     def tenants_with_retention(self) -> list[str]:
         return list(tenants_with_a_period(self.database))

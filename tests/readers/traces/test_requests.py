@@ -88,6 +88,7 @@ def test_a_traced_body_is_taken_as_it_is_without_the_clients_options():
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
 LOOK = {"type": "tool_call", "id": "c1", "name": "look", "arguments": {"id": "7"}}
+FOUND = [{"type": "text", "text": "found"}]
 WITH_TOOLS = CALL | {
     "gen_ai.request.max_tokens": 9,
     "gen_ai.tool.definitions": json.dumps([{"type": "function", "name": "look", "parameters": SCHEMA}]),
@@ -123,7 +124,7 @@ def test_anthropic_gets_its_own_shape():
         "messages": [
             QUESTION[1],
             {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "look", "input": {"id": "7"}}]},
-            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "found"}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": FOUND}]},
         ],
     }
 
@@ -153,7 +154,7 @@ def asking(*parts):
         (CALL | {"gen_ai.request.novel": 1}, gaps.PARAMETER),
         (CALL | {"gen_ai.provider.name": "anthropic"}, gaps.PARAMETER),
         (CALL | {"gen_ai.request.model": None}, gaps.MODEL_NAME),
-        (CALL | {"openai.api.type": "responses"}, gaps.OTHER_API),
+        (CALL | {"gen_ai.operation.name": "text_completion"}, gaps.OTHER_API),
     ],
 )
 def test_a_request_that_is_not_whole_is_kept_and_says_what_it_lacks(attributes, gap):

@@ -47,6 +47,7 @@ def execution(view: View) -> Outline:
         *configuration_facts(view["configuration"]),
         ("Hash", view["config_hash"] and view["config_hash"][:23] + "…"),
         ("Replayable", "yes" if view["replayable"] else f"{'only stepwise' if only_steps else 'no'}. {lacking}"),
+        ("Caution", " ".join(view["may_lack"]) if view["replayable"] else None),
     ]
     parts = [
         Section("", [Facts([*what_happened(view), *_links(view), *seen])], Depth.DETAIL),

@@ -13,6 +13,7 @@ _OUTCOMES = {
     "unchanged": "here already",
     "erased": "left out, as erased",
     "waiting": "log events without spans",
+    "ignored": "left out, as not of AI",
 }
 
 

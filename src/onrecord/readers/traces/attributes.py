@@ -43,6 +43,12 @@ def parsed(value: Any) -> Any:
     return value if may_be_deep and nests_deeper(result, MAX_NESTING) else result
 
 
+def decoded(value: Any) -> Any:
+    """Returns what a text spells in JSON, be it a string or a number too, and anything else as it is."""
+    wrapped = parsed(f"[{value}]") if isinstance(value, str) else None
+    return wrapped[0] if isinstance(wrapped, list) and len(wrapped) == 1 else value
+
+
 def mapping(value: Any) -> dict[str, Any]:
     value = parsed(value)
     return value if isinstance(value, dict) else {}

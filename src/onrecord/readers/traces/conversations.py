@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from onrecord.readers.traces import gaps
-from onrecord.readers.traces.attributes import first, mapping, numbered, parsed
+from onrecord.readers.traces.attributes import first, first_text, mapping, numbered, parsed
+from onrecord.readers.traces.bodies import Returned, Sent, returned_in, sent_in
 from onrecord.readers.traces.messages import Messages
 from onrecord.readers.traces.spans import Attributes, LogEvent, Span
 
@@ -25,6 +27,16 @@ class Conversation:
     attributes: Attributes  # the span's, and those of its events that continue them
     asked: Messages
     answered: Messages
+    model: str | None  # that was asked for
+    sent: Sent | None
+
+    @cached_property
+    def returned(self) -> Returned | None:
+        return returned_in(self.attributes)
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.sent or self.asked.items)
 
 
 def conversation_of(span: Span, logs: Sequence[LogEvent]) -> Conversation:
@@ -43,7 +55,20 @@ def conversation_of(span: Span, logs: Sequence[LogEvent]) -> Conversation:
         asked.lacking.add(gaps.DROPPED)
     if _meets_length_limit(attributes):
         asked.lacking.add(gaps.MAYBE_CUT_SHORT)
-    return Conversation(attributes, asked, answered)
+    model = _model(attributes)
+    conversation = Conversation(attributes, asked, answered, model, sent_in(attributes, model))
+    if (answered.lacking or not answered.items) and (returned := conversation.returned):
+        answered.replace_with(returned.said)
+    return conversation
+
+
+def _model(attributes: Attributes) -> str | None:
+    return (
+        first_text(attributes, "gen_ai.request.model", "llm.request.model_name")
+        or first_text(mapping(attributes.get("llm.invocation_parameters")), "model", "model_name")
+        or first_text(mapping(attributes.get("input.value")), "model")
+        or first_text(attributes, "llm.model_name")
+    )
 
 
 def _asked(attributes: Attributes, logs: Sequence[LogEvent], own: Sequence[LogEvent]) -> Messages:
@@ -78,7 +103,7 @@ def _answered(attributes: Attributes, logs: Sequence[LogEvent], own: Sequence[Lo
         choices = map(_payload, _named(logs, "gen_ai.choice") or _named(own, "gen_ai.choice"))
         for choice in sorted(choices, key=lambda choice: bool(choice.get("index"))):
             messages.add(choice, "assistant")
-    messages.lacking.discard(gaps.NOT_TEXT)  # reasoning, for one, is no part of the answer
+    messages.lacking -= {gaps.NOT_TEXT, gaps.CALL_ID}  # neither reasoning nor an id is part of the answer
     return messages
 
 

@@ -1,4 +1,4 @@
-"""Files of OTLP JSON: one request, an array of them, or one on each line."""
+"""Files of OTLP JSON, or of Jaeger's: one request, an array of them, or one on each line."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from typing import Any
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_DATASET_BYTES
+from onrecord.readers.traces.jaeger import as_otlp, is_from_jaeger
 from onrecord.readers.traces.otlp import json_errors, logs_in, spans_in
 from onrecord.readers.traces.spans import LogEvent, Span
 
@@ -49,8 +50,12 @@ def _requests(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _unwrapped(value: Any) -> Any:
+    if is_from_jaeger(value):
+        return as_otlp(value)
     if isinstance(value, dict):
         for request in (value, *map(value.get, _ENVELOPES)):
             if isinstance(request, dict) and (_LISTS & request.keys() or not request):
                 return request
-    raise BadInput("This is not OTLP JSON, which has `resourceSpans`, `batches` or `resourceLogs`.")
+    raise BadInput(
+        "This is not OTLP JSON, with `resourceSpans`, `batches` or `resourceLogs`, nor Jaeger's, with traces in `data`."
+    )

@@ -19,6 +19,20 @@ ANSWER = "The model's answer is absent or cut short."
 TOOL_DEFINITIONS = "The definitions of the model's tools are absent or cut short."
 RESPONSE_FORMAT = "The format that the answer was asked in is absent."
 PARAMETER = "A request parameter is absent or cannot be rebuilt."
-OTHER_API = "The call used an API other than Chat Completions or Messages."
+THINKING = "The model was asked to think, and the trace does not say how that was sent."
+CALL_ID = "A tool call or its result has no id."
+NOT_JSON = "The request held bytes or an object, which the tracer only names."
+OTHER_API = "The call went through an API for which its request cannot be rebuilt."
 
-BESIDE_THE_REQUESTS = (GLUE_BETWEEN_CALLS, GLUE_AFTER_CALL, NO_ROOT)  # these do not stop a stepwise replay
+# Said of any request that is not the client's own. It stops no replay, since nothing is known to be left out.
+REBUILT = "The request is rebuilt from the span's attributes, so it lacks any parameter that was not traced."
+_MAY_LACK = "The request may lack what its tracer leaves out: "
+
+
+def may_lack(left_out: str) -> str:
+    return f"{_MAY_LACK}{left_out}."
+
+
+def stops_steps(gap: str) -> bool:
+    """Whether a gap keeps a stepwise replay from sending the requests too."""
+    return gap not in (GLUE_BETWEEN_CALLS, GLUE_AFTER_CALL, NO_ROOT) and not gap.startswith(_MAY_LACK)

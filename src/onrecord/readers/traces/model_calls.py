@@ -1,6 +1,7 @@
 """Which spans are model calls. A framework, an instrumentation and a client may each trace the same one."""
 
-from onrecord.readers.traces.tree import Node, Tree
+from onrecord.readers.traces.nodes import Node
+from onrecord.readers.traces.tree import Tree
 
 
 def model_calls(tree: Tree) -> list[Node]:
@@ -21,10 +22,17 @@ def model_calls(tree: Tree) -> list[Node]:
 def _stands_for(outer: Node, inner: list[Node]) -> bool:
     """Tells whether an outer span stands for the call.
 
-    The innermost is nearest to what was sent, so an outer one wins only by having the content.
+    The innermost is nearest to what was sent, so an outer one wins only by having more of the same request.
     """
     if not inner:
         return True
     answered = [call for call in inner if call.span.status != "error"]
-    has_content = [bool(node.conversation.asked.items) for node in (outer, *inner)]
-    return len(answered) <= 1 and has_content[0] and not any(has_content[1:])
+    if len(answered) > 1 or not outer.conversation.has_content:
+        return False
+    with_content = [call for call in inner if call.conversation.has_content]
+    return all(call.request.path == outer.request.path and _worth(outer) > _worth(call) for call in with_content)
+
+
+def _worth(call: Node) -> tuple[bool, bool]:
+    """Ranks a span by whether its request can be sent again, and then by whether that is the client's own."""
+    return call.request.body is not None and bool(call.conversation.answered.items), call.request.doubt is None

@@ -11,7 +11,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.limits import MAX_NESTING
 from onrecord.readers.traces.otlp_fields import Fields
 from onrecord.readers.traces.rejections import Rejections, reject
-from onrecord.readers.traces.spans import Attributes, LogEvent, Span, SpanEvent, Status
+from onrecord.readers.traces.spans import REMOTE_PARENT, Attributes, LogEvent, Span, SpanEvent, Status
 
 _STATUSES: dict[str, Status] = {"1": "ok", "STATUS_CODE_OK": "ok", "2": "error", "STATUS_CODE_ERROR": "error"}
 
@@ -96,6 +96,7 @@ def _span(span: Fields, resource: Attributes) -> Span:
         status=_STATUSES.get(str(status.get("code")), "unset"),
         status_message=status.text("message"),
         dropped=dropped + span.count("droppedEventsCount"),
+        has_remote_parent=bool(span.count("flags") & REMOTE_PARENT),
     )
 
 

@@ -2,14 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from onrecord.domain.values import subjects_in
+from onrecord.readers.traces.labels import labels_of
 from onrecord.readers.traces.spans import LogEvent, Span
 
 SUBJECT_NAMES = ("onrecord.subject", "user.id", "enduser.id")
+_AI_PREFIXES = (
+    *("gen_ai.", "llm.", "openinference.", "traceloop.", "langfuse.", "mlflow.", "gcp.vertex.agent.", "pydantic_ai."),
+    *("ai.operationId", "ai.model.", "ai.prompt", "ai.response.", "ai.toolCall.", "ai.telemetry.", "onrecord."),
+    *("input.value", "output.value", "retrieval.documents.", "embedding.", "tool.name", "evaluations.", "annotations."),
+)
 T = TypeVar("T", Span, LogEvent)
 # Spans hold only what plain JSON keeps, so the fast encoder loses nothing.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -33,12 +39,33 @@ class Parcel:
 
     @property
     def has_root(self) -> bool:
-        return any(span.parent_id is None for span in self.spans)
+        """Says whether the outermost span is here. One with a remote parent is that, unless others lack theirs."""
+        if any(span.parent_id is None for span in self.spans):
+            return True
+        ids = {span.span_id for span in self.spans}
+        tops = [span for span in self.spans if span.parent_id not in ids]
+        return bool(tops) and all(span.is_entry for span in tops)
+
+    @property
+    def has_entry(self) -> bool:
+        return any(span.is_entry for span in self.spans)
+
+    @property
+    def is_of_ai(self) -> bool:
+        """Says whether anything in it comes from an AI convention or from onrecord's. A rejected span might have."""
+        return self.incomplete or any(name.startswith(_AI_PREFIXES) for name in self._names())
+
+    def _names(self) -> Iterator[str]:
+        for span in self.spans:
+            yield from span.attributes
+            yield from span.resource
+            yield from (name for event in span.events for name in (event.name, *event.attributes))
+        yield from (name for event in self.logs for name in (event.name, *event.attributes))
 
     @property
     def named(self) -> set[tuple[str, str]]:
         """Returns each attribute that may name a subject, with its value."""
-        places = [span.resource | span.attributes for span in self.spans]
+        places = filter(None, map(labels_of, self.spans))
         return {(name, one) for place in places for name in SUBJECT_NAMES for one in subjects_in(place.get(name))}
 
     def beyond(self, known: "Parcel") -> "Parcel":
@@ -64,8 +91,14 @@ def subjects_among(named: Collection[tuple[str, str]]) -> list[str]:
 
 
 def _beyond(items: list[T], known: list[T]) -> list[T]:
-    distinct = {_key(item.stored()): item for item in items}
-    return [distinct[key] for key in sorted(distinct.keys() - {_key(item.stored()) for item in known})]
+    distinct = {_identity(item): item for item in items}
+    return [distinct[key] for key in sorted(distinct.keys() - set(map(_identity, known)))]
+
+
+def _identity(item: Span | LogEvent) -> str:
+    fields = item.stored()
+    fields.pop("has_remote_parent", None)
+    return _key(fields)
 
 
 def by_trace(

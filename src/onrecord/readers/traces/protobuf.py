@@ -16,7 +16,7 @@ from onrecord.readers.traces.otlp import numbered_logs
 from onrecord.readers.traces.otlp_fields import bytes_value, double_value, is_too_long
 from onrecord.readers.traces.rejections import Rejections, reject
 from onrecord.readers.traces.scrubbing import without_secrets
-from onrecord.readers.traces.spans import Attributes, LogEvent, Span, SpanEvent, Status
+from onrecord.readers.traces.spans import REMOTE_PARENT, Attributes, LogEvent, Span, SpanEvent, Status
 
 _STATUSES: dict[int, Status] = {1: "ok", 2: "error"}
 _TOO_LONG = f"A value must be {MAX_VALUE_BYTES // MIB} MiB at most, which is the limit."
@@ -130,6 +130,7 @@ def _span(span: Any, resource: Attributes) -> Span:
         status=_STATUSES.get(span.status.code, "unset"),
         status_message=_text(span.status.message),
         dropped=sum(one.dropped_attributes_count for one in (span, *span.events)) + span.dropped_events_count,
+        has_remote_parent=bool(span.flags & REMOTE_PARENT),
     )
 
 

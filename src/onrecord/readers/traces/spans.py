@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 Attributes = dict[str, Any]
 Status = Literal["unset", "ok", "error"]
 
+REMOTE_PARENT = 0x200  # among a span's flags in OTLP
 SECRET_REMOVED = "[secret removed]"  # unlike "[redacted]", no application writes this itself
 
 
@@ -30,9 +31,19 @@ class Span:
     status: Status = "unset"
     status_message: str = ""
     dropped: int = 0  # attributes and events that the sender says it left out
+    # Its parent is in another process, which may send nothing here. An earlier release did not keep this.
+    has_remote_parent: bool = field(default=False, compare=False)
+
+    @property
+    def is_entry(self) -> bool:
+        """Whether it is the outermost span that its process sends. Langfuse leaves out those above its own."""
+        return self.parent_id is None or self.has_remote_parent or "langfuse.internal.is_app_root" in self.attributes
 
     def stored(self) -> dict[str, Any]:
-        return vars(self) | {"events": [dict(vars(event)) for event in self.events]}
+        fields = vars(self) | {"events": [dict(vars(event)) for event in self.events]}
+        if not self.has_remote_parent:
+            del fields["has_remote_parent"]
+        return fields
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:

@@ -10,10 +10,9 @@ from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import first, first_text, mapping, numbered, parsed
 from onrecord.readers.traces.conversations import Conversation
 from onrecord.readers.traces.messages import text_of
-from onrecord.readers.traces.requests import request_of
+from onrecord.readers.traces.nodes import Node
 from onrecord.readers.traces.spans import Span
 from onrecord.readers.traces.times import moment_of
-from onrecord.readers.traces.tree import Node
 
 _INPUTS = (
     *("input.value", "gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text"),
@@ -34,7 +33,7 @@ def model_step(node: Node, usage: Usage | None) -> tuple[Step, set[str]]:
     """Returns the step, and what it lacks. Where the request is not whole, the span's attributes stand in its place."""
     conversation = node.conversation
     attributes, answered = conversation.attributes, conversation.answered
-    request, answer = request_of(conversation), answer_of(conversation)
+    request, answer = node.request, answer_of(conversation)
     reasons = [
         answered.finish_reason,
         *(attributes.get(name) for name in ("llm.finish_reason", "gen_ai.response.finish_reasons")),
@@ -42,20 +41,29 @@ def model_step(node: Node, usage: Usage | None) -> tuple[Step, set[str]]:
     step = Step(
         kind="model",
         name=request.model or node.span.name,
-        request=request.body or attributes,
-        response=mapping(attributes.get("output.value")) or ({"messages": answered.items} if answered.items else None),
+        request=request.body or (attributes if node.span is node.original else node.original.attributes),
+        response=_response(conversation),
+        doubt=request.doubt,
         target=request.path,
         text=answer,
         calls=_calls_in(answered.items[0]) if answered.items else None,
-        cut_off=any(word in as_text(reason) for reason in reasons for word in ("length", "max_tokens")),
+        cut_off=any(word in as_text(reason) for reason in reasons for word in ("length", "max_tokens", "MAX_TOKENS")),
         served_model=_served_model(conversation, request.model),
-        fingerprint=first_text(attributes, *_FINGERPRINTS),
+        fingerprint=first_text(attributes, *_FINGERPRINTS)
+        or first_text(mapping(_response(conversation)), "system_fingerprint"),
         **_common(node.span, usage),
     )
     is_answer_whole = answer is not None and not answered.lacking
     lacking = request.lacking | (set() if is_answer_whole or step.error else {gaps.ANSWER})
     step.lost = " ".join(sorted(lacking)) or None
-    return step, lacking
+    return step, lacking | ({request.doubt} if request.doubt and request.doubt != gaps.REBUILT else set())
+
+
+def _response(conversation: Conversation) -> Any:
+    if conversation.returned:
+        return conversation.returned.body
+    items = conversation.answered.items
+    return mapping(conversation.attributes.get("output.value")) or ({"messages": items} if items else None)
 
 
 def other_step(node: Node, usage: Usage | None) -> Step:
@@ -65,7 +73,7 @@ def other_step(node: Node, usage: Usage | None) -> Step:
     return Step(
         kind="tool" if node.kind == "tool" else "retrieval" if node.kind in ("retrieval", "embedding") else "span",
         name=tool or span.name,
-        request=span.attributes if given is None else given,
+        request=node.original.attributes if given is None else given,
         response=documents or output_of(node),
         served_model=first_text(span.attributes, "gen_ai.response.model") if usage else None,
         **_common(span, usage),
@@ -80,15 +88,18 @@ def input_of(node: Node) -> Any:
 
 def output_of(node: Node) -> Any:
     if (result := _value(node.span, _OUTPUTS, "output")) is None and "gen_ai.output.messages" in node.span.attributes:
-        return answer_of(node.conversation)
+        return answer_of(node.conversation, final=True)
     return result
 
 
-def answer_of(conversation: Conversation) -> str | None:
-    """Returns the first choice's text, or else its tool calls as a live call would give them."""
+def answer_of(conversation: Conversation, *, final: bool = False) -> str | None:
+    """Returns the first choice's text, or else its tool calls as a live call would give them.
+
+    With `final`, the messages are an agent's turns, of which the last is its answer.
+    """
     if not conversation.answered.items:
         return None
-    message = conversation.answered.items[0]
+    message = conversation.answered.items[-1 if final else 0]
     calls, text = _calls_in(message), text_of(message)
     return as_text(calls) if calls and not (text or "").strip() else text
 
@@ -131,11 +142,11 @@ def _served_model(conversation: Conversation, requested: str | None) -> str | No
     `llm.model_name` may be either name, so it counts only if it is not the requested one.
     """
     attributes = conversation.attributes
-    reply = mapping(attributes.get("output.value"))
+    reply = mapping(_response(conversation))
     either = first_text(attributes, "llm.model_name")
     return (
         first_text(attributes, "gen_ai.response.model", "llm.response.model_name")
-        or first_text(reply, "model")
+        or first_text(reply, "model", "modelVersion")
         or first_text(mapping(reply.get("llm_output")), "model_name", "model")
         or (either if either != requested else None)
     )

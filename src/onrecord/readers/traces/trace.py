@@ -14,12 +14,13 @@ from onrecord.domain.values import as_text, is_blank
 from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import first_text, parsed
 from onrecord.readers.traces.model_calls import model_calls
+from onrecord.readers.traces.nodes import Node
 from onrecord.readers.traces.parcels import Parcel, subjects_among
 from onrecord.readers.traces.scores import ImportedScore, scores_in
 from onrecord.readers.traces.spans import LogEvent, Span
 from onrecord.readers.traces.steps import error_of, input_of, model_step, other_step, output_of
 from onrecord.readers.traces.times import DatedBy, Period
-from onrecord.readers.traces.tree import Node, Tree, tree_of
+from onrecord.readers.traces.tree import Tree, tree_of
 from onrecord.readers.traces.usage import counted_usage, total
 
 _WORKFLOW_NAMES = ("onrecord.workflow", "gen_ai.workflow.name", "traceloop.workflow.name", "gen_ai.agent.name")
@@ -100,8 +101,9 @@ def _input(enclosing: list[Node], calls: list[Node]) -> dict[str, Any]:
     given = next((value for value in map(input_of, enclosing) if value is not None), None)
     if given is not None:
         return given if isinstance(given, dict) else {"input": given}
-    messages = calls[0].conversation.asked.items if calls else []
-    return {"messages": messages} if messages else {}
+    first = calls[0].conversation if calls else None
+    messages = first and (first.sent.conversation if first.sent else first.asked.items)
+    return {"input" if isinstance(messages, str) else "messages": messages} if messages else {}
 
 
 def _lacking_code(calls: list[Node], last_call: Step | None, output: Any) -> set[str]:
@@ -128,6 +130,8 @@ def _workflow(tree: Tree) -> str:
 
 def _values(tree: Tree, name: str) -> list[str]:
     """Returns an attribute's values throughout the trace, the outermost first."""
-    traced = [node.span.attributes.get(name, node.span.resource.get(name)) for node in tree.nodes]
-    values = [value for each in traced for value in (each if isinstance(each, list) else [each])]
+    traced = [
+        node.labels.get(name, node.span.attributes.get(name, node.span.resource.get(name))) for node in tree.nodes
+    ]
+    values = [value for each in traced if each is not None for value in (each if isinstance(each, list) else [each])]
     return [as_text(value) for value in values if not is_blank(value)]
