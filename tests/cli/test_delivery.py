@@ -358,3 +358,10 @@ def test_a_prompt_with_an_image_and_a_model_with_headers_are_delivered(workspace
     assert entries(ran.json)["A"]["score"] == 1
     specs = [workspace.show(one["id"])["spec"] for one in workspace.list("assets")]
     assert {"messages": AGENT} in specs and KEY.encode() not in all_bytes(workspace.home)
+
+
+def test_a_candidate_that_has_lost_is_stopped_here_and_shown_so_there(server):
+    server.script = lambda request: right(request) if request.prompt.startswith("A") else "wrong"
+    view = cli("run", saved(definition(server, 200, "AB", stop_early=True)), "--json").json
+    assert (view["received"], view["leaderboard"]["recommendation"]["confidence"]) == (True, "clear")
+    assert ([run["stopped_after"] for run in view["runs"]], len(server.requests)) == ([20, 20], 40)

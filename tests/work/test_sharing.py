@@ -125,3 +125,9 @@ def test_a_drift_study_is_shared_and_a_block_interrupts_it(team, workspace, serv
     server.script = right
     assert ended(team, team.retry(study["id"]))["status"] == "COMPLETED"
     assert len(workspace.list("executions", origin="replay")) == 24
+
+
+def test_workers_stop_a_candidate_that_has_lost(team, workspace, server):
+    server.script = lambda request: right(request) if request.prompt.startswith("A") else "wrong"
+    view = ended(team, team.run(remote_definition(workspace, server, 200, "AB", stop_early=True)))
+    assert (view["leaderboard"]["recommendation"]["confidence"], len(server.requests)) == ("clear", 40)

@@ -1,11 +1,9 @@
 """Two candidates side by side, on the cases that they share."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from onrecord.analysis.corrections import Corrected, explained
 from onrecord.analysis.leads import judge_lead, paired_for_a_lead
@@ -29,15 +27,6 @@ def field_changes(a: dict[str, Any], b: dict[str, Any], path: str = "") -> Itera
                 continue
         if encode(left) != encode(right):
             yield FieldChange(field=path + key, a=left, b=right)
-
-
-def subset(measured: Measurements, cases: NDArray[np.intp]) -> Measurements:
-    scores = {
-        name: replace(own, values=own.values[cases], applies=own.applies[cases])
-        for name, own in measured.scores.items()
-    }
-    arrays = {name: getattr(measured, name)[cases] for name in ("failed", "latency", "cost")}
-    return replace(measured, scores=scores, **arrays)
 
 
 def shared_measures(a: Measurements, b: Measurements, ranking: Ranking) -> list[Measure]:

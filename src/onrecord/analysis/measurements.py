@@ -38,6 +38,24 @@ class Measurements:
     reused: int = 0
     served: set[str] = field(default_factory=set)  # each different list of the models that served an execution
     absent: int = 0  # cases that a stored incumbent never had
+    order: NDArray[np.intp] | None = None  # the random order of all cases, in an experiment that stops early
+    stopped_after: int | None = None  # so many of them
+
+    def subset(self, cases: NDArray[np.intp]) -> "Measurements":
+        scores = {
+            name: replace(own, values=own.values[cases], applies=own.applies[cases])
+            for name, own in self.scores.items()
+        }
+        arrays = {name: getattr(self, name)[cases] for name in ("failed", "latency", "cost")}
+        return replace(self, scores=scores, order=None, stopped_after=None, **arrays)
+
+    def ran(self, most: int | None = None) -> NDArray[np.intp]:
+        """Returns the cases that it was given, or the first of them, in the order of their turns."""
+        return (np.arange(len(self.failed)) if self.order is None else self.order)[: self.stopped_after][:most]
+
+    def as_run(self) -> "Measurements":
+        """Leaves out the cases that it was stopped before."""
+        return self if self.stopped_after is None else self.subset(np.sort(self.ran()))
 
     def on_cases(self, cases: Sequence[int | None], applies: Mapping[str, Mask]) -> "Measurements":
         """Rearranges the results for another experiment, with its metrics alone. None stands for an unscored case."""
@@ -85,6 +103,18 @@ class Measurements:
             cut_off=self.cut_off,
             reused=self.reused,
         )
+
+    def too_incomplete(self, versions: Mapping[str, str], max_missing: float) -> list[str]:
+        """Says why it has too few results to be eligible, if it has."""
+        if self.run_failed:
+            return ["has a run that failed"]
+        counts = self.counts(versions)
+        missing, total = counts.failed + counts.unscored, counts.total - counts.left_out
+        if missing > tidy(max_missing * total):
+            return [
+                f"has {missing:,} of {total:,} results failed or unscored, past the limit of {max_missing * 100:g}%"
+            ]
+        return []
 
     def usage(self, name: str) -> Floats:
         """Returns each case's latency or cost.

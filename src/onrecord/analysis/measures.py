@@ -98,6 +98,11 @@ class Measure(ABC):
         """
         return math.fsum(self.reach(name) * _error_share(name, first, second) for name in self.metrics)
 
+    def greatest_scorer_error(self, measured: Measurements) -> float:
+        """Returns the most that `scorer_error` can be, which is known before any case is scored."""
+        used = ((name, measured.scores[name]) for name in self.metrics)
+        return math.fsum(self.reach(name) * own.error / (own.metric.high - own.metric.low) for name, own in used)
+
     def reach(self, metric: str) -> float:
         """Returns how far the measure can move when one of its metrics goes from worst to best."""
         return self.high - self.low

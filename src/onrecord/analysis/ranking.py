@@ -10,6 +10,8 @@ from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, One
 from onrecord.analysis.recommendation import recommend
 from onrecord.analysis.sampling import Labels
 from onrecord.analysis.statistics import tidy
+from onrecord.analysis.stopped import stop_of, with_defeats
+from onrecord.analysis.stopping import interval_at_any_time
 from onrecord.analysis.wording import counted, figure, listed
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Standing, meets, names_a_stored_candidate
@@ -68,11 +70,13 @@ def rank(
     check_ranking(basis.metrics, [measured.name for measured in candidates], ranking, gate)
     field = _Field(basis, candidates, ranking, incumbents or {}, Corrections(labels, ranking.max_missing))
     sign = -1 if field.measure.direction == "higher" else 1
+    entries = [field.entry(measured) for measured in candidates]
     # A tie keeps the order of the file, with the eligible first.
     entries = sorted(
-        (field.entry(measured) for measured in candidates),
+        with_defeats(field.measure, entries, field.by_name, basis.versions, ranking.max_missing),
         key=lambda entry: (
             not entry.comparable,
+            entry.has_lost,
             entry.score is None,
             sign * (entry.score or 0),
             not entry.eligible,
@@ -121,7 +125,7 @@ class _Field:
         if ranking.strategy in USAGE_STRATEGIES or ranking.no_worse_than:
             self.needs.append(self.overall)
         self.quality = {
-            measured.name: self.overall.score(measured)[0]
+            measured.name: self.overall.score(measured.as_run())[0]
             for measured in candidates
             if not self.incomparable(measured, [self.overall])
         }
@@ -133,6 +137,8 @@ class _Field:
     def incomparable(self, measured: Measurements, measures: list[Measure]) -> list[str]:
         if not measured.on_basis:
             return ["is not comparable: its dataset lacks some of the experiment's cases"]
+        if measured.stopped_after and any(isinstance(measure, Corrected) for measure in measures):
+            return ["is not comparable: it was stopped early on the evaluator's word, and people did not label it"]
         lacking = [
             name
             for name in dict.fromkeys(name for measure in measures for name in measure.metrics)
@@ -141,19 +147,12 @@ class _Field:
         return [f"is not comparable: it lacks the experiment's version of {listed(lacking)}"] if lacking else []
 
     def too_incomplete(self, measured: Measurements) -> list[str]:
-        if measured.run_failed:
-            return ["has a run that failed"]
-        counts = measured.counts(self.basis.versions)
-        missing, total = counts.failed + counts.unscored, counts.total - counts.left_out
-        if missing > tidy(self.ranking.max_missing * total):
-            limit = f"{self.ranking.max_missing * 100:g}%"
-            return [f"has {missing:,} of {total:,} results failed or unscored, past the limit of {limit}"]
-        return []
+        return measured.as_run().too_incomplete(self.basis.versions, self.ranking.max_missing)
 
     def unmet(self, measured: Measurements) -> list[str]:
         reasons = []
         for measure, condition in self.required:
-            value = measure.score(measured)[0]
+            value = measure.score(measured.as_run())[0]
             if value is None or not meets(value, condition):
                 reasons.append(f"has {measure.name} {figure(measure.name, value)}, and {condition} is required")
         if incumbent := self.ranking.no_worse_than:
@@ -168,13 +167,18 @@ class _Field:
 
     def entry(self, measured: Measurements) -> Entry:
         incomparable = self.incomparable(measured, self.needs)
-        score, interval = (None, None) if incomparable else self.measure.score(measured)
+        ran = measured.as_run()
+        score, interval = (None, None) if incomparable else self.measure.score(ran)
+        if interval and measured.stopped_after and not isinstance(self.measure, UsageMeasure):
+            interval = interval_at_any_time(self.measure, measured)
         why_not = incomparable or self.too_incomplete(measured)
         if not why_not:
             why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(measured)
-        metrics = {name: OneMetric.of(own.metric).score(measured)[0] for name, own in measured.scores.items()}
-        metrics |= {"overall": self.own_overall.score(measured)[0] if measured.name in self.quality else None}
-        metrics |= {name: measured.mean_usage(name) for name in (LATENCY, COST)}
+        metrics = {name: OneMetric.of(own.metric).score(ran)[0] for name, own in measured.scores.items()}
+        metrics |= {
+            "overall": None if self.incomparable(measured, [self.own_overall]) else self.own_overall.score(ran)[0]
+        }
+        metrics |= {name: ran.mean_usage(name) for name in (LATENCY, COST)}
         return Entry(
             rank=None,
             candidate=measured.name,
@@ -184,9 +188,10 @@ class _Field:
             eligible=not why_not,
             comparable=not incomparable,
             why_not=why_not,
-            counts=measured.counts(self.basis.versions),
+            counts=ran.counts(self.basis.versions),
             metrics=metrics,
             corrected=self.corrected(measured),
+            stop=stop_of(measured),
         )
 
     def corrected(self, measured: Measurements) -> dict[str, float]:
@@ -210,6 +215,8 @@ class _Field:
         for measured in (candidate, incumbent):
             if why := self.incomparable(measured, [measure]):
                 return GateResult(**undecided, reason=f"{measured.name} {why[0]}.")
+            if measured.stopped_after:
+                return GateResult(**undecided, reason=f"{measured.name} was stopped before it ran every case.")
         by_people, is_stored = self.corrections.applied_to(measure), gate.against not in self.by_name
         verdict = judge_gate(measure if is_stored else by_people, candidate, incumbent, gate.max_drop)
         if is_stored and by_people is not measure:

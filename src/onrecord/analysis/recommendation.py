@@ -1,9 +1,12 @@
 """Whom to recommend, how sure that is, and why, in plain words."""
 
+import math
+
 from onrecord.analysis.leads import judge_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, UsageMeasure
-from onrecord.analysis.wording import counted, figure, listed, p_text, what_would_help
+from onrecord.analysis.stopped import judge_lead_after_looks
+from onrecord.analysis.wording import counted, dollars, figure, listed, p_text, what_would_help
 from onrecord.domain.leaderboards import Entry, Recommendation, Rival
 
 
@@ -12,7 +15,12 @@ def recommend(measure: Measure, entries: list[Entry], measured: dict[str, Measur
     if not eligible:
         return None
     leader, *others = eligible
-    rivals = [judge_lead(measure, measured[leader.candidate], measured[other.candidate]) for other in others]
+    first = measured[leader.candidate]
+    if first.order is None:
+        rivals = [judge_lead(measure, first, measured[other.candidate]) for other in others]
+    else:
+        others += [entry for entry in entries if entry.has_lost and len(entry.why_not) == 1]
+        rivals = [judge_lead_after_looks(measure, first, measured[one.candidate], one.stop) for one in others]
     close = [rival for rival in rivals if not rival.beaten]
     sentences = [_standing(measure, leader, rivals, close), *_caveats(measure, leader, entries, measured)]
     return Recommendation(
@@ -78,4 +86,14 @@ def _caveats(measure: Measure, leader: Entry, entries: list[Entry], measured: di
     caveats += [
         f"{entry.candidate} ranks higher but {entry.why_not[0]}." for entry in entries[: entries.index(leader)][:3]
     ]
-    return caveats
+    return [*caveats, *_savings(entries)]
+
+
+def _savings(entries: list[Entry]) -> list[str]:
+    if not (stops := [entry.stop for entry in entries if entry.stop]):
+        return []
+    spared, prices = sum(stop.executions_saved for stop in stops), [stop.saved_usd for stop in stops]
+    money = "" if None in prices else f", about {dollars(math.fsum(filter(None, prices)))}"
+    return [
+        f"Stopping early saved {spared:,} of {spared + sum(one.counts.total for one in entries):,} executions{money}."
+    ]

@@ -18,9 +18,9 @@ FEWEST_UNFINISHED = 20  # the cases from which the labelled start of an unfinish
 FIRST_LEVEL, LATER_LEVEL, UNPLANNED_LEVEL = 0.04, 0.01, 0.001
 
 
-def random_order(experiment_id: str, cases: int) -> Cases:
-    """Returns an experiment's cases in its one random order. The id's random digits fix it before any answer exists."""
-    noise = hashlib.shake_256(f"random order of {experiment_id}".encode()).digest(8 * cases)
+def random_order(seed: str, cases: int) -> Cases:
+    """Returns cases in a random order. A sample's seed is its experiment's id, which is fixed before any answer."""
+    noise = hashlib.shake_256(f"random order of {seed}".encode()).digest(8 * cases)
     return np.argsort(np.frombuffer(noise, "<u8"), kind="stable")
 
 

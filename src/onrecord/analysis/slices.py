@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onrecord.analysis.comparison import metric_change, subset
+from onrecord.analysis.comparison import metric_change
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
 from onrecord.analysis.statistics import ALPHA, holm, tidy
@@ -33,7 +33,7 @@ def slice_changes(
 ) -> list[MetricChange]:
     """Compares the candidates on each list of cases. P-values are Holm-adjusted, and `better` goes by those."""
     members = [np.array(cases, np.intp) for cases in slices]
-    changes = [metric_change(measure, subset(a, cases), subset(b, cases)) for cases in members]
+    changes = [metric_change(measure, a.subset(cases), b.subset(cases)) for cases in members]
     tested = {index: change.p_value for index, change in enumerate(changes) if change.p_value is not None}
     for index, p_value in zip(tested, holm(list(tested.values())), strict=True):
         better = changes[index].better if p_value < ALPHA else None

@@ -41,6 +41,13 @@ def entry_notes(entry: Mapping[str, Any]) -> list[str]:
         if counts[key]
     ]
     notes = [f"{entry['candidate']} {why}." for why in entry["why_not"]]
+    if stop := entry["stop"]:
+        money = "" if stop["saved_usd"] is None else f" and about {dollars(stop['saved_usd'])}"
+        saved = f"which saved {counted(stop['executions_saved'], 'execution')}{money}"
+        if stop["lost_to"]:
+            notes[0] = f"{notes[0][:-1]} and was stopped, {saved}."
+        else:
+            notes.insert(0, f"{entry['candidate']} was stopped after {counted(stop['cases'], 'case')}, {saved}.")
     return [f"{entry['candidate']}: {', '.join(odd)}.", *notes] if odd else notes
 
 

@@ -61,6 +61,8 @@ class Experiment(Record):
     repeats: int
     ranking: Ranking
     gate: Gate | None = None
+    stop_early: bool = False
+    order_seed: str | None = None  # of the random order in which its cases are run, if it stops early
     received: bool = False  # it runs on the machine that sent it, so nothing that it names is trusted
 
 
@@ -108,13 +110,14 @@ class EvaluationRun(Record):
 
     experiment_id: str
     candidate_id: str
-    status: Literal["RUNNING", "COMPLETED", "FAILED"] = "RUNNING"
+    status: Literal["RUNNING", "COMPLETED", "STOPPED", "FAILED"] = "RUNNING"
     cases: int
     on_basis: bool  # it has each of the experiment's cases, and numbers them as the experiment does
     started_at: str
     finished_at: str | None = None
     succeeded: int = 0
     failed: int = 0
+    stopped_after: int | None = None  # so many cases of the experiment's random order, if it is STOPPED
 
     @property
     def sealed(self) -> bool:

@@ -84,6 +84,17 @@ class Counts(Frozen):
     reused: int
 
 
+class Stop(Frozen):
+    """Says that a candidate was stopped early. Its entry's figures are then those of the cases that it ran."""
+
+    cases: int
+    of: int
+    executions_saved: int
+    saved_usd: float | None  # an estimate, without judges
+    lost_to: str | None = None  # None for the last one left, and where this ranking does not bear the stop out
+    p_value: float | None = None
+
+
 class Entry(Frozen):
     rank: int | None  # None when not comparable
     candidate: str
@@ -96,6 +107,11 @@ class Entry(Frozen):
     counts: Counts
     metrics: dict[str, float | None]  # the evaluators' own
     corrected: dict[str, float] = Field(default_factory=dict)  # those of them that people's labels correct
+    stop: Stop | None = None
+
+    @property
+    def has_lost(self) -> bool:
+        return bool(self.stop and self.stop.lost_to)
 
 
 class Rival(Frozen):

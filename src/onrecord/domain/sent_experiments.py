@@ -62,6 +62,7 @@ class SentExperiment(Frozen):
     repeats: int = Field(ge=1, le=MAX_REPEATS)
     ranking: Ranking
     gate: Gate | None
+    stop_early: bool = False
     options: RunOptions
 
 
@@ -84,4 +85,5 @@ class SentEnding(Frozen):
     model_config = ConfigDict(defer_build=False)
 
     ended: dict[str, Any] = Field(description="For each candidate whose run has ended, why it failed, or null.")
+    stopped: dict[str, Annotated[int, Field(ge=1)]] = Field({}, description="Of those, who ran only so many cases.")
     reason: Any = Field(description="Why work is left, if any is.")

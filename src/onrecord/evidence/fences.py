@@ -36,7 +36,7 @@ def fences(store: Store, reach: Reach) -> Iterator[Write]:
             changes = ended | {"status": "COMPLETED", "result": "not_replayable"}
             yield Write("replay.completed", replay.model_copy(update=changes))
     for one in reach.runs:
-        if one.run.status != "COMPLETED":  # calls may be in flight for a cancelled run too
+        if one.run.status in ("RUNNING", "FAILED"):  # calls may be in flight for a cancelled run too
             yield from _forestall(store, one, reach)
 
 

@@ -19,6 +19,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.experiments import lifecycle
 from onrecord.experiments.binding import bind_candidate, check_candidate_count
 from onrecord.experiments.design import Design, design_of
+from onrecord.experiments.early_stop_checks import check_early_stop, could_stop_early
 from onrecord.experiments.leaderboards import make_leaderboard
 from onrecord.experiments.planning import Matching, make_plan, match_cases
 from onrecord.experiments.preflight import check_criteria, judges_of, models_of
@@ -115,6 +116,7 @@ def sampled_dry_run(store: Store, design: Design, sample: int) -> dict[str, Any]
     It estimates from some of the cases, and leaves the checks of every case to `begin`.
     """
     check_criteria(design)
+    check_early_stop(design, {})
     check_models(models_of(design), design.options.budget_usd, keys=False)
     matched = ((one, match_cases(store, design, one.dataset)) for one in design.candidates)
     return _summary(design, [_estimate(store, design, one, matching, sample) for one, matching in matched])
@@ -131,6 +133,8 @@ def _summary(design: Design, candidates: list[dict[str, Any]]) -> dict[str, Any]
         "first_request": next((one["first_request"] for one in candidates if one["first_request"]), None),
         "likely_cost_usd": None if None in costs else sum(costs),
         "budget_usd": design.options.budget_usd,
+        "stop_early": design.stop_early,
+        "could_stop_early": could_stop_early(design, sum(one["executions"] for one in candidates)),
         "judges": sorted({model.model for model in judges_of(design)}),
     }
 

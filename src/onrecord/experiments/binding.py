@@ -40,6 +40,7 @@ def bind(parts: Parts) -> Design:
         repeats=file.repeats,
         ranking=file.ranking,
         gate=file.gate,
+        stop_early=file.stop_early,
         options=RunOptions(**file.model_dump(include=set(RunOptions.model_fields), exclude_none=True)),
     )
     for index, entry in enumerate(entries):

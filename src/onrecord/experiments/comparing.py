@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from onrecord.analysis.comparison import corrected_change, field_changes, gains, metric_changes, shared_measures, subset
+from onrecord.analysis.comparison import corrected_change, field_changes, gains, metric_changes, shared_measures
 from onrecord.analysis.corrections import Corrected, Corrections
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure
@@ -111,13 +111,12 @@ def _side(parts: StoredParts, candidate: ExperimentCandidate) -> _Side:
     # An erased row is empty. It has no identity left, so it is matched with nothing.
     kept = [row for row, digest in enumerate(rows[own]) if digest != _ERASED]
     ids = dict(zip(kept, case_ids(filter(None, own.rows(store)), own.roles), strict=True))
-    cases = {}
+    evidence = gather(store, candidate, run, experiment.repeats, criteria_of(store, experiment.id))
+    cases, ran = {}, set(evidence.ran().tolist())
     for number, (row, label) in enumerate(zip(matching.rows, matching.basis_rows, strict=True)):
         part, position = (own, row) if label is None else (basis, label)
-        if row in ids:
+        if row in ids and number in ran:
             cases[ids[row]] = _Case(number, [(part, position), (own, row)], rows[own][row], labels[part][position])
-    criteria = criteria_of(store, experiment.id)
-    evidence = gather(store, candidate, run, experiment.repeats, criteria)
     return _Side(experiment, run, evidence, cases, describe(parts, setup) | {"metadata": candidate.metadata})
 
 
@@ -137,7 +136,7 @@ def _compare_candidates(
     edited = [(left, right) for left, right in shared if (left.row, left.label) != (right.row, right.label)]
     kept = [(left, right) for left, right in shared if left.label == right.label]
     evidence_a, evidence_b = (
-        subset(side.evidence, np.array([pair[index].number for pair in kept], np.intp))
+        side.evidence.subset(np.array([pair[index].number for pair in kept], np.intp))
         for index, side in enumerate((a, b))
     )
     measures = shared_measures(evidence_a, evidence_b, a.experiment.ranking)

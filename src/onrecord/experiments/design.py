@@ -25,6 +25,7 @@ class Design:
     options: RunOptions
     origin: Literal["experiment", "backtest"] = "experiment"
     received: bool = False
+    stop_early: bool = False
 
 
 def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]:
@@ -50,6 +51,7 @@ def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *
         options=options,
         origin=experiment.origin,
         received=experiment.received,
+        stop_early=experiment.stop_early,
     )
     if to_run:
         design.evaluators = [part.as_computed_here for part in design.evaluators]

@@ -12,14 +12,14 @@ from onrecord.domain.calls import REJECTIONS, Model
 from onrecord.domain.cases import Case
 from onrecord.domain.content import Content
 from onrecord.domain.executions import Step, WorkflowExecution
-from onrecord.domain.experiments import EvaluationRun, Experiment
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
 from onrecord.experiments.backtest_cases import BacktestCases
 from onrecord.experiments.lanes import Lane, Opener, Unit, units_of
 from onrecord.experiments.lifecycle import close_run, runs_of
 from onrecord.experiments.reuse import EarlierAnswers
 from onrecord.providers.calling import Blocked, Caller, Exhausted, Unfinished
 from onrecord.scoring.answers import Answer
-from onrecord.scoring.scorers import evaluation_write
+from onrecord.scoring.scorers import Scoring, evaluation_write
 from onrecord.store.assets import roles_of
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store
@@ -70,6 +70,23 @@ class Pass:
         self._slots = asyncio.Semaphore(width)
         tasks = map(self._task, units_of(self.store, self.lanes, cases))
         return await self.loop.work_through(tasks, width * 2 if width >= _MANY else width, enough)
+
+    async def score(self, scoring: Scoring, criteria: list[Criterion], listener: Listener) -> None:
+        totals = {lane.run.id: lane.succeeded for lane in self.lanes}
+        if any(one.replaces for one in criteria):  # a run that has ended may have only the replaced criterion's scores
+            totals = {run.id: run.succeeded for _, run in runs_of(self.store, self.experiment.id)} | totals
+        await scoring.score_runs(criteria, totals, listener)
+
+    def has_done(self, case: int) -> bool:
+        """Tells whether every run had finished this case before the pass began."""
+        repeats = self.experiment.repeats
+        return all(all(lane.done[case * repeats : (case + 1) * repeats]) for lane in self.lanes)
+
+    def drop(self, run_id: str) -> None:
+        """Makes no further execution of a run."""
+        lane = next(lane for lane in self.lanes if lane.run.id == run_id)
+        lane.stopped, self.total = True, self.total - lane.left
+        self._report()
 
     def _task(self, unit: Unit) -> Task:
         name = f"case {unit.case + 1} of {unit.lane.candidate.name}" + (
@@ -203,7 +220,7 @@ class Pass:
 
     async def _fail_run(self, lane: Lane, reason: str) -> None:
         if not lane.stopped:
-            lane.stopped, self.total = True, self.total - lane.left
+            self.drop(lane.run.id)
             await self.commits.commit(close_run(self.store, lane.run, reason))
 
     def _report(self) -> None:

@@ -121,6 +121,11 @@ def _last_accepted(store: Store, name: str) -> str:
 
 def _run_of(store: Store, candidate: ExperimentCandidate) -> EvaluationRun:
     run = store.last(EvaluationRun, experiment_id=candidate.experiment_id, candidate_id=candidate.id)
+    if run and run.stopped_after:
+        raise Forbidden(
+            f"{title_of(candidate)} was stopped early, after {run.stopped_after:,} of {run.cases:,} cases, and a gate "
+            "needs every case. Run it again without `stop_early`, or as a candidate of this experiment."
+        )
     if run is None or run.status != "COMPLETED":
         raise Forbidden(f"{title_of(candidate)} has no completed run, so nothing can be held against it.")
     return run

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from onrecord.analysis.measurements import Mask, Measurements, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
+from onrecord.analysis.sampling import random_order
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.leaderboards import Incumbent, Leaderboard, Ranking
@@ -43,7 +44,7 @@ def basis_of(criteria: list[Criterion]) -> Basis:
 def gather(
     store: Store, candidate: ExperimentCandidate, run: EvaluationRun, repeats: int, criteria: list[Criterion]
 ) -> Measurements:
-    shape = run.cases, repeats
+    shape, seed = (run.cases, repeats), store.get(Experiment, run.experiment_id).order_seed
     evidence = Measurements(
         candidate.name,
         candidate.id,
@@ -52,6 +53,8 @@ def gather(
         cost=np.full(shape, np.nan),
         on_basis=run.on_basis,
         run_failed=run.status == "FAILED",
+        order=random_order(seed, run.cases) if seed else None,
+        stopped_after=run.stopped_after,
     )
     of_run = store.where(_executions, run_id=run.id, status="SUCCEEDED")
     columns = _executions.c["case_number", "repeat", "latency_ms", "cost_usd", "cut_off", "reused", "served_models"]

@@ -22,6 +22,7 @@ from onrecord.domain.experiments import (
     candidate_hash,
 )
 from onrecord.domain.ids import timestamp
+from onrecord.domain.values import digest, encode
 from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion
@@ -82,6 +83,9 @@ def draft(store: Store, design: Design) -> Experiment:
         ranking=design.ranking,
         gate=design.gate,
         received=design.received,
+        stop_early=design.stop_early,
+        # By name, so that running the file again meets the same cases first and can reuse their answers.
+        order_seed=digest(encode(design.name)) if design.stop_early else None,
     )
     state = store.new(
         ExperimentState,
@@ -200,6 +204,11 @@ def close_run(store: Store, run: EvaluationRun, failure: str | None = None) -> W
     status = "FAILED" if failure else "COMPLETED"
     closed = run.model_copy(update={"status": status, "finished_at": timestamp(), **vars(tally(store, run))})
     return Write(f"run.{status.lower()}", closed, [Content.of("reason", failure)] if failure else [])
+
+
+def stop_run(store: Store, run: EvaluationRun, cases: int) -> Write:
+    closed = close_run(store, run).record
+    return Write("run.stopped", closed.model_copy(update={"status": "STOPPED", "stopped_after": cases}))
 
 
 def cancel(store: Store, experiment: Experiment, reason: str | None) -> None:

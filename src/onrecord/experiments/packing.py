@@ -62,6 +62,7 @@ def pack_design(store: Store, design: Design, plan: Plan) -> Json:
         "repeats": design.repeats,
         "ranking": design.ranking.model_dump(),
         "gate": design.gate and design.gate.model_dump(),
+        "stop_early": design.stop_early,
         "options": design.options.model_dump(),
     }
 
@@ -95,7 +96,9 @@ def pack_ending(store: Store, experiment: Experiment) -> Json:
     def failure(run: EvaluationRun) -> Any:
         return (store.value(run.id, "reason") or "Its reason was erased.") if run.status == "FAILED" else None
 
+    runs = runs_of(store, experiment.id)
     return {
-        "ended": {candidate.name: failure(run) for candidate, run in runs_of(store, experiment.id) if run.sealed},
+        "ended": {candidate.name: failure(run) for candidate, run in runs if run.sealed},
+        "stopped": {candidate.name: run.stopped_after for candidate, run in runs if run.stopped_after},
         "reason": store.value(state_of(store, experiment.id).id, "reason"),
     }

@@ -13,6 +13,7 @@ from onrecord.domain.values import as_text, encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import Evaluator, load_evaluator
 from onrecord.experiments.design import Design
+from onrecord.experiments.early_stop_checks import check_early_stop
 from onrecord.experiments.preflight import check_criteria
 from onrecord.scoring.label_checks import check_labels
 from onrecord.store.store import Store
@@ -106,6 +107,7 @@ def make_plan(store: Store, design: Design, listener: Listener) -> Plan:
     roles = ", ".join(f"{role} = {column!r}" for role, column in design.dataset.roles.items())
     listener.notice(f"{design.dataset.name}: {counted(basis_size(design), 'case')}. Roles: {roles or 'none found'}.")
     matchings = {one.name: match_cases(store, design, one.dataset) for one in design.candidates}
+    check_early_stop(design, {name: matching.on_basis for name, matching in matchings.items()})
     for name, matching in matchings.items():
         if not matching.on_basis:
             listener.warning(

@@ -31,6 +31,7 @@ from onrecord.domain.sent_experiments import (
 from onrecord.domain.values import as_text, encode
 from onrecord.experiments import lifecycle
 from onrecord.experiments.design import Design
+from onrecord.experiments.early_stop_checks import check_early_stop
 from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.experiments.packing import datasets_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion, basis_size, match_cases
@@ -80,6 +81,7 @@ def receive_design(store: Store, sent: SentExperiment, listener: Listener, *, pr
     design, evaluators = _design_from(store, sent)
     matchings = {one.name: match_cases(store, design, one.dataset) for one in design.candidates}
     _check_criteria(sent, design, matchings)
+    check_early_stop(design, {name: matching.on_basis for name, matching in matchings.items()})
     pin_incumbents(store, design, listener)
     if preview:
         return None
@@ -130,10 +132,13 @@ def receive_ending(store: Store, experiment: Experiment, sent: SentEnding) -> No
     for candidate, run in lifecycle.runs_of(store, experiment.id):
         if candidate.name in sent.ended and not run.sealed:
             so_far, failure = lifecycle.tally(store, run), told(sent.ended[candidate.name])
-            if not failure and so_far.succeeded + so_far.failed < run.cases * experiment.repeats:
+            cases = min(sent.stopped.get(candidate.name, run.cases), run.cases) if experiment.stop_early else run.cases
+            if not failure and so_far.succeeded + so_far.failed < cases * experiment.repeats:
                 raise BadInput(f"The run of {candidate.name} cannot be complete: some of its executions are missing.")
             closing.append(
-                lifecycle.close_run(store, run, failure or (None if so_far.succeeded else "No case succeeded."))
+                lifecycle.stop_run(store, run, cases)
+                if cases < run.cases and not failure
+                else lifecycle.close_run(store, run, failure or (None if so_far.succeeded else "No case succeeded."))
             )
     store.commit(closing)
     conclude(store, experiment, state, [told(sent.reason)], [])
@@ -160,6 +165,7 @@ def _design_from(store: Store, sent: SentExperiment) -> tuple[Design, list[Part]
         repeats=sent.repeats,
         ranking=sent.ranking,
         gate=sent.gate,
+        stop_early=sent.stop_early,
         options=sent.options,
         received=True,
     )

@@ -23,6 +23,7 @@ from onrecord.experiments.lifecycle import (
     state_of,
     tally,
 )
+from onrecord.experiments.racing import race
 from onrecord.experiments.unused_choices import unused_choice
 from onrecord.scoring.scorers import Scoring
 from onrecord.store.store import Store
@@ -40,8 +41,12 @@ async def continue_experiment(store: Store, experiment: Experiment, listener: Li
 
     async def work() -> None:
         async with passing(store, experiment, state, state.options.concurrency, listener) as executing:
-            await executing.execute(range(executing.cases), state.options.concurrency)
-            await finish(executing, state)
+            if experiment.stop_early:
+                await race(executing, scoring := _scoring_for(executing), state.options.concurrency)
+                _close(executing, scoring, state)
+            else:
+                await executing.execute(range(executing.cases), state.options.concurrency)
+                await finish(executing, state)
 
     await while_current(store, state, work)
 
@@ -73,13 +78,17 @@ async def passing(
 
 async def finish(executing: Pass, state: ExperimentState) -> None:
     """Scores the answers, closes the runs that are done, and pauses or ends the experiment."""
+    scoring = _scoring_for(executing)
+    await executing.score(scoring, criteria_of(executing.store, executing.experiment.id), executing.listener)
+    _close(executing, scoring, state)
+
+
+def _scoring_for(executing: Pass) -> Scoring:
+    return Scoring(executing.store, executing.caller, executing.commits, executing.suspects)
+
+
+def _close(executing: Pass, scoring: Scoring, state: ExperimentState) -> None:
     store, experiment = executing.store, executing.experiment
-    scoring = Scoring(store, executing.caller, executing.commits, executing.suspects)
-    totals = {lane.run.id: lane.succeeded for lane in executing.lanes}
-    criteria = criteria_of(store, experiment.id)
-    if any(one.replaces for one in criteria):  # a run that has ended may have only the replaced criterion's scores
-        totals = {run.id: run.succeeded for _, run in runs_of(store, experiment.id)} | totals
-    await scoring.score_runs(criteria, totals, executing.listener)
     closing = [
         close_run(store, run, unused_choice(store, candidate, run) if so_far.succeeded else _first_error(store, run))
         for candidate, run in runs_of(store, experiment.id)

@@ -45,6 +45,7 @@ def sequel_of(store: Store, experiment_id: str, candidates: list[dict[str, Any]]
         "evaluators": [str(pin) for pin in experiment.evaluators],
         "candidates": candidates,
         "repeats": experiment.repeats,
+        "stop_early": experiment.stop_early,
         "ranking": experiment.ranking.model_dump(exclude={"no_worse_than"}),
     }
 

@@ -45,8 +45,9 @@ class CandidateView(CandidateFields):
 class _RunFields(RecordView):
     experiment_id: str
     candidate_id: str
-    status: Literal["RUNNING", "COMPLETED", "FAILED"]
+    status: Literal["RUNNING", "COMPLETED", "STOPPED", "FAILED"]
     cases: int
+    stopped_after: Annotated[int | None, Field(description="The cases that it ran, if it was stopped early.")]
     on_basis: bool
     started_at: str
     finished_at: str | None
@@ -116,6 +117,8 @@ class ExperimentFields(RecordView):
     repeats: int
     ranking: Annotated[View, dump_of(Ranking)]
     gate: Annotated[View, dump_of(Gate)] | None
+    stop_early: bool
+    order_seed: str | None
 
 
 class ExperimentRow(ExperimentFields):
@@ -157,6 +160,8 @@ class DryRunView(TypedDict):
     first_request: dict[str, Any] | None
     likely_cost_usd: Annotated[float | None, Field(description="Null if a price is unknown.")]
     budget_usd: float | None
+    stop_early: Annotated[bool, Field(description="If so, the executions and the cost are the most that it takes.")]
+    could_stop_early: Annotated[bool, Field(description="It is large, and `stop_early` would probably save calls.")]
     judges: list[str]
 
 

@@ -52,6 +52,8 @@ def draw(store: Store, experiment: Experiment, metric_name: str, cases: int, lis
     runs = [run for run in store.find(EvaluationRun, id=criterion.run_ids) if run.on_basis]
     if not runs:
         raise BadInput(f"No candidate has {metric.name} on all of the experiment's cases, so none can be corrected.")
+    if not (runs := [run for run in runs if not run.stopped_after]):
+        raise Forbidden("Every candidate was stopped early, and a sample needs every case. Run it to the end.")
     applies = ~np.isin(np.arange(runs[0].cases), criterion.left_out)
     drawn = first_cases(random_order(experiment.id, len(applies)), applies, cases).tolist()
     if len(drawn) * len(runs) > MAX_LABELS_AT_ONCE:

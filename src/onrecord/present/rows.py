@@ -98,6 +98,12 @@ def of_leaderboard(store: Store, view: View) -> Rows:
         for entry in view["entries"]
     ]
     columns = _plain("rank candidate score") | _INTERVAL | _plain("eligible recommended why_not")
+    if any(entry["stop"] for entry in entries):
+        columns = columns | {
+            "stopped_after": ("stop", "cases"),
+            "lost_to": ("stop", "lost_to"),
+            "saved_usd": ("stop", "saved_usd"),
+        }
     columns = _with(columns, "counts", entries[0]["counts"])
     columns = _with(columns, "metrics", (name for entry in entries for name in entry["metrics"]))
     return Rows(entries, _with(columns, "corrected", (name for entry in entries for name in entry["corrected"])))

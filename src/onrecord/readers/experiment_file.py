@@ -121,6 +121,7 @@ class ExperimentFile(Frozen):
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
     ranking: Annotated[Ranking, BeforeValidator(_names_as_text), _short_for("strategy")] = Ranking()
     gate: Annotated[Gate, BeforeValidator(_names_as_text)] | None = None
+    stop_early: bool = False
     budget_usd: float | None = Field(default=None, ge=0)
     concurrency: int | None = Field(default=None, ge=1, le=1024)
     timeout_s: float | None = Field(default=None, gt=0)

@@ -129,6 +129,7 @@ class Definition(Limits):
     repeats: int = Field(1, ge=1, le=MAX_REPEATS)
     ranking: str | Ranking = "overall"
     gate: Gate | None = None
+    stop_early: bool = Field(False, description="Stop calling a candidate once it has clearly lost.")
     timeout_s: float | None = Field(None, gt=0)
     max_attempts: int | None = Field(None, ge=1, le=100)
 

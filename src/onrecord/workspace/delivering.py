@@ -68,9 +68,9 @@ class Deliveries:
                     return estimate
                 plan = make_plan(store, design, self._listener)
                 check_models(models_of(design), design.options.budget_usd)
-                # Ranking is the server's business, and only the server has the incumbents.
+                # Ranking is the server's business, and only the server has the incumbents. A stop is decided here.
                 unranked = replace(design, ranking=Ranking(max_missing=design.ranking.max_missing), gate=None)
-                draft = lifecycle.state_of(store, lifecycle.draft(store, unranked).id)
+                draft = lifecycle.state_of(store, lifecycle.draft(store, design if design.stop_early else unranked).id)
                 lifecycle.start(store, draft, design.options, plan)
                 for parent in (self._home, self.folder):
                     prepare_home(parent)

@@ -425,7 +425,8 @@ def _is_active(job: View) -> bool:
 
 def _progress_of(experiment: View, job: View) -> Progress:
     runs, stage = experiment["runs"], "Waiting for a worker" if job["status"] == "QUEUED" else "Running"
-    succeeded, failed, cases = (sum(run[name] for run in runs) for name in ("succeeded", "failed", "cases"))
+    succeeded, failed = (sum(run[name] for run in runs) for name in ("succeeded", "failed"))
+    cases = sum(run["stopped_after"] or run["cases"] for run in runs)
     spent = sum(experiment["known_spend_usd"].values())
     return Progress(stage, succeeded + failed, cases * experiment["repeats"], failed, spent or None)
 

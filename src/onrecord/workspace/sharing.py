@@ -19,7 +19,8 @@ _TURN_PER_SET_UP = 20
 
 
 async def take_turn(store: StrandStore, job: Job) -> Outcome | None:
-    if job.kind == "experiment":
+    # With `stop_early`, each round waits for the last, so one worker does them all.
+    if job.kind == "experiment" and not store.get(Experiment, job.record_id).stop_early:
         state = state_of(store, job.record_id)
         return await while_current(store, state, lambda: _experiment_turn(store, state))
     if job.kind == "study":

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from onrecord.experiments.views import CandidateView, DryRunView, ExperimentView, RunView
 
 _TROUBLES_SHOWN = 10
+_STOP_EARLY = "With `stop_early: true`, a candidate gets no more calls once it has lost. That often saves most of them."
 
 
 def experiment(view: ExperimentView) -> Outline:
@@ -133,6 +134,8 @@ def dry_run(view: DryRunView) -> Outline:
         Table([wrapping("Candidate"), *figures("Executions", "Likely cost")], rows),
         "The cost assumes 4 characters a token, and answers as long as their limit or 256 tokens.",
         f"Calls to the judge ({', '.join(view['judges'])}) come on top." if view["judges"] else None,
+        "With `stop_early`, that is the most that it can take." if view["stop_early"] else None,
+        _STOP_EARLY if view["could_stop_early"] else None,
         "To start, give the same command without --dry-run.",
     ]
     return Outline(view["name"], [*parts, Section("", blocks)], tags=["a dry run: nothing was called or stored"])

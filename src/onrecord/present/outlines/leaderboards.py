@@ -87,6 +87,10 @@ def standing(board: LeaderboardView) -> list[Finding | Section]:
     return [*parts, Section("", [*fewer, caution if chosen else None]), reviews(board)]
 
 
+def _has_lost(entry: View) -> bool:
+    return bool(entry["stop"] and entry["stop"]["lost_to"])
+
+
 def _ranks(board: LeaderboardView) -> Section:
     entries, unit, package = board["entries"], unit_of(board["strategy"]), board["strategy_package"]
 
@@ -94,9 +98,8 @@ def _ranks(board: LeaderboardView) -> Section:
         if entry["score"] is None:
             return None
         first = entry["candidate"] == (board["recommendation"] or {}).get("candidate")
-        return Mark(
-            entry["score"], entry["interval"] or [], "good" if first else "plain" if entry["eligible"] else "bad"
-        )
+        is_fine = entry["eligible"] or _has_lost(entry)
+        return Mark(entry["score"], entry["interval"] or [], "good" if first else "plain" if is_fine else "bad")
 
     score = Column(unit, figures=True, wraps=True)
     table = Table(
@@ -108,7 +111,7 @@ def _ranks(board: LeaderboardView) -> Section:
                 figure(unit, entry["score"]) if entry["comparable"] else "–",
                 span(unit, entry["interval"]),
                 f"{entry['counts']['scored']:,} of {entry['counts']['total']:,}",
-                "yes" if entry["eligible"] else Word("no"),
+                "yes" if entry["eligible"] else Word("stopped" if _has_lost(entry) else "no"),
             ]
             for entry in entries
         ],

@@ -116,6 +116,7 @@ def _definition(requester: Editor, typed: Fields) -> dict[str, Any]:
         "evaluators": evaluators,
         "repeats": 1 if (repeats := typed.whole("repeats", "Repeats")) is None else repeats,
         "ranking": typed.optional("strategy") or "overall",
+        "stop_early": bool(typed["stop_early"]),
     }
 
 
