@@ -44,7 +44,9 @@ def command_line_in(tree):
 def test_nothing_below_the_faces_writes_for_the_command_line():
     found = {}
     for name, tree in TREES.items():
-        if name.startswith(("cli/", "server/", "studio/", "domain/ways_out.py")):
+        if name.startswith(
+            ("cli/", "server/", "studio/", "domain/ways_out.py", "workflows/installer.py")
+        ):  # that one calls uv
             continue
         # An outline is what a command prints, but any face may meet an error from there.
         raises = [node for node in ast.walk(tree) if isinstance(node, ast.Raise)]

@@ -51,6 +51,7 @@ def test_a_missing_extra_gives_the_command_that_installs_it(missing, words, envi
 )
 def test_the_command_names_where_this_copy_came_from(monkeypatch, tmp_path, origin, requirement):
     (installed := tmp_path / "onrecord-0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: onrecord\nVersion: 0\n")
     (installed / "direct_url.json").write_text(json.dumps(origin))
     monkeypatch.syspath_prepend(tmp_path)
     assert str(missing_extra("server", "Serving")).endswith(f"pip install '{requirement}'")

@@ -97,6 +97,7 @@ def test_a_folder_is_pinned_by_its_files(folder, monkeypatch):
     (folder / ".DS_Store").write_text("hidden files do not count")
     assert weights.fetch(frozen.model, frozen.revision) == folder
     (folder / "model.safetensors").write_bytes(b"other weights")
+    pytest.importorskip("torch")
     with pytest.raises(BadInput, match="not those of revision"):
         check_ready(frozen)
 

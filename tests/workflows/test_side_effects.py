@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import psycopg
@@ -146,6 +147,8 @@ def test_a_database_that_only_tools_use_stops_nothing(workspace, database, postg
 
 @pytest.mark.parametrize("route", FILES)
 def test_no_file_is_changed(workspace, route):
+    if route == "Chroma" and not find_spec("chromadb"):
+        pytest.skip("Chroma is not installed")
     keep()
     record(APP.format(setup=FILES[route][0], write=FILES[route][1], options=""))
     keep()

@@ -66,6 +66,7 @@ class CandidateDesign:
     column: str | None = None
     code: Part | None = None
     packages: dict[str, str] = field(default_factory=dict)
+    installed: Part | None = None
     params: dict[str, Any] = field(default_factory=dict)
     prompts: dict[str, Part] = field(default_factory=dict)
     models: dict[str, Part] = field(default_factory=dict)
@@ -97,6 +98,7 @@ class CandidateDesign:
             column=self.column,
             code=self.code.save(store).pin if self.code else None,
             packages=self.packages,
+            installed=self.installed.save(store).pin if self.installed else None,
             params=self.params,
             prompts=pins(self.prompts),
             models=pins(self.models),
@@ -129,6 +131,7 @@ class StoredParts:
             column=frozen.column,
             code=self[frozen.code.id] if frozen.code else None,
             packages=frozen.packages,
+            installed=self[frozen.installed.id] if frozen.installed else None,
             params=frozen.params,
             prompts={key: self[pin.id] for key, pin in frozen.prompts.items()},
             models={key: self[pin.id] for key, pin in frozen.models.items()},

@@ -11,6 +11,7 @@ Reason = Annotated[str, Option(help="Why. It stays on the record.")]
 Executions = Annotated[list[str] | None, Argument(metavar="EXECUTION")]
 Newest = Annotated[int | None, Option(help="Only the newest N.")]
 Allow = Annotated[list[str] | None, Option(metavar="HOST:PORT|PATH", help="Let the code touch this outside any tool.")]
+Rebuild = Annotated[bool, Option("--rebuild", help="Download the recorded packages, and run the code on those.")]
 Steps = Annotated[bool, Option("--steps", help="Send each recorded model request again, and run no code.")]
 _LIVE = "Read this tool, state or artifact as it is today. Repeatable."
 _MODEL = "Call this registered model in place of the application's, or of the one with that name. Repeatable."
@@ -45,6 +46,7 @@ def replay(
     reason: Reason,
     playback: Annotated[bool, Option("--playback", help="Take the model's answers from the record too.")] = False,
     steps: Steps = False,
+    rebuild: Rebuild = False,
     evaluator: Annotated[list[str] | None, Option(metavar="EVALUATOR", help=_EVALUATOR)] = None,
     allow: Allow = None,
     check: Annotated[
@@ -53,7 +55,13 @@ def replay(
 ) -> Answer:
     """Run an execution's frozen set-up again, and compare."""
     view = command_line.workspace.replay(
-        execution, reason=reason, playback=playback, steps=steps, evaluator=evaluator or (), allow=allow
+        execution,
+        reason=reason,
+        playback=playback,
+        steps=steps,
+        rebuild=rebuild,
+        evaluator=evaluator or (),
+        allow=allow,
     )
     return Answer(view, outcome(view).code or (NO if check and not view["check_passed"] else DONE))
 
@@ -65,6 +73,7 @@ def drift(
     executions: Executions = None,
     repeats: Annotated[int, Option(help="Replays of each execution.")] = 2,
     steps: Steps = False,
+    rebuild: Rebuild = False,
     limit: Newest = None,
     allow: Allow = None,
     concurrency: Concurrency = None,
@@ -78,6 +87,7 @@ def drift(
         reason=reason,
         repeats=repeats,
         steps=steps,
+        rebuild=rebuild,
         limit=limit,
         allow=allow,
         concurrency=concurrency,

@@ -1,4 +1,4 @@
-"""Immutable versions of prompts, models, datasets, policies, evaluators, code and artifacts."""
+"""Immutable versions of prompts, models, datasets, policies, evaluators, code, installed packages and artifacts."""
 
 import re
 from typing import Any, Literal
@@ -7,7 +7,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record, check_name
 
-AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code", "artifact"]
+AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code", "packages", "artifact"]
 SOURCE_COLUMN = "recorded_execution"  # of a collected dataset: the execution that each row was taken from
 
 

@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
+from onrecord.domain.conversations import Message as Message
 from onrecord.domain.frozen import Frozen
-
-Message = dict[str, Any]
 
 
 class Price(Frozen):

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from onrecord.domain.calls import Message
 from onrecord.domain.errors import BadInput
 from onrecord.domain.values import as_text, decode, digest, encode
+
+Message = dict[str, Any]
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},

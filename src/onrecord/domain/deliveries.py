@@ -8,6 +8,7 @@ from onrecord.domain.assets import Pin
 from onrecord.domain.code import FrozenCode
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.metrics import Metric
+from onrecord.domain.packages import Inventory
 
 MOST_AT_ONCE = 100
 
@@ -27,7 +28,10 @@ class SentEvaluator(Frozen):
 
 class SentCode(FrozenCode):
     files: dict[SourcePath, str]
-    data: dict[DataPath, str] = Field(default_factory=dict, exclude_if=lambda data: not data)
+    data: dict[DataPath, str] = Field(default_factory=dict)
+
+    def spec(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
 
 class SentSetup(Frozen):
@@ -36,6 +40,7 @@ class SentSetup(Frozen):
     workflow: str
     code: SentCode | None
     packages: dict[Package, Name]
+    installed: Inventory | None = None
     prompts: dict[Name, Pin]
     models: dict[Name, Pin]
     policies: dict[Name, Pin]

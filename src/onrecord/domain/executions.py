@@ -29,7 +29,8 @@ class Configuration(Frozen):
     adapter: Literal["prompt", "column", "workflow", "trace"]
     column: str | None = None
     code: Pin | None = None
-    packages: dict[str, str] = Field(default_factory=dict)
+    packages: dict[str, str] = Field(default_factory=dict)  # Python, and those that the code imports itself
+    installed: Pin | None = None  # every package. Release 0.1.0 did not record it
     params: dict[str, Any] = Field(default_factory=dict)
     # Keyed by the name that a workflow asks for; the key "" answers to any name.
     prompts: dict[str, Pin] = Field(default_factory=dict)
@@ -42,7 +43,7 @@ class Configuration(Frozen):
     @property
     def pins(self) -> list[Pin]:
         named = [*self.prompts.values(), *self.models.values(), *self.policies.values()]
-        return [pin for pin in (self.code, *named, self.dataset) if pin]
+        return [pin for pin in (self.code, self.installed, *named, self.dataset) if pin]
 
     def hash(self) -> str:
         """Of content alone: what a version is called or numbered governs nothing."""
@@ -58,6 +59,8 @@ class Configuration(Frozen):
         }
         if self.replaces is not None:
             fields["replaces"] = self.replaces
+        if self.installed:
+            fields["installed"] = self.installed.digest
         return digest(rfc8785.dumps(fields))
 
 

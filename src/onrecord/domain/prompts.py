@@ -9,9 +9,8 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, me
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from onrecord.domain.calls import Message
 from onrecord.domain.cases import Roles, Row
-from onrecord.domain.conversations import content_parts_in, conversation_in, from_cell
+from onrecord.domain.conversations import Message, content_parts_in, conversation_in, from_cell
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.field_paths import with_inputs
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB

@@ -11,6 +11,7 @@ from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.limits import MAX_CANDIDATES, MAX_REPEATS
 from onrecord.domain.metrics import Metric
+from onrecord.domain.packages import Inventory
 
 Position = Annotated[int, Field(ge=0, description="A position in the experiment's list of that name.")]
 
@@ -32,6 +33,7 @@ class SentCandidate(Frozen):
     column: str | None
     code: SentCode | None
     packages: dict[Package, Name]
+    installed: Inventory | None = None
     params: dict[str, Any]
     prompts: dict[Name, SentAsset]
     models: dict[Name, SentAsset]

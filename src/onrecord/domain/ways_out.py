@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-from typing_extensions import TypedDict
-
 Key = Literal[
     "start", "retry", "retry_one", "retry_or_cancel", "retry_where_started", "run_here", "vary_in_file", "replay",
     "evaluate", "accept", "reuse", "store_something", "use_an_endpoint", "show", "show_json", "show_candidates", "list",
@@ -53,11 +51,6 @@ FOR_THE_OPERATOR: Wording = {
 }
 
 
-class WayOutView(TypedDict):
-    key: Key
-    arguments: dict[str, str]
-
-
 class WayOut:
     def __init__(self, key: Key, /, **arguments: str) -> None:
         self.key, self.arguments = key, arguments
@@ -67,7 +60,7 @@ class WayOut:
         arguments = defaultdict(lambda: "…", self.arguments)  # a server of another version may send fewer
         return f"{problem} {wording[self.key].format_map(arguments)}"
 
-    def view(self) -> WayOutView:
+    def view(self) -> dict[str, Any]:
         return {"key": self.key, "arguments": dict(self.arguments)}
 
 

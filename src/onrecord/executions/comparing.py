@@ -16,6 +16,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.executions.recorded import steps_in
 from onrecord.store.store import Store
 from onrecord.workflows.journal import Summary
+from onrecord.workflows.packages import other_versions
 from onrecord.workflows.tape import first_difference
 
 
@@ -34,6 +35,7 @@ def describe(parts: StoredParts, setup: Setup) -> dict[str, Any]:
         "column": frozen.column,
         "code": frozen.code and parts[frozen.code.id].spec,
         "packages": frozen.packages,
+        "installed": frozen.installed and other_versions(parts[frozen.installed.id].spec, frozen.packages),
         **named("prompt", "prompts", frozen.prompts, lambda spec: transcript(spec["messages"], "\n")),
         **models,
         "params": declared,

@@ -60,7 +60,7 @@ SETUP = Kind(
     setup_view,
     links=[
         *(Link(f"configuration.{part}", "rests_on", Asset) for part in ("code", "prompts", "models", "policies")),
-        Link("configuration.dataset", "rests_on", Asset),
+        *(Link(f"configuration.{part}", "rests_on", Asset) for part in ("installed", "dataset")),
         Link("evaluators", "rests_on", Asset),
     ],
 )

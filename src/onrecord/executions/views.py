@@ -32,6 +32,7 @@ class ConfigurationFields(TypedDict):
     column: str | None
     code: PinView | None
     packages: dict[str, str]
+    installed: PinView | None
     params: dict[str, Any]
     prompts: dict[str, PinView]
     models: dict[str, PinView]

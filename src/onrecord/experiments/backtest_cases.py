@@ -16,7 +16,7 @@ from onrecord.workflows.director import Director
 from onrecord.workflows.host import CannotLoad, Hosts
 from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import calls_inside_tools
-from onrecord.workflows.packages import changed_packages
+from onrecord.workflows.packages import Recorded, package_changes, this_runtime
 from onrecord.workflows.reenactment import Ask
 from onrecord.workflows.source import Source, seconds_of
 
@@ -78,7 +78,7 @@ class BacktestCases:
         self, source: WorkflowExecution, setup: Setup, evidence: list[Content], then: Side, ask: Ask
     ) -> str | None:
         """Plays the source back, and says what it does otherwise if neither chance nor a known change explains that."""
-        if setup.site == ELSEWHERE or any(changed_packages(setup.configuration.packages)):
+        if setup.site == ELSEWHERE:
             return None
         frozen, gaps = self.parts.of_setup(setup).build(), []
         assert isinstance(frozen, WorkflowAdapter)
@@ -89,7 +89,8 @@ class BacktestCases:
                 result, conditions = await frozen.run(self.hosts, director, evidence, allowing=False)
             except (CannotLoad, ProcessEnded):
                 return None
-            is_explained = conditions["files"] or conditions["variables"] or conditions["left_out"]
+            packages = package_changes(Recorded.of(self.store, setup), this_runtime(), conditions.get("modules"))
+            is_explained = packages.used or conditions["files"] or conditions["variables"] or conditions["left_out"]
             if is_explained or result.cause not in (None, "incomplete"):
                 return None
             gaps.append(result.error or departure(then, Side.unsealed(journal, result, conditions), is_scored=False))

@@ -39,6 +39,7 @@ def pack_design(store: Store, design: Design, plan: Plan) -> Json:
             **{kind: {key: _asset(part) for key, part in parts.items()} for kind, parts in named.items()},
             "replaces": one.replaces,
             "code": one.code and one.code.spec,
+            "installed": one.installed and one.installed.spec,
             "dataset": datasets.index(one.dataset or design.dataset),
             "evaluators": [position(part) for part in one.evaluators],
         }

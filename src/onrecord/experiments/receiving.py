@@ -20,6 +20,7 @@ from onrecord.domain.executions import ELSEWHERE
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.ids import short_id
+from onrecord.domain.packages import INVENTORY
 from onrecord.domain.record import check_name
 from onrecord.domain.sent_experiments import (
     SentAsset,
@@ -207,7 +208,7 @@ def _candidate(sent: SentCandidate, datasets: list[Part], evaluators: list[Part]
         raise BadInput(f"{sent.name} replaces a model with one that it does not have.")
     code = None
     if sent.code:
-        code = _ReceivedPart("code", check_asset_name(sent.code.function, "code"), sent.code.model_dump())
+        code = _ReceivedPart("code", check_asset_name(sent.code.function, "code"), sent.code.spec())
     return CandidateDesign(
         name=sent.name,
         adapter=sent.adapter,
@@ -216,6 +217,7 @@ def _candidate(sent: SentCandidate, datasets: list[Part], evaluators: list[Part]
         column=sent.column,
         code=code,
         packages=sent.packages,
+        installed=_ReceivedPart("packages", INVENTORY, sent.installed.spec()) if sent.installed else None,
         params=sent.params,
         prompts=parts("prompt", sent.prompts),
         models=parts("model", sent.models),

@@ -13,6 +13,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import Site
 from onrecord.domain.field_paths import with_inputs
+from onrecord.domain.packages import INVENTORY
 from onrecord.readers.code import Source
 from onrecord.readers.experiment_file import CandidateEntry
 from onrecord.store.store import Store
@@ -21,7 +22,7 @@ from onrecord.workflows.adapters import WorkflowAdapter
 from onrecord.workflows.data_files import data_files, with_data
 from onrecord.workflows.director import FIELDS
 from onrecord.workflows.host import Hosts
-from onrecord.workflows.packages import versions_of
+from onrecord.workflows.packages import inventory, versions_of
 
 _CALLS: dict[AssetKind, tuple[str, ...]] = {
     "prompt": ("prompt",),
@@ -70,7 +71,7 @@ def bind_workflow(parts: Parts, candidate: CandidateDesign, source: Source, site
     folders = beside if beside.is_dir() else beside.parent, source.root, Path(site.folder)
     files = data_files(describe_workflow(parts, source, site)["files"], *folders)
     candidate.code = Part("code", source.code.function, with_data(source, files))
-    candidate.packages = versions_of(source.imports)
+    candidate.packages, candidate.installed = versions_of(source.imports), Part("packages", INVENTORY, inventory())
     candidate.policies = {name: parts.policy(name, value) for name, value in entry.policies.items()}
     # A model that is pinned below because the source mentions its name was not chosen, and replaces nothing.
     replaces = sorted([*entry.models, *([""] if entry.model is not None else [])])

@@ -14,6 +14,7 @@ from onrecord.domain.deliveries import Delivery, Receipt, SentEvaluator, SentExe
 from onrecord.domain.errors import BadInput, Conflict
 from onrecord.domain.executions import ELSEWHERE, Configuration, EvaluationResult, Setup, Step, WorkflowExecution
 from onrecord.domain.ids import timestamp
+from onrecord.domain.packages import INVENTORY
 from onrecord.domain.record import check_name
 from onrecord.domain.values import digest, encode, printable
 from onrecord.evaluators import evaluator_version
@@ -158,8 +159,11 @@ def _setup_from(store: Store, sent: SentSetup) -> tuple[Setup, list[Asset]]:
     for evaluator in sent.evaluators:
         check_evaluator(evaluator)
     evaluators = [put_asset(store, "evaluator", one.name, one.spec, received=True) for one in sent.evaluators]
-    code = put_asset(store, "code", sent.workflow, sent.code.model_dump(), received=True).pin if sent.code else None
-    configuration = Configuration(adapter="workflow", code=code, packages=sent.packages, **pins)
+    if sent.code:
+        pins["code"] = put_asset(store, "code", sent.workflow, sent.code.spec(), received=True).pin
+    if sent.installed:
+        pins["installed"] = put_asset(store, "packages", INVENTORY, sent.installed.spec(), received=True).pin
+    configuration = Configuration(adapter="workflow", packages=sent.packages, **pins)
     return put_setup(store, configuration, [one.pin for one in evaluators], ELSEWHERE), evaluators
 
 

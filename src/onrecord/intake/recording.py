@@ -19,6 +19,7 @@ from onrecord.domain.errors import ModelError, OnrecordError
 from onrecord.domain.executions import Attempt, Configuration, EvaluationResult, Setup, Site, Step, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
+from onrecord.domain.packages import INVENTORY
 from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
@@ -43,7 +44,7 @@ from onrecord.workflows.director import Director
 from onrecord.workflows.journal import Journal, Summary
 from onrecord.workflows.obstacles import EarlierTurns, obstacles_in
 from onrecord.workflows.off_loop import is_on_event_loop
-from onrecord.workflows.packages import versions_of
+from onrecord.workflows.packages import inventory, versions_of
 from onrecord.workflows.saving import cannot_wait
 from onrecord.workflows.scope import Invocation
 from onrecord.workflows.snapshots import Snapshot, snapshot
@@ -113,7 +114,8 @@ class Recorder:
         configuration, site = Configuration(adapter="workflow"), None
         if source:
             code = put_asset(self.store, "code", workflow.name, frozen.code())
-            configuration = Configuration(adapter="workflow", code=code.pin, packages=versions_of(source.imports))
+            installed, packages = put_asset(self.store, "packages", INVENTORY, inventory()), versions_of(source.imports)
+            configuration = Configuration(adapter="workflow", code=code.pin, packages=packages, installed=installed.pin)
             site = Site(root=str(source.root), folder=folder)
         return put_setup(self.store, configuration, [one.pin for one in evaluators], site), list(
             map(Scorer.of, evaluators)

@@ -6,7 +6,6 @@ import os
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
@@ -15,7 +14,7 @@ from onrecord.domain.code import FrozenCode
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.limits import MAX_VALUE_BYTES, MIB
 from onrecord.domain.secrets import secret_values
-from onrecord.readers.code_imports import imported_names, levels_climbed
+from onrecord.readers.code_imports import bound_names, imported_names, levels_climbed
 from onrecord.readers.code_modules import OwnModules, package_root
 from onrecord.readers.code_secrets import without_secrets
 
@@ -126,18 +125,3 @@ def _check_defined(function: str, tree: ast.Module, file: Path) -> None:
     if not names & {wanted, "*", "__getattr__"}:
         functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
         raise BadInput(f"{file} defines no function {function!r}. {suggestion(wanted, functions)}")
-
-
-def bound_names(tree: ast.Module) -> Iterator[str]:
-    """Yields the names that a module's top-level statements bind."""
-    waiting: list[ast.AST] = [tree]
-    while waiting:
-        match node := waiting.pop():
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                yield node.name
-            case ast.alias():
-                yield node.asname or node.name.partition(".")[0]
-            case ast.Name(ctx=ast.Store()):
-                yield node.id
-            case _:
-                waiting += ast.iter_child_nodes(node)

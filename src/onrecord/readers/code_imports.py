@@ -44,3 +44,18 @@ def _as_written(tree: ast.Module, package: str) -> Iterator[tuple[str, str]]:
 def _text_argument(call: ast.Call, position: int, keyword: str) -> str | None:
     given = call.args[position : position + 1] or [each.value for each in call.keywords if each.arg == keyword]
     return pattern_of(given[0], unknown="*") if given else None
+
+
+def bound_names(tree: ast.Module) -> Iterator[str]:
+    """Yields the names that a module's top-level statements bind."""
+    waiting: list[ast.AST] = [tree]
+    while waiting:
+        match node := waiting.pop():
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                yield node.name
+            case ast.alias():
+                yield node.asname or node.name.partition(".")[0]
+            case ast.Name(ctx=ast.Store()):
+                yield node.id
+            case _:
+                waiting += ast.iter_child_nodes(node)

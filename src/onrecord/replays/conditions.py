@@ -16,7 +16,7 @@ from onrecord.executions.recorded import evidence_of, holds_redactions
 from onrecord.executions.recorded_requests import doubts_in
 from onrecord.providers.wire import work_in
 from onrecord.store.store import Store
-from onrecord.workflows.packages import changed_packages
+from onrecord.workflows.packages import PackageChanges, Recorded, Runtime, package_changes, this_runtime
 from onrecord.workflows.source import environment_in
 
 
@@ -26,15 +26,28 @@ class ChangedConditions:
     environment: list[str]  # those that can make the code do something else
     redacted: bool  # the code was handed a placeholder for a secret
     lines: list[str]  # all of them
+    has_other_packages: bool
 
     @classmethod
     def of(
-        cls, store: Store, source: WorkflowExecution, then: Side, now: Side, allow: Sequence[str], *, stepwise: bool
+        cls,
+        store: Store,
+        source: WorkflowExecution,
+        then: Side,
+        now: Side,
+        allow: Sequence[str],
+        rebuilt: Runtime | None,
+        *,
+        stepwise: bool,
     ) -> Self:
         served = list(_served_changes(then.steps, now.steps, "served_model", "Served model"))
         evidence = evidence_of(store, source) if then.summary.of_workflow and not stepwise else []
         setup = store.get(Setup, source.setup_id)
-        environment = [] if stepwise else list(_environment_changes(store, setup, evidence, now))
+        packages = PackageChanges([], [])
+        if setup.configuration.code and not stepwise:
+            loaded = now.conditions.get("modules") if now.conditions else None
+            packages = package_changes(Recorded.of(store, setup), rebuilt or this_runtime(), loaded)
+        environment = [] if stepwise else [*packages.used, *_environment_changes(store, setup, evidence, now)]
         environment += [f"Let through on request: {entry}" for entry in allow]
         redacted = holds_redactions(evidence)
         sent = (step for step in now.steps if step.kind == "model" and step.source == "live")
@@ -45,11 +58,12 @@ class ChangedConditions:
             *_served_changes(then.steps, now.steps, "fingerprint", "Fingerprint"),
             *(f"The vendor's own tool works with the world as it is today: {tool}" for tool in reads),
             *environment,
+            *packages.others,
             *doubts_in(then.steps),
             *(["A secret was left out of what the code was given."] if redacted else []),
             *(f"Part of the trace came late, in {short_id(one.id)}, and is not used." for one in amendments),
         ]
-        return cls(served, environment, redacted, lines)
+        return cls(served, environment, redacted, lines, bool(packages.used or packages.others))
 
 
 def _served_changes(then: list[Step], now: list[Step], field: str, title: str) -> Iterator[str]:
@@ -60,7 +74,6 @@ def _served_changes(then: list[Step], now: list[Step], field: str, title: str) -
 
 
 def _environment_changes(store: Store, setup: Setup, evidence: list[Content], now: Side) -> Iterator[str]:
-    yield from changed_packages(setup.configuration.packages)
     if now.conditions:
         recorded = environment_in(evidence)["files"]
         for path, fingerprint in now.conditions["files"].items():

@@ -24,6 +24,7 @@ from onrecord.workflows.director import Director
 from onrecord.workflows.host import CannotLoad, Hosts
 from onrecord.workflows.journal import Journal, Result
 from onrecord.workflows.obstacles import tools_hiding_the_model
+from onrecord.workflows.packages import Runtime
 from onrecord.workflows.reenactment import Ask, NoVerdict, check_accepted, check_harmless
 from onrecord.workflows.source import Source, seconds_of
 
@@ -42,7 +43,13 @@ class Reenactor:
         self._rehearsed: dict[str, bool] = {}  # the sources whose playback held, and whether it had to be paced
 
     async def execute(
-        self, replay: Replay, source: WorkflowExecution, then: Side, journal: Journal, evidence: list[Content]
+        self,
+        replay: Replay,
+        source: WorkflowExecution,
+        then: Side,
+        journal: Journal,
+        evidence: list[Content],
+        rebuilt: Runtime | None,
     ) -> tuple[Journal, Result]:
         """Gives the journal to seal, which is a playback's if that is where the replay ended, and its result."""
         design = self.parts.of_setup(journal.setup)
@@ -61,7 +68,9 @@ class Reenactor:
                 return journal, await self._call_again(replay, journal, then, ask)
             adapter = design.build()
             assert isinstance(adapter, WorkflowAdapter)
-            return await self._run_again(replay, source, journal, evidence, then, adapter, ask)
+            return await self._run_again(
+                replay, source, journal, evidence, then, replace(adapter, rebuilt=rebuilt), ask
+            )
         except CannotLoad as error:
             return journal, Result(cause="not_allowed", error=str(error))
         except NoVerdict as stop:

@@ -33,6 +33,7 @@ from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.workflows.journal import Summary
 from onrecord.workflows.obstacles import calls_inside_tools, tools_hiding_the_model
+from onrecord.workflows.packages import Runtime
 from onrecord.workflows.sandbox import assurance
 from onrecord.workflows.tape import first_difference
 
@@ -137,10 +138,11 @@ def conclude(
     produced: WorkflowExecution,
     scorers: Sequence[Scorer],
     allow: Sequence[str],
+    rebuilt: Runtime | None,
 ) -> list[Write]:
     whole = then = Side.of(store, source)
     now, stepwise = Side.of(store, produced), Stepwise(source, then) if replay.mode == "steps" else None
-    conditions = ChangedConditions.of(store, source, then, now, allow, stepwise=bool(stepwise))
+    conditions = ChangedConditions.of(store, source, then, now, allow, rebuilt, stepwise=bool(stepwise))
     skipped = [f"The model calls inside {tool}: its result came from the record." for tool in _tools_with_models(then)]
     if stepwise:
         skipped, then = list(stepwise.not_compared()), stepwise.then
@@ -150,6 +152,8 @@ def conclude(
         "changed_conditions": conditions.lines,
         "not_compared": skipped,
         "guard": now.conditions and assurance(now.conditions["sandbox"]),
+        "rebuilt": rebuilt and rebuilt.summary,
+        "has_other_packages": conditions.has_other_packages,
     }
     fields: dict[str, Any] = {"served_model_changed": bool(conditions.served), "model_calls": now.calls_made}
     fields["untested_calls"] = len(calls_inside_tools(then.steps)) if replay.mode == "live" else 0

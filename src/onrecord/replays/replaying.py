@@ -1,7 +1,7 @@
 """Asks for a replay, and takes one as far as it will go. Calling it again finds what is left."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, cast
 
@@ -34,9 +34,13 @@ from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.calls import working
 from onrecord.work.history import History
+from onrecord.work.listener import Listener
 from onrecord.workflows.confinement import code_not_allowed
 from onrecord.workflows.host import Hosts
+from onrecord.workflows.installer import uv_program
 from onrecord.workflows.journal import Journal
+from onrecord.workflows.packages import Recorded, Runtime
+from onrecord.workflows.rebuilding import Rebuilder
 
 
 def _usual_evaluators(store: Store, source: WorkflowExecution) -> list[Pin]:
@@ -51,11 +55,15 @@ def _as_computed_here(store: Store, asset: Asset) -> Asset:
     return received_as_computed_here(store, asset) if asset.received else Part.of(asset).as_computed_here.save(store)
 
 
-def mode_of(*, playback: bool = False, steps: bool, allow: Sequence[str]) -> ReplayMode:
+def mode_of(*, playback: bool = False, steps: bool, allow: Sequence[str], rebuild: bool) -> ReplayMode:
     if steps and playback:
         raise BadInput("A playback runs the code and asks no model, and a stepwise replay does the opposite. Pick one.")
     if steps and allow:
         raise BadInput("A stepwise replay runs no code, so there is nothing to allow.")
+    if steps and rebuild:
+        raise BadInput("A stepwise replay runs no code, so there is nothing to rebuild.")
+    if rebuild:
+        uv_program()
     return "steps" if steps else "playback" if playback else "live"
 
 
@@ -67,6 +75,7 @@ def new_replay(
     mode: ReplayMode = "live",
     evaluators: Sequence[Pin] = (),
     allow: Sequence[str] = (),
+    rebuild: bool = False,
     study_id: str | None = None,
     repeat: int | None = None,
 ) -> Write:
@@ -85,12 +94,15 @@ def new_replay(
         execution_job_id=new_id("job"),
         evaluation_job_id=new_id("job"),
     )
-    return Write("replay.requested", replay, [Content.of("request", {"reason": reason, "allow": list(allow)})])
+    request = {"reason": reason, "allow": list(allow), "rebuild": rebuild}
+    return Write("replay.requested", replay, [Content.of("request", request)])
 
 
 class Replayer:
-    def __init__(self, store: Store, caller: Caller, commits: GroupCommit, hosts: Hosts) -> None:
-        self.store, self.caller, self.commits = store, caller, commits
+    def __init__(
+        self, store: Store, caller: Caller, commits: GroupCommit, hosts: Hosts, rebuilder: Rebuilder | None
+    ) -> None:
+        self.store, self.caller, self.commits, self._rebuilder = store, caller, commits, rebuilder
         self.reenactor = Reenactor(StoredParts(store), caller, hosts)
         self._scorers: dict[str, Scorer] = {}
         self._current: dict[str, Pin] = {}  # each evaluator as this installation computes it, by id
@@ -110,13 +122,16 @@ class Replayer:
         last = Stepwise(source, Side.of(store, source)).last if is_stepwise else None
         if last and last.lacks_decision:
             scorers = [scorer for scorer in scorers if scorer.type != DECISION]
+        setup, rebuilt = self.store.get(Setup, source.setup_id), None
+        if self._rebuilder and setup.configuration.code:
+            rebuilt = await self._rebuilder.runtime(Recorded.of(self.store, setup))
         if replay.produced_execution_id is None:
-            journal = derived_journal(self.store, source, self.store.get(Setup, source.setup_id), origin="replay")
+            journal = derived_journal(self.store, source, setup, origin="replay")
             linked = replay.model_copy(update={"produced_execution_id": journal.execution.id})
             replay = await self._commit(journal.write("execution.started"), Write("replay.started", linked))
         produced = self.store.get(WorkflowExecution, replay.produced_execution_id or "")
         if not produced.sealed:
-            produced = await self._execute(store, replay, source, Journal.reopen(self.store, produced))
+            produced = await self._execute(store, replay, source, Journal.reopen(self.store, produced), rebuilt)
         store.remember(produced)
         try:
             if last and last.reading is None:
@@ -129,7 +144,9 @@ class Replayer:
             found = baselines_for(store, replay, judges, last)
             judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
             await self._score(store, source, judges, check_for=replay.id)
-        return await self._commit(*conclude(store, replay, source, produced, scorers, self.reenactor.hosts.allow))
+        return await self._commit(
+            *conclude(store, replay, source, produced, scorers, self.reenactor.hosts.allow, rebuilt)
+        )
 
     async def _with_todays_revisions(self, replay: Replay) -> Replay:
         """Brings the evaluators of a replay that an earlier release left unfinished to this one's revisions."""
@@ -175,11 +192,11 @@ class Replayer:
         return cast(Replay, stored)
 
     async def _execute(
-        self, store: Store, replay: Replay, source: WorkflowExecution, journal: Journal
+        self, store: Store, replay: Replay, source: WorkflowExecution, journal: Journal, rebuilt: Runtime | None
     ) -> WorkflowExecution:
         try:
             journal, result = await self.reenactor.execute(
-                replay, source, Side.of(store, source), journal, evidence_of(store, source)
+                replay, source, Side.of(store, source), journal, evidence_of(store, source), rebuilt
             )
         except (Unfinished, asyncio.CancelledError):
             await self.commits.commit(journal.write("execution.interrupted"))
@@ -208,21 +225,23 @@ class Replayer:
 
 @asynccontextmanager
 async def replaying(
-    store: Store, options: RunOptions, allow: Sequence[str], *, history: History | None = None
+    store: Store, options: RunOptions, request: Mapping[str, Any], listener: Listener, *, history: History | None = None
 ) -> AsyncIterator[Replayer]:
+    """`request` is the replay's or study's, and is empty if it was erased."""
     async with (
         working(store, options, history) as (caller, commits),
-        Hosts(options.concurrency, allow=allow, allow_code=store.allow_code) as hosts,
+        Rebuilder(listener.notice) as rebuilder,
+        Hosts(options.concurrency, allow=request.get("allow", []), allow_code=store.allow_code) as hosts,
     ):
-        yield Replayer(store, caller, commits, hosts)
+        yield Replayer(store, caller, commits, hosts, rebuilder if request.get("rebuild") else None)
 
 
-async def continue_replay(store: Store, replay_id: str) -> None:
+async def continue_replay(store: Store, replay_id: str, listener: Listener) -> None:
     replay = store.get(Replay, replay_id)
     if replay.sealed:
         return
-    allow = (store.value(replay.id, "request") or {}).get("allow", [])
-    async with replaying(store, RunOptions(concurrency=1), allow) as replayer:
+    request = store.value(replay.id, "request") or {}
+    async with replaying(store, RunOptions(concurrency=1), request, listener) as replayer:
         try:
             await replayer.carry_on(replay)
         except Unfinished as stop:

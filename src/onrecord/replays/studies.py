@@ -72,7 +72,7 @@ def request_study(
         raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
     selection: Selection = "hand" if named or filters.subject else "cohort"
     selection = "outcome" if filters.decision or filters.status or filters.score or filters.label else selection
-    stepwise = mode_of(steps=steps, allow=request["allow"]) == "steps"
+    stepwise = mode_of(steps=steps, allow=request["allow"], rebuild=request["rebuild"]) == "steps"
     study = store.new(
         DriftStudy, size=len(cohort), repeats=repeats, selection=selection, stepwise=stepwise, budget_usd=budget_usd
     )
@@ -130,7 +130,7 @@ class StudyPass:
         """Makes the replays that are left. If `enough` ends that early, returns the number that it stopped at."""
         options = RunOptions(concurrency=width, budget_usd=self.study.budget_usd)
         history = _history_of(self.store, self.study)
-        async with replaying(self.store, options, self.request["allow"], history=history) as replayer:
+        async with replaying(self.store, options, self.request, self.listener, history=history) as replayer:
             loop = Loop(replayer.caller, history.suspects)
             rest = await loop.work_through(self._tasks(replayer, numbers), width, enough)
         self.left.add(loop.left)
@@ -150,7 +150,14 @@ class StudyPass:
             source, reason = store.get(WorkflowExecution, source_id), self.request["reason"]
             mode: ReplayMode = "steps" if self.study.stepwise else "live"
             write = new_replay(
-                store, source, reason, mode=mode, allow=self.request["allow"], study_id=self.study.id, repeat=repeat
+                store,
+                source,
+                reason,
+                mode=mode,
+                allow=self.request["allow"],
+                rebuild=self.request.get("rebuild", False),
+                study_id=self.study.id,
+                repeat=repeat,
             )
             self.replays[key] = cast(Replay, write.record)
             replay = cast(Replay | None, await replayer.commits.commit(write))

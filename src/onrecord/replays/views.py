@@ -80,6 +80,9 @@ class _ReplayFields(RecordView):
 class ReplayRow(_ReplayFields):
     reason: str
     allow: list[str]
+    rebuild: bool
+    rebuilt: str | None  # what the code then ran on
+    try_rebuild: bool  # it gave no verdict, and the packages are not the recorded ones
     explanation: str | None
     changed_conditions: list[str]
     not_compared: list[str]
@@ -140,6 +143,7 @@ class _StudyFindings(TypedDict):
 class StudyRow(_StudyFields, _StudyFindings):
     reason: str
     allow: list[str]
+    rebuild: bool
     filters: dict[str, str]
 
 
@@ -160,11 +164,18 @@ class StudyView(StudyRow):
     affected_subjects: list[str]
     not_compared: list[StudyCase]
     try_steps: bool  # some of its replays gave no verdict, and stepwise ones may
+    try_rebuild: bool
     reviews: Reviews
 
 
 def _said(store: Store, record_id: str) -> dict[str, Any]:
     return {piece.slot: piece.value for piece in store.pieces(record_id, "request", "findings", "interruption")}
+
+
+def _may_rebuild(replay: Replay, findings: dict[str, Any]) -> bool:
+    """Whether other packages may be what kept the code from a verdict."""
+    is_codes = "model" not in replay.causes and not replay.model_calls and not findings.get("rebuilt")
+    return replay.result in ("incomplete", "not_replayable") and is_codes and bool(findings.get("has_other_packages"))
 
 
 def _replay_row(store: Store, replay: Replay) -> ReplayRow:
@@ -174,6 +185,9 @@ def _replay_row(store: Store, replay: Replay) -> ReplayRow:
         **copied(replay, _ReplayFields),
         "reason": request.get("reason", _ERASED),
         "allow": request.get("allow", []),
+        "rebuild": request.get("rebuild", False),
+        "rebuilt": findings.get("rebuilt"),
+        "try_rebuild": _may_rebuild(replay, findings),
         "explanation": findings.get("explanation", _ERASED if replay.sealed else said.get("interruption")),
         "changed_conditions": findings.get("changed_conditions", []),
         "not_compared": findings.get("not_compared", []),
@@ -281,6 +295,7 @@ def _study_row(store: Store, study: DriftStudy) -> StudyRow:
         **copied(study, _StudyFields),
         "reason": request.get("reason", _ERASED),
         "allow": request.get("allow", []),
+        "rebuild": request.get("rebuild", False),
         "filters": request.get("filters", {}),
         **(copied(study.findings, _StudyFindings) if study.findings else cast(_StudyFindings, pending)),
     }
@@ -324,6 +339,11 @@ def study_view(store: Store, study: DriftStudy) -> StudyView:
         "not_compared": [case(key) for key in missing],
         "try_steps": any(
             _may_go_stepwise(store, replay, store.get(WorkflowExecution, key))
+            for key in missing[:_SOURCES_TRIED]
+            for replay in replays[key]
+        ),
+        "try_rebuild": any(
+            _may_rebuild(replay, store.value(replay.id, "findings") or {})
             for key in missing[:_SOURCES_TRIED]
             for replay in replays[key]
         ),

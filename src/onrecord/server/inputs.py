@@ -170,6 +170,7 @@ class NewCalibration(Limits):
     metric: str | None = Field(None, description="Of an evaluator that has several. By default, its first.")
 
 
+Rebuild = Annotated[StrictBool, Field(description="Run the code on the recorded packages, if the tenant may run code.")]
 Stepwise = Annotated[StrictBool, Field(description="Send each recorded model request again, and run no code.")]
 
 
@@ -178,6 +179,7 @@ class NewReplay(Input):
     reason: str
     playback: StrictBool = Field(False, description="Take the model's answers from the record too.")
     steps: Stepwise = False
+    rebuild: Rebuild = False
     evaluators: list[Evaluator] = []
 
 
@@ -196,6 +198,7 @@ class NewStudy(Cohort):
     reason: str
     repeats: int = Field(2, ge=1, le=MAX_REPEATS)
     steps: Stepwise = False
+    rebuild: Rebuild = False
 
 
 class NewReview(Input):

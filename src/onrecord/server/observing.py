@@ -6,7 +6,7 @@ import uuid
 from collections import defaultdict
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -49,7 +49,7 @@ def metrics(requester: Viewer, request: Request) -> Response:
     backlog = requester.workspace.span_backlog()
     own.staged.set(backlog.spans)
     own.overdue.set(backlog.overdue_s)
-    return Response(generate_latest(own.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(own.registry), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 class Observer:

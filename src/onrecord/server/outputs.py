@@ -7,9 +7,14 @@ from typing import Annotated, Any, Generic, TypeVar, cast, get_args, get_type_hi
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from onrecord.domain.ways_out import WayOutView
+from onrecord.domain.ways_out import Key
 
 Item = TypeVar("Item")
+
+
+class WayOutView(TypedDict):
+    key: Key
+    arguments: dict[str, str]
 
 
 class Problem(BaseModel, extra="allow"):

@@ -159,6 +159,10 @@ def asset_text(asset: dict[str, Any]) -> str:
     spec = asset["spec"]
     if asset["kind"] == "code" and "files" in spec:
         return "\n".join(f"# {name}\n{as_text(source)}" for name, source in spec["files"].items())
+    if asset["kind"] == "packages" and "packages" in spec:
+        return "\n".join(
+            [f"Python {spec['python']}", *(f"{key}=={one['version']}" for key, one in spec["packages"].items())]
+        )
     return transcript(spec["messages"]) if "messages" in spec else pretty(spec.get("text", spec))
 
 

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onrecord.domain.errors import OnrecordError
 from onrecord.domain.values import printable
+from onrecord.server.auth import service_of
 from onrecord.server.problems import explain
 from onrecord.studio import formats
 from onrecord.studio.advice import ON_A_PAGE
@@ -60,6 +61,7 @@ def page(request: Request, template: str, /, **context: Any) -> Response:
             context,
             me=principal,
             can_edit=principal is not None and principal.role in ("editor", "admin"),
+            can_rebuild=principal is not None and principal.tenant in service_of(request).allow_code,
             is_admin=principal is not None and principal.role == "admin",
             typed=getattr(request.state, "fields", None) or Fields(request.query_params),
             posted=request.scope["path"] if request.method == "POST" else None,

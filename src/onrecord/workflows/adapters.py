@@ -21,6 +21,7 @@ from onrecord.workflows.confinement import PLACEHOLDER_KEYS
 from onrecord.workflows.director import Director
 from onrecord.workflows.host import Hosts
 from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.packages import Runtime
 from onrecord.workflows.reenactment import Ask
 from onrecord.workflows.sandbox import Sandbox
 from onrecord.workflows.source import environment_in
@@ -37,6 +38,7 @@ class Conditions(TypedDict):
     variables: list[str]  # those that it read, and that the record does not hold
     secrets: list[str]  # the variables that it has by name alone, and that are not set here
     from_record: NotRequired[list[str]]  # in a backtest, the variables that only the record had
+    modules: NotRequired[list[str]]  # in a replay, the top-level modules that it loaded
     fresh: dict[str, Any]  # the fields of a Fresh
 
 
@@ -96,6 +98,7 @@ class WorkflowAdapter:
 
     code: dict[str, Any]
     site: Site
+    rebuilt: Runtime | None = None  # what it runs on, if not on this installation
 
     async def load(self, hosts: Hosts, mode: Mode, saw: Sequence[Content] = ()) -> dict[str, Any]:
         """Imports the code, and gives what it declares. Raises CannotLoad."""
@@ -119,7 +122,7 @@ class WorkflowAdapter:
         variables = at_import | recorded["variables"]
         frozen = journal.setup.configuration
         models = [frozen.params, [[key, frozen.models[key].digest] for key in frozen.replaces or ()]]
-        async with hosts.of(self.code, self.site, mode, at_import, models=models) as host:
+        async with hosts.of(self.code, self.site, mode, at_import, self.rebuilt, models=models) as host:
             journal.secrets = secret_values(os.environ)
             job = {
                 "input": saw[0].value,
@@ -145,6 +148,8 @@ class WorkflowAdapter:
             secrets=[name for name, value in variables.items() if REDACTED in (value or "") and name not in os.environ],
             fresh=vars(director.source.fresh),
         )
+        if "modules" in outcome:
+            conditions["modules"] = outcome["modules"]
         if mode == "backtest":
             today = {*os.environ, *(dotenv or {})}
             conditions["from_record"] = [name for name, value in variables.items() if value and name not in today]

@@ -16,31 +16,14 @@ from onrecord.workflows import clients, clock, drivers, guard, left_out, random_
 from onrecord.workflows.channel import Message, Parent
 from onrecord.workflows.clients import credentials
 from onrecord.workflows.declared import Workflow
-from onrecord.workflows.loading import declared_allowances, load
+from onrecord.workflows.loading import load
 from onrecord.workflows.runner import Runner
-from onrecord.workflows.sandbox import NO_SANDBOX, confine
+from onrecord.workflows.sandbox import Sandbox
 from onrecord.workflows.scope import Invocation, Process, Scope, Stop, entered, follow_threads
 from onrecord.workflows.snapshots import describe, snapshot
 from onrecord.workflows.surroundings import Surroundings
 
 _AT_IMPORT = "It calls onrecord while it is imported. Move that call into the workflow."
-
-
-def _move_in(order: Message, files: scratch.Scratch) -> str:
-    """Enters the folder that the code ran in, or its stand-in if that is gone. Gives the root to import from."""
-    code, root, folder = order["code"], order["root"], order["folder"]
-    files.stage(code["files"], root)  # first, since `freeze` makes links that lead out of the scratch folder
-    files.freeze(code.get("data", {}), root)
-    if order["trusted"]:
-        variables.from_dotenv.update(variables.todays_dotenv(folder, root) or {})
-    if not Path(folder).is_dir():
-        is_related = Path(folder).is_relative_to(root) or Path(root).is_relative_to(folder)
-        folder = folder if is_related or not Path(root).is_dir() else root
-    if not Path(folder).is_dir() and order["mode"] != "retry":  # a retry's tools write for real, so it stays here
-        Path(folder := files.stand_in(folder)).mkdir(parents=True, exist_ok=True)
-    with suppress(FileNotFoundError):
-        os.chdir(folder)
-    return root if Path(root).is_dir() else files.stand_in(root)
 
 
 def _install(importing: Invocation, files: scratch.Scratch) -> None:
@@ -96,9 +79,8 @@ def _warm_up() -> None:
             import_module(f"{client}.resources")
 
 
-def main(parent: Parent) -> None:
-    sys.argv[1:], order, refusals = [], parent.receive(), list[str]()
-    code, replaying, own_folder = order["code"], order["mode"] == "replay", os.path.realpath(os.environ["TMPDIR"])
+def main(parent: Parent, order: Message, files: scratch.Scratch, root: str, allow: list[str], sandbox: Sandbox) -> None:
+    code, replaying, refusals = order["code"], order["mode"] == "replay", list[str]()
 
     def answer_at_import(question: str, arguments: dict[str, Any]) -> Any:
         if question == "fetch_credential":
@@ -109,19 +91,17 @@ def main(parent: Parent) -> None:
             raise Stop(refusals[-1])
         return None
 
-    files = scratch.Scratch(f"{own_folder}/files")
-    root = _move_in(order, files)
-    allow = [*order["allow"], *declared_allowances(code["files"])]
-    sandbox = confine(own_folder, allow) if replaying else NO_SANDBOX
     importing = Process.importing = Invocation(
         answer_at_import, allow, order["mode"] != "retry", replaying, importing=True, supplied=order["variables"]
     )
     _install(importing, files)
+    own_modules = set(sys.modules)
     try:
         with entered(Scope(importing)):
             workflow = load(code, root, files.stand_in(order["root"]), leniently=replaying)
             surroundings = Surroundings(code["function"], code["files"])
-        if isinstance(workflow.function, left_out.LeftOut) or (refusals and not replaying):
+        declared = workflow.function, workflow.decision, *workflow.allow, *workflow.files
+        if any(isinstance(one, left_out.LeftOut) for one in declared) or (refusals and not replaying):
             raise Stop(refusals[0] if refusals else left_out.reasons[0])
     except BaseException as error:
         parent.send({"error": [*refusals, *left_out.reasons, describe(error)][0]})
@@ -133,12 +113,8 @@ def main(parent: Parent) -> None:
     unforeseen = [entry for entry in workflow.allow if entry not in allow]
     allow += unforeseen
     parent.send(_description(workflow) | {"sandbox": sandbox, "forks": forks, "allow": allow, "unforeseen": unforeseen})
-    runner = Runner(parent, workflow, importing, surroundings, files.frozen)
+    runner = Runner(parent, workflow, importing, surroundings, files.frozen, own_modules)
     if forks:
         _serve_forks(runner)
         os._exit(0)  # without the application's own exit handlers
     runner.serve(order["concurrency"])
-
-
-if __name__ == "__main__":
-    main(Parent(int(sys.argv[1])))

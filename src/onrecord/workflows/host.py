@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from onrecord.temporary_folders import temporary_folder
 from onrecord.workflows.channel import Message
 from onrecord.workflows.confinement import bare_environment
 from onrecord.workflows.conversation import Conversation
+from onrecord.workflows.packages import Runtime
 from onrecord.workflows.received_types import packages_used_by
 
 _MOST_IDLE = 8
@@ -87,6 +89,7 @@ class Hosts:
         site: Site,
         mode: Mode,
         variables: Mapping[str, str | None],
+        rebuilt: Runtime | None = None,
         *,
         models: object = None,
     ) -> AsyncIterator[Host]:
@@ -96,9 +99,16 @@ class Hosts:
         """
         if site == ELSEWHERE and not self._allow_code:
             raise CannotLoad("The workflow is Python that arrived over HTTP, which is not allowed to run here.")
-        order = {"code": code, "mode": mode, "variables": dict(variables), "isolated": mode in ("replay", "backtest")}
+        order: Message = {
+            "code": code,
+            "mode": mode,
+            "variables": dict(variables),
+            "isolated": mode in ("replay", "backtest"),
+            "package_folders": rebuilt.folders if rebuilt else [],
+        }
         key = digest(encode([order, site.root, site.folder, models]))
-        slot = self._slots.pop(key) if key in self._slots else _Slot(asyncio.create_task(self._start(order, site)))
+        start = partial(self._start, order, site, rebuilt)
+        slot = self._slots.pop(key) if key in self._slots else _Slot(asyncio.create_task(start()))
         self._slots[key] = slot  # the most recently used comes last
         slot.users += 1
         most_idle = _MOST_IDLE_IN_AN_EXPERIMENT if mode == "experiment" else _MOST_IDLE
@@ -108,7 +118,7 @@ class Hosts:
                 yield host
                 return
             was_used, slot.used = slot.used, True
-            host = await self._start(order, site) if was_used else host
+            host = await start() if was_used else host
             async with host.cleanup:
                 yield host
         finally:
@@ -121,21 +131,26 @@ class Hosts:
             if not starting.exception():
                 await starting.result().cleanup.aclose()
 
-    async def _start(self, order: Message, site: Site) -> Host:
+    async def _start(self, order: Message, site: Site, rebuilt: Runtime | None) -> Host:
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
         scratch = str(cleanup.enter_context(temporary_folder()))
         trusted, code = site != ELSEWHERE, order["code"]
         place = site if trusted else Site(root=f"{scratch}/app", folder=f"{scratch}/app")
+        python, variables = [sys.executable], _environment(scratch, order) if trusted else bare_environment(scratch)
+        if rebuilt:  # -S keeps today's packages off the path
+            python, variables = [rebuilt.executable, "-S"], variables | {"PYTHONPATH": rebuilt.own_folder}
+            if rebuilt.executable != sys.executable:
+                variables.pop("PYTHONHOME", None)
         ours, theirs = socket.socketpair()
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 # -P keeps today's files off the path.
-                *(sys.executable, "-P", "-m", f"{__package__}.{'child' if trusted else 'confined_child'}"),
-                str(theirs.fileno()),
+                *(*python, "-P", "-m", f"{__package__}.child_start"),
+                *(str(theirs.fileno()), "trusted" if trusted else "received"),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=2,  # what the workflow prints must not get into a command's output
                 pass_fds=[theirs.fileno()],
-                env=_environment(scratch, order) if trusted else bare_environment(scratch),
+                env=variables,
                 start_new_session=True,  # Ctrl-C is for the parent, which then ends this in order
             )
         cleanup.push_async_callback(_end, process)
@@ -150,7 +165,7 @@ class Hosts:
             raise CannotLoad(f"The workflow {code['module']}:{code['function']} cannot be loaded. {problem}")
         if described["unforeseen"] and order["mode"] == "replay" and "allow" not in order:
             await cleanup.aclose()  # its `allow=` is computed, and the sandbox was built before that was known
-            return await self._start(order | {"allow": [*self.allow, *described["unforeseen"]]}, site)
+            return await self._start(order | {"allow": [*self.allow, *described["unforeseen"]]}, site, rebuilt)
         return Host(described, ours, conversation, packages, cleanup)
 
 

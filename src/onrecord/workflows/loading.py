@@ -6,7 +6,6 @@ import ast
 import inspect
 import linecache
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from importlib import import_module
@@ -16,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from onrecord.readers.code import bound_names
+from onrecord.readers.code_imports import bound_names
 from onrecord.workflows.declared import Workflow
 from onrecord.workflows.left_out import leave_out
 from onrecord.workflows.places import own_files
@@ -84,17 +83,6 @@ def _run_leniently(tree: ast.Module, path: str, names: dict[str, Any]) -> None:
             place = f"{own_files[path]}:{node.lineno}"
             stand_in = leave_out(str(error) if isinstance(error, Stop) else f"{place} raised {describe(error)}")
             names.update({name: stand_in for name in bound_names(statement) if name not in names})
-
-
-def declared_allowances(files: dict[str, str]) -> Iterator[str]:
-    """Yields what `allow=` spells out in the source. A client is set up before the decorator that allows it runs."""
-    for text in files.values():
-        for node in ast.walk(ast.parse(text.removeprefix("\ufeff"))):
-            if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "workflow":
-                for keyword in node.keywords:
-                    with suppress(ValueError):
-                        value = ast.literal_eval(keyword.value) if keyword.arg == "allow" else []
-                        yield from [value] if isinstance(value, str) else value
 
 
 def load(code: dict[str, Any], root: str, copies: str, *, leniently: bool) -> Workflow:

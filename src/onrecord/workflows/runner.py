@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -23,8 +24,6 @@ from onrecord.workflows.surroundings import Surroundings
 
 def _from_row(workflow: Workflow, row: dict[str, Any]) -> dict[str, Any]:
     """Each argument from the column of its name, converted to the type that it is annotated with."""
-    from pydantic import TypeAdapter, ValidationError
-
     row = with_inputs(row)
     arguments = {name: row[name] for name in workflow.signature.parameters if name in row}
     try:
@@ -35,6 +34,8 @@ def _from_row(workflow: Workflow, row: dict[str, Any]) -> dict[str, Any]:
         if hints.get(name, Any) is str and isinstance(value, int | float):
             arguments[name] = repr(value)
         elif hints.get(name, Any) not in (Any, str):
+            from pydantic import TypeAdapter, ValidationError
+
             adapter = TypeAdapter(hints[name])
             try:
                 arguments[name] = adapter.validate_python(value)
@@ -52,6 +53,7 @@ class Runner:
     importing: Invocation  # whose terms each execution runs on
     surroundings: Surroundings
     frozen: set[str]  # the paths of the data files that were frozen
+    own_modules: set[str]  # those that were loaded before the code was
 
     def _invocation(self, job: Message) -> Invocation:
         told = 0
@@ -96,6 +98,9 @@ class Runner:
         invocation.ended = True
         invocation.cleanup.close()
         outcome |= {"ids": invocation.random_ids, "files": {path: fingerprint(path) for path in job["files"]}}
+        if invocation.replaying:
+            loaded = {name.partition(".")[0] for name in sys.modules.copy().keys() - self.own_modules}
+            outcome["modules"] = sorted(loaded - sys.stdlib_module_names)
         self.parent.send({"job": job["job"], "outcome": outcome})
 
     def _call(self, job: Message, invocation: Invocation, outcome: Message) -> Any:

@@ -262,12 +262,14 @@ class Workspace:
         reason: str,
         playback: bool = False,
         steps: bool = False,
+        rebuild: bool = False,
         evaluator: Evaluators = (),
         allow: Names = None,
     ) -> View:
         """Runs an execution's frozen configuration again, as a new execution, and compares the two.
 
         With `steps`, it sends each recorded model request again as it was, and runs no code.
+        With `rebuild`, it downloads the packages that were recorded, and runs the code on those.
         """
         raise NotImplementedError
 
@@ -277,6 +279,7 @@ class Workspace:
         reason: str,
         repeats: int = 2,
         steps: bool = False,
+        rebuild: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,

@@ -328,14 +328,15 @@ class LocalWorkspace(Workspace):
         reason: str,
         playback: bool = False,
         steps: bool = False,
+        rebuild: bool = False,
         evaluator: Evaluators = (),
         allow: Names = None,
     ) -> View:
         source, reason = self.store.get(WorkflowExecution, execution), required_reason(reason, "A replay")
-        allowed = self._allowed(allow)
-        mode = mode_of(playback=playback, steps=steps, allow=allowed)
+        allowed = self._allowed(allow, rebuild)
+        mode = mode_of(playback=playback, steps=steps, allow=allowed, rebuild=rebuild)
         pins = [part.save(self.store).pin for part in self._evaluators(evaluator)]
-        write = new_replay(self.store, source, reason, mode=mode, evaluators=pins, allow=allowed)
+        write = new_replay(self.store, source, reason, mode=mode, evaluators=pins, allow=allowed, rebuild=rebuild)
         [replay] = self.store.commit([write])
         return self._work("replay", replay)
 
@@ -345,13 +346,18 @@ class LocalWorkspace(Workspace):
         reason: str,
         repeats: int = 2,
         steps: bool = False,
+        rebuild: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,
         budget_usd: float | None = None,
         **filters: str | None,
     ) -> View:
-        request = {"reason": required_reason(reason, "A drift study"), "allow": self._allowed(allow)}
+        request = {
+            "reason": required_reason(reason, "A drift study"),
+            "allow": self._allowed(allow, rebuild),
+            "rebuild": rebuild,
+        }
         options, chosen = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
         cohort = cohort_of(self.store, executions, chosen, limit, self.listener)
         study = request_study(self.store, cohort, bool(executions), chosen, request, repeats, budget_usd, steps=steps)
@@ -504,8 +510,8 @@ class LocalWorkspace(Workspace):
         """Returns the code that the caller named. Every such name outside a definition passes through here."""
         return reference
 
-    def _allowed(self, allow: Names) -> builtins.list[str]:
-        """Returns the hosts and paths that the caller lets replayed code touch."""
+    def _allowed(self, allow: Names, rebuild: bool) -> builtins.list[str]:
+        """Returns the hosts and paths that the caller lets replayed code touch, if the caller may ask for all this."""
         return listed(allow)
 
     def _parts(self, definition: Definition) -> Parts:

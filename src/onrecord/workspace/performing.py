@@ -70,7 +70,7 @@ async def carry_out(
         case "study":
             await continue_study(store, record_id, RunOptions(**given).concurrency, listener)
         case "replay":
-            await continue_replay(store, record_id)
+            await continue_replay(store, record_id, listener)
         case "retry":
             await retry_execution(store, record_id, given.get("assume"), given.get("reason"))
         case "calibration":

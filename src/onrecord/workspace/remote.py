@@ -269,12 +269,15 @@ class RemoteWorkspace(Workspace):
         reason: str,
         playback: bool = False,
         steps: bool = False,
+        rebuild: bool = False,
         evaluator: Evaluators = (),
         allow: Names = None,
     ) -> View:
         refuse_allowing(allow)
         request = {"source_execution_id": execution, "reason": reason, "playback": playback, "steps": steps}
-        return self._finished(self._client.post("replays", request | {"evaluators": _inlined(evaluator)}))
+        return self._finished(
+            self._client.post("replays", request | {"rebuild": rebuild, "evaluators": _inlined(evaluator)})
+        )
 
     def drift(
         self,
@@ -282,6 +285,7 @@ class RemoteWorkspace(Workspace):
         reason: str,
         repeats: int = 2,
         steps: bool = False,
+        rebuild: bool = False,
         limit: int | None = None,
         allow: Names = None,
         concurrency: int | None = None,
@@ -293,6 +297,7 @@ class RemoteWorkspace(Workspace):
             "reason": reason,
             "repeats": repeats,
             "steps": steps,
+            "rebuild": rebuild,
             "concurrency": concurrency,
             "budget_usd": budget_usd,
         }

@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import shlex
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -87,8 +88,13 @@ class ServedWorkspace(LocalWorkspace):
     def _code(self, reference: str | None) -> None:
         refuse_code(reference)
 
-    def _allowed(self, allow: Names) -> builtins.list[str]:
+    def _allowed(self, allow: Names, rebuild: bool) -> builtins.list[str]:
         refuse_allowing(allow)
+        if rebuild and not self.store.allow_code:
+            raise Forbidden(
+                "A rebuild downloads packages and runs them, which a server does only where the operator allows it.",
+                WayOut("allow_code", tenant=shlex.quote(self.store.tenant)),
+            )
         return []
 
     def add_connection(self, name: str, **_: Any) -> NoReturn:

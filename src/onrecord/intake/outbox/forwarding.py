@@ -153,6 +153,7 @@ class Forwarding:
         return frozen.model_dump(include={"packages", "prompts", "models", "policies"}) | {
             "workflow": workflow,
             "code": frozen.code and self.outbox.get(Asset, frozen.code.id).spec,
+            "installed": frozen.installed and self.outbox.get(Asset, frozen.installed.id).spec,
             "evaluators": [{"name": one.name.removeprefix(OWN), "spec": one.spec} for one in evaluators],
         }
 

@@ -14,13 +14,19 @@ if TYPE_CHECKING:
 
 def asset(view: AssetView) -> Outline:
     facts = Facts([("Digest", view["digest"]), ("Created", made(view))])
+    content = _packages(view["spec"]) if view["kind"] == "packages" else Facts(view["spec"].items())
     return Outline(
         pin(view),
-        [Section("", [facts, Facts(view["spec"].items())])],
+        [Section("", [facts, content])],
         [["list", "executions", "--uses", pin(view)]],
         record=view,
         tags=[view["kind"], "registered" if view["registered"] else ""],
     )
+
+
+def _packages(spec: View) -> Table:
+    rows = [[name, one["version"], one.get("origin", "index")] for name, one in spec["packages"].items()]
+    return Table([wrapping("Package"), "Version", "Origin"], [["python", spec["python"], ""], *rows])
 
 
 def connections(found: Sequence[View]) -> Outline:
@@ -38,6 +44,7 @@ def configuration_facts(configuration: View) -> list[tuple[str, object]]:
     return [
         ("Column", configuration["column"]),
         ("Code", pins([configuration["code"]])),
+        ("Packages", pins([configuration.get("installed")])),
         *((key.capitalize(), pins(configuration[key].values())) for key in ("prompts", "models", "policies")),
         ("Evaluators", pins(configuration["evaluators"])),
         ("Parameters", configuration["params"]),

@@ -69,6 +69,7 @@ def replay(view: View) -> Outline:
     afterwards = " (retrospective), scored after the source ended" if view["baseline_retrospective"] else ""
     conditions = [
         ("Mode", produced and _mode(view)),
+        ("Rebuilt", view["rebuilt"]),
         ("Side effects", view["guard"]),
         ("Cause", ", ".join(view["causes"])),
         ("Changed conditions", "\n".join(view["changed_conditions"]) or (view["now"] and "none found")),
@@ -150,13 +151,15 @@ def _movements(movements: list[View], depth: Depth) -> Section:
 def _after_replay(view: View) -> list[Command | None]:
     source, produced = short_id(view["source_execution_id"]), view["produced_execution_id"]
     steps = ["--steps"] * (view["mode"] == "steps")
+    playback, rebuild = ["--playback"] * (view["mode"] == "playback"), ["--rebuild"] * view["rebuild"]
     named = [pin(one) for one in view["evaluators"] if not (steps and one["name"] == "decision")]
     evaluators = [word for name in named or ["EVALUATOR"] for word in ("--evaluator", name)]
     workflow = view["comparison"] and view["comparison"]["a"]["workflow"]
     return [
         ["evaluate", source, *evaluators] if view["failed_check"] else None,
+        ["replay", source, *playback, "--rebuild", "--reason", "WHY"] if view["try_rebuild"] else None,
         ["replay", source, "--steps", "--reason", "WHY"] if view["try_steps"] else None,
-        ["drift", "--workflow", workflow, *steps, "--reason", "WHY"]
+        ["drift", "--workflow", workflow, *steps, *rebuild, "--reason", "WHY"]
         if workflow and view["result"] == "diverged"
         else None,
         ["show", short_id(produced)] if produced else None,
@@ -176,6 +179,7 @@ def study(view: View) -> Outline:
     record = [
         ("Asked", f"{made(view)}: {view['reason']}"),
         ("Filters", " ".join(_filters(view))),
+        ("Packages", "As recorded, where they could be rebuilt." if view["rebuild"] else None),
         ("Counts", tally(view["counts"])),
         ("Model calls", None if view["model_calls"] is None else f"{view['model_calls']:,}"),
         ("Changed conditions", "\n".join(view["changed_conditions"])),
@@ -190,7 +194,8 @@ def study(view: View) -> Outline:
     first = [["show", short_id(one["replay_id"])] for one in [*view["affected"], *view["not_compared"]][:1]]
     lede = f"{counted(view['size'], 'past execution')}, each replayed {counted(view['repeats'], 'time')}."
     more = with_more_budget(short_id(view["id"]), view["budget_usd"]) if view["status"] == "RUNNING" else None
-    commands = [*first, _stepwise_study(view), sign_off(view), more]
+    other_ways = [_same_cohort(view, f"--{way}") for way in ("rebuild", "steps") if view[f"try_{way}"]]
+    commands = [*first, *other_ways, sign_off(view), more]
     title = "Stepwise drift study" if is_stepwise else "Drift study"
     return Outline(title, [finding, *parts], commands, title, view, lede=lede)
 
@@ -199,13 +204,11 @@ def _filters(view: View) -> list[str]:
     return [word for name, value in view["filters"].items() for word in (f"--{name.replace('_', '-')}", value)]
 
 
-def _stepwise_study(view: View) -> Command | None:
-    """Offers the same cohort step by step, if the code kept some of it from a verdict."""
-    if not view["try_steps"]:
-        return None
+def _same_cohort(view: View, option: str) -> Command:
+    """Offers the study in another way, for when the code kept some of it from a verdict."""
     named = [short_id(one["execution_id"]) for one in view["not_compared"][:20]]
     cohort = named if view["selection"] == "hand" else [*_filters(view), "--limit", str(view["size"])]
-    return ["drift", *cohort, "--steps", "--reason", "WHY"]
+    return ["drift", *cohort, option, "--reason", "WHY"]
 
 
 def _tests(tests: list[View]) -> Section:

@@ -49,7 +49,12 @@ def replay(request: Request, requester: Editor, typed: Typed, id: str) -> Respon
         playback, steps = typed["mode"] == "playback", typed["mode"] == "steps"
         evaluators = [*filter(None, typed.all("evaluator"))]
         made = requester.workspace.replay(
-            id, reason=typed["reason"], playback=playback, steps=steps, evaluator=evaluators
+            id,
+            reason=typed["reason"],
+            playback=playback,
+            steps=steps,
+            rebuild=bool(typed["rebuild"]),
+            evaluator=evaluators,
         )
         return url(made["id"])
 

@@ -61,7 +61,7 @@ def start_study(request: Request, requester: Editor, typed: Typed) -> Response:
         options: dict[str, Any] = {**typed.filled(*FILTERS), "limit": typed.whole("limit", "The number of executions")}
         if (repeats := typed.whole("repeats", "The number of replays")) is not None:
             options["repeats"] = repeats
-        options["steps"] = typed["mode"] == "steps"
+        options |= {"steps": typed["mode"] == "steps", "rebuild": bool(typed["rebuild"])}
         budget = typed.number("budget_usd", "The budget")
         return url(requester.workspace.drift(reason=typed["reason"], budget_usd=budget, **options)["id"])
 

@@ -1,12 +1,10 @@
-"""The subprocess for code that arrived over HTTP. Its parent opens no path for it, so it writes artifacts itself."""
+"""The channel of code that arrived over HTTP. Its parent opens no path for it, so it writes artifacts itself."""
 
 import base64
 import itertools
-import sys
 from pathlib import Path
 from typing import Any
 
-from onrecord.workflows import child
 from onrecord.workflows.channel import Parent
 
 
@@ -23,7 +21,3 @@ class WaryParent(Parent):
                     break
                 file.write(base64.b64decode(chunk))
         return True
-
-
-if __name__ == "__main__":
-    child.main(WaryParent(int(sys.argv[1])))
