@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from onrecord.domain.calls import Price, Usage
 from onrecord.domain.deliveries import Digest
@@ -62,8 +62,7 @@ class Said(Frozen):
 
 @cache
 def _adapter(shape: Any) -> TypeAdapter[Any]:
-    """Validates a list of one value, since a dataclass or TypedDict takes a config only from what holds it."""
-    return TypeAdapter(list[shape], config=ConfigDict(extra="forbid"))
+    return TypeAdapter(shape)
 
 
 def checked(text: str, shape: Any, what: str) -> Any:
@@ -71,11 +70,10 @@ def checked(text: str, shape: Any, what: str) -> Any:
     try:
         value = decode(text)
         # As JSON, so that nothing is converted; and mended, since half a surrogate pair is a user's to store.
-        _adapter(shape).validate_json(encode([_mended(value)]), strict=True)
+        _adapter(shape).validate_json(encode(_mended(value)), strict=True, extra="forbid")
     except ValidationError as error:
         first = error.errors()[0]
-        place = as_name(".".join(map(str, first["loc"][1:])))
-        raise BadInput(f"{what} is malformed at {place}: {first['msg']}.") from None
+        raise BadInput(f"{what} is malformed at {as_name('.'.join(map(str, first['loc'])))}: {first['msg']}.") from None
     except (ValueError, RecursionError):
         raise BadInput(f"{what} is not JSON.") from None
     return value
