@@ -365,3 +365,13 @@ def test_a_candidate_that_has_lost_is_stopped_here_and_shown_so_there(server):
     view = cli("run", saved(definition(server, 200, "AB", stop_early=True)), "--json").json
     assert (view["received"], view["leaderboard"]["recommendation"]["confidence"]) == (True, "clear")
     assert ([run["stopped_after"] for run in view["runs"]], len(server.requests)) == ([20, 20], 40)
+
+
+def test_a_classifier_on_nested_rows_has_the_same_figures_on_the_server(server, remotely):
+    rows = [{"inputs": {"question": f"q{n % 3}"}, "outputs": {"answer": f"a{n % 2}"}} for n in range(6)]
+    ran = cli("run", saved(definition(server, dataset={"rows": rows}, evaluators=["classification"])), "--json")
+    classes = ran.json["leaderboard"]["entries"][0]["classes"]["classification"]
+    assert [(row["label"], row["given"], row["unreadable"]) for row in classes] == [
+        ("a0", [1, 1], 1),
+        ("a1", [1, 1], 1),
+    ]

@@ -104,3 +104,12 @@ def test_the_models_are_accepted_and_the_prompts_with_turns_run(workspace, serve
     design = definition(server, prompts=list(prompts["prompts"]), dataset={"rows": [row]}) | prompts
     design["dataset"]["columns"] = {"question": "question"}
     assert [entry["score"] for entry in entries(workspace.run(design)).values()] == [1, 1]
+
+
+def test_the_classifier_walk_through_runs(workspace, server):
+    server.script = lambda request: "Verdict: deny" if "river" in request.prompt else "Approved."
+    Path("claims.csv").write_text(blocks("classifiers.md", "csv")[0])
+    Path("triage.yaml").write_text(blocks("classifiers.md", "yaml")[0].replace("http://127.0.0.1:8000/v1", server.url))
+    [entry, _] = workspace.run("triage.yaml")["leaderboard"]["entries"]
+    assert (entry["eligible"], entry["score"], entry["metrics"]["recall[escalate]"]) == (True, 0.75, 0)
+    assert workspace.compare("short/mine", "reasoned/mine")["classes"]

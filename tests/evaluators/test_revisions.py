@@ -23,6 +23,7 @@ GOLDEN = {
     "regex": (2, "485f06485650"),
     "json_schema": (2, "dc2e1e66129b"),
     "assertions": (1, "279d3539e654"),
+    "classification": (1, "5d360ad81e27"),
     "python": (2, "0a4cbecc5fe3"),
     "decision": (2, "70f4eca83d11"),
     "groundedness/lexical": (2, "5d12d9563785"),
@@ -36,6 +37,7 @@ GOLDEN = {
     "judge": (2, "76b96da0f4a8"),
 }
 SETTINGS = {
+    "classification": {"labels": ["blue", "covered", "excluded", "no", "30 days"]},
     "regex": {"pattern": r"\d+ days"},
     "json_schema": {"schema": {"properties": {"days": {"multipleOf": 0.1}}}},
     "python": {"function": "checks.py:score"},
@@ -65,8 +67,10 @@ CASES = [
     case(answer, context=context, question=question, expected=expected)
     for answer, context, (question, expected) in product(ANSWERS, CONTEXTS, QUESTIONS)
 ]
+CLASSES = ["blue", "covered", "excluded", "no", "30 days"]
 ASSERTIONS = ["No", "is-json", "contains-json", "not-contains: days", "icontains-any: FLOOD, blue", r"regex: ^\d+"]
 OWN_CASES = {
+    "classification": [case(answer, expected=label) for answer in ANSWERS for label in CLASSES],
     "assertions": [case(answer, expected={"assert": [assertion_in(one)]}) for answer in ANSWERS for one in ASSERTIONS],
 }
 CALL = {"name": "refund", "arguments": {"amount": 20}}

@@ -1,11 +1,14 @@
 """Labels that the evaluators cannot use stop a run before its first call, and nested ones are scored."""
 
+import json
 from pathlib import Path
 
 import pytest
 
+from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from tests.readers.test_other_tools import jsonl, table
+from tests.readers.test_parquet import PNG, parquet
 from tests.support.apps import write_app
 from tests.support.kit import definition, entries
 
@@ -130,3 +133,43 @@ def test_ordinary_labels_pass(workspace, server, evaluator):
     ]
     rows = [{"question": f"q{n}", "expected": label} for n, label in enumerate(labels)]
     assert workspace.run(definition(server, dataset={"rows": rows}, evaluators=[evaluator]), dry_run=True)["dry_run"]
+
+
+@pytest.mark.parametrize("evaluator", ["exact_match", "token_f1", "correctness", "decision"])
+@pytest.mark.parametrize("answer", ["a{}", '{{"other": "a{}"}}'])
+def test_labels_that_are_objects_are_not_ranked_against_answers_that_are_not(workspace, server, evaluator, answer):
+    server.script = lambda request: answer.format(request.prompt[-1])
+    rows = jsonl(*({"question": f"q{n}", "expected": {"city": f"a{n}", "days": 3}} for n in range(3)))
+    board = run(workspace, server, "a.jsonl", rows, evaluators=[evaluator], prompts="AB")["leaderboard"]
+    assert (board["recommendation"], [entry["eligible"] for entry in board["entries"]]) == (None, [False, False])
+    assert "The labels in 'expected' are objects, and no answer has their shape" in board["reason"]
+    assert "`expected.city`" in board["reason"]
+    workspace.export(board["id"], output="bundle.zip")
+    assert Workspace.verify_bundle("bundle.zip", key=workspace.public_key()["pem"])["verified"]
+
+
+def test_one_answer_of_the_labels_shape_makes_the_zeros_real(workspace, server):
+    server.script = lambda request: json.dumps({"city": "Linz"}) if request.prompt == "B q2" else "Graz"
+    rows = jsonl(*({"question": f"q{n}", "expected": {"city": "Graz", "days": 3}} for n in range(3)))
+    assert run(workspace, server, "a.jsonl", rows, prompts="AB")["leaderboard"]["recommendation"]
+
+
+@pytest.mark.parametrize(("answer", "is_ranked"), [("C", False), ("Graz", False), ("1", True)])
+def test_labels_that_are_positions_are_not_ranked_against_letters(workspace, server, answer, is_ranked):
+    server.script = lambda request: answer
+    rows = jsonl({"question": "q1", "choices": ["Wels", "Linz", "Graz"], "answer": 2})
+    board = run(workspace, server, "a.jsonl", rows, columns={"expected": "answer"})["leaderboard"]
+    assert (bool(board["recommendation"]), "positions among the choices" in board["reason"]) == (
+        is_ranked,
+        not is_ranked,
+    )
+
+
+def test_a_parquet_image_and_an_exported_conversation_reach_the_model_as_such(workspace, server):
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "q1"}]
+    Path("a.parquet").write_bytes(parquet({"input": [turns], "ideal": ["a1"], "photo": [{"bytes": PNG, "path": None}]}))
+    image = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "{{ photo }}"}}]}
+    prompts = {"A": [image, {"role": "user", "content": "{{ input }}"}]}
+    assert entries(workspace.run(definition(server, dataset="a.parquet") | {"prompts": prompts}))["A"]["score"] == 1
+    [shown, *rest] = server.requests[0].body["messages"]
+    assert (shown["content"][0]["image_url"]["url"][:22], rest) == ("data:image/png;base64,", turns)

@@ -8,7 +8,6 @@ import pytest
 
 from onrecord import Workspace
 from onrecord.domain.experiments import Criterion
-from onrecord.evaluators import Evaluator
 from onrecord.evaluators.catalog import BUILT_IN, built_in
 from onrecord.providers.transport import Transport
 from tests.support.kit import cli, definition, entries, right
@@ -26,9 +25,6 @@ def ids(server, monkeypatch):
         archive.extractall()
     for name in ("exact_match", "token_f1", "python", "judge", "decision"):
         monkeypatch.setattr(built_in(BUILT_IN[name]), "revision", 99)
-    monkeypatch.setattr(
-        Evaluator, "scored", lambda self, score, reason=None, scored=Evaluator.scored: scored(self, score / 2, reason)
-    )
     post, server.script = Transport.post, answering
     monkeypatch.setattr(
         Transport,
@@ -43,12 +39,11 @@ def asked(server):
 
 
 def assert_ranked_by_new_scores_alone(workspace, experiment):
-    """Every old score was 1, and no new one is above a half."""
+    """The judge's old scores were 1, and its new ones are a half."""
     assert experiment["status"] == "COMPLETED"
     for entry in entries(experiment).values():
         assert (entry["counts"]["scored"], entry["eligible"]) == (6, True)
-        assert all(0 < entry["metrics"][name] <= 0.5 for name in ("cased", "token_f1", "short", "judge"))
-    assert len({entry["score"] for entry in entries(experiment).values()}) == 1
+        assert [entry["metrics"][name] for name in ("cased", "token_f1", "short", "judge")] == [1, 1, 1, 0.5]
     assert [one["version"] for one in experiment["evaluators"]] == [2, 2, 2, 2]
     assert workspace.show(experiment["evaluators"][0]["id"])["spec"]["case_sensitive"]
     assert_exports(workspace, experiment)
@@ -73,7 +68,7 @@ def test_an_interrupted_experiment_keeps_its_answers_and_scores_all_of_them_agai
         assert [(run["status"], run["succeeded"]) for run in before["runs"]] == [("COMPLETED", 6), ("RUNNING", 5)]
         assert_ranked_by_new_scores_alone(workspace, workspace.retry(ids["interrupted"]))
         compared = workspace.compare("A", "B", experiment=ids["interrupted"])
-        assert {one["metric"]: (one["a"], one["b"]) for one in compared["metrics"]}["cased"] == (0.5, 0.5)
+        assert {one["metric"]: (one["a"], one["b"]) for one in compared["metrics"]}["judge"] == (0.5, 0.5)
     assert asked(server) == ["B q5"]
     assert "has changed since this experiment began" in caplog.text
 
@@ -122,5 +117,5 @@ def test_an_interrupted_replay_and_a_killed_execution_are_finished(ids):
 @pytest.mark.parametrize("reference", ["cased@1", "cased"])
 def test_a_file_may_still_name_a_stored_evaluator(ids, server, reference, caplog):
     with Workspace() as workspace:
-        assert entries(workspace.run(definition(server, evaluators=[reference])))["A"]["score"] == 0.5
+        assert entries(workspace.run(definition(server, evaluators=[reference])))["A"]["score"] == 1
     assert f"The scoring of {reference} has changed" in caplog.text

@@ -109,6 +109,16 @@ def test_a_path_that_leads_nowhere_is_refused_with_one_that_does(read, path, hin
         read("cases.jsonl", jsonl({"outputs": {"answer": 1}, "draft": {"answer": 2}}), columns={"expected": path})
 
 
+def test_a_label_that_is_wrapped_in_only_some_rows_is_pointed_out(read):
+    dataset = read("a.jsonl", jsonl({"expected_output": {"answer": "Graz"}}, {"expected_output": "Linz"}))
+    assert dataset.notes == ["`expected_output` is an object in some cases and not in others, so each is taken whole."]
+
+
+def test_vars_that_are_no_mapping_are_refused(read):
+    with pytest.raises(BadInput, match="item 1 has `vars`"):
+        read("a.yaml", "- vars:\n    question:\u00a0Who?\n  assert: [{type: is-json}]")
+
+
 def test_a_corrected_nested_label_makes_no_new_case(read):
     def ids(text, label):
         dataset = read("cases.jsonl", jsonl({"item": {"ticket": text, "correct_label": label}}))
@@ -126,7 +136,15 @@ def test_a_corrected_nested_label_makes_no_new_case(read):
         table(["inputs", "outputs"], [json.dumps({"question": Q}), '{"answer": "Graz"}']),
         table(["input", "expectedOutput", "datasetName"], [json.dumps({"question": Q}), '"Graz"', "cities"]),
         table(["input", "expectedOutput", "sourceTraceId"], [Q, '{"text": "Graz"}', ""]),
-        table(["input", "target"], [Q, "Graz"]),
+        table(["input", "expectedOutput", "metadata"], [json.dumps({"text": Q}), '{"answer": "Graz"}', ""]),
+        table(
+            ["INPUT", "EXPECTEDOUTPUT", "STATUS", "DATASETID"],
+            [json.dumps({"query": Q}), "Graz", "ACTIVE", "d"],
+            ["a", "b", "ARCHIVED", "d"],
+        ),
+        table(["Input Question", "Output Answer"], [Q, "Graz"]),
+        table(["Question", "__EXPECTED 1"], [Q, "equals: Graz"]),
+        table(["Input", "Target"], [Q, "Graz"]),
     ],
 )
 def test_an_exported_table_is_read_like_its_json(read, content):

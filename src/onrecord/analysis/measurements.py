@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from onrecord.analysis.confusion import Classes, Positions, confusion
 from onrecord.analysis.statistics import Floats, tidy
+from onrecord.domain.classes import Confusion
 from onrecord.domain.leaderboards import Counts
 from onrecord.domain.metrics import COST, LATENCY, Metric
 
@@ -22,6 +24,7 @@ class Scores:
     values: Floats
     applies: Mask  # by case
     error: float = 0.0  # of the scorer, as in `Metric.error`
+    classes: Classes | None = None
 
 
 @dataclass
@@ -43,7 +46,12 @@ class Measurements:
 
     def subset(self, cases: NDArray[np.intp]) -> "Measurements":
         scores = {
-            name: replace(own, values=own.values[cases], applies=own.applies[cases])
+            name: replace(
+                own,
+                values=own.values[cases],
+                applies=own.applies[cases],
+                classes=own.classes and own.classes.of_cases(cases),
+            )
             for name, own in self.scores.items()
         }
         arrays = {name: getattr(self, name)[cases] for name in ("failed", "latency", "cost")}
@@ -71,7 +79,12 @@ class Measurements:
             latency=taken(self.latency),
             cost=taken(self.cost),
             scores={
-                name: replace(own, values=taken(own.values), applies=applies[name])
+                name: replace(
+                    own,
+                    values=taken(own.values),
+                    applies=applies[name],
+                    classes=own.classes and own.classes.of_cases(rows, present[:, 0]),
+                )
                 for name, own in self.scores.items()
                 if name in applies
             },
@@ -82,6 +95,14 @@ class Measurements:
     def taken_as_exact(self) -> "Measurements":
         """Returns the same results, with no error ascribed to any scorer."""
         return replace(self, scores={name: replace(own, error=0.0) for name, own in self.scores.items()})
+
+    def confusions(self) -> dict[str, Confusion]:
+        """Returns the figures by class, for each metric that has classes."""
+        return {
+            name: confusion(own.metric, own.classes, self.failed | np.isnan(own.values))
+            for name, own in self.scores.items()
+            if own.classes
+        }
 
     def counts(self, versions: Mapping[str, str]) -> Counts:
         """Counts the cases by the metrics that everyone is ranked by.
@@ -133,9 +154,11 @@ class Measurements:
 def evidence_digest(candidates: list[Measurements]) -> str:
     hasher = hashlib.sha256()
     for evidence in candidates:
-        arrays: list[Floats | Mask] = [evidence.failed, evidence.latency, evidence.cost]
+        arrays: list[Floats | Mask | Positions] = [evidence.failed, evidence.latency, evidence.cost]
         for name in sorted(evidence.scores):
             arrays += [evidence.scores[name].values, evidence.scores[name].applies]
+            if classes := evidence.scores[name].classes:
+                arrays += [classes.expected, classes.given]
         for array in arrays:
             hasher.update(np.nan_to_num(array.astype("<f8"), nan=-np.inf).tobytes())
     return "sha256:" + hasher.hexdigest()

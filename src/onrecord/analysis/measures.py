@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from onrecord.analysis.confusion import ANY_CLASS, ClassFigure, class_figure_named
 from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.statistics import Floats, Sample, Z, cases_to_detect, mean_and_interval, paired_p_value
 from onrecord.analysis.strategies import Strategy, guarded, installed_names, load_strategy
@@ -149,6 +150,26 @@ class OneMetric(Measure):
 
 
 @dataclass(frozen=True)
+class Recall(Measure):
+    """A classifier's score on the cases of one class."""
+
+    figure: ClassFigure
+
+    @classmethod
+    def of(cls, figure: ClassFigure, name: str) -> "Recall":
+        return cls(name, 0.0, 1.0, "higher", figure)
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.figure.metric.name]
+
+    def by_execution(self, measured: Measurements, missing: Missing) -> tuple[Floats, Floats]:
+        scores = measured.scores[self.figure.metric.name]
+        of_class = scores.classes is not None and np.isin(scores.classes.expected, (self.figure.position, ANY_CLASS))
+        return _filled(scores, measured, missing), (scores.applies & of_class).astype(float)
+
+
+@dataclass(frozen=True)
 class Overall(Measure):
     """The weighted mean of the metrics' means, spread over the cases that each applies to."""
 
@@ -272,6 +293,12 @@ def measure_named(name: str, metrics: list[Metric], ranking: Ranking, candidates
         return UsageMeasure.of(USAGE_STRATEGIES[name], candidates)
     if name in RESERVED_NAMES:
         return overall(metrics, ranking, hallucination_aware=name == "hallucination_aware")
+    if figure := class_figure_named(name, metrics):
+        if figure.kind == "precision":
+            raise BadInput(
+                f"{name} can only be required, since each candidate has it on other cases. Rank or gate by a recall."
+            )
+        return Recall.of(figure, name)
     found = [metric for metric in metrics if metric.name == name]
     found = found or [metric for metric in metrics if metric.measures == name != "quality"]
     if len(found) == 1:

@@ -1,8 +1,10 @@
 """From evidence to ranked entries, with who is eligible and why not."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from onrecord.analysis.confusion import ClassFigure, class_figure_named, figures_by_name
 from onrecord.analysis.corrections import Corrected, Corrections, explained
 from onrecord.analysis.gates import judge_gate
 from onrecord.analysis.measurements import Measurements
@@ -27,11 +29,25 @@ class Basis:
 
     metrics: list[Metric]
     versions: dict[str, str]
+    unusable: Mapping[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # the metrics whose scores say nothing, and why
+
+
+def _precisions_in(required: Mapping[str, str], metrics: list[Metric]) -> dict[str, ClassFigure]:
+    named = {name: class_figure_named(name, metrics) for name in required}
+    return {name: one for name, one in named.items() if one and one.kind == "precision"}
+
+
+def _means_in(required: Mapping[str, str], metrics: list[Metric]) -> dict[str, str]:
+    """Returns the requirements on a mean over cases, which is all of them but those on a precision."""
+    precisions = _precisions_in(required, metrics)
+    return {name: condition for name, condition in required.items() if name not in precisions}
 
 
 def check_ranking(metrics: list[Metric], names: list[str], ranking: Ranking, gate: Gate | None) -> None:
     """Refuses what could not be ranked, before anything is spent."""
-    for name in ["overall", ranking.strategy, *ranking.require, *([gate.metric] if gate else [])]:
+    for name in ["overall", ranking.strategy, *_means_in(ranking.require, metrics), *([gate.metric] if gate else [])]:
         measure_named(name, metrics, ranking, [])
     named = {"no_worse_than": ranking.no_worse_than}
     if gate:
@@ -90,6 +106,8 @@ def rank(
         basis_of_figures = map(explained, field.measure.corrections if isinstance(field.measure, Corrected) else [])
         reason = " ".join([recommendation.reason, *basis_of_figures])
         recommendation = recommendation.model_copy(update={"reason": reason})
+    elif field.unusable:
+        reason = f"Nothing is ranked by {listed(field.unusable)}. {basis.unusable[field.unusable[0]]}"
     else:
         reason = "No candidate is eligible. " + " ".join(f"{e.candidate} {e.why_not[0]}." for e in entries[:3])
     return Standing(
@@ -120,10 +138,16 @@ class _Field:
         strategy, self.own_overall = self.named(ranking.strategy), self.named("overall")
         self.package = strategy.package if isinstance(strategy, Installed) else None
         self.measure, self.overall = corrections.applied_to(strategy), corrections.applied_to(self.own_overall)
-        self.required = [(corrections.applied_to(self.named(name)), bound) for name, bound in ranking.require.items()]
+        self.required = [
+            (corrections.applied_to(self.named(name)), bound)
+            for name, bound in _means_in(ranking.require, basis.metrics).items()
+        ]
+        self.precisions = _precisions_in(ranking.require, basis.metrics)
         self.needs = [self.measure, *(measure for measure, _ in self.required)]
+        self.needs += [OneMetric.of(one.metric) for one in self.precisions.values()]
         if ranking.strategy in USAGE_STRATEGIES or ranking.no_worse_than:
             self.needs.append(self.overall)
+        self.unusable = [name for name in basis.unusable if any(name in one.metrics for one in self.needs)]
         self.quality = {
             measured.name: self.overall.score(measured.as_run())[0]
             for measured in candidates
@@ -155,6 +179,19 @@ class _Field:
             value = measure.score(measured.as_run())[0]
             if value is None or not meets(value, condition):
                 reasons.append(f"has {measure.name} {figure(measure.name, value)}, and {condition} is required")
+        for name, wanted in self.precisions.items():
+            row, condition = (
+                measured.as_run().confusions()[wanted.metric.name][wanted.position],
+                self.ranking.require[name],
+            )
+            if row.precision is None or not meets(row.precision_at_worst or 0.0, condition):
+                has_gaps = row.precision not in (None, row.precision_at_worst)
+                at_worst = (
+                    f", or {figure(name, row.precision_at_worst)} at worst for its unreadable and missing answers"
+                )
+                reasons.append(
+                    f"has {name} {figure(name, row.precision)}{at_worst * has_gaps}, and {condition} is required"
+                )
         if incumbent := self.ranking.no_worse_than:
             gate = Gate(candidate=measured.name, against=incumbent, max_drop=self.ranking.max_drop)
             if (verdict := self.gate(gate, measured.name)).result != "passed":
@@ -172,6 +209,8 @@ class _Field:
         if interval and measured.stopped_after and not isinstance(self.measure, UsageMeasure):
             interval = interval_at_any_time(self.measure, measured)
         why_not = incomparable or self.too_incomplete(measured)
+        if not why_not and self.unusable:
+            why_not = [f"has no answer that {listed(self.unusable)} can compare with its label"]
         if not why_not:
             why_not = [f"has unknown {self.measure.name}"] if score is None else self.unmet(measured)
         metrics = {name: OneMetric.of(own.metric).score(ran)[0] for name, own in measured.scores.items()}
@@ -179,6 +218,8 @@ class _Field:
             "overall": None if self.incomparable(measured, [self.own_overall]) else self.own_overall.score(ran)[0]
         }
         metrics |= {name: ran.mean_usage(name) for name in (LATENCY, COST)}
+        classes = ran.confusions()
+        metrics |= figures_by_name(classes, [own.metric for own in measured.scores.values()])
         return Entry(
             rank=None,
             candidate=measured.name,
@@ -190,6 +231,7 @@ class _Field:
             why_not=why_not,
             counts=ran.counts(self.basis.versions),
             metrics=metrics,
+            classes=classes,
             corrected=self.corrected(measured),
             stop=stop_of(measured),
         )
@@ -212,6 +254,8 @@ class _Field:
             return GateResult(**undecided, reason="No candidate is recommended.")
         candidate = self.by_name[name]
         measure = measure_named(gate.metric, self.basis.metrics, self.ranking, [candidate, incumbent])
+        if unusable := [name for name in measure.metrics if name in self.basis.unusable]:
+            return GateResult(**undecided, reason=self.basis.unusable[unusable[0]])
         for measured in (candidate, incumbent):
             if why := self.incomparable(measured, [measure]):
                 return GateResult(**undecided, reason=f"{measured.name} {why[0]}.")

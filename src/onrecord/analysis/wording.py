@@ -6,6 +6,15 @@ from typing import Any
 from onrecord.domain.limits import MAX_CASES
 from onrecord.domain.metrics import COST, LATENCY
 
+CLASS_NOTE = (
+    "Recall is the share of a class's cases that were given it. Precision is the share of the answers giving a class "
+    "that were right."
+)
+WORST_PRECISION_NOTE = (
+    "An unreadable or missing answer is a miss in recall. Precision at worst, which a requirement goes by, counts it "
+    "against every other class too."
+)
+
 
 def figure(name: str, value: float | None) -> str:
     if value is None:
@@ -49,6 +58,24 @@ def entry_notes(entry: Mapping[str, Any]) -> list[str]:
         else:
             notes.insert(0, f"{entry['candidate']} was stopped after {counted(stop['cases'], 'case')}, {saved}.")
     return [f"{entry['candidate']}: {', '.join(odd)}.", *notes] if odd else notes
+
+
+def confusions_in(rows: Sequence[Mapping[str, Any]]) -> list[tuple[str, str, int]]:
+    """Lists a confusion matrix's mistakes as the expected class, what was given, and how often, the commonest first."""
+    given = [*(row["label"] for row in rows), "(unreadable)", "(missing)"]
+    cells = (
+        (row["label"], given[column], count)
+        for place, row in enumerate(rows)
+        for column, count in enumerate([*row["given"], row["unreadable"], row["missing"]])
+        if count and column != place
+    )
+    return sorted(cells, key=lambda cell: -cell[2])
+
+
+def is_of_a_class(name: str, entries: Sequence[Mapping[str, Any]]) -> bool:
+    """Tells whether a name in an entry's `metrics` is one class's figure, which is shown with its `classes`."""
+    labels = {row["label"] for entry in entries for rows in entry["classes"].values() for row in rows}
+    return any(name.endswith((f"recall[{label}]", f"precision[{label}]")) for label in labels)
 
 
 def unit_of(strategy: str) -> str:

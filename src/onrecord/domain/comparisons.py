@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from onrecord.domain.classes import Confusion
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Interval
 from onrecord.domain.record import Record
@@ -63,6 +64,7 @@ class Comparison(Record):
     configuration: list[FieldChange]
     metrics: list[MetricChange]
     # Between candidates:
+    classes: dict[Literal["a", "b"], dict[str, Confusion]] = Field(default_factory=dict)  # as in a leaderboard
     flipped_on: str | None = None
     worse: CaseList = CaseList()  # where b did worse, the worst first
     better: CaseList = CaseList()

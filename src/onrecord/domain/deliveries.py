@@ -51,6 +51,7 @@ class SentScore(Frozen):
     evaluator: int = Field(ge=0, description="Its position in the set-up's evaluators.")
     metrics: list[Metric]
     scores: dict[str, float | None]
+    given_class: int | None = Field(default=None, ge=0, exclude_if=lambda position: position is None)
     verdict: JsonText | None
     steps: list[JsonText]
 

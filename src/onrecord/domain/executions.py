@@ -209,6 +209,7 @@ class EvaluationResult(Record):
     evaluator_version: str
     metrics: list[Metric]
     scores: dict[str, float | None]
+    given_class: int | None = Field(default=None, ge=0, exclude_if=lambda position: position is None)  # see Verdict
     cost_usd: float | None = None  # a judge's, apart from the execution's
     spent_usd: float = 0.0
     retrospective: bool = False  # scored on request, not when the execution ended

@@ -137,4 +137,6 @@ class Criterion(Record):
     basis: bool  # one of the experiment's own, by which everyone is ranked
     run_ids: list[str]
     left_out: list[int]
+    # For a classifier, the position of each case's label among the metric's classes, or -1 where it has none.
+    expected_classes: list[int] = Field(default_factory=list)
     replaces: str | None = None  # the criterion of an earlier revision that the experiment began with

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from onrecord.domain.classes import Confusion
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.record import Record
@@ -107,6 +108,7 @@ class Entry(Frozen):
     counts: Counts
     metrics: dict[str, float | None]  # the evaluators' own
     corrected: dict[str, float] = Field(default_factory=dict)  # those of them that people's labels correct
+    classes: dict[str, Confusion] = Field(default_factory=dict)  # by the metric of a classifier
     stop: Stop | None = None
 
     @property
@@ -186,4 +188,5 @@ class Leaderboard(Record):
     criterion_ids: list[str]
     evidence_digest: str  # of the scores, latencies and costs that were ranked
     incumbents: list[Incumbent] = Field(default_factory=list)
+    unusable_metrics: dict[str, str] = Field(default_factory=dict)  # with why their scores say nothing
     label_ids: list[str] = Field(default_factory=list)

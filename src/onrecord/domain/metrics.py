@@ -20,6 +20,7 @@ class Metric(Frozen):
     measures: Literal["quality", "groundedness", "hallucination", "answer_relevance"] = "quality"
     # How far an approximate scorer favours one of two systems that people find equal, as one standard deviation.
     error: float | None = Field(default=None, ge=0, exclude_if=lambda error: error is None)
+    classes: tuple[str, ...] = Field(default=(), exclude_if=lambda classes: not classes)  # of a classifier
 
     @property
     def worst(self) -> float:
@@ -37,3 +38,4 @@ class Verdict:
     scores: dict[str, float | None]
     reason: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    given_class: int | None = None  # the position in the metric's `classes` of the one that the answer gave

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from itertools import takewhile
@@ -111,7 +112,7 @@ class Evaluator(Frozen):
         try:
             verdict = conclude(*arguments)
             scores = {metric.name: in_range(verdict.scores[metric.name], metric) for metric in self.metrics}
-            return Verdict(dict(scores), verdict.reason, verdict.details)
+            return replace(verdict, scores=dict(scores))
         except (Exception, SystemExit) as error:
             return self.unscored(error)
 

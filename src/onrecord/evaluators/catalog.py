@@ -20,6 +20,7 @@ BUILT_IN: dict[str, str | dict[str, str]] = {
     "regex": "formats.Regex",
     "json_schema": "formats.JsonSchema",
     "assertions": "assertions.Assertions",
+    "classification": "classification.Classification",
     "python": "python.Python",
     "decision": "matching.Decision",
     "groundedness": {

@@ -1,6 +1,7 @@
 """Computes a bundle's result again from its records, with the code that first computed it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,9 @@ def _leaderboard(store: Store, board: Leaderboard, gaps: list[str]) -> str:
                 f"{package.name} {package.version}, which is not installed here. Install it if you trust it.",
                 board.id,
             )
-    basis, used = basis_of(criteria), set(board.label_ids)
+    if board.unusable_metrics:
+        gaps.append("That no answer has the shape of its label is taken from the leaderboard's record.")
+    basis, used = replace(basis_of(criteria), unusable=board.unusable_metrics), set(board.label_ids)
     if len(labels := [one for one in sampled_labels(store, experiment.id) if one.id in used]) != len(used):
         raise BadInput("it rests on a label that none of its samples asked for.")
     if labels:

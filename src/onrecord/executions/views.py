@@ -67,6 +67,7 @@ class _EvaluationFields(RecordView):
 
 
 class EvaluationView(_EvaluationFields):
+    given_class: str | None
     reason: str | None
     details: dict[str, Any]
     steps: list[StepView]
@@ -275,8 +276,10 @@ def amendment_view(store: Store, amendment: Amendment) -> AmendmentView:
 
 def evaluation_view(store: Store, result: EvaluationResult) -> EvaluationView:
     verdict = store.value(result.id, "verdict") or {"reason": None, "details": {}}
+    classes = [name for metric in result.metrics for name in metric.classes]
     return {
         **copied(result, _EvaluationFields),
+        "given_class": None if result.given_class is None else classes[result.given_class],
         "reason": verdict["reason"],
         "details": verdict["details"],
         "steps": steps_of(store, result.id),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
+from onrecord.analysis.class_changes import class_changes
 from onrecord.analysis.comparison import corrected_change, field_changes, gains, metric_changes, shared_measures
 from onrecord.analysis.corrections import Corrected, Corrections
 from onrecord.analysis.measurements import Measurements
@@ -175,7 +176,8 @@ def _compare_candidates(
         a=first.id,
         b=second.id,
         configuration=list(field_changes(a.description, b.description)),
-        metrics=changes,
+        metrics=[*changes[:-2], *class_changes(evidence_a, evidence_b), *changes[-2:]],  # latency and cost stay last
+        classes={side: found for side, one in (("a", evidence_a), ("b", evidence_b)) if (found := one.confusions())},
         label_ids=label_ids,
         edited=listing(edited),
         relabelled=len(shared) - len(kept),

@@ -1,15 +1,16 @@
 """A comparison as JSON, with its diffs and cases filled in."""
 
 import difflib
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from onrecord.analysis.wording import counted, listed
+from onrecord.domain.classes import ClassFigures
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.values import as_text
-from onrecord.domain.views import RecordView, copied
+from onrecord.domain.views import RecordView, View, copied, dump_of
 from onrecord.executions.views import ExecutionRow, execution_views
 from onrecord.experiments.slicing import values_in
 from onrecord.experiments.views import CandidateFields
@@ -69,6 +70,7 @@ class _ComparisonFields(RecordView):
     configuration: list[FieldChangeView]
     metrics: list[MetricChangeView]
     label_ids: list[str]
+    classes: dict[Literal["a", "b"], dict[str, list[Annotated[View, dump_of(ClassFigures)]]]]
     flipped_on: str | None
     relabelled: int
     only_a: int

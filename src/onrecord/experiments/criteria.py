@@ -35,7 +35,9 @@ def replace_outdated(store: Store, experiment_id: str, listener: Listener) -> No
         if (current := stored.as_computed_here) is not stored:
             replacement = store.new(
                 Criterion,
-                **old.model_dump(include={"experiment_id", "evaluator_type", "basis", "run_ids", "left_out"}),
+                **old.model_dump(
+                    include={"experiment_id", "evaluator_type", "basis", "run_ids", "left_out", "expected_classes"}
+                ),
                 evaluator=current.save(store).pin,
                 evaluator_version=evaluator_version(current.spec),
                 metrics=list(load_evaluator(current.spec).metrics),

@@ -12,6 +12,7 @@ from onrecord.experiments import lifecycle
 from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.design import design_of
 from onrecord.experiments.planning import PlannedCriterion, plan_criteria
+from onrecord.scoring.classes import with_classes
 from onrecord.scoring.preflight import check_models, metrics_of
 from onrecord.scoring.scorers import Scorer, Scoring
 from onrecord.store.store import Store
@@ -62,6 +63,7 @@ async def _evaluate_experiment(
         design_of(StoredParts(store), experiment, state.options, to_run=False),
         lifecycle.runs_of(store, experiment.id),
     )
+    evaluators = [with_classes(store, part, design.dataset) for part in evaluators]
     run_ids = {candidate.name: run.id for candidate, run in runs}
     planned = [PlannedCriterion(part, True, [], list(run_ids)) for part in evaluators]
     if experiment.origin == "experiment":

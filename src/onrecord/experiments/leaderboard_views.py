@@ -55,6 +55,7 @@ class _LeaderboardFields(TypedDict):
     created_at: str
     experiment_id: str
     ranking: Annotated[View, dump_of(Ranking)]
+    unusable_metrics: Annotated[dict[str, str], Field(description="Those whose scores say nothing, and why.")]
 
 
 class _StandingFields(TypedDict):

@@ -1,11 +1,13 @@
 """Gathers an experiment's evidence and ranks it."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import func, select
 
+from onrecord.analysis.confusion import NO_CLASS, Classes
 from onrecord.analysis.measurements import Mask, Measurements, Scores, evidence_digest
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.analysis.sampling import random_order
@@ -18,6 +20,7 @@ from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.incumbents import incumbents_of, pin_ranking, title_of
 from onrecord.experiments.labelling import gather_labels, sampled_labels
 from onrecord.experiments.lifecycle import runs_of
+from onrecord.experiments.shapes import unusable_metrics
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
 
@@ -70,7 +73,9 @@ def gather(
     for name, (metric, criterion) in latest_by_metric([one for one in criteria if run.id in one.run_ids]).items():
         applies = _applies(criterion, run.cases)
         error = error_of(metric, criterion.evaluator_type)
-        evidence.scores[name] = Scores(metric, _version(criterion), np.full(shape, np.nan), applies, error)
+        evidence.scores[name] = Scores(
+            metric, _version(criterion), np.full(shape, np.nan), applies, error, _classes(criterion, metric, shape)
+        )
         targets[criterion.evaluator.id, name] = evidence.scores[name]
     scored = select(_executions.c.case_number, _executions.c.repeat, _evaluations.c.body).join_from(
         _executions, _evaluations, _evaluations.c.execution_id == _executions.c.id
@@ -80,6 +85,8 @@ def gather(
         for name, value in result["scores"].items():
             if (target := targets.get((result["evaluator_id"], name))) and target.applies[case]:
                 target.values[case, repeat] = value
+                if target.classes and 0 <= (given := result.get("given_class", NO_CLASS)) < len(target.metric.classes):
+                    target.classes.given[case, repeat] = given
     return evidence
 
 
@@ -92,6 +99,12 @@ def gather_incumbent(store: Store, incumbent: Incumbent, criteria: list[Criterio
     basis = latest_by_metric([criterion for criterion in criteria if criterion.basis])
     applies = {name: _applies(criterion, len(incumbent.cases)) for name, (_, criterion) in basis.items()}
     return evidence.on_cases(incumbent.cases, applies)
+
+
+def _classes(criterion: Criterion, metric: Metric, shape: tuple[int, int]) -> Classes | None:
+    if not metric.classes or len(criterion.expected_classes) != shape[0]:
+        return None
+    return Classes(np.array(criterion.expected_classes, np.int16), np.full(shape, NO_CLASS, np.int16))
 
 
 def _applies(criterion: Criterion, cases: int) -> Mask:
@@ -125,6 +138,7 @@ def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, 
     incumbents = incumbents_of(store, experiment, ranking, criteria)
     stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in incumbents}
     basis, labels = basis_of(criteria), sampled_labels(store, experiment.id)
+    basis = replace(basis, unusable=unusable_metrics(store, experiment, criteria, candidates))
     by_people = gather_labels(store, labels, basis.metrics, candidates)
     return store.new(
         Leaderboard,
@@ -135,5 +149,6 @@ def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, 
         criterion_ids=[criterion.id for criterion in criteria],
         evidence_digest=evidence_digest([*candidates, *stored.values()]) if stored else digest,
         incumbents=incumbents,
+        unusable_metrics=dict(basis.unusable),
         label_ids=[label.id for label in labels],
     )

@@ -148,6 +148,7 @@ def criterion_of(store: Store, experiment_id: str, planned: PlannedCriterion, ru
         basis=planned.basis,
         run_ids=[run_ids[name] for name in planned.candidates],
         left_out=planned.left_out,
+        expected_classes=planned.expected_classes,
     )
 
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from itertools import islice
 
+from onrecord.analysis.confusion import NO_CLASS
 from onrecord.analysis.wording import counted
 from onrecord.assets.design import CandidateDesign, Part
 from onrecord.domain.cases import Role
+from onrecord.domain.classes import class_of
 from onrecord.domain.errors import BadInput
 from onrecord.domain.identity import case_ids
 from onrecord.domain.metrics import Metric
@@ -92,6 +94,7 @@ class PlannedCriterion:
     left_out: list[int]
     candidates: list[str] = field(default_factory=list)
     metrics: list[Metric] | None = None  # given for an evaluator that must not be loaded
+    expected_classes: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -174,4 +177,24 @@ def plan_criteria(
                 cases = left_out(store, design, part, candidate.dataset or design.dataset, matching)
                 criteria[key] = PlannedCriterion(part, False, cases)
             criteria[key].candidates.append(candidate.name)
+    for criterion in criteria.values():
+        note_classes(store, design, criterion, matchings)
     return list(criteria.values())
+
+
+def note_classes(store: Store, design: Design, criterion: PlannedCriterion, matchings: dict[str, Matching]) -> None:
+    """Notes each case's class, which a failed execution could not tell, if the criterion's metric has classes."""
+    metrics = criterion.metrics or load_evaluator(criterion.evaluator.spec).metrics
+    if not (classes := next((metric.classes for metric in metrics if metric.classes), None)):
+        return
+    first = next((one for one in design.candidates if one.name in criterion.candidates), None)
+    own, matching = first and first.dataset, matchings[first.name] if first else match_cases(store, design, None)
+    labels = {
+        part: [class_of(row.get(part.roles.get("expected", "")), classes) for row in part.rows(store)]
+        for part in {design.dataset, own or design.dataset}
+    }
+    pairs = zip(matching.rows, matching.basis_rows, strict=True)
+    found = (
+        labels[own or design.dataset][row] if basis is None else labels[design.dataset][basis] for row, basis in pairs
+    )
+    criterion.expected_classes = [NO_CLASS if position is None else position for position in found]

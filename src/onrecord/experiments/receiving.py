@@ -35,7 +35,7 @@ from onrecord.experiments.design import Design
 from onrecord.experiments.early_stop_checks import check_early_stop
 from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.experiments.packing import datasets_of
-from onrecord.experiments.planning import Matching, Plan, PlannedCriterion, basis_size, match_cases
+from onrecord.experiments.planning import Matching, Plan, PlannedCriterion, basis_size, match_cases, note_classes
 from onrecord.experiments.running import conclude
 from onrecord.intake.received_content import checked
 from onrecord.intake.receiving import check_evaluator
@@ -91,6 +91,8 @@ def receive_design(store: Store, sent: SentExperiment, listener: Listener, *, pr
         PlannedCriterion(evaluators[one.evaluator], one.basis, one.left_out, one.candidates, one.metrics)
         for one in sent.criteria
     ]
+    for criterion in criteria:
+        note_classes(store, design, criterion, matchings)
     lifecycle.start(store, lifecycle.state_of(store, experiment.id), design.options, Plan(matchings, criteria))
     return experiment
 

@@ -87,6 +87,7 @@ class CriterionView(RecordView):
     basis: bool
     run_ids: list[str]
     left_out: list[int]
+    expected_classes: list[int]
     replaces: str | None
 
 

@@ -263,6 +263,8 @@ def _score_write(store: Store, execution_id: str, evaluators: list[Asset], sent:
     for name, score in sent.scores.items():
         if score is not None and not metrics[name].low <= score <= metrics[name].high:
             raise BadInput(f"A score of {asset.name} is outside its metric's range.")
+    if sent.given_class is not None and not any(sent.given_class < len(one.classes) for one in sent.metrics):
+        raise BadInput(f"A score of {asset.name} gives a class that its metric does not have.")
     steps = [step_from(text) for text in sent.steps]
     result = store.new(
         EvaluationResult,
@@ -273,6 +275,7 @@ def _score_write(store: Store, execution_id: str, evaluators: list[Asset], sent:
         evaluator_version=evaluator_version(asset.spec),
         metrics=sent.metrics,
         scores=sent.scores,
+        given_class=sent.given_class,
         cost_usd=total_cost(steps),
         spent_usd=math.fsum(map(charge_for, steps)),
     )

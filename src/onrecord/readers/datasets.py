@@ -187,6 +187,8 @@ def _collect(
 
 
 def _with_roles(rows: _Rows, unit: str, roles: Roles, notes: Notes) -> Dataset:
+    for name in filter(rows.shape.is_mixed, dict.fromkeys(roles.values())):
+        notes.add(f"`{name}` is an object in some cases and not in others, so each is taken whole")
     check_cases(rows, unit, len(rows.columns), roles, notes)
     whole = digest(encode(roles) + rows.content.digest())
     return Dataset(rows.columns, roles, len(rows.numbers), whole, notes.sentences(), rows.shape.paths, rows.spool)

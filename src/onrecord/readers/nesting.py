@@ -14,7 +14,7 @@ _WHOLE_CASE = ("item", "row")  # the wrappers that hold the label too
 _OUTPUT_WRAPPERS = ("reference_outputs", "outputs")
 _ANSWER_FIELDS = ("answer", "output", "response", "text", "content", "completion", "message")
 _LABELS_OF_AN_ITEM = ("ideal", "target", "correct_label", "correct_answer")
-_PREFIXED = re.compile(r"(input|output|metadata)s?[._](.+)")
+_PREFIXED = re.compile(r"(input|output|metadata)s?[._ ](.+)", re.IGNORECASE)
 
 
 class Shape:
@@ -46,6 +46,9 @@ class Shape:
             if key in known:
                 self._add(f"{path}.{key}", item, depth + 1)
 
+    def is_mixed(self, path: str) -> bool:
+        return path in self._plain and path in self._fields
+
     def fields(self, path: str) -> list[str]:
         """Returns the fields at a path that holds an object wherever it holds anything."""
         return [] if path in self._plain else list(self._fields.get(path, ()))
@@ -59,8 +62,8 @@ def nested_roles(columns: list[str], shape: Shape, chosen: Roles) -> Roles:
         if path not in taken:
             roles.setdefault(role, path)
     has_own_columns = (roles.keys() - chosen.keys()) & {"question", "expected"}
-    for wrapper in INPUT_WRAPPERS:
-        if not shape.fields(wrapper) or (wrapper in _WHOLE_CASE and has_own_columns):
+    for wrapper in (column for name in INPUT_WRAPPERS for column in columns if column.lower() == name):
+        if not shape.fields(wrapper) or (wrapper.lower() in _WHOLE_CASE and has_own_columns):
             continue
         for role, path in _inside(wrapper, shape, chosen).items():
             if role not in chosen and roles.get(role, wrapper) == wrapper and path not in taken:
@@ -72,7 +75,7 @@ def nested_roles(columns: list[str], shape: Shape, chosen: Roles) -> Roles:
 
 def _inside(wrapper: str, shape: Shape, chosen: Roles) -> Roles:
     fields = shape.fields(wrapper)
-    is_whole_case = wrapper in _WHOLE_CASE
+    is_whole_case = wrapper.lower() in _WHOLE_CASE
     wanted: set[Role] = {"question", "context", *(("id", "expected") if is_whole_case else ())}
     wanted |= {"expected"} if wrapper == "vars" else set()
     found = find_roles(fields, {}, wanted - chosen.keys())
@@ -93,7 +96,7 @@ def _label(columns: list[str], shape: Shape, roles: Roles) -> str | None:
         return _answer_in(label, shape) if fold(label) == "expectedoutput" and is_wrapper else label
     if (wrapper := _first(_OUTPUT_WRAPPERS, columns)) and ("inputs" in columns or shape.fields(wrapper)):
         return _answer_in(wrapper, shape)
-    if "input" in columns and (label := _first(("ideal", "target"), columns)):
+    if _first(["input"], columns) and (label := _first(("ideal", "target"), columns)):
         return label
     return "answers.text" if "text" in shape.fields("answers") else None
 
@@ -114,7 +117,7 @@ def _named_answer(fields: list[str]) -> str | None:
 
 
 def _first(names: Iterable[str], among: list[str]) -> str | None:
-    return next((name for name in names if name in among), None)
+    return next((found for name in names for found in among if fold(found) == fold(name)), None)
 
 
 def _of_conversation(columns: list[str], shape: Shape, roles: Roles) -> Roles:
@@ -131,8 +134,8 @@ def _of_prefixes(columns: list[str]) -> Roles:
     parts: dict[str, dict[str, str]] = {"input": {}, "output": {}, "metadata": {}}
     for column in columns:
         if found := _PREFIXED.fullmatch(column):
-            parts[found[1]][found[2]] = column
-        elif column not in ("id", "metadata", "split", "splits"):
+            parts[found[1].lower()][found[2].lower()] = column
+        elif fold(column) not in ("id", "metadata", "split", "splits"):
             return {}
     inputs, outputs = parts["input"], parts["output"]
     if not inputs or not outputs:

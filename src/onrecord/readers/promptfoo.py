@@ -11,8 +11,8 @@ from onrecord.domain.field_paths import with_inputs
 from onrecord.domain.values import is_blank
 
 ASSERTIONS, EQUALS = "__assertions", "__equals"  # the columns that a label is put in
-_STATES_ASSERTIONS = re.compile(r"__expected\d*|assert")
-_NOT_FOLLOWED = re.compile(r"__prefix|__suffix|__threshold|__config:.*")
+_STATES_ASSERTIONS = re.compile(r"(?i:__expected[ _]?\d*)|assert")
+_NOT_FOLLOWED = re.compile(r"__prefix|__suffix|__threshold|__config:.*", re.IGNORECASE)
 _NOT_FOLLOWED_IN_A_TEST = ("threshold", "options", "provider", "assertScoringFunction")
 
 
@@ -25,7 +25,7 @@ def label_of(columns: list[str], rows: Iterable[tuple[str, Row]]) -> tuple[str, 
 
     Where each test only asks for equality, its value is an ordinary label, which any evaluator can use.
     """
-    stating = [name for name in columns if _STATES_ASSERTIONS.fullmatch(name)]
+    stating = sorted(filter(_STATES_ASSERTIONS.fullmatch, columns))
     if not stating or (stating == ["assert"] and "vars" not in columns):
         return None
 
@@ -58,6 +58,10 @@ def _check(row: Row, place: str) -> None:
     """Refuses what would change a test's request or result in promptfoo, and would be passed over here."""
     if not is_assertion_list(row.get("assert") or []):
         raise BadInput(f"{place} has an `assert` that is not a list of assertions, each with its `type`.")
+    if "assert" in row and not isinstance(row.get("vars") or {}, dict):
+        raise BadInput(
+            f"{place} has `vars` that are not named values. Write each as `name: value`, with a plain space."
+        )
     for name, value in with_inputs(row).items():
         is_setting = _NOT_FOLLOWED.fullmatch(name) or (
             "vars" in row and name in row and name in _NOT_FOLLOWED_IN_A_TEST

@@ -76,7 +76,7 @@ def _distinct_labels(store: Store, dataset: Part, size: int) -> Iterator[tuple[i
 
 
 def _about_assertions(kind: str, label: Any, column: str) -> str | None:
-    if column.startswith("__expected") and (stated := assertion_in(label)).get("value") != label:
+    if column.lower().startswith("__expected") and (stated := assertion_in(label)).get("value") != label:
         return (
             f"It holds the assertion `{stated['type']}`, and was stored as text. Read the dataset from its file again."
         )
@@ -106,7 +106,25 @@ def _short_of_full_marks(evaluator: Evaluator, case: Case) -> str | None:
     )
 
 
-def shape_mismatch(cases: Iterable[Case], column: str) -> str | None:
+def positions_against_words(cases: Iterable[Case], column: str) -> str | None:
+    """Says so if each label is a position among its case's `choices`, and no answer holds a number."""
+    is_read = False
+    for case in (case for case in cases if not is_blank(case.expected)):
+        choices, label = structure_in(case.input.get("choices", case.input.get("options"))), as_text(case.expected)
+        if not isinstance(choices, list) or label not in map(str, range(len(choices) + 1)):
+            return None
+        if label in map(as_text, choices) or any(map(str.isdigit, (said := Said(case.output)).final or said.text)):
+            return None
+        is_read = True
+    if not is_read:
+        return None
+    return (
+        f"The labels in {column!r} are positions among the choices, and no answer gives a number. Ask for that number "
+        "in the prompt, or write each label as its choice's letter or text."
+    )
+
+
+def objects_against_text(cases: Iterable[Case], column: str) -> str | None:
     """Says so if each label is an object and no answer holds an object with any of its fields."""
     common: list[str] | None = None
     for case in cases:

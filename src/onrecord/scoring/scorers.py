@@ -29,6 +29,7 @@ from onrecord.providers.budget import charge_for
 from onrecord.providers.calling import Caller
 from onrecord.providers.routing import route
 from onrecord.scoring.answers import Answer, answers_of, case_steps
+from onrecord.scoring.classes import CLASSIFICATION
 from onrecord.scoring.received_evaluators import load_received
 from onrecord.store.group_commit import GroupCommit
 from onrecord.store.store import Store, batches
@@ -73,6 +74,8 @@ class Scorer:
         case = answer.case
         if self.type == DECISION:
             case = Case(case.input, answer.decision, answer.decision_expected, case.question)
+        elif self.type == CLASSIFICATION and answer.decision not in (None, case.output):
+            case = replace(case, output=answer.decision, response=answer.decision)
         return replace(case, steps=case_steps(answer.steps)) if answer.steps and self.reads_steps(case) else case
 
     def reads_steps(self, case: Case) -> bool:
@@ -118,6 +121,7 @@ def evaluation_write(
         evaluator_version=scorer.version,
         metrics=list(scorer.evaluator.metrics),
         scores=verdict.scores,
+        given_class=verdict.given_class,
         cost_usd=total_cost(steps),
         spent_usd=math.fsum(map(charge_for, steps)),
         **marks,

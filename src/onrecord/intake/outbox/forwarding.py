@@ -182,7 +182,7 @@ class Packer:
             "assumptions": _texts(pieces, "assumption"),
             "summary": _texts(pieces, "summary")[-1],
             "scores": [
-                result.model_dump(include={"metrics", "scores"})
+                result.model_dump(include={"metrics", "scores", "given_class"})
                 | {
                     "evaluator": positions.index(result.evaluator_id),
                     "verdict": next(iter(_texts(said := self.store.pieces(result.id), "verdict")), None),

@@ -25,6 +25,7 @@ from onrecord.present.outline import (
     prose,
     wrapping,
 )
+from onrecord.present.outlines.classes import by_class
 
 if TYPE_CHECKING:
     from onrecord.experiments.comparison_views import (
@@ -52,6 +53,7 @@ def comparison(view: ComparisonView) -> Outline:
         commands = [["show", short_id(side["id"])] for side in both.values()]
     else:
         parts += [metrics(view["metrics"], "A", "B"), _lead(view["metrics"][0], a, b)]
+        parts += by_class([({"a": a, "b": b}[side], classes) for side, classes in view["classes"].items()])
         if view["slices"]:
             parts += [_slices(view), Finding("Slices", None, f"By {view['sliced_by']}", view["slices_summary"])]
         parts += [_flipped(view, "worse"), _flipped(view, "better"), *_set_aside(view)]

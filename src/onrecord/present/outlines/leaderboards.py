@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from onrecord.analysis.wording import entry_notes, figure, p_text, signed, span, unit_of
+from onrecord.analysis.wording import entry_notes, figure, is_of_a_class, p_text, signed, span, unit_of
 from onrecord.domain.ids import short_id
 from onrecord.domain.labels import MAX_SAMPLE
 from onrecord.domain.metrics import COST, LATENCY
@@ -25,6 +25,7 @@ from onrecord.present.outline import (
     when,
     wrapping,
 )
+from onrecord.present.outlines.classes import by_class
 from onrecord.present.outlines.reviews import reviews, sign_off
 
 if TYPE_CHECKING:
@@ -70,6 +71,12 @@ def _to_labels(board: LeaderboardView) -> Command | None:
 def standing(board: LeaderboardView) -> list[Finding | Section]:
     chosen, gate = board["recommendation"], board["gate"]
     parts: list[Finding | Section] = [_ranks(board), _metrics(board)]
+    parts += by_class(
+        [
+            (entry["candidate"], entry["classes"])
+            for entry in sorted(board["entries"], key=lambda one: not one["eligible"])
+        ]
+    )
     if chosen:
         headline = _CONFIDENCES.get(chosen["confidence"], "{} is recommended, as the only eligible candidate.")
         word = Word(chosen["confidence"])
@@ -131,6 +138,7 @@ def _metrics(board: LeaderboardView) -> Section:
     entries = board["entries"]
     known = dict.fromkeys(name for entry in entries for name, value in entry["metrics"].items() if value is not None)
     names = [name for name in known if name != unit_of(board["strategy"]) or name in entries[0]["corrected"]]
+    names = [name for name in names if not is_of_a_class(name, entries[:1])]
     rows = [
         [one["candidate"], *(figure(name, one["metrics"][name]) if name in one["metrics"] else "–" for name in names)]
         for one in entries

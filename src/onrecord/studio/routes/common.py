@@ -17,6 +17,8 @@ READY_EVALUATORS = {
     "contains": "The answer holds the expected text.",
     "token_f1": "How many words it shares with the expected answer.",
     "correctness": "It says what the expected answer says.",
+    "classification": "It gives the expected class. Each class gets its own figures.",
+    "assertions": "It passes the assertions of a promptfoo test.",
     "groundedness": "Each claim is supported by the context.",
     "answer_relevance": "It answers the question that was asked.",
 }
