@@ -7,12 +7,16 @@ from pathlib import Path
 import pytest
 
 from onrecord.domain.errors import BadInput
+from onrecord.replays.stepwise import Stepwise
+from tests.evidence.test_bundles import signed_unchecked, verify
 from tests.readers.traces.kit import CALL, QUESTION, in_parts
 from tests.support.apps import letters, load_app, newest, register_model, replay_newest
 from tests.support.frozen_apps import with_client
-from tests.support.kit import cli
-from tests.support.model_server import answer, error
+from tests.support.kit import cli, definition, model, wait_until
+from tests.support.model_server import ModelServer, answer, error
 from tests.support.otlp import imported, span
+from tests.support.remote_apps import Application
+from tests.support.serving import Serving, finished
 
 AGENT = """
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in ("search", "pay")]
@@ -325,3 +329,64 @@ def test_a_trace_says_which_request_cannot_go_and_sends_none(workspace, server, 
     replay = workspace.replay(imported(workspace, two_calls(second))["id"], reason="test", steps=True)
     assert (replay["result"], server.requests) == ("not_replayable", [])
     assert why in replay["explanation"]
+
+
+def test_a_trace_with_no_input_of_its_own_is_scored_on_what_the_model_was_asked(workspace):
+    source = imported(workspace, [span(1), span(2, 1, CALL)])["id"]
+    assert workspace.evaluate(source, evaluator="answer_relevance")["scores"]["answer_relevance"] is not None
+
+
+@pytest.fixture
+def serving(workspace):
+    with Serving() as served:
+        yield served
+
+
+def test_what_arrived_over_http_needs_no_leave_to_run_code_and_goes_only_through_connections(
+    workspace, server, serving
+):
+    with ModelServer(lambda request: "deny") as theirs, Application(serving.url, serving.token("recorder")).here():
+        load_app(with_client(theirs, AGENT)).decide("C-1")
+    editor, source = serving.client("editor"), wait_until(lambda: workspace.list("executions"))[0]["id"]
+
+    def replayed(**options):
+        return finished(
+            editor, editor.post("/api/v1/replays", json={"source_execution_id": source, "reason": "x"} | options)
+        )
+
+    assert (replayed()["result"], replayed()["try_steps"]) == ("not_replayable", True)
+    assert "only through connections" in replayed(steps=True)["explanation"]
+    script(server, "deny")
+    workspace.add_connection("c", provider="openai", model="m", base_url=server.url)
+    assert (replayed(steps=True)["result"], len(server.requests)) == ("reproduced", 1)
+
+
+def test_the_verifier_compares_the_steps_itself(workspace, server, agent, monkeypatch):
+    script(server, calls("pay", amount=5))
+    with monkeypatch.context() as patch:
+        patch.setattr(Stepwise, "_choices", lambda *_: [])
+        lenient = replay_newest(workspace, steps=True)
+    ran = verify(workspace, signed_unchecked(workspace, lenient["id"]))
+    assert (lenient["result"], ran.code, "not follow" in ran.json["problem"]) == ("within_tolerance", 1, True)
+
+
+@pytest.mark.parametrize(("now", "verdict"), [(SAME_PROSE, "stable"), (OTHER_PROSE, "inconclusive")])
+def test_a_study_is_not_stable_on_answers_that_nothing_judged(workspace, server, now, verdict):
+    register_model(workspace, server)
+    script(server, SAME_PROSE)
+    app = load_app(CHAIN.format("(decision='verdict')", "{'verdict': last}"))
+    for _ in range(75):
+        app.decide()
+    script(server, now)
+    study = workspace.drift(reason="test", steps=True)
+    assert (study["verdict"], "only the code could judge" in study["explanation"]) == (verdict, verdict != "stable")
+
+
+@pytest.mark.parametrize("settings", [{"provider": "gemini"}, {"api": "responses"}, {"provider": "anthropic"}])
+def test_an_experiments_case_is_replayed_through_its_own_model(workspace, server, settings):
+    declared = model(server, params={"max_tokens": 9}) | settings
+    workspace.run(definition(server, 1, models={"m": declared}))
+    assert replay_newest(workspace, steps=True)["result"] == "reproduced"
+    assert [(one.path, one.raw) for one in server.requests[-2:]] == [
+        (server.requests[0].path, server.requests[0].raw)
+    ] * 2

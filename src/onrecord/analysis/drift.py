@@ -93,7 +93,6 @@ def judge_study(
     metrics: dict[str, Metric],
     selection: Selection,
     revision: int = ANALYSIS_REVISION,
-    *,
     stepwise: bool = False,
 ) -> StudyFindings:
     """Tests every score, decision and action as one family. `metrics` has the keys that the observations use.

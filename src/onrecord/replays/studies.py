@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from sqlalchemy import select
 
-from onrecord.analysis.drift import judge_study
+from onrecord.analysis.drift import ANALYSIS_REVISION, judge_study
 from onrecord.assets.design import StoredParts
 from onrecord.domain.calls import Model
 from onrecord.domain.content import Content
@@ -188,7 +188,7 @@ class StudyPass:
             return
         groups = [[self.replays[key, repeat] for repeat in range(study.repeats)] for key in self.cohort]
         observations, metrics = observe(store, groups)
-        findings = judge_study(observations, metrics, study.selection, stepwise=study.stepwise)
+        findings = judge_study(observations, metrics, study.selection, ANALYSIS_REVISION, study.stepwise)
         pieces = [
             Content.of("observations", [one.model_dump() for one in observations]),
             Content.of("metrics", {key: metric.model_dump() for key, metric in metrics.items()}),

@@ -25,7 +25,7 @@ from onrecord.domain.replays import (
 from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import evidence_of, steps_in
-from onrecord.executions.recorded_requests import why_not_stepwise
+from onrecord.executions.recorded_requests import requests_in, why_not_stepwise
 from onrecord.experiments.comparison_views import ComparisonView, comparison_view
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
 from onrecord.replays.stepwise import Stepwise
@@ -213,7 +213,9 @@ def _as_compared(store: Store, replay: Replay, source: WorkflowExecution) -> Sum
     if summary is None or replay.produced_execution_id is None or not (source.trace_id or replay.mode == "steps"):
         return summary
     then = Side.of(store, source)
-    return Stepwise(source, then).last.summary if replay.mode == "steps" else comparable(summary, then.steps)
+    if replay.mode != "steps":
+        return comparable(summary, then.steps)
+    return Stepwise(source, then).last.summary if requests_in(then.steps) else None  # a bundle may withhold them
 
 
 def _outcome(summary: Summary | None) -> Outcome | None:

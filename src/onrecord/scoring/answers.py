@@ -8,6 +8,7 @@ from typing import Any, Self
 from onrecord.assets.design import StoredParts
 from onrecord.domain.cases import Case, CaseStep, Role, Roles
 from onrecord.domain.content import ContentRef
+from onrecord.domain.conversations import conversation_in
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.executions.views import step_view
@@ -49,7 +50,14 @@ class Answer:
         flat = {key: item for value in arguments.values() if isinstance(value, dict) for key, item in value.items()}
         flat |= arguments
         roles = {role: flat[name] for role, name in _roles_among(tuple(flat)).items()}
-        return cls.of(arguments, summary, roles.get("expected"), roles.get("question"), roles.get("context"))
+        question = roles.get("question", _asked_in(arguments))
+        return cls.of(arguments, summary, roles.get("expected"), question, roles.get("context"))
+
+
+def _asked_in(arguments: Mapping[str, Any]) -> Any:
+    """Finds what a model was asked, where the input is its conversation or its prompt, as in a trace."""
+    prompt = arguments.get("prompt")
+    return conversation_in(arguments.get("messages")) or (prompt if isinstance(prompt, str) else None)
 
 
 def case_steps(steps: Sequence[Step]) -> list[CaseStep]:

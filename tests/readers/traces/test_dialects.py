@@ -123,6 +123,12 @@ def test_langfuses_counts_in_each_form(counts):
     assert (usage.input_tokens, usage.output_tokens, usage.cached_input_tokens) == (60, 40, 10)
 
 
+@pytest.mark.parametrize("written", ['"007"', "007", '["007"]'])
+@pytest.mark.parametrize("level", ["trace", "observation"])
+def test_langfuses_metadata_names_the_subject_with_or_without_quotes(level, written):
+    assert one_call(GENERATION | {f"langfuse.{level}.metadata.onrecord.subject": written}).subjects == ["007"]
+
+
 @pytest.mark.parametrize("said", ["Paris", '{"city": "Paris"}'])
 def test_langfuse_takes_a_bare_prompt_and_answer(said):
     step = call_of(
@@ -206,6 +212,7 @@ DECLARED = {"name": "look", "parameters": {"properties": {"claim_id": {"type": "
 def test_a_clients_own_arguments_give_the_body_of_its_api(given, result, target, body):
     trace = one_call(mlflow("LLM", given, result))
     assert (trace.lacking, trace.output, call_of(trace).target, call_of(trace).request) == ([], "Paris", target, body)
+    assert trace.input["messages"][-1]["content"].startswith("Capital")
 
 
 @pytest.mark.parametrize(

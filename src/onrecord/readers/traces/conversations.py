@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from onrecord.domain.calls import Message
 from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import first, first_text, mapping, numbered, parsed
 from onrecord.readers.traces.bodies import Returned, Sent, returned_in, sent_in
@@ -33,6 +34,15 @@ class Conversation:
     @cached_property
     def returned(self) -> Returned | None:
         return returned_in(self.attributes)
+
+    @property
+    def prompt(self) -> list[Message]:
+        """The messages in the shape of Chat Completions, whichever API was sent them."""
+        if self.asked.items or self.sent is None:
+            return self.asked.items
+        read, turns = Messages(), self.sent.conversation
+        read.add_all([{"content": turns}] if isinstance(turns, str) else turns, "user")
+        return read.items
 
     @property
     def has_content(self) -> bool:

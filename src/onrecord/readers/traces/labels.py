@@ -26,6 +26,8 @@ def labels_of(span: Span) -> dict[str, Any]:
         if _SPELLINGS.keys().isdisjoint(attributes):
             continue
         for key in sorted(_SPELLINGS.keys() & attributes.keys(), key=len, reverse=True):
-            is_json = attributes is span.attributes and mlflow.has_written(span)
-            found[_SPELLINGS[key]] = decoded(attributes[key]) if is_json else attributes[key]
+            value = attributes[key]
+            in_json = ".metadata." in key and key.startswith("langfuse.") and str(value).startswith(('"', "["))
+            in_json |= attributes is span.attributes and mlflow.has_written(span)
+            found[_SPELLINGS[key]] = decoded(value) if in_json else value
     return found

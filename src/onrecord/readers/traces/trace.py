@@ -101,9 +101,8 @@ def _input(enclosing: list[Node], calls: list[Node]) -> dict[str, Any]:
     given = next((value for value in map(input_of, enclosing) if value is not None), None)
     if given is not None:
         return given if isinstance(given, dict) else {"input": given}
-    first = calls[0].conversation if calls else None
-    messages = first and (first.sent.conversation if first.sent else first.asked.items)
-    return {"input" if isinstance(messages, str) else "messages": messages} if messages else {}
+    messages = calls[0].conversation.prompt if calls else []
+    return {"messages": messages} if messages else {}
 
 
 def _lacking_code(calls: list[Node], last_call: Step | None, output: Any) -> set[str]:
