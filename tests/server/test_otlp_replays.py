@@ -158,3 +158,14 @@ def test_a_request_that_may_lack_a_parameter_is_replayed_only_stepwise_and_says_
     replay = replayed(workspace, spans, steps=True)
     assert (replay["result"], replay["changed_conditions"]) == ("diverged", source["may_lack"])
     assert "A parameter that the trace left out may be the reason" in replay["explanation"]
+
+
+@pytest.mark.parametrize(("traced", "verdict"), [({}, "drifted"), ({"gen_ai.is_streaming": "False"}, "inconclusive")])
+def test_a_study_blames_the_model_only_if_no_parameter_is_known_to_be_at_risk(workspace, server, traced, verdict):
+    connect(workspace, server)
+    for trace in range(1, 11):
+        workspace.evaluate(imported(workspace, traced_call(call=traced, trace=trace))["id"], evaluator=PARIS)
+    server.script = lambda request: "Lyon"
+    study = workspace.drift(reason="test", steps=True)
+    assert (study["verdict"], "may lack a parameter" in study["explanation"]) == (verdict, bool(traced))
+    assert cli("export", study["id"], "-o", "study.zip").code == 0

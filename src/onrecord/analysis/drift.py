@@ -18,6 +18,10 @@ ANALYSIS_REVISION = 2
 # Bundles are verified by this wording, so it keeps its option.
 ONE_REPLAY = "One replay cannot show how much a decision or action varies by chance. Use --repeats 2."
 _STEPWISE = "The study is stepwise: it sent the recorded requests again, and says nothing about the code."
+_IN_DOUBT = (
+    "But the requests of {} may lack a parameter that their tracer leaves out, which would look the same. "
+    "Trace the client's own requests, or record the workflow."
+)
 _MAX_MISSING = 0.05
 _SHUFFLES, _SHUFFLE_UP_TO = 9999, 500
 _DISAGREEMENT = Metric(name=DECISION, direction="lower")
@@ -134,6 +138,8 @@ def judge_study(
     partly_tested = sum(one.has_untested_calls for one in usable)
     if verdict == "stable" and partly_tested + len(observations) - len(usable) > _MAX_MISSING * len(observations):
         verdict, explanation = "inconclusive", _partly_tested(counted(partly_tested, "execution"), stepwise)
+    if verdict == "drifted" and (doubted := sum(one.may_lack_parameters for one in observations if one.model_calls)):
+        verdict, explanation = "inconclusive", f"{explanation} {_IN_DOUBT.format(counted(doubted, 'execution'))}"
     needed = [test.executions_needed for test in tests if test.executions_needed]
     return StudyFindings(
         analysis_revision=revision,

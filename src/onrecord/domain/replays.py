@@ -112,6 +112,7 @@ class Observation(Frozen):
     marked: list[bool] | None = None  # whether each has the trait in which the study's actions differ most often
     model_calls: int | None = None
     has_untested_calls: bool = False
+    may_lack_parameters: bool = False  # its requests come from a tracer that is known to leave some out
 
 
 class DriftTest(Frozen):

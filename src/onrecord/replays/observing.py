@@ -12,6 +12,7 @@ from onrecord.domain.thinking import as_compared
 from onrecord.domain.values import canonical
 from onrecord.executions.actions import actions_of
 from onrecord.executions.departures import SLOTS, Side, is_whole
+from onrecord.readers.traces.gaps import is_doubt
 from onrecord.replays.stepwise import Stepwise
 from onrecord.replays.traces import as_replayed
 from onrecord.store.store import Store
@@ -94,7 +95,8 @@ def _actions_in(store: Store, replays: Sequence[Replay]) -> tuple[list[int], lis
 
 def left_out(one: Observation) -> Observation:
     return Observation(
-        execution_id=one.execution_id, started_at=one.started_at, missing="not_replayable", model_calls=one.model_calls
+        **one.model_dump(include={"execution_id", "started_at", "model_calls", "may_lack_parameters"}),
+        missing="not_replayable",
     )
 
 
@@ -116,6 +118,7 @@ def observe_scores(store: Store, replays: Sequence[Replay], metrics: dict[str, M
     source = store.get(WorkflowExecution, replays[0].source_execution_id)
     counted = [one.model_calls for one in replays if one.model_calls is not None]
     facts: dict[str, Any] = {"execution_id": source.id, "started_at": source.started_at}
+    facts["may_lack_parameters"] = any(map(is_doubt, source.lacking))
     facts["model_calls"] = sum(counted) if counted else None
     if missing := next((one.result for one in replays if one.drift_id is None), None):
         acted_otherwise = sum(one.result == "diverged" and bool(one.actions_changed) for one in replays)

@@ -123,6 +123,11 @@ def test_langfuses_counts_in_each_form(counts):
     assert (usage.input_tokens, usage.output_tokens, usage.cached_input_tokens) == (60, 40, 10)
 
 
+def test_langfuse_has_the_whole_request_if_it_was_given_that():
+    trace = one_call(GENERATION | as_json(langfuse__observation__input=BODY | {"stop": ["X"]}))
+    assert (call_of(trace).request, trace.lacking) == (BODY | {"stop": ["X"]}, [])
+
+
 @pytest.mark.parametrize("written", ['"007"', "007", '["007"]'])
 @pytest.mark.parametrize("level", ["trace", "observation"])
 def test_langfuses_metadata_names_the_subject_with_or_without_quotes(level, written):

@@ -61,6 +61,16 @@ def test_equal_calls_that_ran_at_once_stay_two(traced):
     assert counted(*(span(number, 1, one) for number, one in enumerate(traced, 2))) == (2, 200)
 
 
+def test_one_instrumentation_may_write_an_attribute_for_only_one_of_two_calls():
+    cached = ONE | {"gen_ai.usage.cache_read.input_tokens": 9}
+    assert counted(span(2, 1, ONE, name="chat m"), span(3, 1, cached, name="chat m")) == (2, 200)
+
+
+def test_two_questions_with_one_answer_are_two_calls():
+    another = {"gen_ai.input.messages": in_parts([{"role": "user", "content": "City of light?"}])}
+    assert counted(span(2, 1, ONE | another), span(3, 1, OTHER)) == (2, 200)
+
+
 def test_a_call_that_follows_its_like_is_another():
     first = span(2, 1, with_id(ONE, "r1"), end_ns=MARCH_NS + 3 * 10**6)
     assert counted(first, span(4, 1, with_id(OTHER, "r1"))) == (2, 200)

@@ -33,6 +33,10 @@ def may_lack(left_out: str) -> str:
     return f"{_MAY_LACK}{left_out}."
 
 
+def is_doubt(gap: str) -> bool:
+    return gap.startswith(_MAY_LACK)
+
+
 def stops_steps(gap: str) -> bool:
     """Whether a gap keeps a stepwise replay from sending the requests too."""
-    return gap not in (GLUE_BETWEEN_CALLS, GLUE_AFTER_CALL, NO_ROOT) and not gap.startswith(_MAY_LACK)
+    return gap not in (GLUE_BETWEEN_CALLS, GLUE_AFTER_CALL, NO_ROOT) and not is_doubt(gap)

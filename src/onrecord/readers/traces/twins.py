@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from onrecord.domain.values import canonical
 from onrecord.readers.traces.attributes import first_text, parsed
+from onrecord.readers.traces.messages import text_of
 from onrecord.readers.traces.nodes import Node
 from onrecord.readers.traces.steps import answer_of
 
 _MOST_OPEN = 64  # calls in flight that a span is held against
 _DEEPEST = 64
+_SAME_IN_TWINS = ("response_id", "tokens", "answer", "question")  # wherever both have one
 
 
 @dataclass(eq=False)
@@ -27,24 +30,33 @@ class _Call:
         return (usage.input_tokens, usage.output_tokens) if (usage := self.node.usage) else None
 
     @cached_property
-    def style(self) -> frozenset[str]:
-        """The names of its attributes, less the numbered ones, which one instrumentation writes alike for each call."""
+    def answer(self) -> bytes | None:
+        return None if (text := answer_of(self.node.conversation)) is None else canonical(parsed(text))
+
+    @cached_property
+    def question(self) -> str | None:
+        asked = (text_of(one) for one in self.node.conversation.prompt[-1:] if one["role"] == "user")
+        return next(asked, None)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
         return frozenset(name for name in self.node.original.attributes if not any(map(str.isdigit, name)))
 
+    def is_written_like(self, other: "_Call") -> bool:
+        """Whether one instrumentation may have written both, which leaves out an attribute now and then."""
+        own, theirs = ({name.partition(".")[0] for name in one.names} for one in (self, other))
+        return self.names == other.names or (own == theirs and self.node.span.name == other.node.span.name)
+
     def is_twin_in(self, group: Sequence["_Call"]) -> bool:
-        """Whether it is the call that the group traces. Equal calls that ran at once have one style or two ids."""
-        answers = [parsed(answer_of(one.node.conversation)) for one in (self, *group)]
-        if any(answer is not None and answer != answers[0] for answer in answers if answers[0] is not None):
-            return False
-        ids, counts = ({getattr(one, name) for one in (self, *group)} - {None} for name in ("response_id", "tokens"))
-        if len(ids) > 1 or len(counts) > 1:
+        """Whether it is the call that the group traces. Equal calls in parallel are written alike, or have two ids."""
+        if any(len({getattr(one, name) for one in (self, *group)} - {None}) > 1 for name in _SAME_IN_TWINS):
             return False
         if self.response_id and any(one.response_id for one in group):
             return True
         outer = group[-1]
         is_alike = self.tokens and outer.tokens and self.node.conversation.model == outer.node.conversation.model
         is_inside = self.node.span.end_ns <= outer.node.span.end_ns
-        return bool(is_alike and is_inside and all(self.style != one.style for one in group))
+        return bool(is_alike and is_inside and not any(map(self.is_written_like, group)))
 
 
 def twins_among(in_order: Sequence[Node], nodes: Mapping[str, Node]) -> dict[Node, str]:

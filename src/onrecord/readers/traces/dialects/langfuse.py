@@ -54,6 +54,7 @@ def _generation(own: Attributes, model: str | None, given: Any, result: Any) -> 
         "gen_ai.provider.name": "openai" if is_wrapper else None,
         "openai.api.type": "responses" if is_wrapper and is_responses else None,
         "gen_ai.request.model": model,
+        "input.value": given if "model" in mapping(given) else None,  # the client's own arguments
         "llm.invocation_parameters": sent | stated({"response_format": response_format}),
         "gen_ai.tool.definitions": first(mapping(given), "tools", "functions"),
         "gen_ai.input.messages": _messages(mapping(given).get("messages", given), "user"),

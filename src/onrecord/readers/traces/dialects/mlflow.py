@@ -33,7 +33,7 @@ def translate(span: Span) -> Translation:
     )
     given, result = own.get("mlflow.spanInputs"), own.get("mlflow.spanOutputs")
     common = {
-        "gen_ai.operation.name": operation or "invoke_workflow",
+        "gen_ai.operation.name": operation,
         "input.value": given or None,
         "output.value": result,
         "output.mime_type": "text/plain" if isinstance(result, str) else None,
