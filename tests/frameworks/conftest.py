@@ -9,6 +9,7 @@ from tests.support.token_service import TokenService
 
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
+    HF_HUB_DISABLE_TELEMETRY="1",
     LANGSMITH_TRACING="false",
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="true",
     LITELLM_LOCAL_MODEL_COST_MAP="true",
@@ -45,7 +46,8 @@ def loopback(own_folder, server, tokens, tmp_path, monkeypatch):
         **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], server.url),
         **dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"], f"{tmp_path}/.none"),
         "GEMINI_API_BASE": f"{server.origin}/v1beta",
-        "AWS_DEFAULT_REGION": "eu-west-1",
+        **dict.fromkeys(["AWS_REGION", "AWS_DEFAULT_REGION"], "eu-west-1"),
+        **dict.fromkeys(["ANTHROPIC_API_BASE", "AWS_BEDROCK_RUNTIME_ENDPOINT"], server.origin),
         "AWS_ENDPOINT_URL_STS": tokens.url,
         "IDENTITY_ENDPOINT": f"{tokens.url}/msi/token",
         "IDENTITY_HEADER": "identity4f9a8b7c6d5e",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support.model_server import answer
 
+_LOOP = asyncio.new_event_loop()  # one for all tests, since frameworks keep their connections in globals
 _PAGE = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
 EXAMPLES = dict(re.findall(r"^## (.*)\n\n```python\n((?s:.*?))```", _PAGE, re.MULTILINE))
 EXPERIMENT = re.findall(r"```yaml\n(.*?)```", _PAGE, re.DOTALL)[0]
@@ -26,4 +27,4 @@ def agent(verdict_of):
 
 def called(workflow, *arguments):
     returned = workflow(*arguments)
-    return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
+    return _LOOP.run_until_complete(returned) if inspect.iscoroutine(returned) else returned

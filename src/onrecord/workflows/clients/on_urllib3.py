@@ -31,7 +31,8 @@ class _Tee:
         except Exception as error:
             self._tap.end(error)
             raise
-        if (not chunk and args[:1] != (0,)) or (not args and not kwargs and read.__name__ == "read"):
+        most = args[0] if args else kwargs.get("amt")
+        if (not chunk and most != 0) or (most is None and read.__name__ == "read"):
             self._tap.end()
         return chunk
 
