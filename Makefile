@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
+FRAMEWORKS = .venv/frameworks
 NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
 
-.PHONY: demo lint quick test docs benchmarks
+.PHONY: demo lint quick test frameworks pin-frameworks docs benchmarks
 
 demo: .venv/demo-installed
 	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
@@ -23,6 +24,14 @@ quick: lint
 
 test: lint
 	$(BIN)/pytest -n auto
+	$(MAKE) frameworks
+
+frameworks: .venv/dev-installed $(FRAMEWORKS)/installed
+	TRANSFORMERS=$(BIN)/transformers $(FRAMEWORKS)/bin/pytest -n auto --maxprocesses 4 tests/frameworks
+
+pin-frameworks: .venv/dev-installed
+	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml tests/frameworks/requirements.in --output-file tests/frameworks/requirements.txt
 
 docs: .venv/dev-installed
 	$(BIN)/python docs/write_cli.py > docs/cli.md
@@ -39,4 +48,10 @@ $(BIN)/python:
 
 .venv/dev-installed: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@
+
+$(FRAMEWORKS)/installed: pyproject.toml tests/frameworks/requirements.txt tests/frameworks/older.txt
+	$(PYTHON) -m venv --clear $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install --quiet --requirement tests/frameworks/requirements.txt --editable .
+	$(FRAMEWORKS)/bin/pip install --quiet --no-deps --target $(FRAMEWORKS)/older --requirement tests/frameworks/older.txt
 	touch $@

@@ -32,7 +32,9 @@ _OF_OTHER_CLIENTS = {
     "google.genai": "GEMINI_API_KEY GOOGLE_API_KEY GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL GOOGLE_CLOUD_PROJECT "
     "GOOGLE_CLOUD_LOCATION GOOGLE_GENAI_USE_VERTEXAI",
 }
-_READ_BY_A_CLIENT = re.compile(r"\w+_(?:API_(?:KEY|BASE|VERSION)|BASE_URL|REGION_NAME)|VERTEXAI_(?:PROJECT|LOCATION)|AWS_\w+_ENDPOINT")
+_READ_BY_A_CLIENT = re.compile(
+    r"\w+_(?:API_(?:KEY|BASE|VERSION)|BASE_URL|REGION_NAME)|VERTEXAI_(?:PROJECT|LOCATION)|AWS_\w+_ENDPOINT"
+)
 _OF_THE_PROCESS = ("ONRECORD_", "TMPDIR", "PYTHON")  # never recorded, since a replay's process needs its own
 _LOOKUPS = {os.getenv.__code__, Mapping.get.__code__, Mapping.__contains__.__code__}
 _VIEWS = {view.__iter__.__code__ for view in (KeysView, ItemsView, ValuesView)}
