@@ -1,9 +1,13 @@
 PYTHON ?= python3
 BIN = .venv/bin
 FRAMEWORKS = .venv/frameworks
+NEWEST_PYTHON ?= 3.15
+# What --quick leaves out, and rests most on the dependencies: the server, PostgreSQL, model calls and subprocesses.
+ACROSS_VERSIONS = $(addprefix tests/server/test_,api.py documented.py otlp.py recordings.py serve.py) \
+	tests/providers/test_sending.py tests/providers/test_clouds.py tests/replays/test_rebuild.py
 NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
 
-.PHONY: demo lint quick test frameworks pin-frameworks docs benchmarks
+.PHONY: demo lint quick test frameworks pin-frameworks lowest newest beside docs benchmarks
 
 demo: .venv/demo-installed
 	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
@@ -33,6 +37,19 @@ pin-frameworks: .venv/dev-installed
 	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml tests/frameworks/requirements.in --output-file tests/frameworks/requirements.txt
 
+lowest: | $(BIN)/uv
+	.ci/environment .venv/lowest $(BIN)/python lowest
+	.venv/lowest/bin/pytest -n auto --quick -rfE
+	.venv/lowest/bin/pytest -n auto -rfE $(ACROSS_VERSIONS)
+
+newest: | $(BIN)/uv
+	.ci/environment .venv/newest $(NEWEST_PYTHON)
+	.venv/newest/bin/pytest -n auto --quick -rfE
+	.venv/newest/bin/pytest -n auto -rfE $(ACROSS_VERSIONS)
+
+beside: | $(BIN)/uv
+	.ci/frameworks-resolve
+
 docs: .venv/dev-installed
 	$(BIN)/python docs/write_cli.py > docs/cli.md
 
@@ -41,6 +58,9 @@ benchmarks: .venv/dev-installed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt uv
 
 .venv/demo-installed: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[local,server]"
