@@ -173,3 +173,16 @@ def test_a_parquet_image_and_an_exported_conversation_reach_the_model_as_such(wo
     assert entries(workspace.run(definition(server, dataset="a.parquet") | {"prompts": prompts}))["A"]["score"] == 1
     [shown, *rest] = server.requests[0].body["messages"]
     assert (shown["content"][0]["image_url"]["url"][:22], rest) == ("data:image/png;base64,", turns)
+
+
+def test_stored_answers_and_slices_may_be_nested_too(workspace):
+    rows = [
+        {"expected": "a", "said": {"old": "a", "new": "ab"[n % 2]}, "meta": {"topic": "xy"[n % 2]}} for n in range(8)
+    ]
+    candidates = [{"output": "said.old"}, {"output": "said.new"}]
+    design = {"name": "t", "dataset": {"rows": rows}, "candidates": candidates, "evaluators": ["exact_match"]}
+    assert [entry["score"] for entry in entries(workspace.run(design)).values()] == [1, 0.5]
+    slices = workspace.compare("said.old", "said.new", by="meta.topic")["slices"]
+    assert [(one["value"], one["difference"]) for one in slices] == [("y", -1), ("x", 0)]
+    with pytest.raises(BadInput, match=r"no column 'said\.newer'"):
+        workspace.run(design | {"candidates": [{"output": "said.newer"}]})

@@ -119,3 +119,12 @@ def test_a_file_may_still_name_a_stored_evaluator(ids, server, reference, caplog
     with Workspace() as workspace:
         assert entries(workspace.run(definition(server, evaluators=[reference])))["A"]["score"] == 1
     assert f"The scoring of {reference} has changed" in caplog.text
+
+
+def test_a_study_leaves_out_the_sources_until_they_are_scored_again(ids):
+    with Workspace() as workspace:
+        study = workspace.drift(experiment=ids["completed"], reason="Upgraded", limit=2)
+        assert (study["verdict"], study["counts"]["no_compatible_baseline"]) == ("inconclusive", 2)
+        for source in study["not_compared"]:
+            workspace.evaluate(source["execution_id"], evaluator="cased")
+        assert workspace.drift(experiment=ids["completed"], reason="Upgraded", limit=2)["counts"]["compared"] == 2

@@ -49,6 +49,12 @@ def test_each_type_becomes_the_json_that_it_means(read, values, written):
     assert encode(row["value"]).decode() == written
 
 
+def test_a_small_file_of_too_many_values_is_refused_unread(read, monkeypatch):
+    monkeypatch.setattr("onrecord.readers.parquet.MAX_VALUES", 999)
+    with pytest.raises(BadInput, match="more than 999 values"):
+        read("a.parquet", parquet({"zeros": [[0] * 1000]}))
+
+
 def test_classes_are_read_by_name_and_a_withheld_one_is_blank(read):
     content = parquet(
         {"text": ["a", "b", "c"], "label": [1, 0, -1]}, label={"_type": "ClassLabel", "names": ["neg", "pos"]}

@@ -11,6 +11,7 @@ from onrecord.domain.cases import Roles, Row
 from onrecord.domain.errors import Forbidden
 from onrecord.domain.executions import Configuration, Setup, Site
 from onrecord.domain.experiments import ExperimentCandidate
+from onrecord.domain.field_paths import cell_at, leads_into
 from onrecord.domain.prompts import Prompt
 from onrecord.evaluators import is_outdated, settings_of
 from onrecord.readers.datasets import Dataset
@@ -47,6 +48,13 @@ class Part:
 
     def rows(self, store: Store) -> Iterator[Row]:
         return self.file.rows() if self.file else dataset_rows(store, self.save(store))
+
+    def has(self, store: Store, column: str) -> bool:
+        """Tells whether a dataset has this column, or some row a value at this path."""
+        if column in self.spec["columns"]:
+            return True
+        rows = self.rows(store) if leads_into(column, self.spec["columns"]) else ()
+        return any(cell_at(row, column) is not None for row in rows)
 
     def save(self, store: Store) -> Asset:
         if self.stored is None:

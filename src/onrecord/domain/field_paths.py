@@ -1,6 +1,7 @@
 """Paths into a nested row, such as `outputs.answer` or `messages[-1].content`."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from onrecord.domain.cases import Row
@@ -34,6 +35,15 @@ def value_at(value: Any, path: str) -> Any:
         return value_at(value[start:stop], path[found.end() :].removeprefix("."))
     each = [one for item in value if (one := value_at(item, path)) is not MISSING]
     return each if each or not value else MISSING
+
+
+def cell_at(row: Row, path: str) -> Any:
+    """Returns a row's value in a column or at a path, or None."""
+    return None if (value := value_at(row, path)) is MISSING else value
+
+
+def leads_into(path: str, columns: Iterable[str]) -> bool:
+    return any(is_inside(path, column) for column in columns)
 
 
 def structure_in(value: Any) -> Any:

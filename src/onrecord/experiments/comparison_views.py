@@ -9,6 +9,7 @@ from onrecord.analysis.wording import counted, listed
 from onrecord.domain.classes import ClassFigures
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.field_paths import cell_at
 from onrecord.domain.values import as_text
 from onrecord.domain.views import RecordView, View, copied, dump_of
 from onrecord.executions.views import ExecutionRow, execution_views
@@ -142,7 +143,7 @@ def _slices_view(store: Store, comparison: Comparison) -> list[SliceView]:
     views: list[SliceView] = []
     for one in comparison.slices:
         row = rows[one.dataset_id, one.row]
-        value = None if row.erased else values_in(row.value.get(comparison.sliced_by))[one.item]
+        value = None if row.erased else values_in(cell_at(row.value, comparison.sliced_by or ""))[one.item]
         name = "(erased)" if row.erased else value or "(blank)"
         figures = copied(one.change, MetricChangeView)
         views.append({"value": value, "name": name, "erased": row.erased, "size": one.size, **figures})

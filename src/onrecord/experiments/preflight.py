@@ -38,7 +38,7 @@ def check_candidate(store: Store, candidate: CandidateDesign, listener: Listener
     if not is_remote:
         check_no_secret([candidate.params, candidate.metadata, [part.spec for part in candidate.prompts.values()]])
     columns = dataset.spec["columns"]
-    if isinstance(adapter, ColumnAdapter) and adapter.column not in columns:
+    if isinstance(adapter, ColumnAdapter) and not dataset.has(store, adapter.column):
         raise BadInput(f"The dataset has no column {adapter.column!r}. {suggestion(adapter.column, columns)}")
     if isinstance(adapter, ColumnAdapter) and adapter.column == dataset.roles.get("expected"):
         listener.warning(f"The answers of {candidate.name} are the labels themselves, in {adapter.column!r}.")

@@ -13,6 +13,7 @@ from onrecord.domain.deliveries import Receipt
 from onrecord.domain.errors import BadInput, Conflict
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
+from onrecord.domain.field_paths import cell_at
 from onrecord.domain.identity import case_ids
 from onrecord.domain.sent_experiments import SentResult
 from onrecord.domain.values import as_text, decode, encode, is_blank, printable, subjects_in
@@ -141,7 +142,7 @@ class _Run:
             return result_of(steps[-1])
         if frozen.column is not None:
             journal.note("lacking", "Its answer stood in a column, so there is nothing to run again.")
-            answer = None if is_blank(case.get(frozen.column)) else case[frozen.column]
+            answer = None if is_blank(cell := cell_at(case, frozen.column)) else cell
             if steps or encode(said.output) != encode(answer) or (answer is None) != bool(sent.cause):
                 raise BadInput(f"Its answer is not the one in the column {frozen.column!r}.")
         return Result(said.output, sent.cause, said.error, sent.latency_ms, said.decision)

@@ -18,6 +18,7 @@ from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import ELSEWHERE
 from onrecord.domain.experiments import Experiment
+from onrecord.domain.field_paths import leads_into
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.ids import short_id
 from onrecord.domain.packages import INVENTORY
@@ -203,7 +204,12 @@ def _candidate(sent: SentCandidate, datasets: list[Part], evaluators: list[Part]
     check_name(sent.name, "a candidate")
     dataset = _at(datasets, sent.dataset)
     whole = sent.adapter != "prompt" or sent.prompts.keys() == sent.models.keys() == {""}
-    has_column = sent.column in dataset.spec["columns"] if sent.adapter == "column" else sent.column is None
+    columns = dataset.spec["columns"]
+    has_column = (
+        (sent.column in columns or leads_into(sent.column or "", columns))
+        if sent.adapter == "column"
+        else sent.column is None
+    )
     if not (whole and has_column) or (sent.code is not None) != (sent.adapter == "workflow"):
         raise BadInput(f"{sent.name} needs one of these: a prompt and a model, a workflow's code, or a column.")
     if not set(sent.replaces or ()) <= sent.models.keys():

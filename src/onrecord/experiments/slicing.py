@@ -8,6 +8,7 @@ from onrecord.analysis.measures import Measure
 from onrecord.analysis.slices import check_slices, slice_changes, worst_first
 from onrecord.assets.design import Part
 from onrecord.domain.comparisons import Slice
+from onrecord.domain.field_paths import cell_at
 from onrecord.domain.values import as_text, digest, encode, is_blank
 from onrecord.readers.labels import column_named
 from onrecord.store.store import Store, batches
@@ -34,14 +35,14 @@ def slices_by(
     """
     datasets = dict.fromkeys(part for rows in places for part, _ in rows)
     columns = list(dict.fromkeys(one for part in datasets for one in part.spec["columns"]))
-    column = column_named(name, columns, "to slice by")
-    having = {part for part in datasets if column in part.spec["columns"]}
+    column = name if any(part.has(store, name) for part in datasets) else column_named(name, columns, "to slice by")
+    having = {part for part in datasets if part.has(store, column)}
     chosen = [next((place for place in rows if place[0] in having), rows[0]) for rows in places]
     groups: dict[str, tuple[dict[str, Any], list[int]]] = {}  # by digest, since a value may be long
     for page in batches(enumerate((part.save(store).id, row) for part, row in chosen), 128):
         rows = store.at(place for _, place in page)
         for case, place in page:
-            for item, value in enumerate([] if rows[place].erased else values_in(rows[place].value.get(column))):
+            for item, value in enumerate([] if rows[place].erased else values_in(cell_at(rows[place].value, column))):
                 example = {"dataset_id": place[0], "row": place[1], "item": item}
                 groups.setdefault(digest(encode(value)), (example, []))[1].append(case)
     check_slices(column, len(groups), len(places))

@@ -11,7 +11,7 @@ from typing import Any
 
 from onrecord.domain.cases import Roles, Row
 from onrecord.domain.errors import BadInput, suggestion
-from onrecord.domain.field_paths import MISSING, is_inside, value_at
+from onrecord.domain.field_paths import MISSING, cell_at, leads_into, value_at
 from onrecord.domain.limits import MAX_CASES, MAX_DATASET_BYTES
 from onrecord.domain.values import decode, digest, encode
 from onrecord.readers import promptfoo
@@ -180,7 +180,7 @@ def _collect(
     paths = [name for name in chosen.values() if name in added or _is_path(name, rows)]
     roles = nested_roles([*dict.fromkeys(rows.columns + paths)], rows.shape, chosen)
     roles |= {role: name for role, name in (hints or {}).items() if role not in roles and name in rows.columns}
-    added = {name: partial(_found_at, name) for name in roles.values() if name not in rows.columns} | added
+    added = {name: partial(cell_at, path=name) for name in roles.values() if name not in rows.columns} | added
     if added:
         rows = _Rows(((number, row | {name: fill(row) for name, fill in added.items()}) for number, row in rows), unit)
     return _with_roles(rows, unit, roles, notes)
@@ -194,13 +194,8 @@ def _with_roles(rows: _Rows, unit: str, roles: Roles, notes: Notes) -> Dataset:
     return Dataset(rows.columns, roles, len(rows.numbers), whole, notes.sentences(), rows.shape.paths, rows.spool)
 
 
-def _found_at(path: str, row: Row) -> Any:
-    return None if (value := value_at(row, path)) is MISSING else value
-
-
 def _is_path(name: str, rows: _Rows) -> bool:
-    inside = any(is_inside(name, column) for column in rows.columns)
-    return inside and any(value_at(row, name) is not MISSING for _, row in rows)
+    return leads_into(name, rows.columns) and any(value_at(row, name) is not MISSING for _, row in rows)
 
 
 def _path_for(role: str, name: str, rows: _Rows) -> str:

@@ -28,6 +28,7 @@ try:
 except ImportError:
     raise missing_extra("parquet", "Reading Parquet") from None
 
+MAX_VALUES = 100_000_000  # a run of equal values takes no room in the file
 _BATCH_ROWS = 64
 _IMAGE = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.DOTALL
@@ -43,6 +44,9 @@ def parquet_rows(path: Path, notes: Notes, hints: Roles) -> Iterator[tuple[int, 
                 raise BadInput(TOO_MANY)
             if sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups)) > MAX_DATASET_BYTES:
                 raise BadInput(TOO_LARGE)
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            if sum(group.column(n).num_values for group in groups for n in range(group.num_columns)) > MAX_VALUES:
+                raise BadInput(f"there are more than {MAX_VALUES:,} values, which is the limit. Remove some columns.")
             if twice := [name for name in schema.names if len(schema.get_all_field_indices(name)) > 1]:
                 raise BadInput(f"there are two columns named {twice[0]!r}. Rename one.")
             types = {one.name: one.type for one in schema if not one.name.startswith("__index_level_")}

@@ -11,6 +11,7 @@ from onrecord.domain.cases import Roles, Row
 from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import ELSEWHERE, Attempt, Mode, Site, Step
+from onrecord.domain.field_paths import cell_at
 from onrecord.domain.ids import timestamp
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.domain.secrets import REDACTED, secret_values
@@ -82,9 +83,9 @@ class ColumnAdapter:
 
     async def execute(self, journal: Journal, row: Row, ask: Ask) -> Result:
         journal.note("lacking", "Its answer stood in a column, so there is nothing to run again.")
-        if is_blank(row.get(self.column)):
+        if is_blank(answer := cell_at(row, self.column)):
             return Result(cause="empty", error=f"The row has no value under {self.column!r}.")
-        return Result(row[self.column])
+        return Result(answer)
 
 
 def start_of(types: Any = None) -> dict[str, Any]:
