@@ -54,7 +54,7 @@ docs: .venv/dev-installed
 	$(BIN)/python docs/write_cli.py > docs/cli.md
 
 benchmarks: .venv/dev-installed
-	status=0; for name in speed intake store limits studio faults web_faults studies labels; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in speed intake store limits studio faults web_faults studies early_stops labels; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """Reads a model's answer back from a stored step."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 from onrecord.domain.executions import Step
 from onrecord.domain.values import canonical
@@ -10,9 +11,14 @@ from onrecord.providers.wire.parts import Json, Said
 
 def said_in(step: Step) -> Said | None:
     """Gives None for a failed call, and where the exact response was not kept, as in a trace."""
-    api = api_of(step.target or "") or "chat"
+    return None if step.cause or not isinstance(step.response, str) else _read(step.target or "", step.response)
+
+
+@lru_cache(maxsize=4)  # a replay's conclusion asks several things of the same two answers
+def _read(target: str, response: str) -> Said | None:
+    api = api_of(target) or "chat"
     with suppress(*MALFORMED):
-        return None if step.cause else wire_of(api).read(body_of(api, step.response)[0])
+        return wire_of(api).read(body_of(api, response)[0])
     return None
 
 

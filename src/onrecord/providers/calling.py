@@ -1,6 +1,7 @@
 """Asks a model until it answers or fails for good, and stops an endpoint's work when it is blocked."""
 
 import asyncio
+import os
 import random
 import re
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
@@ -15,6 +17,7 @@ from onrecord.domain.calls import Model, Reply
 from onrecord.domain.executions import Attempt, Step
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import timestamp
+from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import decode, digest, printable
 from onrecord.providers import Connections, concurrency_limit, cost_of, price_of, url_of
 from onrecord.providers.budget import Budget, BudgetSpent, charge_for, payee_of
@@ -132,6 +135,11 @@ class Caller:
         self.connections, self.options, self.budget, self._earlier = connections, options, budget, earlier
         self.controls_usd = 0.0
         self._endpoints: dict[object, Endpoint] = {}
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        """The environment's secrets, which are read once for all the work that shares this caller."""
+        return secret_values(os.environ)
 
     def endpoint(self, model: Model) -> Endpoint:
         if model.endpoint not in self._endpoints:

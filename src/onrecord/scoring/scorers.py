@@ -1,7 +1,6 @@
 """Scores sealed executions. It starts once the calls are over, so that no evaluator slows a timed call."""
 
 import math
-import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,7 @@ from onrecord.domain.executions import EvaluationResult, Step, WorkflowExecution
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.metrics import Verdict
 from onrecord.domain.replays import DECISION
-from onrecord.domain.secrets import redact, secret_values
+from onrecord.domain.secrets import redact
 from onrecord.domain.values import encode
 from onrecord.evaluators import Evaluator, evaluator_version, load_evaluator
 from onrecord.evaluators.catalog import BUILT_IN
@@ -176,7 +175,7 @@ class Scoring:
     ) -> None:
         """`marks` are set on each result: `retrospective`, `check_for`."""
         self.store, self.caller, self.commits, self.marks = store, caller, commits, marks
-        self.parts, self.secrets = StoredParts(store), secret_values(os.environ)
+        self.parts, self.secrets = StoredParts(store), caller.secrets
         self.loop = Loop(caller, suspects)
         self._awaited: dict[str, str | None] = {}  # the verdicts that judges have yet to give, with their runs
         self.planned = False  # criteria have already said which cases are left out
@@ -231,11 +230,9 @@ class Scoring:
         output: str | None = None,
     ) -> None:
         """Scores the executions, skipping what is scored already. With `output`, that stands in for their own."""
-        these = self.store.where(
-            _evaluations, execution_id=[one.id for one in executions], check_for=self.marks.get("check_for", "")
-        )
-        rows = self.store.rows(select(*_evaluations.c["execution_id", "evaluator_id"]).where(*these))
-        have = {tuple(row) for row in rows}
+        among = {"execution_id": [one.id for one in executions], "check_for": [self.marks.get("check_for", "")]}
+        these, values = self.store.where_as_sql(among)
+        have = set(self.store.fetch(f"SELECT execution_id, evaluator_id FROM evaluations WHERE {these}", values))
         todo = [(one, its) for one in executions for its in scorers_for(one) if (one.id, its.asset.id) not in have]
         answers = answers_of(self.parts, list({one.id: one for one, _ in todo}.values()))
         if output is not None:

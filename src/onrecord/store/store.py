@@ -125,11 +125,12 @@ class Store:
 
     def having(self, kind: type[R], /, **equal: str) -> list[R]:
         """Reads the few records with these values in indexed columns, in a fifth of the time that `find` takes."""
-        conditions, values = self._where_as_sql({column: [value] for column, value in equal.items()})
+        conditions, values = self.where_as_sql({column: [value] for column, value in equal.items()})
         rows = self.glance(f"SELECT id, body FROM {TABLES[kind].name} WHERE {conditions}", values)
         return [load(kind, body) for _, body in sorted(rows)]
 
-    def _where_as_sql(self, among: Mapping[str, Sequence[Any]]) -> tuple[str, list[Any]]:
+    def where_as_sql(self, among: Mapping[str, Sequence[Any]]) -> tuple[str, list[Any]]:
+        """Gives the conditions that columns are among some values, the tenant's first, for `fetch` and `glance`."""
         tenant = "likely(tenant = ?)" if self.database.is_sqlite else "tenant = ?"
         conditions = (f"{column} IN ({', '.join('?' * len(some))})" for column, some in among.items())
         return " AND ".join([tenant, *conditions]), [self.tenant, *chain.from_iterable(among.values())]
@@ -183,7 +184,7 @@ class Store:
         return decompressed(self.stream(query, at_once=32), self._stored_of, _refuse)
 
     def _stored(self, **among: Sequence[Any]) -> list[StoredRow]:
-        conditions, values = self._where_as_sql(among)
+        conditions, values = self.where_as_sql(among)
         sql = f"SELECT {', '.join(_OF_A_PIECE)} FROM contents WHERE {conditions} ORDER BY owner, position"
         return self.fetch(sql, values)
 

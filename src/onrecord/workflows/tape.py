@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from onrecord.domain.content import Content
@@ -35,7 +36,14 @@ def _without_ids(value: Any) -> Any:
 
 
 def asked(step: Step) -> bytes:
-    return canonical([step.kind, step.name, question_in(step)])
+    if step.kind == "model" and isinstance(step.request, str):
+        return _asked_of_a_model(step.name, step.request)
+    return canonical([step.kind, step.name, step.request])
+
+
+@lru_cache(maxsize=4)  # a replay's request is as a rule its source's, byte for byte
+def _asked_of_a_model(name: str, request: str) -> bytes:
+    return canonical(["model", name, question_in(Step("model", name, "", request))])
 
 
 def idempotency_key(step: Step) -> Any:
