@@ -32,12 +32,12 @@ def run(workspace, server, monkeypatch):
     monkeypatch.setenv("APP_KEY", KEY)
     server.script = lambda request: right(request) if request.model == "good" else "no"
 
-    def run(body, *candidates, decorator="", **models):
+    def run(body, *candidates, decorator="", keys=None, **models):
         write_app(APP.format(url=server.url, body=body, decorator=decorator))
         models = {name: model(server, model=name) for name in ("good", "bad")} | models
         named = [{"name": f"c{number}"} | one for number, one in enumerate(candidates)]
         design = {"name": "x", "dataset": {"rows": cases(2)}, "workflow": "app.py:reply", "evaluators": ["exact_match"]}
-        return workspace.run(design | {"models": models, "candidates": named}, concurrency=1)
+        return workspace.run(design | {"models": models, "candidates": named} | (keys or {}), concurrency=1)
 
     return run
 
@@ -104,6 +104,12 @@ def test_a_cache_does_not_give_one_candidate_the_answers_of_another(run):
 def test_a_candidate_is_not_ranked_under_what_it_did_not_use(server, run, body, candidate, reason):
     experiment = run(body, candidate, {}, other=model(server, provider="anthropic", model="c"))
     assert ("c0" not in scores(experiment), reason in reasons(experiment)[0]) == (True, True), reasons(experiment)
+
+
+def test_no_candidate_is_stopped_early_as_a_model_that_it_never_used(run):
+    keys = {"dataset": {"rows": cases(60)}, "stop_early": True}
+    experiment = run(ONE, {"models": {"onw": "good"}}, {"model": "good"}, keys=keys)
+    assert [one["status"] for one in experiment["runs"]] == ["FAILED", "COMPLETED"]
 
 
 def test_a_fallback_is_not_ranked_as_the_model_that_it_stood_in_for(server, run):

@@ -251,3 +251,17 @@ def test_a_response_that_is_polled_for_is_one_step(workspace, server, app):
     execution = newest(workspace)
     assert ([step["text"] for step in execution["steps"]], execution["replayable"]) == (["a1"], True)
     assert (replay_newest(workspace)["output_changed"], len(server.requests)) == (False, 4)
+
+
+def test_a_shared_pool_of_connections_is_no_hand_over(workspace, app):
+    body = """texts = [said(session.post(URL, json=CHAT).json()) for _ in range(2)]
+    if not first.is_set():
+        first.set(), second.wait()
+    return texts"""
+    module = app("requests", body, "session, first, second = requests.Session(), threading.Event(), threading.Event()")
+    (waiting := module.threading.Thread(target=module.decide)).start()
+    module.first.wait()
+    module.decide()
+    module.second.set()
+    waiting.join()
+    assert [one["lacking"] for one in workspace.list("executions")] == [[], []]

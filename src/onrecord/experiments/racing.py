@@ -9,6 +9,7 @@ from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.executing import Pass
 from onrecord.experiments.leaderboards import basis_of, gather
 from onrecord.experiments.lifecycle import runs_of, stop_run, tally
+from onrecord.experiments.unused_choices import unused_choice
 from onrecord.scoring.scorers import Scoring
 from onrecord.work.listener import Listener
 
@@ -40,6 +41,8 @@ def _look(executing: Pass, criteria: list[Criterion], cases: int) -> bool:
     running = {candidate.name: run for candidate, run in runs if not run.sealed}
     if any(sum(vars(tally(store, run)).values()) < cases * experiment.repeats for run in running.values()):
         return False  # another delivery of the job has some of the round
+    if any(unused_choice(store, candidate, run) for candidate, run in runs if not run.sealed):
+        return True  # its scores say nothing of its model so far, and it may yet fail for that
     basis, everyone = basis_of(criteria), [gather(store, *one, experiment.repeats, criteria) for one in runs]
     measure = measure_named(ranking.strategy, basis.metrics, ranking, everyone)
     so_far = Race.among(measure, everyone, cases, basis.versions, ranking.max_missing)

@@ -8,7 +8,7 @@ from onrecord.store.store import Store, batches
 
 
 def unused_choice(store: Store, candidate: ExperimentCandidate, run: EvaluationRun) -> str | None:
-    """Says what no case of a finished run made use of, or gives None if each choice was used."""
+    """Says what no case of a run has made use of, or gives None if each choice was used."""
     configuration = store.get(Setup, candidate.setup_id).configuration
     if (chosen := configuration.replaces) is None:
         return None

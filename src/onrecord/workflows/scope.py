@@ -48,6 +48,7 @@ class Invocation:
     supplied: Mapping[str, str | None] = field(default_factory=dict)  # variables from its source's record
     random_ids: list[str] = field(default_factory=list)
     queued: set[tuple[int, int]] = field(default_factory=set)  # the ids of each queue and item that it handed over
+    taken_from: set[int] = field(default_factory=set)  # the ids of the queues that it took an item from
     under_way: set[Future[Any]] = field(default_factory=set)  # what its async code has handed to a thread
     record_late: Callable[..., Any] | None = None  # once it has failed, records a side effect that it left running
 

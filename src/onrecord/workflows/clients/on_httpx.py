@@ -140,9 +140,9 @@ def _sending_async(httpx: ModuleType, send: Any) -> Any:
 
 
 def hook(httpx: ModuleType) -> None:
-    for transport in (httpx.HTTPTransport, httpx.MockTransport):
+    for transport in (httpx.HTTPTransport, httpx.MockTransport, httpx.WSGITransport):
         wrap_method(transport, "handle_request", partial(_handling, httpx))
-    for transport in (httpx.AsyncHTTPTransport, httpx.MockTransport):
+    for transport in (httpx.AsyncHTTPTransport, httpx.MockTransport, httpx.ASGITransport):
         wrap_method(transport, "handle_async_request", partial(_handling_async, httpx))
     wrap_method(httpx.Client, "send", partial(_sending, httpx))
     wrap_method(httpx.AsyncClient, "send", partial(_sending_async, httpx))

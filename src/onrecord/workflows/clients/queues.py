@@ -25,7 +25,10 @@ def served() -> frozenset[Invocation]:
 def _putting(put: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(put)
     def put_and_note(line: Any, item: Any) -> Any:
-        if item is not None and (scope := current()) and scope.within is None and not scope.invocation.importing:
+        scope = current()
+        # To put something into a queue that one has taken from is to give it back, as to a pool of connections.
+        is_handed_over = scope and item is not None and id(line) not in scope.invocation.taken_from
+        if scope and is_handed_over and scope.within is None and not scope.invocation.importing:
             if not scope.invocation.queued:
                 scope.invocation.cleanup.callback(_forget, scope.invocation)
             scope.invocation.queued.add(key := (id(line), id(item)))
@@ -45,6 +48,8 @@ def _getting(get: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(get)
     def get_and_note(line: Any) -> Any:
         item = get(line)
+        if scope := current():
+            scope.invocation.taken_from.add(id(line))
         if _waiting and (invocation := _waiting.pop((id(line), id(item)), None)):
             _served.set(served() | {invocation})
         return item
