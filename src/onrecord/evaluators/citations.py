@@ -91,7 +91,7 @@ def _marks(text: str, indexes: bool) -> Iterator[Span]:
         if found["code"] or (indexes and found["square"] and before[-1:].strip(" \n.;") and start != last_end):
             continue
         if inside is None or _NAMES_A_SOURCE.fullmatch(inside):
-            cites = True
+            cites = inside is None or _is_title(inside) or bool(_HAS_FILE.search(inside) or "†" in inside)
         elif _NUMBERS.fullmatch(inside):
             is_value = not before.strip(" \n*") or (_BEFORE_A_VALUE.search(before) and start - last_end > 2)
             cites = not found["round"] and bool(found["link"] or inside[0] == "^" or not is_value)

@@ -127,7 +127,7 @@ class Comparison:
     def _json(self, wanted: Any) -> Finding:
         given, reason = self.said.structure_like(wanted)
         if given is None:
-            return Finding(Fit.WRONG if self.said.values else Fit.SILENT, reason)
+            return Finding(Fit.WRONG if self.said.values or "{" in self.said.text else Fit.SILENT, reason)
         fields = compare_fields(given, wanted, self.case_sensitive)
         fit = Fit.WRONG if fields.wrong else Fit.HELD if fields.extra else Fit.EXACT
         return Finding(fit, " ".join(filter(None, [reason, fields.describe()])) or None)

@@ -28,6 +28,11 @@ _ABOUT_ANOTHER = re.compile(
     r"\b(?:wrong|incorrect|previous|earlier|initial|first|tempting|common|naive|whether|if|falsche) (?:the )?$",
     re.IGNORECASE,
 )
+_REMARKS = re.compile(
+    r"(?:(?:also|indeed|not|only|therefore) )?(?:based|limited|derived|found|supported|taken|provided|given|stated"
+    r"|according|(?:in)?correct|consistent|reasonable|plausible|accurate|verified|confirmed|rounded|expressed)\b"
+)
+_LONGEST_PHRASE = 4  # words
 _TAGGED = re.compile(
     r"<(answer|final_answer|final)>((?:(?!<\1>).)*?)</\1>|<\|begin_of_box\|>([^<]*)<\|end_of_box\|>",
     re.IGNORECASE | re.DOTALL,
@@ -92,7 +97,17 @@ def _labelled(text: str) -> Iterator[tuple[int, int, str]]:
     for marker, limit in zip(markers, [*(one.start() for one in markers[1:]), len(text)], strict=False):
         sentence = _SENTENCE.match(text, marker.end(), limit)
         said = sentence[1].strip() if sentence else ""
-        if sentence and said.strip("$\\[") and not _BOX.search(said):
+        # "Answer:" at the very start of several sentences only repeats the prompt's last word.
+        is_heading = (
+            not marker.start() and marker[0].endswith(":") and len(said.split(",")[0].split()) > _LONGEST_PHRASE
+        )
+        if is_heading and sentence and text[sentence.end() : limit].strip():
+            continue
+        if (
+            sentence
+            and said.strip("$\\[")
+            and not (_BOX.search(said) or (marker[0].rstrip()[-1].isalpha() and _REMARKS.match(said)))
+        ):
             yield marker.start(), sentence.end(), said
 
 

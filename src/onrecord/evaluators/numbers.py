@@ -132,16 +132,15 @@ class Numbers:
         if calculates and not set(same) & set(rivals):
             return Finding(Fit.UNCLEAR, self._taken(rivals, f"{written} is only a step on the way."))
         is_alone = all(self._equal(one, wanted) for one in set(rivals) & set(self.new))
-        if self.is_marked:
-            leads = first == rivals[0] and _LEAD.fullmatch(self.text, 0, first.start)
-            if not (is_alone or leads):
-                return Finding(Fit.UNCLEAR, taken(self.text, "It gives several numbers."))
+        if self.is_marked and _LEAD.fullmatch(self.text, 0, rivals[0].start) and " and " not in self.text:
+            return Finding(Fit.EXACT if rivals[0] in same else Fit.WRONG, self._taken(rivals[:1]))
+        if self.is_marked and is_alone:
             return Finding(Fit.EXACT, taken(written))
         if is_alone:
             return Finding(Fit.HELD, f"The answer holds {written}, and says more.")
         if not set(same) & set(self.new):
             return Finding(Fit.UNCLEAR, self._taken(self.new, f"{written} only repeats the question."))
-        return Finding(Fit.AMONG_OTHERS, f"The answer holds {written} among other numbers, and marks none as final.")
+        return Finding(Fit.AMONG_OTHERS, f"The answer holds {written} among other numbers.")
 
     def _miss(self, wanted: Numeral) -> Finding:
         for one in self.asserted:

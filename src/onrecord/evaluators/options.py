@@ -15,6 +15,7 @@ Options = dict[str, str]  # label -> text
 
 _ALPHABETS = (ascii_uppercase, "АБВГДЕ")
 _USUAL_LABELS = "ABCDEFGHJАБВГД"  # where the question does not list its options; "I" is mostly a word
+_FEW_WORDS = 2  # as in "it is either"; a clause with more is about something else
 _COLUMNS = ("choices", "options")
 _L = "[A-Za-zА-Еа-е]"
 _APART = r"[A-Za-zÀ-ɏА-я\d_]"
@@ -182,6 +183,8 @@ def _stated(line: re.Match[str], text: str, options: Options, question: str) -> 
     labels = {line[1].upper(), *found.affirmed, *found.wavering, *_named(rest, options)}
     if _ONLY_LABELS.fullmatch(rest):
         labels |= _labels_in(rest)
+    if not _other_words(line[2], options):  # "A. Shark B. Whale"
+        labels |= _Mentions.of(line[2], options, question).standing
     return Choice(frozenset(labels), hedged=len(labels) > 1)
 
 
@@ -201,11 +204,11 @@ class _Mentions(NamedTuple):
             if _REJECTS.search(clause) and (labels or not negation_chooses):
                 continue
             affirms = _AFFIRMS.search(clause)
-            if _OFFERS.search(clause) and (affirms or not _says_more(clause, options)):
+            if _OFFERS.search(clause) and (affirms or _other_words(clause, options) <= _FEW_WORDS):
                 labels |= named
                 wavering |= labels
             elif _WAVERS.search(clause):
-                wavering |= labels or (set() if _says_more(clause, options) else named)
+                wavering |= labels or (set() if _other_words(clause, options) > _FEW_WORDS else named)
             elif affirms:
                 affirmed |= labels or named
             by_label |= labels
@@ -213,10 +216,10 @@ class _Mentions(NamedTuple):
         return cls(affirmed, wavering, by_label | wavering or by_text)
 
 
-def _says_more(clause: str, options: Options) -> bool:
-    """Tells whether a clause has more to it than options and the words that join them."""
+def _other_words(clause: str, options: Options) -> int:
+    """Counts the words of a clause that are neither an option's, nor a label, nor "and"."""
     own = {token for text in options.values() for token in Wording(text).tokens}
-    return sum(len(token) > 2 and token not in own for token in Wording(clause).tokens) > 2
+    return sum(len(token) > 2 and token not in own and token != "and" for token in Wording(clause).tokens)
 
 
 def _texts_in(clause: str, options: Options) -> set[str]:

@@ -13,6 +13,7 @@ from onrecord.evaluators.script import LETTER, UNSPACED
 # "A" is an article only at the start and before a word: not in "vitamin A", "A or B" or "A) Paris".
 _ARTICLE = re.compile(r"\bthe\s+(?=\S)|^\W*an?\s+(?!(?:and|or|is)\b)(?=[^\W\d]\w)", re.IGNORECASE)
 _MEANINGFUL_PUNCTUATION = "%‰#&@/"
+_MIXED = re.compile(r"^\w*[A-Za-z]\d\w*$")
 _AMOUNT = re.compile(r"(-?[$€£¥]?)([\d.,' ]+)")
 _DENIES_BEFORE = re.compile(
     r"(?:\b(?:not|non|never|cannot|neither|nor|nicht|keine?[nmrs]?|pas|não|niet|geen|не)|n't)"
@@ -82,7 +83,8 @@ class Wording:
                 start, end = self._found[place].start(), self._found[place + len(wanted) - 1].end()
                 before, after = self._text[max(0, start - 20) : start].lower(), self._text[end : end + 10].lower()
                 in_a_name = re.search(r"[^\W_]_$", before) or re.match(r"_[^\W_]|\+\+|#(?!\w)", after)
-                yield not (in_a_name or _DENIES_BEFORE.search(before) or _DENIES_AFTER.match(after))
+                is_mixed = _MIXED.search(expected) and re.search("[a-z0-9]", before[-1:] + after[:1])  # H2O in H2O2
+                yield not (in_a_name or is_mixed or _DENIES_BEFORE.search(before) or _DENIES_AFTER.match(after))
 
     def hedges_on(self, expected: str) -> bool:
         """Tells whether a short text offers the expected words as one of several, as "Graz or Linz" does."""

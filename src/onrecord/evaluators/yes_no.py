@@ -14,7 +14,7 @@ _MEANINGS |= dict.fromkeys([*known.NO, *_MORE_FOR_NO.split()], False)
 _WORD = "|".join(sorted(_MEANINGS, key=lambda word: (-len(word), word)))
 _ENDS = r"(?=\ *(?:[,.!:;،。、)\"'—]|$)|\ [-(])"
 _OPENS = re.compile(
-    rf"""[\W_]{{0,8}}(?:(?:well|actually|short\ answer|in\ short|verdict|result|decision)[,:]\ )?({_WORD})
+    rf"""[\W_]{{0,8}}(?:(?:well|actually|(?:short\ )?answer|in\ short|verdict|result|decision)[,:]\ )?({_WORD})
          (?:{_ENDS}|(?=\ (?:it|i|you|we|they|he|she|this|that|there|the|because|since)\b))""",
     re.MULTILINE | re.VERBOSE,
 )
