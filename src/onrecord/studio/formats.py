@@ -71,6 +71,7 @@ _METRICS = {
     "decision_share": "Share of the commonest decision",
     "action_share": "Share of the action that varies most",
     "token_f1": "Token F1",
+    "json_match": "JSON match",
     "json_schema": "JSON schema",
 }
 _BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}

@@ -16,6 +16,8 @@ READY_EVALUATORS = {
     "exact_match": "The answer is the expected one.",
     "contains": "The answer holds the expected text.",
     "token_f1": "How many words it shares with the expected answer.",
+    "json_match": "How many fields of the expected JSON it has right.",
+    "tool_calls": "It calls the expected tools, with the expected arguments.",
     "correctness": "It says what the expected answer says.",
     "classification": "It gives the expected class. Each class gets its own figures.",
     "assertions": "It passes the assertions of a promptfoo test.",
