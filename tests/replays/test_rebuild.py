@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from dataclasses import replace
 from importlib import invalidate_caches
 from pathlib import Path
 from unittest import mock
@@ -118,7 +119,7 @@ def test_an_upgrade_and_a_deleted_folder_are_undone(workspace, server, machine, 
 
     replay = cli("replay", source, "--playback", "--rebuild", "--reason", "test", "--check", "--json")
     assert (replay.code, replay.json["result"], replay.json["changed_conditions"]) == (0, "reproduced", [])
-    assert replay.json["rebuilt"].startswith(f"Python {platform.python_version()} with 5 of 5 recorded packages.")
+    assert replay.json["rebuilt"].startswith(f"Python {platform.python_version()} with 5 of 5 recorded packages")
     live = workspace.replay(source, reason="test", rebuild=True)
     assert (live["result"], [one.prompt for one in server.requests]) == ("reproduced", ["Decide C-1"] * 2)
 
@@ -322,6 +323,16 @@ def record_as(monkeypatch, python, **extra):
     monkeypatch.setattr(recording, "versions_of", lambda imports: {"python": python})
 
 
+def test_another_python_is_used_if_it_is_on_the_path(workspace, machine, monkeypatch):
+    load_app(PLAIN).decide()
+    real = platform.python_version()
+    monkeypatch.setenv("PATH", str(Path(sys.base_prefix, "bin")), prepend=":")
+    elsewhere = replace(packages.this_runtime(), python="3.98.0", executable="/no/python")
+    monkeypatch.setattr(rebuilding, "this_runtime", lambda: elsewhere)
+    replay = rebuilt(workspace)
+    assert (replay["result"], replay["rebuilt"].split()[:2]) == ("reproduced", ["Python", real])
+
+
 @pytest.mark.parametrize("python", ["3.99.1", "/bin/sh", "--help"])
 def test_a_python_that_is_not_here_is_named(workspace, machine, monkeypatch, python):
     record_as(monkeypatch, python)
@@ -387,6 +398,23 @@ def test_the_inventory_is_stored_once_and_goes_with_a_bundle(workspace, machine)
     assert cli("verify", "bundle.zip", "--key", "key.pem").code == 0
     with zipfile.ZipFile("bundle.zip") as bundle:
         assert any(b"wording" in bundle.read(name) for name in bundle.namelist())
+
+
+def test_a_broken_installation_does_not_keep_an_application_from_recording(machine):
+    broken = {
+        "empty": {},
+        "binary": {"METADATA": b"\xff\xfe"},
+        "odd": {"METADATA": b"Name: --odd\nVersion: 1"},
+        "origin": {"METADATA": b"Name: origin\nVersion: 1", "direct_url.json": b"[1"},
+    }
+    for name, files in broken.items():
+        (folder := machine.folder / f"{name}-1.dist-info").mkdir()
+        for file, data in files.items():
+            (folder / file).write_bytes(data)
+    packages.this_runtime.cache_clear()
+    with mock.patch.object(sys, "path", [Path("no text"), "", "gone", str(machine.folder)]):
+        found = packages.inventory()["packages"]
+    assert sorted(found) == ["framework", "jinja2", "markupsafe", "wording", "wrapt"]
 
 
 def test_what_cannot_be_rebuilt_is_refused_before_anything_is_stored(workspace, machine, monkeypatch):

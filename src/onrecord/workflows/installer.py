@@ -53,7 +53,7 @@ def _requirements(pins: Pins) -> str:
 def _uv(folder: Path, *words: str, given: str = "") -> subprocess.CompletedProcess[str]:
     """Runs uv in a folder of our own, where no project's settings can change a version."""
     try:
-        command = [uv_program(), "--quiet", "--color=never", "--no-python-downloads", *words]
+        command = [uv_program(), "--color=never", "--no-python-downloads", *words]
     except BadInput as error:
         raise CannotRebuild(str(error)) from None
     return subprocess.run(command, input=given, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")
@@ -79,7 +79,9 @@ class Installer:
 
     def _pip(self, verb: str, *words: str, given: str) -> str | None:
         """Gives what uv printed, or None if the index cannot satisfy it."""
-        ran = _uv(self.folder, "pip", verb, f"--python={self.python}", "--only-binary=:all:", *words, given=given)
+        ran = _uv(
+            self.folder, "pip", verb, "--quiet", f"--python={self.python}", "--only-binary=:all:", *words, given=given
+        )
         if ran.returncode and _UNSOLVABLE not in ran.stderr:
             raise CannotRebuild(ran.stderr or f"uv ended with {ran.returncode}.")
         return None if ran.returncode else ran.stdout

@@ -122,7 +122,7 @@ def _origin_of(distribution: metadata.Distribution) -> Literal["index", "editabl
 @cache
 def this_runtime() -> Runtime:
     """Reads this process's packages, once. Those that setuptools puts on the path for itself are left out."""
-    packages = packages_in(folder for folder in sys.path if not folder.endswith("_vendor"))
+    packages = packages_in(entry for entry in sys.path if isinstance(entry, str) and not entry.endswith("_vendor"))
     return Runtime(sys.executable, platform.python_version(), packages)
 
 
@@ -160,10 +160,10 @@ def package_changes(then: Recorded, now: Runtime, modules: Collection[str] | Non
 
     A package that is installed and was not loaded cannot have changed anything, so it is not mentioned.
     """
-    recorded, titles = then.packages, {normalised(title): title for title in then.direct}
+    recorded, direct = then.packages, map(normalised, then.direct)
     loaded = [name for name, one in now.packages.items() if not one.modules.isdisjoint(modules or ())]
     editable = [name for name in now.lacking if name in recorded and recorded[name].origin == "editable"]
-    used = dict.fromkeys([*titles, *(loaded if then.inventory else []), *sorted(now.lacking.keys() - editable)])
+    used = dict.fromkeys([*direct, *(loaded if then.inventory else []), *sorted(now.lacking.keys() - editable)])
 
     def change(name: str) -> str | None:
         if name == "python":
@@ -171,7 +171,8 @@ def package_changes(then: Recorded, now: Runtime, modules: Collection[str] | Non
         else:
             differs = _difference(recorded.get(name), now.packages.get(name)) or False
         reason = f", since {now.lacking[name]}" if name in now.lacking else ""
-        return printable(f"Package {titles.get(name, name)}: {differs}{reason}.") if differs else None
+        title = now.packages[name].title if name in now.packages else name
+        return printable(f"Package {title}: {differs}{reason}.") if differs else None
 
     others = [line for name in editable if name not in used and (line := change(name))]
     unseen = [
@@ -181,10 +182,13 @@ def package_changes(then: Recorded, now: Runtime, modules: Collection[str] | Non
         if change(name)
     ]
     if unseen:
-        names = ", ".join(unseen[:_NAMES_SHOWN]) + ", …" * (len(unseen) > _NAMES_SHOWN)
         state = "Changed or gone" if modules is None else "Installed then and not now"
-        others.append(f"{state}: {counted(len(unseen), 'other package')} ({names}).")
+        others.append(f"{state}: {counted(len(unseen), 'other package')} ({first_of(unseen)}).")
     return PackageChanges([*filter(None, map(change, used)), *now.caveats], others)
+
+
+def first_of(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + ", …" * (len(names) > _NAMES_SHOWN)
 
 
 def _difference(then: Installed | None, found: Found | None) -> str | None:

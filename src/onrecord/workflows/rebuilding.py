@@ -14,7 +14,7 @@ from onrecord.domain.packages import Installed
 from onrecord.domain.values import digest, encode
 from onrecord.temporary_folders import temporary_folder
 from onrecord.workflows.installer import CannotRebuild, Installer, Pins, can_ask_for, find_python
-from onrecord.workflows.packages import Found, Recorded, Runtime, packages_in, this_runtime
+from onrecord.workflows.packages import Found, Recorded, Runtime, first_of, packages_in, this_runtime
 
 # All that onrecord itself imports in the subprocess. Each also works without its compiled part, so on any Python.
 OWN_NEEDS = ("wrapt", "jinja2", "markupsafe")
@@ -91,7 +91,7 @@ def _rebuild(recorded: Recorded, folder: Path, announce: Callable[[str], object]
     }
     summary = f"Python {python} with {len(wanted) - len(lacking):,} of {counted(len(wanted), 'recorded package')}"
     if from_here := [name for name in same if name in lent]:
-        summary += f". Taken from this installation, which has the same version: {', '.join(from_here)}"
+        summary += f", of which {len(from_here):,} came from this installation ({first_of(from_here)})"
     lacking |= {"python": "uv finds no such Python here"} if python != recorded.python else {}
 
     own, links = folder / "own", folder / "site-packages"
