@@ -9,6 +9,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput
 from onrecord.domain.executions import Setup
+from onrecord.evaluators.judging import Judged
 from onrecord.scoring.received_evaluators import load_received
 from onrecord.store.assets import put_asset
 from tests.support.apps import letters, load_app, newest, replay_newest, set_world, write_app
@@ -131,7 +132,7 @@ def test_a_python_evaluator_runs_only_in_a_bare_subprocess_and_cannot_be_named(w
         ({"type": "groundedness", "method": "model", "model": "weights"}, "onrecord register"),
         ({"type": "of_another_package"}, "onrecord register"),
         (
-            {"type": "judge", "revision": 1, "rubric": "?", "model": {"provider": "local", "model": "w"}},
+            {"type": "judge", "revision": Judged.revision, "rubric": "?", "model": {"provider": "local", "model": "w"}},
             "connection add",
         ),
     ],
