@@ -110,6 +110,24 @@ def test_a_draft_is_run_compared_ranked_reviewed_and_archived(workspace, connect
     assert "is ARCHIVED" in refused("retry", key)
 
 
+def test_a_draft_is_amended_tried_followed_up_and_its_cases_read(workspace, connected, server):
+    server.script = right
+    draft = done("draft", saved(connected(3, "AB")))["id"]
+    assert "--column expected=Gold" in refused("amend", draft, "--column", "Gold")
+    changes = "--name", "second", "--remove", "B", "--evaluator", "contains", "--column", "id="
+    amended = done("amend", draft, *changes)
+    assert (amended["name"], len(amended["candidates"]), "id" in amended["dataset"]["roles"]) == ("second", 1, False)
+    trial = done("run", amended["id"], "--limit", 1)["id"]
+    assert done("discard", done("follow-up", trial)["id"])["ending"] == "discarded"
+    whole = done("run", done("follow-up", trial)["id"])["id"]
+    assert len(server.requests) == 3
+    assert done("cases", short_id(whole), "--limit", 2) == workspace.cases(whole, limit=2)
+    assert done("cases", whole, "--only", "failed")["items"] == []
+    assert "wrong_in_all" in refused("cases", whole, "--only", "wrong")
+    done("cases", whole, "-o", "cases.jsonl")
+    assert [json.loads(line)["question"] for line in Path("cases.jsonl").read_text().splitlines()] == ["q0", "q1", "q2"]
+
+
 def test_a_blocked_experiment_is_retried_or_cancelled(connected, server):
     server.script = lambda request: error(429, "No credit.", "insufficient_quota")
     first, second = (done("run", saved(connected()), code=3) for _ in range(2))

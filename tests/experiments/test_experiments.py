@@ -50,7 +50,9 @@ def test_the_lifecycle_refuses_every_other_step(workspace, server):
     key = workspace.run(definition(server))["id"]
     only(key, "RUNNING", "retry", "cancel")
     workspace.cancel(key)
-    only(key, "FAILED")
+    only(key, "FAILED", "archive")
+    server.script = lambda request: error(400, "No.")
+    only(workspace.run(definition(server))["id"], "FAILED")
 
 
 def test_failures_count_against_a_candidate(workspace):

@@ -6,9 +6,12 @@ from html.parser import HTMLParser
 from types import SimpleNamespace
 
 import pytest
+from typer.main import get_command
 
 from onrecord import Workspace
+from onrecord.cli import app
 from onrecord.evidence.listing import ledger_size
+from onrecord.studio.advice import ON_A_PAGE
 from tests.support.browsing import Visitor
 from tests.support.model_server import ModelServer
 from tests.support.serving import Serving
@@ -69,6 +72,16 @@ def test_markup_stays_text_under_a_strict_policy_and_reading_changes_nothing(wor
         showing_it += MARKUP in page.text
     assert showing_it > 35
     assert ledger_size(world.workspace.store) == before
+
+
+def test_no_page_speaks_of_a_terminal_or_in_the_names_of_fields(world):
+    commands = "|".join(get_command(app).commands)
+    names = "cost_usd|latency_ms|budget_usd|bad_key|rate_limit|stop_early"
+    jargon = re.compile(rf"\b(?:{names}|onrecord (?:{commands})|YAML|ya?ml|command line)\b|\s--[a-z]+|columns: *{{")
+    said = {name: Tags(world.clients["admin"].get(address).text).text for name, address in world.pages.items()}
+    said |= {f"advice {key}": text for key, text in ON_A_PAGE.items()}
+    assert {name: found for name, text in said.items() if (found := jargon.findall(text))} == {}
+    assert "for lack of a valid key" in said["no-key"]
 
 
 def test_odd_values_are_spelled_out_and_erased_content_says_so(world):

@@ -166,14 +166,14 @@ def test_progress_moves_by_itself_and_the_keyboard_can_cancel(visitor, studio, w
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
     page.keyboard.type("Wrong cases\n")
-    visitor.sees("This experiment ended without a result")
+    visitor.sees("This experiment was cancelled")
     allowed.release(100)
     assert workspace.show(started["id"])["reason"] == "Cancelled: Wrong cases"
 
 
 def test_a_refused_upload_is_kept_with_what_was_typed(visitor, studio):
     visitor.sign_in(studio.sign_in_link())
-    assert "onrecord connection add" in visitor.text
+    assert "Ask whoever runs this server" in visitor.text
     visitor.follow("New experiment")
     visitor.page.get_by_label("Spreadsheet or data file").set_input_files(spreadsheet())
     visitor.page.get_by_text("How to read it").click()

@@ -51,7 +51,9 @@ def test_a_sample_is_stated_and_every_case_can_be_checked(studio, workspace, ser
 
 
 def test_the_start_still_checks_what_a_sample_cannot(studio, workspace, server):
-    draft = drafted(workspace, server, [{"question": f"Why {n}?", "expected": ""} for n in range(SAMPLE + 1)])
+    blank = {"rows": [{"question": f"Why {n}?", "expected": ""} for n in range(SAMPLE + 1)]}
+    draft = workspace.draft({"name": "many", "dataset": blank, "evaluators": ["exact_match"]})["id"]
+    workspace.add_candidate(draft, {"output": "question"})
     refused = studio.client("editor").post(f"/experiments/{draft}/start")
     assert refused.status_code == 422 and "no case has it" in refused.text
     assert workspace.show(draft)["status"] == "DRAFT" and server.requests == []

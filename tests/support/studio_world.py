@@ -80,6 +80,14 @@ def _experiments(workspace, server, mark, value):
         for name in ("On a budget", "Abandoned")
     )
     workspace.cancel(cancelled["id"], reason=f"Wrong cases.{mark}{value}")
+    trial = workspace.run(experiment(server, mark, name=f"A first look{mark}", repeats=2), limit=4)
+    follow_up = workspace.follow_up(trial["id"])
+    discarded = workspace.discard(workspace.follow_up(trial["id"])["id"])
+    by_cost = workspace.leaderboard(trial["id"], publish=True, strategy="cost", max_drop=1, max_missing=1)
+    server.script = lambda request: error(401, f"Incorrect API key provided.{mark}")
+    no_key = workspace.run(experiment(server, mark, name=f"Without a key{mark}"))
+    server.script = adviser(mark + value)
+    comparison = workspace.compare(careful, terse, by="topic")
     answers = workspace.list("executions", experiment=done["id"])
     unsupported = next(one for one in answers if one["scores"].get("hallucination"))
     failed = next(one for one in answers if one["status"] == "FAILED")
@@ -101,7 +109,17 @@ def _experiments(workspace, server, mark, value):
         "leaderboard": f"/leaderboards/{board['id']}",
         "signed": f"/leaderboards/{done['leaderboard']['id']}",
         "preview": f"{own}/leaderboard?strategy=cost",
-        "comparison": f"/comparisons/{workspace.compare(careful, terse, by='topic')['id']}",
+        "comparison": f"/comparisons/{comparison['id']}",
+        "cases": f"{own}/cases",
+        "differing": f"/comparisons/{comparison['id']}/cases?only=differing",
+        "repeats": f"/experiments/{trial['id']}/cases",
+        "trial": f"/experiments/{trial['id']}",
+        "by-cost": f"/leaderboards/{by_cost['id']}",
+        "follow-up": f"/experiments/{follow_up['id']}",
+        "discarded": f"/experiments/{discarded['id']}",
+        "no-key": f"/experiments/{no_key['id']}",
+        "edit-draft": f"/experiments/{draft['id']}/edit",
+        "edit-reuse": f"/experiments/{follow_up['id']}/start",
         "execution-comparison": f"/comparisons/{workspace.compare(unsupported['id'], failed['id'])['id']}",
         "calibration": f"/calibrations/{calibration['id']}",
         "samples": f"/experiments/{judged}/samples",

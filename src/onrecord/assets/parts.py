@@ -8,7 +8,7 @@ from onrecord.assets import restrictions
 from onrecord.assets.design import Part, StoredParts
 from onrecord.domain.assets import Asset, AssetKind, Registration, check_asset_name
 from onrecord.domain.calls import Message, Model
-from onrecord.domain.cases import Roles
+from onrecord.domain.cases import Roles, only_these
 from onrecord.domain.code import FrozenCode
 from onrecord.domain.conversations import readable
 from onrecord.domain.errors import BadInput, NotFound, suggestion
@@ -133,9 +133,9 @@ class Parts:
         if entry.file and (is_version(entry.file) or self.is_remote):
             part = self.registered("dataset", entry.file)
             wanted = entry.columns or ({} if optional_columns else columns or {})
-            if wanted.items() <= part.roles.items():
+            if wanted.items() <= only_these(part.roles).items():
                 return part
-            entry = DatasetEntry(rows=list(part.rows(self.store)), columns=part.roles | wanted)
+            entry = DatasetEntry(rows=list(part.rows(self.store)), columns=only_these(part.roles) | wanted)
             name = part.name
 
         def read(roles: Roles | None) -> Any:

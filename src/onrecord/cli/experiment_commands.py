@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,6 +66,64 @@ def draft(command_line: CommandLine, file: Annotated[Path, Argument(metavar="FIL
     return Answer(command_line.workspace.draft(file))
 
 
+@command("amend")
+def amend(
+    command_line: CommandLine,
+    draft: Annotated[str, Argument(metavar="DRAFT")],
+    name: Annotated[str | None, Option(help="Another name.")] = None,
+    problem: Annotated[str | None, Option(help="What the system must do.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="ROLE=COLUMN", help="Repeatable. With nothing after =, no column has it.")
+    ] = None,
+    evaluator: Annotated[list[str] | None, Option(help="Repeatable. These replace the draft's own.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="CANDIDATE", help="Repeatable.")] = None,
+    repeats: Annotated[int | None, Option(help="Tries of each case.")] = None,
+    strategy: Annotated[str | None, Option(help="What to rank by.")] = None,
+) -> Answer:
+    """Change a draft. A new draft takes its place."""
+    if not all("=" in one for one in column or []):
+        raise BadInput("Name a role and its column, as in --column expected=Gold, or --column subject= for none.")
+    changes = {"name": name, "problem": problem, "evaluators": evaluator, "remove": remove, "repeats": repeats}
+    columns = dict(one.split("=", 1) for one in column or []) or None
+    return Answer(command_line.workspace.amend(draft, columns=columns, strategy=strategy, **changes))
+
+
+@command("discard")
+def discard(command_line: CommandLine, draft: Annotated[str, Argument(metavar="DRAFT")]) -> Answer:
+    """Close a draft without running it."""
+    return Answer(command_line.workspace.discard(draft))
+
+
+@command("follow-up")
+def follow_up(command_line: CommandLine, experiment: Annotated[str, Argument(metavar="EXPERIMENT")]) -> Answer:
+    """Draft an experiment on all cases of an earlier one, reusing its answers."""
+    return Answer(command_line.workspace.follow_up(experiment))
+
+
+@command("cases")
+def cases(
+    command_line: CommandLine,
+    record: Id,
+    only: Annotated[str | None, Option(help="failed, wrong_in_all or differing.")] = None,
+    metric: Annotated[str | None, Option(help="What the last two go by. The default is any metric.")] = None,
+    search: Annotated[str | None, Option(help="Words of the question, the expected answer or the id.")] = None,
+    limit: Annotated[int, Option(help="How many to print.")] = 20,
+    file: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write all, as .csv or .jsonl.")] = None,
+) -> Answer:
+    """Show each case of an experiment or comparison, with every candidate's answer."""
+    from onrecord.present.case_tables import case_file, case_outline
+    from onrecord.present.outline import message
+    from onrecord.workspace.files import replacing
+
+    ask = partial(command_line.workspace.cases, record, only=only, metric=metric, search=search)
+    if file is None:
+        return Answer(ask(limit=limit), outline=case_outline)
+    chunks = case_file(ask, file.suffix)
+    with replacing(file, 0o666) as out:
+        size = sum(map(out.write, chunks))
+    return Answer({"file": str(file), "bytes": size}, outline=lambda _: message(f"Wrote {file} ({size:,} bytes)."))
+
+
 @command("cancel")
 def cancel(
     command_line: CommandLine, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None
@@ -75,7 +134,7 @@ def cancel(
 
 @command("archive")
 def archive(command_line: CommandLine, experiment: Id) -> Answer:
-    """Close a completed experiment for good. It stays readable."""
+    """Close a completed or cancelled experiment for good. It stays readable."""
     return Answer(command_line.workspace.archive(experiment))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from onrecord.domain.conversations import question_in
 from onrecord.domain.thinking import without_thinking
@@ -10,6 +10,11 @@ from onrecord.domain.thinking import without_thinking
 Role = Literal["id", "question", "context", "expected", "subject"]
 Roles = dict[Role, str]  # role -> column
 Row = dict[str, Any]
+
+
+def only_these(roles: Roles) -> Roles:
+    """Returns a choice of columns in which no other role is given, not even by a column's name."""
+    return dict.fromkeys(get_args(Role), "") | roles
 
 
 class CaseStep(dict[str, Any]):

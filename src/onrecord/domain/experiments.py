@@ -17,11 +17,17 @@ from onrecord.domain.values import digest
 from onrecord.domain.ways_out import Key, WayOut
 
 Status = Literal["DRAFT", "RUNNING", "COMPLETED", "FAILED", "ARCHIVED"]
-Action = Literal["add_candidate", "start", "retry", "pause", "complete", "fail", "cancel", "archive"]
+Action = Literal[
+    "add_candidate", "amend", "discard", "start", "retry", "pause", "complete", "fail", "cancel", "archive",
+    "archive_cancelled",
+]  # fmt: skip
+Ending = Literal["cancelled", "discarded", "amended"]
 
 # action: (the status it needs, the status it gives, the event, how a refusal names it)
 LIFECYCLE: dict[Action, tuple[Status, Status, str, str]] = {
     "add_candidate": ("DRAFT", "DRAFT", "experiment.extended", "given another candidate"),
+    "amend": ("DRAFT", "ARCHIVED", "experiment.amended", "amended"),
+    "discard": ("DRAFT", "ARCHIVED", "experiment.discarded", "discarded"),
     "start": ("DRAFT", "RUNNING", "experiment.started", "run"),
     "retry": ("RUNNING", "RUNNING", "experiment.retried", "retried"),
     "pause": ("RUNNING", "RUNNING", "experiment.interrupted", "interrupted"),
@@ -29,11 +35,18 @@ LIFECYCLE: dict[Action, tuple[Status, Status, str, str]] = {
     "fail": ("RUNNING", "FAILED", "experiment.failed", "failed"),
     "cancel": ("RUNNING", "FAILED", "experiment.cancelled", "cancelled"),
     "archive": ("COMPLETED", "ARCHIVED", "experiment.archived", "archived"),
+    "archive_cancelled": ("FAILED", "ARCHIVED", "experiment.archived", "archived"),
+}
+_ENDINGS: dict[Action | None, Ending] = {
+    "cancel": "cancelled",
+    "archive_cancelled": "cancelled",
+    "discard": "discarded",
+    "amend": "amended",
 }
 
 _ONLY_ANEW: dict[Status, str] = {
-    "COMPLETED": " Running its file makes a new experiment.",
-    "FAILED": " That is final; running its file makes a new experiment.",
+    "COMPLETED": " A follow-up is a new experiment.",
+    "FAILED": " That is final; a follow-up is a new experiment.",
     "ARCHIVED": " That is final, and it can still be read.",
 }
 _WAYS_OUT: dict[Status, Key] = {"DRAFT": "start", "RUNNING": "retry_or_cancel"}
@@ -63,6 +76,8 @@ class Experiment(Record):
     gate: Gate | None = None
     stop_early: bool = False
     order_seed: str | None = None  # of the random order in which its cases are run, if it stops early
+    follows: str | None = None  # the experiment that it is a follow-up of
+    amends: str | None = None  # the draft whose place it took
     received: bool = False  # it runs on the machine that sent it, so nothing that it names is trusted
 
 
@@ -76,6 +91,11 @@ class ExperimentState(Record):
     status: Status
     action: Action | None
     options: RunOptions
+
+    @property
+    def ending(self) -> Ending | None:
+        """Says how a person ended the experiment before it had a result, if one did."""
+        return _ENDINGS.get(self.action)
 
     def require(self, status: Status, participle: str) -> None:
         if self.status != status:

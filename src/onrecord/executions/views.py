@@ -15,6 +15,7 @@ from onrecord.domain.intake import Amendment
 from onrecord.domain.replays import Replay, ReplayResult
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
+from onrecord.executions.case_names import case_namer
 from onrecord.executions.labels import LabelView, label_view, labels_of
 from onrecord.executions.recorded import ERASED, evidence_of, steps_in
 from onrecord.executions.recorded_requests import doubts_in, why_not_stepwise
@@ -114,6 +115,7 @@ class ExecutionRow(_ExecutionFields):
     candidate: str | None
     input: Any
     case_id: str | None
+    case_name: Annotated[str | None, Field(description="For a dataset's case: its question, in one line.")]
     subjects: list[str]
     attempts: list[Annotated[View, dump_of(Attempt)]]
     output: Any
@@ -172,6 +174,7 @@ class ExecutionView(ExecutionRow, _Traced):
 def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> Iterator[ExecutionRow]:
     """Gives executions without their steps, with a few queries for each page of them."""
     names: dict[str | None, str | None] = {None: None}
+    name_of_case = case_namer(store)
     for page in batches(executions, 128):
         summaries = store.contents((execution.id for execution in page), ["summary"])
         seen = store.at((ref.owner, ref.position) for execution in page for ref in execution.saw[:1])
@@ -192,6 +195,7 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
                 "candidate": names[execution.run_id],
                 "input": given.value,
                 "case_id": said.case_id,
+                "case_name": name_of_case(execution, given.value),
                 "subjects": said.subjects,
                 "attempts": [vars(attempt) for attempt in said.attempts],
                 "output": said.output,

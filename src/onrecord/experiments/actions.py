@@ -14,16 +14,16 @@ from onrecord.domain.errors import Forbidden, NotFound
 from onrecord.domain.experiments import Experiment, ExperimentState
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard, Ranking
-from onrecord.domain.replays import Review
 from onrecord.domain.ways_out import WayOut
 from onrecord.experiments import lifecycle
 from onrecord.experiments.binding import bind_candidate, check_candidate_count
 from onrecord.experiments.design import Design, design_of
 from onrecord.experiments.early_stop_checks import check_early_stop, could_stop_early
+from onrecord.experiments.leaderboard_views import last_accepted
 from onrecord.experiments.leaderboards import make_leaderboard
 from onrecord.experiments.planning import Matching, make_plan, match_cases
 from onrecord.experiments.preflight import check_criteria, judges_of, models_of
-from onrecord.experiments.reuse import point_out_reuse
+from onrecord.experiments.reuse import point_out_reuse, reusable
 from onrecord.experiments.workflow_binding import check_variation
 from onrecord.providers import cost_of, price_of
 from onrecord.providers.budget import characters_in, tokens_in
@@ -32,7 +32,7 @@ from onrecord.providers.wire.parameters import TOKEN_LIMITS
 from onrecord.readers.experiment_file import CandidateEntry, parse
 from onrecord.scoring.preflight import check_models
 from onrecord.store.assets import dataset_rows
-from onrecord.store.ledger_order import in_ledger_order, latest
+from onrecord.store.ledger_order import latest
 from onrecord.store.store import Store
 from onrecord.work.listener import Listener
 from onrecord.work.options import with_options
@@ -82,7 +82,7 @@ def add_candidate(parts: Parts, experiment: Experiment) -> None:
 def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], publish: bool) -> Leaderboard:
     """Returns the latest snapshot; with changes to the experiment's ranking a preview; or a new snapshot."""
     state = lifecycle.state_of(store, experiment.id)
-    if publish or state.status != "ARCHIVED":
+    if publish or state.action != "archive":
         state.require("COMPLETED", "given a leaderboard")
     if experiment.origin == "backtest":
         raise Forbidden("A backtest recommends nothing.", WayOut("show", id=short_id(experiment.id)))
@@ -97,9 +97,8 @@ def leaderboard(store: Store, experiment: Experiment, changes: dict[str, Any], p
 
 def accepted_leaderboard(store: Store, experiment: Experiment) -> Leaderboard:
     """Returns the latest snapshot whose last review accepts it."""
-    for snapshot in in_ledger_order(store, Leaderboard, newest_first=True, experiment_id=experiment.id):
-        if (review := latest(store, Review, target_id=snapshot.id)) and review.decision == "accept":
-            return snapshot
+    if snapshot := last_accepted(store, experiment.id):
+        return snapshot
     raise NotFound(f"{short_id(experiment.id)} has no accepted leaderboard.")
 
 
@@ -130,6 +129,7 @@ def _summary(design: Design, candidates: list[dict[str, Any]]) -> dict[str, Any]
         "roles": design.dataset.roles,
         "candidates": candidates,
         "executions": sum(one["executions"] for one in candidates),
+        "reused": sum(one["reused"] for one in candidates),
         "first_request": next((one["first_request"] for one in candidates if one["first_request"]), None),
         "likely_cost_usd": None if None in costs else sum(costs),
         "budget_usd": design.options.budget_usd,
@@ -148,7 +148,9 @@ def _estimate(
     store: Store, design: Design, candidate: CandidateDesign, matching: Matching, sample: int | None = None
 ) -> dict[str, Any]:
     executions = len(matching.rows) * design.repeats
-    estimate = {"name": candidate.name, "executions": executions, "target": None, "first_request": None}
+    reused = min(executions, reusable(store, design, candidate))
+    estimate = {"name": candidate.name, "executions": executions, "reused": reused}
+    estimate |= {"target": None, "first_request": None}
     adapter = candidate.build()
     if not isinstance(adapter, PromptAdapter) or not candidate.dataset:
         return estimate | {"likely_cost_usd": 0.0 if candidate.adapter == "column" else None}
@@ -169,12 +171,14 @@ def _estimate(
     characters = characters * len(matching.rows) // len(wanted)
     limits = [adapter.model.params.get(name) for name in (*TOKEN_LIMITS, "maxOutputTokens", "maxTokens")]
     output_tokens = next((limit for limit in limits if isinstance(limit, int)), _ASSUMED_OUTPUT_TOKENS)
-    usage = Usage(input_tokens=tokens_in(characters) * design.repeats, output_tokens=output_tokens * executions)
+    calls = executions - reused
+    input_tokens = tokens_in(characters) * design.repeats * calls // executions
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens * calls)
     price = price_of(adapter.model, None, None, datetime.now(UTC))
     return estimate | {
         "target": target_of(adapter.model),
         "first_request": without_base64(first),
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
-        "likely_cost_usd": cost_of(usage, price),
+        "likely_cost_usd": cost_of(usage, price) if calls else 0.0,
     }

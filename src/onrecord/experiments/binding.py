@@ -36,7 +36,7 @@ def bind(parts: Parts) -> Design:
         name=file.name,
         problem=file.problem,
         dataset=dataset,
-        evaluators=_evaluators(parts, file.evaluators, dataset, ("evaluators",)),
+        evaluators=bind_evaluators(parts, file.evaluators, dataset, ("evaluators",)),
         candidates=[],
         repeats=file.repeats,
         ranking=file.ranking,
@@ -78,7 +78,7 @@ def dataset_name(entry: DatasetEntry, fallback: str) -> str:
     return entry.name or re.sub(r"@(?=[0-9]+$)", "-", Path(entry.file).stem.strip() if entry.file else fallback)
 
 
-def _evaluators(parts: Parts, entries: list[Any], dataset: Part, place: Place) -> list[Part]:
+def bind_evaluators(parts: Parts, entries: list[Any], dataset: Part, place: Place) -> list[Part]:
     evaluators = []
     for index, entry in enumerate(entries):
         with at(parts.document, *place, index):
@@ -117,7 +117,7 @@ def bind_candidate(parts: Parts, design: Design, entry: CandidateEntry, place: P
                 own_name = dataset_name(entry.dataset, f"{design.name} {name}"[:200].strip())
                 candidate.dataset = parts.dataset(entry.dataset, design.dataset.roles, own_name, optional_columns=True)
         if entry.evaluators:
-            candidate.evaluators = _evaluators(parts, entry.evaluators, design.dataset, (*place, "evaluators"))
+            candidate.evaluators = bind_evaluators(parts, entry.evaluators, design.dataset, (*place, "evaluators"))
         check_arguments(parts.store, required, candidate.dataset or design.dataset)
         check_candidate(parts.store, candidate, parts.listener, is_remote=parts.is_remote)
     return candidate

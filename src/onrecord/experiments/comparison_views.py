@@ -3,16 +3,19 @@
 import difflib
 from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.classes import ClassFigures
 from onrecord.domain.comparisons import CaseList, Comparison
 from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.experiments import ExperimentCandidate
 from onrecord.domain.field_paths import cell_at
 from onrecord.domain.values import as_text
 from onrecord.domain.views import RecordView, View, copied, dump_of
 from onrecord.executions.views import ExecutionRow, execution_views
+from onrecord.experiments.design import names_apart
 from onrecord.experiments.slicing import values_in
 from onrecord.experiments.views import CandidateFields
 from onrecord.store.store import Store
@@ -57,6 +60,7 @@ class CaseSide(TypedDict):
 
 class CasePairView(TypedDict):
     case_id: str | None
+    case_name: str | None
     difference: float | None
     a: CaseSide
     b: CaseSide
@@ -93,6 +97,7 @@ class CandidateComparisonView(_Differences):
     kind: Literal["candidates"]
     a: CandidateFields
     b: CandidateFields
+    names: Annotated[dict[str, str], Field(description="What `a` and `b` are called, told apart if they share a name.")]
     slices_summary: str | None
 
 
@@ -118,9 +123,11 @@ def comparison_view(store: Store, comparison: Comparison) -> ComparisonView:
         first, second = execution_views(store, [a, b])
         diff = text_diff(*(as_text(side["error"] or side["output"]) for side in (first, second)))
         return {**differences, "kind": "executions", "a": first, "b": second, "output_diff": diff}
+    assert isinstance(a, ExperimentCandidate) and isinstance(b, ExperimentCandidate)
     one, other = copied(a, CandidateFields), copied(b, CandidateFields)
-    summary = _slices_summary(differences, {"a": one["name"], "b": other["name"]}) if comparison.slices else None
-    return {**differences, "kind": "candidates", "a": one, "b": other, "slices_summary": summary}
+    names = dict(zip("ab", names_apart([a, b]), strict=True))
+    summary = _slices_summary(differences, names) if comparison.slices else None
+    return {**differences, "kind": "candidates", "a": one, "b": other, "names": names, "slices_summary": summary}
 
 
 def _differences(store: Store, comparison: Comparison) -> _Differences:
@@ -185,7 +192,13 @@ def _cases_view(store: Store, cases: CaseList) -> CaseListView:
         }
 
     shown: list[CasePairView] = [
-        {"case_id": rows[pair.a]["case_id"], "difference": pair.difference, "a": side(pair.a), "b": side(pair.b)}
+        {
+            "case_id": rows[pair.a]["case_id"],
+            "case_name": rows[pair.a]["case_name"] or rows[pair.b]["case_name"],
+            "difference": pair.difference,
+            "a": side(pair.a),
+            "b": side(pair.b),
+        }
         for pair in cases.shown
     ]
     return {"count": cases.count, "shown": shown}

@@ -26,10 +26,19 @@ class Design:
     origin: Literal["experiment", "backtest"] = "experiment"
     received: bool = False
     stop_early: bool = False
+    follows: str | None = None
 
 
 def candidates_of(store: Store, experiment_id: str) -> list[ExperimentCandidate]:
     return sorted(store.find(ExperimentCandidate, experiment_id=experiment_id), key=lambda one: one.number)
+
+
+def names_apart(candidates: list[ExperimentCandidate]) -> list[str]:
+    """Returns the candidates' names. Two of different experiments that have one name are told apart by their age."""
+    first = min(one.id for one in candidates)
+    if len({one.name for one in candidates}) == len(candidates):
+        return [one.name for one in candidates]
+    return [f"{one.name} ({'earlier' if one.id == first else 'later'})" for one in candidates]
 
 
 def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *, to_run: bool = True) -> Design:
@@ -52,6 +61,7 @@ def design_of(parts: StoredParts, experiment: Experiment, options: RunOptions, *
         origin=experiment.origin,
         received=experiment.received,
         stop_early=experiment.stop_early,
+        follows=experiment.follows,
     )
     if to_run:
         design.evaluators = [part.as_computed_here for part in design.evaluators]

@@ -67,7 +67,12 @@ EXPERIMENT = Kind(
     "experiment",
     "experiments",
     views.experiment_view,
-    links=[Link("dataset", "rests_on", Asset), Link("evaluators", "rests_on", Asset)],
+    links=[
+        Link("dataset", "rests_on", Asset),
+        Link("evaluators", "rests_on", Asset),
+        Link("follows", "names", Experiment),
+        Link("amends", "names", Experiment),
+    ],
     rows=views.experiment_rows,
     filters=["uses", "status"],
     search=_search_experiments,

@@ -7,7 +7,8 @@ from typing_extensions import TypedDict
 
 from onrecord.analysis.corrections import explained
 from onrecord.analysis.wording import counted
-from onrecord.domain.experiments import Criterion, EvaluationRun
+from onrecord.domain.assets import Asset
+from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
 from onrecord.domain.leaderboards import (
     Correction,
     Entry,
@@ -22,8 +23,9 @@ from onrecord.domain.replays import Review
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.experiments.incumbents import caution_for
 from onrecord.experiments.labelling import count_sampled_labels
+from onrecord.experiments.lifecycle import state_of
 from onrecord.scoring.views import Calibrations, calibrations_for
-from onrecord.store.ledger_order import in_ledger_order
+from onrecord.store.ledger_order import in_ledger_order, latest
 from onrecord.store.store import Store
 
 
@@ -82,10 +84,17 @@ class IncumbentView(TypedDict):
     caution: Annotated[str | None, Field(description="Says so if those are fewer than the cases that it ran.")]
 
 
+class Trial(TypedDict):
+    cases: int
+    of: int
+    caution: str
+
+
 class LeaderboardView(_LeaderboardFields, _StandingFields, Calibrations):
     id: Annotated[str | None, Field(description="Null in a preview.")]
     strategy: str
     evidence: RankedRecords
+    trial: Annotated[Trial | None, Field(description="Null unless only the dataset's first cases were run.")]
     incumbents: list[IncumbentView]
     later_labels: Annotated[int, Field(description="Labels on its samples that came after it, and that it lacks.")]
     label_notes: list[str]
@@ -97,6 +106,25 @@ def _incumbent_view(store: Store, incumbent: Incumbent) -> IncumbentView:
     matched = len(incumbent.cases) - incumbent.cases.count(None)
     caution = caution_for(store.get(EvaluationRun, incumbent.run_id), matched)
     return {"candidate_id": incumbent.candidate_id, "matched_cases": matched, "caution": caution}
+
+
+def trial_of(store: Store, experiment: Experiment) -> Trial | None:
+    limit, count = state_of(store, experiment.id).options.limit, store.get(Asset, experiment.dataset.id).spec["count"]
+    if not limit or limit >= count:
+        return None
+    caution = (
+        f"This is a trial on the first {limit:,} of {count:,} cases. "
+        "They are no random sample, so the others may rank the candidates differently."
+    )
+    return {"cases": limit, "of": count, "caution": caution}
+
+
+def last_accepted(store: Store, experiment_id: str) -> Leaderboard | None:
+    """Returns the experiment's latest snapshot whose last review accepts it."""
+    for snapshot in in_ledger_order(store, Leaderboard, newest_first=True, experiment_id=experiment_id):
+        if (review := latest(store, Review, target_id=snapshot.id)) and review.decision == "accept":
+            return snapshot
+    return None
 
 
 def review_view(store: Store, review: Review) -> ReviewView:
@@ -134,6 +162,7 @@ def leaderboard_view(store: Store, leaderboard: Leaderboard) -> LeaderboardView:
         "strategy": leaderboard.ranking.strategy,
         **copied(leaderboard.standing, _StandingFields),
         "evidence": copied(leaderboard, RankedRecords),
+        "trial": trial_of(store, store.get(Experiment, leaderboard.experiment_id)),
         "incumbents": [_incumbent_view(store, one) for one in leaderboard.incumbents],
         **calibrations_for(store, leaderboard, ranked),
         "later_labels": later,

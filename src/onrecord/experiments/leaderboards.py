@@ -122,18 +122,25 @@ def _remember(key: tuple[object, ...], candidates: list[Measurements], digest: s
             held -= figures(_remembered.pop(next(iter(_remembered)))[0])
 
 
-def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
-    """Makes a leaderboard without storing it. Only a preview may rank the scores that this process gathered earlier."""
-    criteria = criteria_of(store, experiment.id)
-    runs = runs_of(store, experiment.id)
-    # The runs have ended and no score is ever changed, so the evidence can differ only by something that was added.
+def gather_all(store: Store, experiment: Experiment, *, remembered: bool) -> tuple[list[Measurements], str]:
+    """Gathers each run's results, with their digest. They may be `remembered` from earlier in this process."""
+    criteria, runs = criteria_of(store, experiment.id), runs_of(store, experiment.id)
+    # Once the runs have ended no score is ever changed, so the evidence can differ only by something that was added.
     scored = store.rows(select(func.count()).where(*store.where(_evaluations, experiment_id=experiment.id)))[0][0]
     key = store.tenant, experiment.id, scored, *(criterion.id for criterion in criteria)
-    if preview and (known := _remembered.get(key)):
-        candidates, digest = known
-    else:
-        candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
-        _remember(key, candidates, digest := evidence_digest(candidates))
+    if remembered and (known := _remembered.get(key)):
+        return known
+    candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
+    digest = evidence_digest(candidates)
+    if all(run.sealed for _, run in runs):
+        _remember(key, candidates, digest)
+    return candidates, digest
+
+
+def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
+    """Makes a leaderboard without storing it. Only a preview may rank the scores that this process gathered earlier."""
+    criteria, runs = criteria_of(store, experiment.id), runs_of(store, experiment.id)
+    candidates, digest = gather_all(store, experiment, remembered=preview)
     ranking = pin_ranking(store, experiment, ranking)
     incumbents = incumbents_of(store, experiment, ranking, criteria)
     stored = {one.candidate_id: gather_incumbent(store, one, criteria) for one in incumbents}

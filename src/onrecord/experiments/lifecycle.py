@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from onrecord.assets.design import CandidateDesign
 from onrecord.domain.content import Content
-from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import (
     LIFECYCLE,
@@ -27,6 +26,7 @@ from onrecord.evaluators import evaluator_version, load_evaluator
 from onrecord.experiments.design import Design, candidates_of
 from onrecord.experiments.planning import Matching, Plan, PlannedCriterion
 from onrecord.intake.erased_subjects import ErasedSubjects
+from onrecord.store.bodies import body_has
 from onrecord.store.erasure import tombstones_of
 from onrecord.store.store import Store, batches
 from onrecord.store.tables import TABLES
@@ -34,6 +34,7 @@ from onrecord.store.writing import Write
 from onrecord.work.history import History, history_of
 
 WITHHELD = "The reason is not kept, since it may quote a case that was erased."
+CANCELLED = "cancelled"  # the cause of an execution whose run ended before it did
 _executions = TABLES[WorkflowExecution]
 
 
@@ -72,6 +73,11 @@ def advance(
 
 
 def draft(store: Store, design: Design) -> Experiment:
+    return cast(Experiment, store.commit(draft_writes(store, design))[0])
+
+
+def draft_writes(store: Store, design: Design, amends: str | None = None) -> list[Write]:
+    """Gives the writes that store a draft, the experiment's own first."""
     experiment = store.new(
         Experiment,
         name=design.name,
@@ -83,6 +89,8 @@ def draft(store: Store, design: Design) -> Experiment:
         ranking=design.ranking,
         gate=design.gate,
         received=design.received,
+        follows=design.follows,
+        amends=amends,
         stop_early=design.stop_early,
         # By name, so that running the file again meets the same cases first and can reuse their answers.
         order_seed=digest(encode(design.name)) if design.stop_early else None,
@@ -96,8 +104,7 @@ def draft(store: Store, design: Design) -> Experiment:
         options=design.options,
     )
     candidates = [candidate_write(store, experiment, one, number) for number, one in enumerate(design.candidates)]
-    writes = [Write("experiment.created", experiment), Write("experiment.drafted", state), *candidates]
-    return cast(Experiment, store.commit(writes)[0])
+    return [Write("experiment.created", experiment), Write("experiment.drafted", state), *candidates]
 
 
 def candidate_write(store: Store, experiment: Experiment, design: CandidateDesign, number: int) -> Write:
@@ -176,6 +183,22 @@ def tally(store: Store, run: EvaluationRun) -> Tally:
     return Tally(counts.get("SUCCEEDED", 0), counts.get("FAILED", 0))
 
 
+def own_failures(store: Store, run: EvaluationRun) -> list[ColumnElement[bool]]:
+    """Gives the conditions on a run's executions that failed, without those that were cancelled with the run."""
+    failed = store.where(_executions, run_id=run.id, status="FAILED")
+    return (
+        [*failed, ~body_has(store, WorkflowExecution, f'"cause":"{CANCELLED}"')] if run.status == "FAILED" else failed
+    )
+
+
+def shown_tally(store: Store, run: EvaluationRun) -> Tally:
+    """Counts a run's results for people. Calls may be in flight when a run fails, so its stored counts can be short."""
+    if run.status != "FAILED":
+        return tally(store, run)
+    succeeded = store.where(_executions, run_id=run.id, status="SUCCEEDED")
+    return Tally(*(store.rows(select(func.count()).where(*one))[0][0] for one in (succeeded, own_failures(store, run))))
+
+
 def lost_a_case(store: Store, experiment: Experiment, since: str | None = None) -> bool:
     """Says whether an erasure has ended or emptied any of its executions, and if `since` is given, came after that."""
     if not ErasedSubjects(store).may_cover(since or experiment.created_at):
@@ -210,15 +233,3 @@ def close_run(store: Store, run: EvaluationRun, failure: str | None = None) -> W
 def stop_run(store: Store, run: EvaluationRun, cases: int) -> Write:
     closed = close_run(store, run).record
     return Write("run.stopped", closed.model_copy(update={"status": "STOPPED", "stopped_after": cases}))
-
-
-def cancel(store: Store, experiment: Experiment, reason: str | None) -> None:
-    reason = f"Cancelled: {reason}" if reason else "Cancelled."
-    while True:
-        state = state_of(store, experiment.id)
-        closing = [close_run(store, run, reason) for _, run in runs_of(store, experiment.id) if not run.sealed]
-        try:
-            advance(store, state, "cancel", closing, reason=reason)
-        except Conflict:
-            continue  # the process that runs it has just written too
-        return

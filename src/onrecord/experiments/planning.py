@@ -127,6 +127,14 @@ def make_plan(store: Store, design: Design, listener: Listener) -> Plan:
     return Plan(matchings, plan_criteria(store, design, design.evaluators, wanted, matchings, listener))
 
 
+def check_evaluators(store: Store, design: Design) -> None:
+    """Refuses an evaluator that the cases cannot support, so that no draft is made that could never start."""
+    if design.candidates:  # one that comes later may bring the context
+        check_labels(store, design.dataset, basis_size(design), design.evaluators)
+        for part in design.evaluators:
+            left_out(store, design, part, design.dataset, match_cases(store, design, None))
+
+
 def _warn_of_repeated_rows(store: Store, design: Design, listener: Listener) -> None:
     if "id" not in design.dataset.roles and "question" in design.dataset.roles:
         rows = islice(design.dataset.rows(store), size := basis_size(design))

@@ -15,6 +15,7 @@ from onrecord.analysis.ranking import check_ranking
 from onrecord.assets.design import CandidateDesign, Part, StoredParts
 from onrecord.domain.assets import Asset, AssetKind, check_asset_name
 from onrecord.domain.calls import Model
+from onrecord.domain.cases import only_these
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.executions import ELSEWHERE
 from onrecord.domain.experiments import Experiment
@@ -190,7 +191,7 @@ def _dataset(stored: StoredParts, sent: str | SentRows) -> Part:
         if (part := stored[sent]).kind != "dataset":
             raise BadInput(f"{sent} is no dataset.")
         return part
-    rows = dataset_from_rows(sent.rows, columns=sent.columns)
+    rows = dataset_from_rows(sent.rows, columns=only_these(sent.columns))
     spec = {"columns": rows.columns, "roles": rows.roles, "count": rows.count}
     return Part("dataset", check_asset_name(sent.name, "dataset"), spec, file=rows)
 

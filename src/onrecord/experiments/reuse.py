@@ -6,6 +6,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
+from sqlalchemy import func, select
+
+from onrecord.assets.design import CandidateDesign, StoredParts
 from onrecord.domain.calls import Model, Usage
 from onrecord.domain.executions import Step, WorkflowExecution
 from onrecord.domain.experiments import Experiment
@@ -14,9 +17,11 @@ from onrecord.domain.values import encode
 from onrecord.domain.ways_out import WayOut
 from onrecord.experiments.design import Design
 from onrecord.experiments.lifecycle import runs_of
+from onrecord.experiments.planning import basis_size
 from onrecord.providers import cost_of, price_of
 from onrecord.providers.calling import target_of
 from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
 from onrecord.work.listener import Listener
 from onrecord.workflows.adapters import PromptAdapter
 
@@ -67,6 +72,30 @@ class EarlierAnswers:
         usage = Usage(**step.usage) if step.usage else None
         price = price_of(model, usage, step.served_model, datetime.now(UTC))
         return replace(step, price=dict(vars(price)) if price else None, cost_usd=cost_of(usage, price))
+
+
+def reusable(store: Store, design: Design, candidate: CandidateDesign) -> int:
+    """Counts the answers that a candidate will take from the very same set-up in the experiment that it reuses.
+
+    Other requests may turn out to be the same too, so this is the least that is saved.
+    """
+    if not design.options.reuse or candidate.adapter != "prompt":
+        return 0
+    parts, size = StoredParts(store), basis_size(design)
+    for earlier, run in runs_of(store, design.options.reuse):
+        if run.on_basis and _asking(parts.of_candidate(earlier)) == _asking(candidate) is not None:
+            table = TABLES[WorkflowExecution]
+            wanted = table.c.case_number < size, table.c.repeat < design.repeats
+            query = select(func.count()).where(*store.where(table, run_id=run.id, status="SUCCEEDED"), *wanted)
+            return int(store.rows(query)[0][0])
+    return 0
+
+
+def _asking(candidate: CandidateDesign) -> tuple[str, bytes] | None:
+    """Gives all that decides a prompt's requests, if its dataset is a stored one."""
+    if candidate.adapter != "prompt" or not (dataset := candidate.dataset and candidate.dataset.stored):
+        return None
+    return dataset.id, encode([candidate.prompts[""].spec, candidate.models[""].spec, candidate.params])
 
 
 def point_out_reuse(store: Store, design: Design, listener: Listener) -> None:

@@ -10,6 +10,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import Conflict
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentState
+from onrecord.experiments.cancelling import seal_abandoned
 from onrecord.experiments.criteria import criteria_of, replace_outdated
 from onrecord.experiments.executing import Pass
 from onrecord.experiments.leaderboards import make_leaderboard
@@ -53,8 +54,14 @@ async def continue_experiment(store: Store, experiment: Experiment, listener: Li
 
 async def while_current(store: Store, state: ExperimentState, work: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
     """Does the work. Returns None if the experiment is not RUNNING, or is cancelled or retried meanwhile."""
-    if state.status != "RUNNING":
-        return None
+    result = await _until_superseded(store, state, work) if state.status == "RUNNING" else None
+    seal_abandoned(store, state.experiment_id)
+    return result
+
+
+async def _until_superseded(
+    store: Store, state: ExperimentState, work: Callable[[], Coroutine[Any, Any, T]]
+) -> T | None:
     task, result = asyncio.create_task(work()), None
     try:
         while not task.done() and state_of(store, state.experiment_id).number == state.number:
@@ -73,6 +80,7 @@ async def passing(
     replace_outdated(store, experiment.id, listener)
     history = history_for(store, experiment.id)
     async with working(store, state.options, history) as (caller, commits), Hosts(width) as hosts:
+        caller.notice = listener.notice
         yield Pass(store, experiment, caller, commits, hosts, listener, history.suspects)
 
 

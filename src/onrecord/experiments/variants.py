@@ -32,24 +32,6 @@ def entry_of(store: Store, candidate_id: str) -> dict[str, Any]:
     return entry
 
 
-def sequel_of(store: Store, experiment_id: str, candidates: list[dict[str, Any]]) -> dict[str, Any]:
-    """Returns the definition of another experiment on the same cases and evaluators.
-
-    Nothing that names a rival is kept.
-    """
-    experiment = store.get(Experiment, experiment_id)
-    return {
-        "name": experiment.name,
-        "problem": experiment.problem,
-        "dataset": str(experiment.dataset),
-        "evaluators": [str(pin) for pin in experiment.evaluators],
-        "candidates": candidates,
-        "repeats": experiment.repeats,
-        "stop_early": experiment.stop_early,
-        "ranking": experiment.ranking.model_dump(exclude={"no_worse_than"}),
-    }
-
-
 def reworded(store: Store, name: str, messages: list[dict[str, str]]) -> Asset:
     """Makes another version of a prompt. It is not registered, so applications go on getting the one that is."""
     parts = Parts(store, Document("The prompt", messages, {}), None, Listener())

@@ -10,6 +10,7 @@ from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecutio
 from onrecord.domain.experiments import (
     Action,
     Criterion,
+    Ending,
     EvaluationRun,
     Experiment,
     ExperimentCandidate,
@@ -17,14 +18,20 @@ from onrecord.domain.experiments import (
     RunOptions,
     Status,
 )
-from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking
+from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking, Recommendation
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of, dumped
 from onrecord.executions.views import ConfigurationView, configuration_view
 from onrecord.experiments.backtest_views import ThenAndNow, then_and_now
 from onrecord.experiments.criteria import criteria_of
 from onrecord.experiments.design import candidates_of
-from onrecord.experiments.leaderboard_views import EvaluatorView, LeaderboardView, evaluator_view, leaderboard_view
-from onrecord.experiments.lifecycle import runs_of, spent_on, state_of, tally
+from onrecord.experiments.leaderboard_views import (
+    EvaluatorView,
+    LeaderboardView,
+    evaluator_view,
+    last_accepted,
+    leaderboard_view,
+)
+from onrecord.experiments.lifecycle import own_failures, runs_of, shown_tally, spent_on, state_of
 from onrecord.store import ledger_order
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -120,10 +127,19 @@ class ExperimentFields(RecordView):
     gate: Annotated[View, dump_of(Gate)] | None
     stop_early: bool
     order_seed: str | None
+    follows: Annotated[str | None, Field(description="The experiment that it is a follow-up of.")]
+    amends: Annotated[str | None, Field(description="The draft whose place it took.")]
+
+
+class Accepted(TypedDict):
+    id: str
+    strategy: str
+    recommendation: Annotated[View, dump_of(Recommendation)] | None
 
 
 class ExperimentRow(ExperimentFields):
     status: Status
+    ending: Annotated[Ending | None, Field(description="How a person ended it without a result, if one did.")]
     reason: str | None
     options: Annotated[View, dump_of(RunOptions)]
     dataset: DatasetView
@@ -133,6 +149,7 @@ class ExperimentRow(ExperimentFields):
     sample_unscored: SampleUnscored | None
     known_spend_usd: KnownSpend
     leaderboard: Annotated[LeaderboardView | None, Field(description="The latest.")]
+    accepted: Annotated[Accepted | None, Field(description="The latest leaderboard that stands accepted.")]
 
 
 class BacktestView(ExperimentRow):
@@ -145,6 +162,7 @@ ExperimentView = ExperimentRow | BacktestView
 class CandidateEstimate(TypedDict):
     name: str
     executions: int
+    reused: Annotated[int, Field(description="At least so many take an earlier answer, and cost nothing.")]
     target: str | None
     first_request: dict[str, Any] | None
     input_tokens: NotRequired[int]
@@ -158,6 +176,7 @@ class DryRunView(TypedDict):
     roles: dict[str, str]
     candidates: list[CandidateEstimate]
     executions: int
+    reused: int
     first_request: dict[str, Any] | None
     likely_cost_usd: Annotated[float | None, Field(description="Null if a price is unknown.")]
     budget_usd: float | None
@@ -172,7 +191,7 @@ def candidate_view(store: Store, candidate: ExperimentCandidate) -> CandidateVie
 
 
 def run_view(store: Store, run: EvaluationRun) -> RunView:
-    so_far = tally(store, run)
+    so_far = shown_tally(store, run)
     return {
         **copied(run, _RunFields),
         "succeeded": so_far.succeeded,
@@ -203,6 +222,8 @@ def experiment_rows(store: Store, experiments: list[Experiment]) -> list[Experim
 
 def _row(store: Store, experiment: Experiment) -> ExperimentRow:
     state = state_of(store, experiment.id)
+    before = {"experiment_id": experiment.id, "number": state.number - 1}
+    cancelling = store.last(ExperimentState, by="number", **before) if state.action == "archive_cancelled" else None
     latest = ledger_order.latest(store, Leaderboard, experiment_id=experiment.id)
     spec = store.get(Asset, experiment.dataset.id).spec
     applied = [evaluator_view(one) for one in criteria_of(store, experiment.id) if one.basis]
@@ -210,7 +231,8 @@ def _row(store: Store, experiment: Experiment) -> ExperimentRow:
     return {
         **copied(experiment, ExperimentFields),
         "status": state.status,
-        "reason": store.value(state.id, "reason"),
+        "ending": state.ending,
+        "reason": store.value((cancelling or state).id, "reason"),
         "options": dumped(state.options),
         "dataset": {
             **copied(experiment.dataset, PinView),
@@ -224,11 +246,19 @@ def _row(store: Store, experiment: Experiment) -> ExperimentRow:
         "sample_unscored": _sample_unscored(store, experiment) if latest else None,
         "known_spend_usd": {"candidates": by_candidates, "judges": by_judges},
         "leaderboard": leaderboard_view(store, latest) if latest else None,
+        "accepted": _accepted(store, experiment) if latest else None,
     }
 
 
+def _accepted(store: Store, experiment: Experiment) -> Accepted | None:
+    if (board := last_accepted(store, experiment.id)) is None:
+        return None
+    chosen = board.standing.recommendation
+    return {"id": board.id, "strategy": board.ranking.strategy, "recommendation": dumped(chosen) if chosen else None}
+
+
 def _sample_error(store: Store, run: EvaluationRun) -> SampleError | None:
-    if (failed := store.last(WorkflowExecution, run_id=run.id, status="FAILED")) is None:
+    if (failed := store.last(WorkflowExecution, *own_failures(store, run))) is None:
         return None
     return {"execution_id": failed.id, "error": (store.value(failed.id, "summary") or {}).get("error")}
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onrecord.analysis.wording import figure
 from onrecord.domain.assets import Asset
-from onrecord.domain.conversations import question_in, readable
+from onrecord.domain.conversations import readable
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.leaderboards import Ranking
@@ -73,15 +73,11 @@ def _answers(store: Store, view: View) -> Section:
     count = max(1, min(_CASES_SHOWN, _ANSWERS_SHOWN // max(1, len(view["runs"]))))
     runs = [run["id"] for run in view["runs"]]
     found = store.find(WorkflowExecution, run_id=runs, case_number=list(range(count)), repeat=0)
-    question = view["dataset"]["roles"].get("question")
     rows = []
     for one in execution_views(store, sorted(found, key=lambda one: (one.case_number, runs.index(one.run_id)))):
-        case = "\n".join(
-            filter(None, [clip(one["case_id"], 80), clip(question_in((one["input"] or {}).get(question)), 200)])
-        )
         answer = "(erased)" if one["erased"] else f"Failed: {one['error']}" if one["error"] else one["output"]
         scores = "\n".join(f"{name} {figure(name, score)}" for name, score in one["scores"].items())
-        rows.append([case, one["candidate"] or "", clip(answer), scores])
+        rows.append([one["case_name"] or "(erased)", one["candidate"] or "", clip(answer), scores])
     for row, before in zip(rows[:0:-1], rows[-2::-1], strict=True):
         row[0] = "" if row[0] == before[0] else row[0]
     note = Note("The first cases of the dataset, shortened. A .csv or .jsonl report has every answer in full.")

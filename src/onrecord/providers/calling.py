@@ -26,6 +26,9 @@ from onrecord.providers.wire import MALFORMED, work_in
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 LONGEST_RETRY_AFTER_S = 600
+_WORTH_TELLING_S = 3
+NO_KEY = "for lack of a valid key"
+_WHY_BLOCKED = {"bad_key": NO_KEY, "quota": "as its quota or credit is spent"}
 _DOWN_AFTER = 5  # calls that outlast the back-off while nothing is answered
 _CONTROLS_TO_PICK_FROM = 8
 _ASKS_FOR_A_TARIFF = re.compile(rb'"(?:service_?[tT]ier|speed|inference_geo|web_search_options|performanceConfig)"')
@@ -134,6 +137,7 @@ class Caller:
         """`earlier` gives the calls that may be sent again as controls."""
         self.connections, self.options, self.budget, self._earlier = connections, options, budget, earlier
         self.controls_usd = 0.0
+        self.notice: Callable[[str], None] = lambda text: None  # hears of each long wait
         self._endpoints: dict[object, Endpoint] = {}
 
     @cached_property
@@ -175,7 +179,8 @@ class Caller:
             attempts.append(Attempt(step.started_at, reply.outcome, reply.cause, reply.status, reply.error))
             if reply.outcome != "transient":
                 if reply.outcome == "blocked":
-                    raise endpoint.block(f"{step.target} blocks further calls ({reply.cause}): {reply.error}")
+                    why = _WHY_BLOCKED.get(reply.cause or "", "as the model is unavailable")
+                    raise endpoint.block(f"{step.target} blocks further calls, {why}: {reply.error}")
                 return step
             failed_at = time.monotonic()
             if (reply.retry_after_s or 0) > LONGEST_RETRY_AFTER_S:
@@ -216,8 +221,16 @@ class Caller:
         if reply.outcome == "answered":
             endpoint.last_answered[model.model] = sent_at, body
         elif reply.outcome == "transient" and 0 < (wait := reply.retry_after_s or 0) <= LONGEST_RETRY_AFTER_S:
-            endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + wait)
+            now = time.monotonic()
+            if wait >= _WORTH_TELLING_S and endpoint.resume_at <= now:
+                why = "Rate limited" if reply.cause == "rate_limit" else "The endpoint is busy"
+                self.notice(f"{why}, waiting {wait:,.0f} s before calling {model.model} again.")
+            endpoint.resume_at = max(endpoint.resume_at, now + wait)
+            await self._tell_to_wait(endpoint, reply)
         return reply, step
+
+    async def _tell_to_wait(self, endpoint: Endpoint, reply: Reply) -> None:
+        """Passes a Retry-After on to other processes. Work that is no job has none to tell."""
 
     async def _count_silence(self, endpoint: Endpoint) -> int:
         endpoint.exhausted_in_silence += 1

@@ -170,7 +170,7 @@ def _collect(
     A role that lies inside a column gets a column of its own, named by its path, so nothing later has to follow one.
     """
     rows = _Rows(numbered_rows, unit)
-    chosen = {role: _path_for(role, name, rows) for role, name in chosen.items()}
+    chosen = {role: name and _path_for(role, name, rows) for role, name in chosen.items()}
     added: dict[str, Callable[[Row], Any]] = {}
     placed = ((f"{unit} {number}", row) for number, row in rows)
     is_open = "expected" not in chosen or promptfoo.is_promptfoos(chosen["expected"])
@@ -180,6 +180,7 @@ def _collect(
     paths = [name for name in chosen.values() if name in added or _is_path(name, rows)]
     roles = nested_roles([*dict.fromkeys(rows.columns + paths)], rows.shape, chosen)
     roles |= {role: name for role, name in (hints or {}).items() if role not in roles and name in rows.columns}
+    roles = {role: name for role, name in roles.items() if name}
     added = {name: partial(cell_at, path=name) for name in roles.values() if name not in rows.columns} | added
     if added:
         rows = _Rows(((number, row | {name: fill(row) for name, fill in added.items()}) for number, row in rows), unit)

@@ -71,6 +71,13 @@ def _short_for(key: str) -> BeforeValidator:
 Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)]
 
 
+def _blank_for_none(value: Any) -> Any:
+    return {role: "" if name is None else name for role, name in value.items()} if isinstance(value, dict) else value
+
+
+ChosenRoles = Annotated[Roles, BeforeValidator(_blank_for_none)]  # a blank gives the role to no column
+
+
 class DatasetEntry(Frozen):
     file: str | None = None
     rows: list[dict[str, Any]] | None = None
@@ -78,7 +85,7 @@ class DatasetEntry(Frozen):
     sheet: Text | None = None
     header_row: int | None = Field(default=None, ge=1)
     encoding: str | None = None
-    columns: Roles | None = None
+    columns: ChosenRoles | None = None
 
 
 class FileEntry(Frozen):
@@ -112,7 +119,7 @@ class ExperimentFile(Frozen):
     name: Text
     problem: Text | None = None
     dataset: Annotated[DatasetEntry, _short_for("file")]
-    columns: Roles | None = None
+    columns: ChosenRoles | None = None
     prompts: dict[str, Any] = Field(default_factory=dict)
     models: dict[str, Any] = Field(default_factory=dict)
     workflow: str | None = None

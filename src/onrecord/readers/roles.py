@@ -33,11 +33,14 @@ def role_names(chosen: Roles) -> set[str]:
 
 
 def find_roles(columns: list[str], chosen: Roles, wanted: Container[Role] = _NAMES) -> Roles:
-    """Returns the roles that the user chose, and the rest of those that are `wanted` by name."""
+    """Returns the roles that the user chose, and the rest of those that are `wanted` by name.
+
+    A role that was given to no column is kept as "", so that nothing else claims it.
+    """
     for role in chosen:
         if role not in _NAMES:
             raise BadInput(f"`columns` names {role!r}, which is not a role. {suggestion(role, _NAMES)}")
-    roles = {role: _chosen_column(role, name, columns) for role, name in chosen.items()}
+    roles = {role: name and _chosen_column(role, name, columns) for role, name in chosen.items()}
     taken = {column for role, column in roles.items() if role not in _KEY_ROLES}
     free = [column for column in columns if column not in taken]
     for role, groups in _NAMES.items():

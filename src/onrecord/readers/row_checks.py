@@ -86,5 +86,5 @@ def _id_of(row: Row, column: str, place: str) -> str:
 
 
 def _bad_ids(problem: str, column: str) -> BadInput:
-    fix = f"Give each case its own value in {column!r}, or take the ids from another column."
+    fix = f"Give each case its own value in {column!r}, or take the ids from another column or from none."
     return BadInput(f"{problem} {fix}", WayOut("give_column", role="id", column="NAME"))

@@ -10,7 +10,7 @@ from onrecord.domain.executions import Setup, Step, WorkflowExecution
 from onrecord.domain.values import printable
 from onrecord.domain.ways_out import WayOut
 from onrecord.providers import Relayed, model_at, resending
-from onrecord.providers.calling import Blocked, target_of
+from onrecord.providers.calling import NO_KEY, Blocked, target_of
 from onrecord.providers.models import HOSTED
 from onrecord.providers.routing import NoConnection, connections_of, route
 from onrecord.providers.wire import address_of
@@ -48,7 +48,7 @@ def endpoint_for(store: Store, source: WorkflowExecution, evidence: Sequence[Con
 
 def asking_for_a_key(blocked: Blocked) -> Blocked:
     """Adds where a stepwise replay takes a key from, if that is why the endpoint turned it away."""
-    if "(bad_key)" not in str(blocked):
+    if NO_KEY not in str(blocked):
         return blocked
     problem = (
         f"{str(blocked).rstrip('.')}. No code runs, so the key comes from a connection with this model and address."

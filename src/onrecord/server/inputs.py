@@ -134,6 +134,26 @@ class Definition(Limits):
     max_attempts: int | None = Field(None, ge=1, le=100)
 
 
+class Changes(Input):
+    """What the new draft has in place of the experiment's own. A key that is left out stays as it is."""
+
+    name: str | None = None
+    problem: str | None = None
+    columns: Roles | None = Field(None, description='A role with "" is given to no column.')
+    evaluators: list[Evaluator] | None = Field(None, min_length=1)
+    repeats: int | None = Field(None, ge=1, le=MAX_REPEATS)
+    strategy: str | None = None
+    stop_early: bool | None = None
+    remove: list[str] = Field([], description="The names of candidates.")
+    add: list[NewCandidate] = []
+
+
+class CaseFilters(Paging):
+    only: str | None = Field(None, description="failed, wrong_in_all or differing.")
+    metric: str | None = Field(None, description="What the last two go by. By default, any metric.")
+    search: str | None = Field(None, description="Words of the question, the expected answer or the id.")
+
+
 class NewAsset(Input):
     kind: AssetKind
     name: str

@@ -3,7 +3,18 @@
 from onrecord.domain.ways_out import FOR_THE_OPERATOR, Wording
 
 ON_A_PAGE: Wording = {
-    **FOR_THE_OPERATOR,
+    # A reader here has no terminal, so these say whom to ask.
+    **dict.fromkeys(FOR_THE_OPERATOR, "Whoever runs this server can put that right."),
+    "register_evaluator": "Whoever runs this server can add such an evaluator, which you can then pick here.",
+    "allow_evaluator": "Whoever runs this server can allow it, by registering the same settings under that name.",
+    "add_connection": "Ask whoever runs this server to add a connection to the model.",
+    "add_this_connection": "Ask whoever runs this server to add a connection to {model} ({provider}).",
+    "add_tenant_connection": "Ask whoever runs this server to add a connection to {model} ({provider}) for {tenant}.",
+    "allow_parameter": "Whoever runs this server can allow it, by giving the connection the same value.",
+    "allow_code": "Whoever runs this server can allow the code of {tenant} to run on it.",
+    "backtest_on_server": "An engineer can backtest it on the server's machine.",
+    "earlier_keys": "If the key was rotated since, whoever runs this server has the earlier ones.",
+    "start_worker": "If nothing works on it, ask whoever runs this server to start a worker.",
     "start": "Start {id} from its page.",
     "retry": "Retry {id} from its page to continue it.",
     "retry_one": "A retry from its page ends one.",
@@ -31,10 +42,10 @@ ON_A_PAGE: Wording = {
     "give_subject": "Name the claim or customer.",
     "give_evaluator": "Choose an evaluator.",
     "give_workflow": "Pick one.",
-    "give_code": "An engineer can backtest it where the code is: `onrecord backtest --code app.py:{name}`.",
+    "give_code": "An engineer can backtest it where the code is.",
     "give_limit": "Narrow the filters, or fill in “At most”.",
     "give_positive": "Say which of them marks a good answer.",
-    "give_column": "Choose the column for `{role}`.",
+    "give_column": "Choose the column for the role “{role}”, under “What each column is”.",
     "give_two_columns": "Choose one for each.",
     "give_checkpoint": "Choose a bundle or a checkpoint too.",
     "give_assumption": "Say whether it happened or not.",

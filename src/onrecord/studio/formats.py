@@ -52,6 +52,7 @@ _STATES = {
     "warn": {
         **dict.fromkeys(("inconclusive", "incomplete", "not_replayable", "paused", "changed", "held", "other_answer")),
         "too_close": "Too close to call",
+        "unfinished": None,
     },
     "bad": {
         **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse", "other_choice")),
@@ -134,6 +135,11 @@ def gist(value: Any) -> Any:
     return question_in(value) or without_base64(value)
 
 
+def reasoned(text: str | None) -> Markup:
+    """Renders what the analysis says of a ranking, in which latency and cost go by their fields' names."""
+    return prose(re.sub(rf"`?\b({LATENCY}|{COST})\b`?", lambda name: _METRICS[name[1]].lower(), text or ""))
+
+
 def prose(text: str | None) -> Markup:
     """Renders one of the product's own messages, with its `commands` set as code."""
     return Markup(re.sub(r"`([^`\n]{1,200})`", r"<code>\1</code>", str(escape(text or ""))))
@@ -148,6 +154,11 @@ def without_file_places(refusal: str) -> str:
         return f"{words(place['key'])}: " if place["key"] else ""
 
     return _FILE_PLACE.sub(named, refusal)
+
+
+def settings(params: dict[str, Any]) -> str:
+    """Lists a model's parameters in words, such as "temperature 0, max tokens 200"."""
+    return ", ".join(f"{name.replace('_', ' ')} {as_text(value)}" for name, value in params.items())
 
 
 def effects_text(steps: list[dict[str, Any]]) -> str:
@@ -172,6 +183,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clip": lambda value, most=120: clip(value, most),
     **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
     "effects_text": effects_text,
+    "reasoned": reasoned,
+    "settings": settings,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),
     "pairs": lambda names, label=str: [(name, label(name)) for name in names],

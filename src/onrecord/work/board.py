@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 from sqlalchemy import Connection, Double, cast, extract, func, select
 
+from onrecord.domain.calls import Reply
 from onrecord.domain.values import decode, encode
 from onrecord.store.tables.jobs import job_boards
 
@@ -12,7 +13,12 @@ DATABASE_CLOCK = cast(extract("epoch", func.clock_timestamp()), Double)  # the w
 class EndpointNews(BaseModel):
     blocked: str | None = None
     resume_at: float = 0.0
+    rate_limited: bool = False  # or else it asked for the wait with another error
     exhausted_in_silence: int = 0  # a turn may be too short to see an outage by itself
+
+    def put_off(self, now: float, reply: Reply) -> None:
+        if (until := now + (reply.retry_after_s or 0)) > self.resume_at:
+            self.resume_at, self.rate_limited = until, reply.cause == "rate_limit"
 
 
 class Reservation(BaseModel):

@@ -12,6 +12,7 @@ from onrecord.store.store import Store
 from onrecord.work.history import History
 from onrecord.work.shared_calls import SharedCaller
 from onrecord.work.strands import StrandStore
+from onrecord.work.waits import JobCaller, JobStore
 
 
 @asynccontextmanager
@@ -22,5 +23,7 @@ async def working(
     async with GroupCommit(store) as commits, Connections() as connections:
         if isinstance(store, StrandStore):
             yield SharedCaller(store, connections, options, history), commits
+        elif isinstance(store, JobStore):
+            yield JobCaller(store, connections, options, history), commits
         else:
             yield Caller(connections, options, Budget(options.budget_usd, history.spent), history.steps), commits

@@ -13,6 +13,7 @@ from onrecord.store.store import Store, load
 from onrecord.store.tables import TABLES
 from onrecord.work.records import about, end, explain, log, mark_running
 from onrecord.work.threads import LoopThread
+from onrecord.work.waits import JobStore
 
 Handler = Callable[[Store, Job], Awaitable[None]]
 
@@ -78,8 +79,12 @@ class LocalRunner:
             raise
 
     async def _perform(self, store: Store, job: Job) -> None:
+        own = JobStore(store, job.id)
         try:
-            await self._handler(store, job)
+            try:
+                await self._handler(own, job)
+            finally:
+                own.clear_board()
         except StoreUnavailable:
             raise
         except Exception as error:

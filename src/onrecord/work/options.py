@@ -10,7 +10,9 @@ from onrecord.store.store import Store
 
 def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
     changes = {name: value for name, value in changes.items() if value is not None}
-    if "reuse" in changes:
+    if changes.get("reuse") == "":  # a follow-up is to ask everything anew
+        changes["reuse"] = None
+    elif "reuse" in changes:
         if (earlier := store.get(Experiment, changes["reuse"])).received:
             raise Forbidden(f"The answers of {changes['reuse']} are its sender's word, so they are not reused here.")
         changes["reuse"] = earlier.id

@@ -12,7 +12,7 @@ from onrecord.domain.executions import Attempt, Step
 from onrecord.domain.experiments import RunOptions
 from onrecord.providers import Connections
 from onrecord.providers.budget import Budget, BudgetSpent, Spent, fits, likely_cost
-from onrecord.providers.calling import LONGEST_RETRY_AFTER_S, Blocked, Caller, Endpoint
+from onrecord.providers.calling import Blocked, Caller, Endpoint
 from onrecord.work.board import Board, Reservation
 from onrecord.work.history import History
 from onrecord.work.strands import StrandStore
@@ -106,8 +106,6 @@ class SharedCaller(Caller):
         reply, step = await super()._try(model, body, endpoint)
         if reply.outcome in ("answered", "failed"):
             await self._tell_of_answer(endpoint)
-        elif reply.retry_after_s and reply.retry_after_s <= LONGEST_RETRY_AFTER_S:
-            await self._tell_to_wait(endpoint, reply.retry_after_s)
         return reply, step
 
     async def _hear(self, endpoint: Endpoint) -> float:
@@ -135,12 +133,6 @@ class SharedCaller(Caller):
         if endpoint.exhausted_in_silence:
             await _change(self._store, end_silence)
 
-    async def _tell_to_wait(self, endpoint: Endpoint, seconds: float) -> None:
-        endpoint.resume_at = max(endpoint.resume_at, time.monotonic() + seconds)
+    async def _tell_to_wait(self, endpoint: Endpoint, reply: Reply) -> None:
         _, now = await asyncio.to_thread(self._store.board)
-
-        def put_off(board: Board) -> None:
-            news = board.endpoint(endpoint.name)
-            news.resume_at = max(news.resume_at, now + seconds)
-
-        await _change(self._store, put_off)
+        await _change(self._store, lambda board: board.endpoint(endpoint.name).put_off(now, reply))

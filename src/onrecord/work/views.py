@@ -1,12 +1,14 @@
 """A job as JSON."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from onrecord.domain.jobs import Job, JobKind
 from onrecord.domain.views import RecordView, copied
 from onrecord.store.store import Store
+from onrecord.work.waits import Wait, wait_of
 
 
 class _JobFields(RecordView):
@@ -18,6 +20,7 @@ class _JobFields(RecordView):
 
 class JobView(_JobFields):
     error: str | None
+    waiting: Annotated[Wait | None, Field(description="The wait that an endpoint has asked for, while it lasts.")]
 
 
 class ReplayStageView(TypedDict):
@@ -31,4 +34,4 @@ class ReplayStageView(TypedDict):
 
 def queued_job_view(store: Store, job: Job) -> JobView:
     error = (store.value(job.id, "error") or "It was erased.") if job.status == "FAILED" else None
-    return {**copied(job, _JobFields), "error": error}
+    return {**copied(job, _JobFields), "error": error, "waiting": None if job.sealed else wait_of(store, job)}

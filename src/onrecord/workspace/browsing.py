@@ -41,12 +41,13 @@ class Browsing:
 
     inventory = _bound(experiments.inventory)
     experiment_row = _bound(experiments.experiment_row)
+    made_from = _bound(experiments.made_from)
     snapshots_of = _bound(experiments.snapshots_of)
     comparisons_of = _bound(experiments.comparisons_of)
     comparison_in_part = _bound(experiments.comparison_in_part)
     review_of = _bound(starting.review_of)
+    roles_lacking = _bound(starting.roles_lacking)
     entry_of = _bound(variants.entry_of)
-    sequel_of = _bound(variants.sequel_of)
     reworded = _bound(variants.reworded)
 
     samples_of = _bound(samples.samples_of)

@@ -22,7 +22,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.erasing import Erasing
 from onrecord.evidence.planning import Request
 from onrecord.evidence.reach import Reach
-from onrecord.experiments import actions, lifecycle, packing
+from onrecord.experiments import actions, cancelling, lifecycle, packing
 from onrecord.experiments.binding import bind
 from onrecord.experiments.planning import make_plan
 from onrecord.experiments.preflight import models_of
@@ -153,7 +153,7 @@ class Deliveries:
                     there = await asyncio.to_thread(self._client.glance, f"deliveries/{experiment_id}")
                     status = there["status"]
                     await asyncio.to_thread(_erase_as_the_server_has, store, own, there)
-            lifecycle.cancel(store, own, None)
+            cancelling.cancel(store, own, None)
 
         watching = asyncio.create_task(watch())
         try:

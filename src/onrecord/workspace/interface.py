@@ -18,6 +18,7 @@ from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedBundle, VerifiedWorkspace
+from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
@@ -158,12 +159,44 @@ class Workspace:
         """Adds one entry of `candidates` to a draft. The candidate's prompt and model are stored ones."""
         raise NotImplementedError
 
+    def amend(self, draft: str, **changes: Any) -> ExperimentView:
+        """Makes a draft that takes this one's place, and returns it. It has an id of its own.
+
+        The changes are `name`, `problem`, `columns`, `evaluators`, `repeats`, `strategy` and `stop_early`, with the
+        names of candidates to `remove` and the entries of candidates to `add`.
+        """
+        raise NotImplementedError
+
+    def discard(self, draft: str) -> ExperimentView:
+        """Closes a draft without running it."""
+        raise NotImplementedError
+
+    def follow_up(self, experiment: str, **changes: Any) -> ExperimentView:
+        """Drafts an experiment on all cases of one that was run, reusing its answers. It takes `amend`'s changes."""
+        raise NotImplementedError
+
+    def cases(
+        self,
+        record: str,
+        *,
+        only: str | None = None,
+        metric: str | None = None,
+        search: str | None = None,
+        cursor: str | None = None,
+        limit: int = 20,
+    ) -> CasePage:
+        """Returns a page of an experiment's or a comparison's cases, each with every candidate's answers and scores.
+
+        `only` is "failed", "wrong_in_all" or "differing". The last two go by one `metric`, or else by any.
+        """
+        raise NotImplementedError
+
     def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
         raise NotImplementedError
 
     def archive(self, experiment: str) -> ExperimentView:
-        """Closes a COMPLETED experiment for good."""
+        """Closes a completed or cancelled experiment for good."""
         raise NotImplementedError
 
     def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> ComparisonView:

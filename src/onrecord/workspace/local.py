@@ -39,15 +39,17 @@ from onrecord.evidence.planning import Request
 from onrecord.evidence.reach import Reach
 from onrecord.evidence.registry import view_of
 from onrecord.evidence.views import HoldView, PublicKey, RetiredKey, VerifiedWorkspace, hold_view
-from onrecord.experiments import actions, lifecycle
+from onrecord.experiments import actions, cancelling, lifecycle, mending
 from onrecord.experiments.backtests import begin_backtest
 from onrecord.experiments.binding import bind
+from onrecord.experiments.case_views import CasePage, case_page
 from onrecord.experiments.comparing import compare
 from onrecord.experiments.comparison_views import ComparisonView, comparison_view
 from onrecord.experiments.design import Design
 from onrecord.experiments.evaluating import check_evaluation
 from onrecord.experiments.incumbents import pin_incumbents
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView, leaderboard_view, review_view
+from onrecord.experiments.planning import check_evaluators
 from onrecord.experiments.views import ExperimentView, experiment_view
 from onrecord.labels.collecting import collect, labelled_answers
 from onrecord.labels.labelling import label_many, label_one
@@ -219,6 +221,7 @@ class LocalWorkspace(Workspace):
     def draft(self, experiment: Definition) -> ExperimentView:
         design = bind(self._parts(experiment))
         pin_incumbents(self.store, design, self.listener)
+        check_evaluators(self.store, design)
         return experiment_view(self.store, lifecycle.draft(self.store, design))
 
     def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> ExperimentView:
@@ -226,14 +229,38 @@ class LocalWorkspace(Workspace):
         actions.add_candidate(self._parts(candidate), experiment)
         return experiment_view(self.store, experiment)
 
+    def amend(self, draft: str, **changes: Any) -> ExperimentView:
+        return experiment_view(self.store, mending.amend(self._parts(changes), self.store.get(Experiment, draft)))
+
+    def discard(self, draft: str) -> ExperimentView:
+        found = self.store.get(Experiment, draft)
+        lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "discard")
+        return experiment_view(self.store, found)
+
+    def follow_up(self, experiment: str, **changes: Any) -> ExperimentView:
+        found = self.store.get(Experiment, experiment)
+        return experiment_view(self.store, mending.follow_up(self._parts(changes), found))
+
+    def cases(
+        self,
+        record: str,
+        *,
+        only: str | None = None,
+        metric: str | None = None,
+        search: str | None = None,
+        cursor: str | None = None,
+        limit: int = 20,
+    ) -> CasePage:
+        return case_page(self.store, self.store.resolve(record), only, metric, search, cursor, limit)
+
     def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         found = self.store.get(Experiment, experiment)
-        lifecycle.cancel(self.store, found, reason)
+        cancelling.cancel(self.store, found, reason)
         return experiment_view(self.store, found)
 
     def archive(self, experiment: str) -> ExperimentView:
         found = self.store.get(Experiment, experiment)
-        lifecycle.advance(self.store, lifecycle.state_of(self.store, found.id), "archive")
+        cancelling.archive(self.store, found)
         return experiment_view(self.store, found)
 
     def compare(self, a: str, b: str, *, experiment: str | None = None, by: str | None = None) -> ComparisonView:

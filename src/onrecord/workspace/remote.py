@@ -21,6 +21,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.listing import kind_named
 from onrecord.evidence.registry import KINDS
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedWorkspace
+from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
@@ -169,6 +170,28 @@ class RemoteWorkspace(Workspace):
 
     def add_candidate(self, draft: str, candidate: Mapping[str, Any]) -> ExperimentView:
         return cast(ExperimentView, self._client.post(_experiment(draft, "candidates"), candidate))
+
+    def amend(self, draft: str, **changes: Any) -> ExperimentView:
+        return cast(ExperimentView, self._client.post(_experiment(draft, "amend"), changes))
+
+    def discard(self, draft: str) -> ExperimentView:
+        return cast(ExperimentView, self._client.post(_experiment(draft, "discard")))
+
+    def follow_up(self, experiment: str, **changes: Any) -> ExperimentView:
+        return cast(ExperimentView, self._client.post(_experiment(experiment, "follow-up"), changes))
+
+    def cases(
+        self,
+        record: str,
+        *,
+        only: str | None = None,
+        metric: str | None = None,
+        search: str | None = None,
+        cursor: str | None = None,
+        limit: int = 20,
+    ) -> CasePage:
+        query = {"only": only, "metric": metric, "search": search, "cursor": cursor, "limit": limit}
+        return cast(CasePage, self._client.get(f"cases/{_checked(record)}", **query))
 
     def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
         cancelled = self._client.post(_experiment(experiment, "cancel"), {"reason": reason})

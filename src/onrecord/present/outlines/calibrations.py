@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from onrecord.analysis.wording import counted, dollars, figure, span
+from onrecord.domain.conversations import question_in
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import (
     Column,
@@ -88,10 +89,10 @@ def _disagreements(found: Disagreements) -> Section:
         ]
         for one in found["shown"]
     ]
-    headers = [Column("Case"), Column("Label"), *figures("Score"), prose("Answer"), prose("Reason")]
+    headers = [Column("Case", wraps=True), Column("Label"), *figures("Score"), prose("Answer"), prose("Reason")]
     title = f"{counted(found['count'], 'disagreement')} with the labels, the worst first"
     return Section(title, [Table(headers, rows, total=found["count"], brief=range(5))], Depth.DETAIL)
 
 
 def _case(row: LabelledVerdict) -> str:
-    return clip(row["row"] if row["case_id"] is None else row["case_id"], 80)
+    return clip(question_in(row["question"]), 120) or clip(row["row"] if row["case_id"] is None else row["case_id"], 80)

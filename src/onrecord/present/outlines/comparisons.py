@@ -52,6 +52,7 @@ def comparison(view: ComparisonView) -> Outline:
         parts += [output(view), metrics(view["metrics"], "A", "B"), finding]
         commands = [["show", short_id(side["id"])] for side in both.values()]
     else:
+        a, b = view["names"].values()
         parts += [metrics(view["metrics"], "A", "B"), _lead(view["metrics"][0], a, b)]
         parts += by_class([({"a": a, "b": b}[side], classes) for side, classes in view["classes"].items()])
         if view["slices"]:
@@ -59,6 +60,7 @@ def comparison(view: ComparisonView) -> Outline:
         parts += [_flipped(view, "worse"), _flipped(view, "better"), *_set_aside(view)]
         first = (view["worse"]["shown"] or view["better"]["shown"])[:1]
         commands = [["compare", short_id(case["a"]["id"]), short_id(case["b"]["id"])] for case in first]
+        commands.append(["cases", short_id(view["id"]), "--only", "differing"])
         commands.append(["show", short_id(view["id"]), "--json"])
     return Outline(f"Comparison of {a} and {b}", parts, commands, "Comparison", view)
 
@@ -137,16 +139,16 @@ def _flipped(view: CandidateComparisonView, how: Literal["worse", "better"]) -> 
         return clip(f"(failed) {side['error']}" if side["error"] else side["output"])
 
     rows = [
-        [clip(one["case_id"], 80), signed("", one["difference"]), said(one["a"]), said(one["b"])]
+        [clip(one["case_name"] or "(erased)", 120), signed("", one["difference"]), said(one["a"]), said(one["b"])]
         for one in view[how]["shown"][:_CASES_SHOWN]
     ]
     count = view[how]["count"]
-    table = Table(["Case", *figures("Gain"), prose("A"), prose("B")], rows, total=count, brief=range(3))
+    table = Table([wrapping("Case"), *figures("Gain"), prose("A"), prose("B")], rows, total=count, brief=range(3))
     return Section(f"B did {how} on {counted(count, 'case')}, by {view['flipped_on']}", [table], Depth.DETAIL)
 
 
 def _set_aside(view: CandidateComparisonView) -> list[Section]:
-    edited = ", ".join(str(case["case_id"]) for case in view["edited"]["shown"][:10])
+    edited = [case["case_name"] or "(erased)" for case in view["edited"]["shown"][:10]]
     reasons = {
         "a changed question or label": view["relabelled"],
         "being only in A": view["only_a"],
@@ -154,6 +156,6 @@ def _set_aside(view: CandidateComparisonView) -> list[Section]:
     }
     left_out = [f"{counted(count, 'case')} for {why}." for why, count in reasons.items() if count]
     return [
-        Section(f"{counted(view['edited']['count'], 'case')} with another row on each side", [edited], Depth.DETAIL),
+        Section(f"{counted(view['edited']['count'], 'case')} with another row on each side", edited, Depth.DETAIL),
         Section("Left out of the figures", left_out),
     ]

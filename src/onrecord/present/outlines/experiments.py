@@ -40,6 +40,10 @@ _TROUBLES_SHOWN = 10
 _STOP_EARLY = "With `stop_early: true`, a candidate gets no more calls once it has lost. That often saves most of them."
 
 
+def status_of(view: View) -> Word:
+    return Word((view["ending"] or view["status"]).upper())
+
+
 def experiment(view: ExperimentView) -> Outline:
     board, backtest = view["leaderboard"], "backtest" in view
     parts: list[Finding | Section] = [basis(view)]
@@ -48,11 +52,11 @@ def experiment(view: ExperimentView) -> Outline:
     elif backtest and view["status"] != "RUNNING":
         parts += [*then_and_now(view), Section("Why it stopped", [view["reason"]])]
     else:
-        reason = view["reason"] or "It has not finished."
-        parts += [_runs(view), Finding("No result", Word(view["status"]), "Nothing is recommended.", reason)]
+        reason = view["reason"] or ("It was never run." if view["ending"] else "It has not finished.")
+        parts += [_runs(view), Finding("No result", status_of(view), "Nothing is recommended.", reason)]
     parts += _trouble(view)
     kind = "Backtest" if backtest else "Experiment"
-    return Outline(view["name"], parts, _after(view), kind, view, [Word(view["status"])], view["problem"])
+    return Outline(view["name"], parts, _after(view), kind, view, [status_of(view)], view["problem"])
 
 
 def basis(view: ExperimentView) -> Section:
@@ -66,6 +70,7 @@ def basis(view: ExperimentView) -> Section:
         ("Dataset", f"{pin(dataset)}, {size}" + (f", {view['repeats']} repeats" if view["repeats"] > 1 else "")),
         ("Evaluators", pins(view["evaluators"])),
         ("Received", f"from {view['created_by']}, whose word its answers and scores are" if view["received"] else None),
+        ("Follows up", view["follows"] and short_id(view["follows"])),
         ("Known spend", ", ".join(spend)),
         ("Reason", view["leaderboard"] and view["reason"]),
     ]
@@ -77,7 +82,13 @@ def _runs(view: ExperimentView) -> Section:
 
     def progress(run: RunView) -> list[str]:
         done = f"{run['succeeded'] + run['failed']:,} of {run['cases'] * view['repeats']:,}"
-        return [Word(run["status"]), done, f"{run['succeeded']:,}", f"{run['failed']:,}"]
+        cancelled = view["ending"] and run["reason"] == view["reason"]
+        return [
+            status_of(view) if cancelled else Word(run["status"]),
+            done,
+            f"{run['succeeded']:,}",
+            f"{run['failed']:,}",
+        ]
 
     rows = [
         [one["name"], short_id(one["id"]), *(progress(runs[one["name"]]) if runs else [])] for one in view["candidates"]
@@ -107,6 +118,8 @@ def _after(view: ExperimentView) -> Sequence[Command | None]:
         return [["run", name, "--dry-run"], ["run", name]]
     if view["status"] == "RUNNING":
         return [["retry", name], with_more_budget(name, view["options"]["budget_usd"]), ["cancel", name]]
+    if view["ending"] in ("discarded", "amended"):
+        return []
     if view["leaderboard"]:
         return after_ranking(view["leaderboard"])
     return (after_backtest(view) if "backtest" in view else []) or [["list", "executions", "--experiment", name]]
@@ -134,6 +147,7 @@ def dry_run(view: DryRunView) -> Outline:
         Table([wrapping("Candidate"), *figures("Executions", "Likely cost")], rows),
         "The cost assumes 4 characters a token, and answers as long as their limit or 256 tokens.",
         f"Calls to the judge ({', '.join(view['judges'])}) come on top." if view["judges"] else None,
+        f"At least {counted(view['reused'], 'answer')} will be reused, at no cost." if view["reused"] else None,
         "With `stop_early`, that is the most that it can take." if view["stop_early"] else None,
         _STOP_EARLY if view["could_stop_early"] else None,
         "To start, give the same command without --dry-run.",

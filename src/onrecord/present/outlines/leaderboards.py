@@ -47,7 +47,8 @@ def after_ranking(board: LeaderboardView) -> list[Command | None]:
     return [
         ["compare", *(short_id(entry["candidate_id"]) for entry in entries[1::-1])] if entries[1:] else None,
         _to_labels(board),
-        ["list", "executions", "--experiment", short_id(board["experiment_id"])],
+        ["follow-up", short_id(board["experiment_id"])] if board["trial"] else None,
+        ["cases", short_id(board["experiment_id"])],
         ["report", short_id(board["id"]), "-o", "report.html"] if board["id"] else None,
         sign_off(board) if board["id"] else None,
     ]
@@ -91,7 +92,8 @@ def standing(board: LeaderboardView) -> list[Finding | Section]:
         parts.append(Finding("Gate", Word(gate["result"]), sides, gate["reason"]))
     fewer = [Note(one["caution"]) for one in board["incumbents"] if one["caution"]]
     caution = Note("This is a recommendation. Deploying is a separate decision.")
-    return [*parts, Section("", [*fewer, caution if chosen else None]), reviews(board)]
+    trial = board["trial"] and board["trial"]["caution"]
+    return [*parts, Section("", [trial, *fewer, caution if chosen else None]), reviews(board)]
 
 
 def _has_lost(entry: View) -> bool:

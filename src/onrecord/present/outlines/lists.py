@@ -5,6 +5,7 @@ from itertools import islice
 
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import Column, Outline, Table, View, Word, figures, message, one_line, pin, when, wrapping
+from onrecord.present.outlines.experiments import status_of
 from onrecord.present.outlines.labels import said
 
 
@@ -13,8 +14,15 @@ def _recommended(board: View | None) -> str:
     return f"{chosen['candidate']} ({chosen['confidence']})" if chosen else ""
 
 
+def _standing(experiment: View) -> str:
+    """Gives the recommendation that a person accepted, or else the latest."""
+    if accepted := experiment["accepted"]:
+        return f"{_recommended(accepted) or 'none'}, accepted"
+    return _recommended(experiment["leaderboard"])
+
+
 def _execution(one: View) -> list[str]:
-    about = ", ".join(one["subjects"]) or one["case_id"]
+    about = ", ".join(one["subjects"]) or one["case_name"]
     result = one["error"] or one.get("decision") or one["output"]
     return [
         one_line(one["candidate"] or one["workflow"]),
@@ -28,7 +36,7 @@ def _execution(one: View) -> list[str]:
 _COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
     "experiments": (
         [wrapping("Name"), "Status", wrapping("Recommended")],
-        lambda one: [one["name"], Word(one["status"]), _recommended(one["leaderboard"])],
+        lambda one: [one["name"], status_of(one), _standing(one)],
     ),
     "executions": ([wrapping("Of"), wrapping("About"), "Status", wrapping("Result")], _execution),
     "leaderboards": (

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import WrapValidator
 
-from onrecord.domain.errors import BadInput
+from onrecord.domain.errors import BadInput, suggestion
+from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView
 from onrecord.experiments.views import DryRunView, ExperimentRow, ExperimentView
@@ -20,12 +21,19 @@ router = api_router("Experiments")
 _AS_SENT = WrapValidator(lambda value, _: value)
 Definition = Annotated[inputs.Definition, _AS_SENT]
 Candidate = Annotated[inputs.NewCandidate, _AS_SENT]
+Changes = Annotated[inputs.Changes, _AS_SENT]
 
 
 def _mapping(body: object) -> dict[str, Any]:
     if not isinstance(body, dict):
         raise BadInput("Send a JSON object, with `Content-Type: application/json`.")
     return body
+
+
+def _changes(body: object) -> dict[str, Any]:
+    if unknown := next((key for key in _mapping(body) if key not in inputs.Changes.model_fields), None):
+        raise BadInput(f"{unknown[:80]!r} cannot be changed. {suggestion(unknown, inputs.Changes.model_fields)}")
+    return _mapping(body)
 
 
 def _given(body: inputs.Input | None) -> dict[str, Any]:
@@ -57,6 +65,29 @@ def dry_run_definition(requester: Editor, body: Definition, query: Annotated[inp
 def add_candidate(requester: Editor, id: Id, body: Candidate) -> Json:
     """Adds a candidate to a draft. The candidate's prompt and model are stored ones."""
     return changed(requester.workspace.add_candidate(of_kind("exp", id), _mapping(body)))
+
+
+@router.post("/experiments/{id}/amend", status_code=201, response_model=ExperimentRow)
+def amend_draft(requester: Editor, id: Id, body: Changes) -> Json:
+    """Makes a draft with these changes, which takes this one's place under an id of its own."""
+    return created(requester.workspace.amend(of_kind("exp", id), **_changes(body)))
+
+
+@router.post("/experiments/{id}/discard", response_model=ExperimentRow)
+def discard_draft(requester: Editor, id: Id) -> Json:
+    return changed(requester.workspace.discard(of_kind("exp", id)))
+
+
+@router.post("/experiments/{id}/follow-up", status_code=201, response_model=ExperimentRow)
+def follow_up(requester: Editor, id: Id, body: Changes | None = None) -> Json:
+    """Drafts an experiment on all of this one's cases, which reuses its answers."""
+    return created(requester.workspace.follow_up(of_kind("exp", id), **_changes(body or {})))
+
+
+@router.get("/cases/{id}", response_model=CasePage)
+def list_cases(requester: Viewer, id: Id, query: Annotated[inputs.CaseFilters, Query()]) -> Json:
+    """Lists the cases of an experiment or a comparison, each with every candidate's answers and scores."""
+    return Json(requester.workspace.cases(id, **query.given()))
 
 
 @router.post("/experiments/{id}/dry-run", response_model=DryRunView)

@@ -38,7 +38,7 @@ def last_job(requester: Requester, record_id: str) -> View:
     """Returns a record's last job. Call it before reading the record, so that a page never misses the job's end."""
     whole_id = requester.workspace.browse.whole_id(record_id)
     jobs = requester.workspace.page("jobs", limit=1, having={"record_id": whole_id})["items"]
-    job = jobs[0] if jobs else {"status": None, "error": None, "kind": None}
+    job = jobs[0] if jobs else {"status": None, "error": None, "kind": None, "waiting": None}
     return job | {"active": job["status"] in ("QUEUED", "RUNNING")}
 
 

@@ -1,13 +1,12 @@
 """From a spreadsheet to a running experiment: the cases, the candidates, and a look before the start."""
 
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any
 
 from fastapi import Request, Response
 
-from onrecord.domain.cases import Role
+from onrecord.domain.cases import Role, Roles
 from onrecord.domain.errors import BadInput, OnrecordError
-from onrecord.domain.values import decode, printable
 from onrecord.domain.views import View
 from onrecord.server.auth import Editor
 from onrecord.studio.advice import ON_A_PAGE
@@ -15,9 +14,9 @@ from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Fields, Typed
 from onrecord.studio.pages import attempt, go, page, page_router, refuse
 from onrecord.studio.routes.common import evaluator_choices, shown
+from onrecord.studio.routes.design_fields import ROLES, chosen_evaluators, chosen_roles, how_to_run, temperature_in
 
 router = page_router()
-ROLES = get_args(Role)
 _MOST_WRITTEN = 50
 
 
@@ -29,29 +28,25 @@ def cases_page(request: Request, requester: Editor, typed: Typed) -> Response:
 def _cases_page(request: Request, requester: Editor, typed: Fields, preview: View | None) -> Response:
     # A backtest's dataset is a list of ids, which no prompt could use.
     stored = [one for one in requester.workspace.browse.nameable("dataset") if one["spec"]["columns"] != ["id"]]
-    return page(request, "new_cases", datasets=stored, upload=typed.upload("file"), preview=preview, roles=ROLES)
+    upload, reading = typed.upload("file"), _reading(typed)
+    return page(request, "new_cases", datasets=stored, upload=upload, reading=reading, preview=preview, roles=ROLES)
 
 
 @router.post("/experiments/new")
 def upload_cases(request: Request, requester: Editor, typed: Typed) -> Response:
-    def read(*, preview: bool, roles: bool = True) -> View:
-        if (file := typed.upload("file")) is None:
-            raise BadInput("Choose a file that has cases in it.")
-        options: dict[str, Any] = {**typed.filled("sheet", "encoding")}
-        options["header_row"] = typed.whole("header_row", "The header row")
-        if roles and typed["roles_for"] == file.name:
-            options["columns"] = {role: typed[f"role_{role}"] for role in ROLES if typed[f"role_{role}"]} or None
-        name = typed.optional("name") or PurePath(file.name).stem.strip()
-        return requester.workspace.upload("dataset", name, file.name, file.data, preview=preview, **options)
+    has_roles = typed["roles_for"] == _reading(typed)
 
     def act() -> str | Response:
+        if not has_roles:
+            return _cases_page(request, requester, typed, _first_preview(requester, typed))
+        dataset = _read(requester, typed, chosen_roles(typed), preview="keep" not in typed)
         if "keep" in typed:
-            return address("/experiments/new/candidates", dataset=read(preview=False)["id"])
-        return _cases_page(request, requester, typed, read(preview=True))
+            return address("/experiments/new/candidates", dataset=dataset["id"])
+        return _cases_page(request, requester, typed, dataset)
 
     def again() -> Response:
         try:
-            preview = read(preview=True, roles=False) if "roles_for" in typed else None
+            preview = _first_preview(requester, typed) if has_roles else None
         except OnrecordError:
             preview = None
         return _cases_page(request, requester, typed, preview)
@@ -59,16 +54,48 @@ def upload_cases(request: Request, requester: Editor, typed: Typed) -> Response:
     return attempt(request, act, again)
 
 
+def _reading(typed: Fields) -> str:
+    """Names the file and how it is read. Columns that were chosen hold only while that stays the same."""
+    file = typed.upload("file")
+    return "/".join([file.name if file else "", *(typed[key].strip() for key in ("sheet", "header_row", "encoding"))])
+
+
+def _read(requester: Editor, typed: Fields, columns: Roles, *, preview: bool) -> View:
+    if (file := typed.upload("file")) is None:
+        raise BadInput("Choose a file that has cases in it.")
+    options: dict[str, Any] = {**typed.filled("sheet", "encoding"), "columns": columns or None}
+    options["header_row"] = typed.whole("header_row", "The header row")
+    name = typed.optional("name") or PurePath(file.name).stem.strip()
+    return requester.workspace.upload("dataset", name, file.name, file.data, preview=preview, **options)
+
+
+def _first_preview(requester: Editor, typed: Fields) -> View:
+    """Previews the file with the roles that its columns' names give. One that does not fit is `set_aside`, with why."""
+    problems: dict[Role, str] = {}
+    while True:
+        try:
+            preview = _read(requester, typed, dict.fromkeys(problems, ""), preview=True)
+        except BadInput as error:
+            named = error.way_out.arguments.get("role") if error.way_out else None
+            if (role := next((one for one in ROLES if one == named and one not in problems), None)) is None:
+                raise
+            problems[role] = error.problem
+        else:
+            return preview | {"set_aside": list(problems.items())}
+
+
 @router.get("/experiments/new/candidates")
 def design_page(request: Request, requester: Editor, typed: Typed) -> Response:
-    browse = requester.workspace.browse
+    browse, dataset = requester.workspace.browse, shown(requester, "asset", typed["dataset"])
+    evaluators = evaluator_choices(requester)
     return page(
         request,
         "new_design",
-        dataset=shown(requester, "asset", typed["dataset"]),
+        dataset=dataset,
         prompts=browse.nameable("prompt"),
         models=browse.nameable("model"),
-        evaluators=evaluator_choices(requester),
+        evaluators=evaluators,
+        lacking=browse.roles_lacking(dataset["id"], [name for name, _ in evaluators]),
         written=min(_MOST_WRITTEN, max(2, len(_written(typed)) + ("more" in typed))),
     )
 
@@ -92,16 +119,13 @@ def _definition(requester: Editor, typed: Fields) -> dict[str, Any]:
     dataset = shown(requester, "asset", typed["dataset"])
     written = [(name, text) for name, text in _written(typed) if text.strip()]
     prompts, models = typed.all("prompt") + [name for name, _ in written], typed.all("model")
+    for number, (name, text) in enumerate(_written(typed), 1):
+        if typed.optional(f"name_{number}") and not text.strip():
+            raise BadInput(f"The prompt {name} has a name and no text. Write it, or clear its name.")
     if len(dict(written)) < len(written):
         raise BadInput("Two prompts have the same name. Give each its own.")
     if bool(prompts) != bool(models) or not (prompts or typed.all("column")):
         raise BadInput("Write or pick at least one prompt and pick a model, or pick a column of answers.")
-    evaluators: list[Any] = typed.all("evaluator")
-    if typed.optional("rubric"):
-        judge = {"type": "judge", "model": typed["judge"], "rubric": typed["rubric"]}
-        evaluators.append(judge | {"name": typed.optional("judge_name") or "judge"})
-    if not evaluators:
-        raise BadInput("Pick at least one evaluator, so that the answers can be scored.")
     grid = [
         {"name": prompt if len(models) == 1 else f"{prompt}/{model}", "prompt": prompt, "model": model}
         for prompt in prompts
@@ -112,71 +136,12 @@ def _definition(requester: Editor, typed: Fields) -> dict[str, Any]:
         "problem": typed.optional("problem"),
         "dataset": f"{dataset['name']}@{dataset['version']}",
         "prompts": {name: [{"role": "user", "content": text}] for name, text in written},
-        "candidates": grid + [{"name": column, "output": column} for column in typed.all("column")],
-        "evaluators": evaluators,
-        "repeats": 1 if (repeats := typed.whole("repeats", "Repeats")) is None else repeats,
+        "candidates": [one | {"params": temperature_in(typed)} for one in grid]
+        + [{"name": column, "output": column} for column in typed.all("column")],
+        "evaluators": chosen_evaluators(typed),
+        **how_to_run(typed),
         "ranking": typed.optional("strategy") or "overall",
-        "stop_early": bool(typed["stop_early"]),
     }
-
-
-@router.get("/experiments/{id}/candidates/new")
-def candidate_form(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
-    """Shows the form for a new candidate, filled in from the one that `like` names."""
-    browse = requester.workspace.browse
-    entry = browse.entry_of(typed["like"]) if typed["like"] else {}
-    frozen = requester.workspace.show(typed["like"])["configuration"] if entry else None
-    own = frozen and frozen["prompts"].get("")
-    return page(
-        request,
-        "candidate_form",
-        experiment=browse.experiment_row(id),
-        entry=entry,
-        prompt=own and requester.workspace.show(own["id"]),
-        prompts=browse.nameable("prompt"),
-        models=browse.nameable("model"),
-    )
-
-
-@router.post("/experiments/{id}/candidates/new")
-def create_candidate(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
-    def create() -> str:
-        workspace, browse = requester.workspace, requester.workspace.browse
-        original = [browse.entry_of(typed["like"])] if typed["like"] else []
-        entry = _edited(requester, typed, original[0] if original else {})
-        if browse.experiment_row(id)["status"] == "DRAFT":
-            return url(workspace.add_candidate(id, entry)["id"])
-        return url(workspace.draft(browse.sequel_of(id, [*original, entry]))["id"])
-
-    return attempt(request, create, lambda: candidate_form(request, requester, typed, id))
-
-
-def _edited(requester: Editor, typed: Fields, original: dict[str, Any]) -> dict[str, Any]:
-    entry = original | {"name": typed["name"].strip()}
-    if "output" in entry:
-        return entry | {"output": typed["output"]}
-    try:
-        params = decode(typed.optional("params") or "{}")
-    except (ValueError, RecursionError):
-        raise BadInput('The parameters are not JSON. Write them like {"temperature": 0}.') from None
-    entry |= {"model": typed["model"], "params": params, "prompt": typed.optional("prompt") or entry.get("prompt")}
-    if typed.optional("prompt"):
-        return entry
-    base = requester.workspace.show(typed["base"]) if typed["base"] else None
-    before = base["spec"]["messages"] if base else [{"role": "user", "content": ""}]
-    messages = [
-        # A page spells out what it cannot show, and that spelling is no edit.
-        one
-        if not isinstance(one["content"], str)
-        or (text := typed[f"text_{n}"]) == printable(one["content"].replace("\r\n", "\n"))
-        else one | {"content": text}
-        for n, one in enumerate(before)
-    ]
-    if base is None or messages != before:
-        entry["prompt"] = str(
-            requester.workspace.browse.reworded(base["name"] if base else entry["name"], messages).pin
-        )
-    return entry
 
 
 @router.get("/experiments/{id}/start")
@@ -185,7 +150,9 @@ def start_page(request: Request, requester: Editor, typed: Typed, id: str) -> Re
     if experiment["status"] != "DRAFT":
         return go(url(experiment["id"]))
     try:
-        plan = requester.workspace.browse.review_of(experiment["id"], ON_A_PAGE, every_case=typed["cases"] == "all")
+        plan = requester.workspace.browse.review_of(
+            experiment["id"], ON_A_PAGE, every_case=typed["cases"] == "all", reusing=typed["reuse"] != "no"
+        )
     except OnrecordError as error:
         refuse(request, error)
     return page(request, "start", experiment=experiment, plan=plan)
@@ -196,6 +163,7 @@ def start(request: Request, requester: Editor, typed: Typed, id: str) -> Respons
     def run() -> str:
         draft = requester.workspace.browse.experiment_row(id)["id"]
         limit, budget = typed.whole("limit", "The number of cases"), typed.number("budget_usd", "The budget")
-        return url(requester.workspace.run(draft, limit=limit, budget_usd=budget)["id"])
+        reuse = "" if typed["reuse"] == "no" else None
+        return url(requester.workspace.run(draft, limit=limit, budget_usd=budget, reuse=reuse)["id"])
 
     return attempt(request, run, lambda: start_page(request, requester, typed, id))
