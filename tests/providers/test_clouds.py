@@ -130,7 +130,8 @@ def test_the_gemini_request_is_the_sdks(server, google, ask):
     assert ask(model, CONVERSATION, temperature=0, max_tokens=9, stop=".").text == "Austria"
     theirs, ours = server.requests
     del theirs.body["systemInstruction"]["role"]  # which the API ignores
-    assert (ours.path, ours.body) == (theirs.path, json.loads(json.dumps(theirs.body).replace("mime_type", "mimeType")))
+    path = theirs.path.replace("/v1beta/", "/v1/")  # the default of an older google-genai
+    assert (ours.path, ours.body) == (path, json.loads(json.dumps(theirs.body).replace("mime_type", "mimeType")))
     assert ours.headers["x-goog-api-key"] == theirs.headers["x-goog-api-key"]
 
 
