@@ -1,19 +1,20 @@
-"""How well the local evaluators agree with public labels, and how fast they are.
+"""Checks that the local evaluators still agree with the public labels that they were developed on, and are fast.
 
     python benchmarks/accuracy.py LABELS_FOLDER [--method lexical] [--questions FILE]
 
+These files were in view when the rules were written, so the figures flatter: held_out.py has those to quote.
 docs/accuracy.md describes the files. Exits 1 if a target is missed.
 """
 
 import argparse
 import asyncio
-import json
 import re
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from labelled_answers import read
 
 from onrecord.domain.cases import Case
 from onrecord.evaluators import freeze_evaluator, load_evaluator
@@ -28,11 +29,6 @@ TARGETS = {
 }
 LEXICAL_CASES_A_SECOND = 500
 RESAMPLES = 2000
-
-
-def read(path):
-    with path.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines if line.strip()]
 
 
 def score(kind, method, rows):

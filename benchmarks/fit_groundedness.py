@@ -1,9 +1,9 @@
 """Fits the weights of the local groundedness methods, and measures their error between systems.
 
-    python benchmarks/fit_groundedness.py DATA_FOLDER [--method model --cache FILE]
+    python benchmarks/fit_groundedness.py LABELS_FOLDER ANSWERS_FOLDER [--method model --cache FILE]
 
 It reads only the part of the data that is for fitting, and prints the constants for evaluators/doubt.py and
-evaluators/scorer_errors.py. benchmarks/accuracy.py reports on the part that is held out.
+evaluators/scorer_errors.py. benchmarks/held_out.py reports on the part that is held out.
 
 The chance that an answer is faithful is taken to be exp(-(noise + the weighted sum of its signs)), and the weights
 are those of the greatest likelihood. They are then scaled so that a doubt of 1 flags as many answers as are unfaithful.
@@ -24,32 +24,29 @@ from onrecord.evaluators.entailment import with_entailment
 from onrecord.evaluators.groundedness import Checked
 
 FOLDS = 5
-MODEL_ANSWERS = 300  # long ones; the entailment model reads about one a second
-# Two floors, before scaling. A fault must flag an answer by itself, however rare it is in the data. And where no
-# model reads it, so must a lone claim that is half unsupported, which long answers do not teach.
-LEAST_FOR_A_FAULT, LEAST_IF_SHORT = 0.5, 1.0
+# A fault must flag an answer by itself, however rare it is in the data. So must a lone claim that is half
+# unsupported, which long answers do not teach. These are the least weights before scaling, and a fault's after it.
+LEAST = dict.fromkeys(FAULTS, 0.5) | {"short_and_loose": 1.0}
+LEAST_DOUBT_OF_A_FAULT = 1.1
 
 
-def signs_of(answer, evaluator=None):
+def signs_of(answer, model=None):
     """Returns the signs of all of an answer's claims, added up, or None if it asserts nothing."""
     checked = Checked(answer.case)
     signs = checked.signs()
-    if evaluator:
+    if model:
         checks = checked.entailments()
-        outputs = evaluator.run(pair for check in checks for pair in check.pairs)
-        outputs |= evaluator.run(pair for check in checks if (pair := check.converse(outputs)))
+        outputs = model.run(pair for check in checks for pair in check.pairs)
+        outputs |= model.run(pair for check in checks if (pair := check.converse(outputs)))
         signs = with_entailment(signs, checks, outputs)
     return sum(map(Counter, signs), Counter()) if signs else None
 
 
 class Data:
-    def __init__(self, answers, names, evaluator=None):
-        found = [(one, signs) for one in answers if (signs := signs_of(one, evaluator)) is not None]
+    def __init__(self, answers, names, model=None):
+        found = [(one, signs) for one in answers if (signs := signs_of(one, model)) is not None]
         self.answers, self.names = [one for one, _ in found], names
         self.signs = np.array([[signs[name] for name in names] for _, signs in found], float)
-        self.least = dict.fromkeys(FAULTS, LEAST_FOR_A_FAULT) | (
-            {} if evaluator else {"short_and_loose": LEAST_IF_SHORT}
-        )
         self.faithful = np.array([one.grounded for one in self.answers])
         self.is_long = np.array([bool(one.system) for one in self.answers])
         self.folds = np.array([int(draw(f"fold{one.source}") * FOLDS) for one in self.answers])
@@ -69,7 +66,7 @@ class Data:
             slope = importance * np.where(faithful, 1, -1 / np.expm1(hazard))
             return importance @ _losses(hazard, faithful), np.r_[slope.sum(), slope @ signs]
 
-        floors = np.array([self.least.get(name, 0) for name in self.names])
+        floors = np.array([LEAST.get(name, 0) for name in self.names])
         least = [(floors[group > 0] / group[group > 0]).max(initial=0) for group in basis.T]
         bounds = [(low, None) for low in (0.005, *least)]
         noise, *weights = minimize(loss, np.full(len(bounds), 0.6), jac=True, method="L-BFGS-B", bounds=bounds).x
@@ -77,15 +74,16 @@ class Data:
 
     def scaled(self, rows, weights):
         long = rows & self.is_long
-        return weights / np.quantile(self.signs[long] @ weights, self.faithful[long].mean())
+        weights = weights / np.quantile(self.signs[long] @ weights, self.faithful[long].mean())
+        return np.where(np.isin(self.names, FAULTS), np.maximum(weights, LEAST_DOUBT_OF_A_FAULT), weights)
 
     def cross_validated(self, basis):
-        """Returns the mean loss, and each answer's doubt, by weights that were fitted on other sources."""
-        hazards, doubts = np.zeros((2, len(self.answers)))
+        """Returns the mean loss, and each answer's doubt by sign, with weights that were fitted on other sources."""
+        hazards, doubts = np.zeros(len(self.answers)), np.zeros(self.signs.shape)
         for fold in range(FOLDS):
             own = self.folds == fold
             noise, weights = self.fit(~own, basis)
-            hazards[own], doubts[own] = noise + self.signs[own] @ weights, self.signs[own] @ self.scaled(~own, weights)
+            hazards[own], doubts[own] = noise + self.signs[own] @ weights, self.signs[own] * self.scaled(~own, weights)
         return np.average(_losses(hazards, self.faithful), weights=self.importance), doubts
 
 
@@ -119,20 +117,21 @@ def error_between_systems(answers, scores):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("labels", type=Path)
+    parser.add_argument("answers", type=Path)
     parser.add_argument("--method", choices=["lexical", "model"], default="lexical")
     parser.add_argument("--cache", type=Path, help="a file that keeps the entailment model's outputs")
     arguments = parser.parse_args()
-    long, short = (
-        [one for one in read(arguments.data) if one.is_for_fitting] for read in (long_answers, short_answers)
-    )
+    long = [one for one in long_answers(arguments.answers) if one.is_for_fitting]
+    short = [one for one in short_answers(arguments.labels) if one.is_for_fitting]
     if arguments.method == "lexical":
         data = Data(long + short, list(doubt.LEXICAL))
         basis = np.eye(len(data.names))
-    else:  # with so few answers, the lexical signs get one factor for the faults and one for the rest
-        data = Data(subsample(long, MODEL_ANSWERS) + short, list(doubt.MODEL), CachedModel(arguments.cache))
-        lexical, is_fault = np.array([doubt.LEXICAL.get(name, 0) for name in data.names]), np.isin(data.names, FAULTS)
-        basis = np.column_stack([lexical * is_fault, lexical * ~is_fault, *np.eye(len(lexical))[lexical == 0]])
+    else:  # with so few answers, the lexical faults keep their proportions, and so do the signs of new words
+        data = Data(subsample(long) + short, list(doubt.MODEL), CachedModel(arguments.cache))
+        lexical = np.array([doubt.LEXICAL.get(name, 0) for name in data.names])
+        groups = [lexical * np.isin(data.names, group) for group in (FAULTS, list(doubt.IN_THE_SCORE))]
+        basis = np.column_stack([*groups, *np.eye(len(lexical))[sum(groups) == 0]])
 
     everything = np.ones(len(data.answers), bool)
     loss, doubts = data.cross_validated(basis)
@@ -143,7 +142,8 @@ def main():
         without = basis * (np.arange(len(basis)) != place)[:, None]
         print(f'    "{data.names[place]}": {weight:.2f},  # {data.cross_validated(without)[0]:.4f}')
     if arguments.method == "lexical":
-        for name, scores in {"groundedness": 0.5**doubts, "hallucination": doubts <= 1}.items():
+        graded = 0.5 ** (doubts @ [doubt.IN_THE_SCORE.get(name, 1) for name in data.names])
+        for name, scores in {"groundedness": graded, "hallucination": doubts.sum(axis=1) <= 1}.items():
             print(f"Error of {name} between systems: {error_between_systems(data.answers, scores.astype(float)):.3f}")
 
 

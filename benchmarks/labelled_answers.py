@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from onrecord.domain.cases import Case
 from onrecord.evaluators import cross_encoders, freeze_evaluator, load_evaluator
 
+MODEL_ANSWERS = 300  # long ones in each part, for the entailment model, which reads about one a second
 HELD_OUT_SHARE = 0.4  # of the sources, and of the systems
 
 
@@ -23,7 +24,6 @@ class Labelled:
     labelled_by: str
     case: Case
     grounded: bool
-    unsupported: list | None = None  # the start and end of each passage that people marked
 
     @property
     def source_held_out(self):
@@ -57,7 +57,7 @@ def read(path):
         return [json.loads(line) for line in lines if line.strip()]
 
 
-def long_answers(data):
+def long_answers(folder):
     return [
         Labelled(
             path.name.partition(".")[0],
@@ -66,15 +66,14 @@ def long_answers(data):
             one["labelled_by"],
             Case(input={}, output=one["answer"], question=row["question"], context=row["context"]),
             one["grounded"],
-            one.get("unsupported"),
         )
-        for path in sorted(data.glob("answers/*.jsonl.gz"))
+        for path in sorted(folder.glob("*.jsonl.gz"))
         for row in read(path)
         for one in row["answers"]
     ]
 
 
-def short_answers(data):
+def short_answers(folder):
     return [
         Labelled(
             path.stem,
@@ -84,14 +83,16 @@ def short_answers(data):
             Case(input={}, output=row["answer"], question=row.get("question"), context=row["context"]),
             bool(row["grounded"]),
         )
-        for path in sorted(data.glob("labels/grounded-*.jsonl"))
+        for path in sorted(folder.glob("grounded-*.jsonl"))
         for number, row in enumerate(read(path))
     ]
 
 
-def subsample(answers, size):
+def subsample(answers):
     """Returns the first answers in a fixed random order, for a method that is too slow to score them all."""
-    return sorted(answers, key=lambda one: draw(f"subsample {one.source} {one.system} {one.case.output}"))[:size]
+    return sorted(answers, key=lambda one: draw(f"subsample {one.source} {one.system} {one.case.output}"))[
+        :MODEL_ANSWERS
+    ]
 
 
 class CachedModel:
@@ -100,6 +101,7 @@ class CachedModel:
     def __init__(self, path):
         model = load_evaluator(freeze_evaluator({"type": "groundedness", "method": "model"}, resolver=None)).model
         self.encoder, self.path = cross_encoders.load(model.model, model.revision), path
+        self.labels = self.encoder.labels
         self.known = {
             (first, second): logits for first, second, logits in (read(path) if path and path.exists() else [])
         }

@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from onrecord.evaluators import doubt
 from tests.evaluators.kit import case, local, verdicts
 
 
@@ -115,6 +118,7 @@ TABLES = {
         ("Plus Max costs {}.", "$49", "$19"),
         ("{}", "$19", "$12"),
         ("It costs {}.", "$19", "$12"),
+        ("The current price is {}.", "$19", "$12"),
         ("Plus has {} seats.", "10", "3"),
         ("Plus has {} seats.", "10", "50"),
         ("Basic comes with {} support.", "email", "phone"),
@@ -178,3 +182,31 @@ def test_titles_numbering_and_remarks_are_no_facts(answer):
 @pytest.mark.parametrize("answer", ["Lyon\n- It lies on the Seine.", "- **Lyon**\n- **Paris**"])
 def test_an_answer_that_looks_like_a_title_is_checked(answer):
     assert judged(answer, "Paris is the capital. It lies on the Seine.").scores["hallucination"] == 1
+
+
+@pytest.mark.parametrize(("ending", "flagged"), [("Flood is covered.", 1), ("Flood is not covered.", 0)])
+def test_a_clause_that_leaves_out_its_verb_borrows_it(ending, flagged):
+    answer = "Theft is covered. Fire is covered but flood is not. Pets are allowed."
+    found = judged(answer, f"Theft is covered. Fire is covered. Pets are allowed. {ending}")
+    assert found.scores["hallucination"] == flagged
+
+
+def test_each_fault_is_a_hallucination_by_itself():
+    assert all(weights.get(fault, 2) > 1 for weights in (doubt.LEXICAL, doubt.MODEL) for fault in doubt.FAULTS)
+
+
+def test_a_long_quotation_gathers_no_doubt():
+    context = " ".join(f"Office {number} handles letters and heavy parcels." for number in range(300))
+    assert judged(context, context).scores == {"groundedness": 1, "hallucination": 0}
+
+
+CELLS = st.sampled_from(["", "a", "Plus", "$12", "19", "yes", "no", "✓", "-", "\\|", "Plus Max", "feature", "not"])
+VALUES = st.recursive(
+    CELLS | st.none() | st.booleans() | st.integers(0, 20),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(CELLS, inner, max_size=3),
+)
+
+
+@given(st.lists(CELLS, max_size=6).map(" ".join), st.lists(st.lists(CELLS, min_size=1, max_size=4), min_size=1), VALUES)
+def test_any_table_or_json_is_read(answer, rows, value):
+    assert None not in judged(answer, [markdown(rows), value], "Plus?").scores.values()

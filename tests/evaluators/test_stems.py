@@ -31,6 +31,7 @@ def test_different_words_stay_apart(words):
         "deliver delivers delivered delivering delivery deliveries",
         "cancel cancelled cancellation",
         "policy policies",
+        "pay pays paid",
         "café cafes",
         "versicherung versicherungen",
         "asegurado asegurada asegurados",

@@ -43,7 +43,7 @@ GENERAL_WORDS = frozenset(map(stem, known.GENERAL_WORDS))
 _SIGNPOSTS = frozenset(map(stem, known.SIGNPOSTS))
 _LABEL = re.compile(r"[^:.,\d]{1,50}(?::| [—–-])(?= \W?\w)")
 _BEFORE_PUNCTUATION = re.compile(r" (?=[.,。](?: |$))")
-_TABLE_RULE = re.compile(r" *\|? *:?-{2,}:? *\|")
+_TABLE_RULE = re.compile(r" *+\|? *+:?-{2,}+:? *\|")
 _STATES = re.compile(rf"\d|\b{known.VERB}.*:$")  # a heading with a number, or "Floods are covered for:"
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
 
@@ -137,6 +137,8 @@ def find_claims(answer: str, question: Question, *, with_headings: bool = False)
     text = _blanked(answer, citation_spans(answer))
     for start, end in sentences(text):
         sentence = plain(text[start:end]).replace("**", "")
+        if not sentence.strip():
+            continue
         if known.REMARK.match(sentence):
             declines = True
             continue

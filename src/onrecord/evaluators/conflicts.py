@@ -44,12 +44,12 @@ def find_conflict(claim: Claim, question: Question, context: Passages, rounded: 
 
 def conflicts(claim: Claim, question: Question, context: Passages, rounded: Set[str]) -> Iterator[Conflict]:
     """Yields all that the context says against a claim."""
-    if context.tables:
-        leans_on_question = len(claim.words) <= 2 or _REFERS_BACK.match(claim.proposition)
-        for table in context.tables:
-            for why, words in table.misread(claim.proposition, question.text if leans_on_question else ""):
-                if not context.has_in_prose(words):
-                    yield Conflict(why)
+    own = {word for word in claim.words if not (is_number(word) or word in GENERAL_WORDS or word in question.words)}
+    for table in (table for table in context.tables if table.may_bear_on(claim.words)):
+        leans_on_question = len(claim.words) <= 2 or own <= table.column_words or _REFERS_BACK.match(claim.proposition)
+        for why, words in table.misread(claim.proposition, question.text if leans_on_question else ""):
+            if not context.has_in_prose(words):
+                yield Conflict(why)
     if context.flags and not question.negated:
         yield from _in_fields(claim, context.flags)
     yield from _in_parties(claim, question, context)
@@ -78,9 +78,9 @@ def _in_wording(claim: Claim, question: Question, context: Passages, rounded: Se
 
 def _is_close(clause: Clause, claim: Claim, places: Index) -> bool:
     """Tells whether one place in the context has all that a clause is about, or the clause has all of that place."""
-    if clause.negated and len(clause.words) < len(claim.words) and set(clause.words[-1:]) == clause.negated:
-        return False  # "while cars do not" leans on the rest
     words = {word for word in clause.words if not is_number(word)}
+    if clause.negated == {clause.words[-1]} and (place := claim.clauses.index(clause)):
+        words.add(claim.clauses[place - 1].words[-1])  # "but flood is not" leans on the clause before
     about = {word for word in words if places.places(word) or word not in GENERAL_WORDS}
     for place in places.holding_most(about):
         source = {word for word in places.entries[place].words if not is_number(word)}

@@ -1,8 +1,9 @@
 """How much reason there is to doubt each claim: the signs that it shows, times weights fitted on real answers.
 
-A doubt above 1 in all is a hallucination, and each unit of doubt halves the score.
+A doubt above 1 in all is a hallucination, and each unit of it halves the graded score.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from onrecord.evaluators.support import Support
@@ -21,22 +22,25 @@ LEXICAL: Signs = {
     "wrong_field": 5.25,
     "empty_field": 2.22,
     "new_words": 1.58,
-    "new_words_for_records": 7.28,
-    "short_and_loose": 3.19,
+    "new_words_for_records": 7.29,
+    "short_and_loose": 3.18,
 }
 MODEL: Signs = {
-    "conflict": 1.07,
-    "new_number": 1.07,
-    "new_name": 1.07,
-    "invented": 1.07,
-    "wrong_field": 3.53,
-    "empty_field": 1.49,
-    "new_words": 0.74,
-    "new_words_for_records": 3.40,
-    "short_and_loose": 1.49,
-    "not_entailed": 1.06,
-    "contradiction": 1.07,
+    "conflict": 1.10,
+    "new_number": 1.10,
+    "new_name": 1.10,
+    "invented": 1.10,
+    "wrong_field": 2.89,
+    "empty_field": 1.22,
+    "new_words": 1.13,
+    "new_words_for_records": 5.22,
+    "short_and_loose": 1.75,
+    "not_entailed": 0.65,
+    "contradiction": 1.10,
 }
+# Rewording is a system's style, so its doubt does not average out over cases. The graded score, which ranks systems,
+# takes only this share of it. Cross-validation chose the share, by how often two systems came out the wrong way.
+IN_THE_SCORE: Signs = {"new_words": 1 / 3, "new_words_for_records": 1 / 3}
 
 
 def lexical_signs(supports: Sequence[Support], *, of_records: bool) -> list[Signs]:
@@ -56,6 +60,12 @@ def lexical_signs(supports: Sequence[Support], *, of_records: bool) -> list[Sign
 
 def weighed(signs: Signs, weights: Mapping[str, float]) -> float:
     return sum(weights[name] * amount for name, amount in signs.items())
+
+
+def graded(signs: Sequence[Signs], weights: Mapping[str, float]) -> float:
+    """Returns the score of an answer whose claims show these signs."""
+    counted = {name: weight * IN_THE_SCORE.get(name, 1) for name, weight in weights.items()}
+    return math.pow(0.5, sum(weighed(own, counted) for own in signs))
 
 
 def to_blame(doubts: Sequence[float]) -> set[int]:

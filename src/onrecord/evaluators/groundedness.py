@@ -10,7 +10,7 @@ from onrecord.evaluators import scorer_errors
 from onrecord.evaluators.base import Evaluator, Unscorable, in_range
 from onrecord.evaluators.claims import ASSERTS_NOTHING, Claim, Question, find_claims
 from onrecord.evaluators.cross_encoders import CrossEncoded, Reading
-from onrecord.evaluators.doubt import LEXICAL, MODEL, Signs, lexical_signs, to_blame, weighed
+from onrecord.evaluators.doubt import LEXICAL, MODEL, Signs, graded, lexical_signs, to_blame, weighed
 from onrecord.evaluators.entailment import Entailment, with_entailment
 from onrecord.evaluators.judging import Judged, reply_form
 from onrecord.evaluators.passages import Passages
@@ -62,7 +62,8 @@ class _Groundedness(Evaluator):
                 by_model = "the model reads a contradiction" if signs[place].get("contradiction") else None
                 failed[claim.wording] = support.why or by_model
         return self.verdict(
-            0.5 ** sum(doubts), {claim: failed[claim.wording] for claim in checked.claims if claim.wording in failed}
+            graded(signs, weights),
+            {claim: failed[claim.wording] for claim in checked.claims if claim.wording in failed},
         )
 
 
@@ -160,5 +161,5 @@ class JudgedGroundedness(Judged, _Groundedness):
         sizes = [max(len(claim.words), LEAST_WORDS) for claim in claims]
         doubtful = sum(sizes[number - 1] for number in set(listed))
         # One invented fact barely moves a long answer's share, so the amount is counted too.
-        graded = (1 - doubtful / sum(sizes)) * HALVING / (HALVING + doubtful)
-        return self.verdict(graded, {claims[number - 1]: None for number in sorted(listed)}, remark)
+        amount = (1 - doubtful / sum(sizes)) * HALVING / (HALVING + doubtful)
+        return self.verdict(amount, {claims[number - 1]: None for number in sorted(listed)}, remark)

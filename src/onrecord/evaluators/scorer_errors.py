@@ -5,7 +5,7 @@ docs/accuracy.md says which of these are measured, and how. Exact checks, judges
 
 from onrecord.domain.metrics import Metric
 
-LEXICAL_GROUNDEDNESS = (0.115, 0.104)  # of `groundedness`, and of `hallucination`
+LEXICAL_GROUNDEDNESS = (0.085, 0.103)  # of `groundedness`, and of `hallucination`
 MODEL_GROUNDEDNESS = LEXICAL_GROUNDEDNESS  # assumed
 RELEVANCE = 0.05  # assumed
 CORRECTNESS = 0.02  # assumed

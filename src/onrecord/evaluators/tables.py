@@ -9,13 +9,13 @@ from typing import Any
 
 from onrecord.evaluators.words import Clause, all_words, clauses, content_words, is_number
 
-_RULE = re.compile(r"[ \t]*\|?(?:[ \t]*:?-+:?[ \t]*\|)+(?:[ \t]*:?-+:?)?\s*")
 _BAR = re.compile(r"(?<!\\)\|")
 _TICKS = {"✓": "yes", "✔": "yes", "✅": "yes", "✗": "no", "✘": "no", "❌": "no", "true": "yes", "false": "no"}
 # A table with one of these in its corner has a column, not a row, for each of the things that it compares.
 _CORNERS = {"", "feature", "features", "attribute", "spec", "specification", "criterion", "criteria"}
 _NAMING = re.compile(r"(?:^|[_ ])(?:name|title|label)$|Name$")
 _PART = re.compile(r"[,;] | (?:and|but|while|whereas|versus|vs\.?) ")
+_MOST_COLUMNS = 200
 LONGEST_CELL = 60  # characters; a longer value is prose
 
 Record = dict[str, str]
@@ -25,7 +25,7 @@ def markdown_tables(text: str) -> Iterator[str | list[Record]]:
     """Yields the stretches of a text in order, with each table as one record for each row."""
     lines, start, place = text.split("\n"), 0, 1
     while place < len(lines):
-        if "|" in lines[place - 1] and _RULE.fullmatch(lines[place]):
+        if "|" in lines[place - 1] and _is_a_rule(lines[place]):
             end = next((end for end in range(place + 1, len(lines)) if "|" not in lines[end]), len(lines))
             yield "\n".join(lines[start : place - 1])
             yield _records([_cells(line) for line in [lines[place - 1], *lines[place + 1 : end]]])
@@ -34,18 +34,26 @@ def markdown_tables(text: str) -> Iterator[str | list[Record]]:
     yield "\n".join(lines[start:])
 
 
+def _is_a_rule(line: str) -> bool:
+    return "-" in line and 0 < line.count("|") <= _MOST_COLUMNS and not line.strip(" \t\r|:-")
+
+
 def _cells(line: str) -> list[str]:
     cells = (cell.strip(" \t\r*`\ufe0f") for cell in _BAR.split(line.strip().removeprefix("|").removesuffix("|")))
     return [_TICKS.get(cell.lower(), cell.lower() if cell.lower() in ("yes", "no") else cell) for cell in cells]
 
 
 def _records(rows: list[list[str]]) -> list[Record]:
+    rows[0] = rows[0][:_MOST_COLUMNS]
     width = len(rows[0])
     if rows[0][0].lower() in _CORNERS and width > 2 and all(len(row) == width for row in rows):
         rows = [["", *(row[0] for row in rows[1:])], *(list(column) for column in list(zip(*rows, strict=True))[1:])]
     header, *body = rows
     # Trailing spaces keep apart the columns that share a name or have none, and are lost when it is written out.
-    keys = [name + " " * header[:place].count(name) for place, name in enumerate(header)]
+    keys, seen = [], Counter[str]()
+    for name in header:
+        keys.append(name + " " * min(seen[name], _MOST_COLUMNS))
+        seen[name] += 1
     return [dict(zip([*keys, "\t"], [*row[: len(keys)], " ".join(row[len(keys) :])], strict=False)) for row in body]
 
 
@@ -99,6 +107,9 @@ class Table:
         self._cells = {(row, key): _Cell(row, key, value) for row, own in rows.items() for key, value in own.items()}
         self._rows = _Headings(list(rows))
         self._columns = _Headings(list(dict.fromkeys(column for _, column in self._cells)))
+        self.column_words = {word for column in {column for _, column in self._cells} for word in content_words(column)}
+        flags = {cell.column for cell in self._cells.values() if cell.value in ("yes", "no")}
+        self._flagged = {word for column in flags for word in content_words(column)}
         self._by_word: dict[str, list[_Cell]] = {}
         for cell in self._cells.values():
             if cell.words:
@@ -107,6 +118,8 @@ class Table:
     @classmethod
     def of(cls, records: list[Record], names: Sequence[Any] = ()) -> "Table | None":
         """Makes a table of records that have names, or a field that tells them apart."""
+        if sum(map(len, records)) < 2:
+            return None
         if names:
             return cls(dict(zip(map(str, names), records, strict=True)))
         shared = [key for key in records[0] if all(one.get(key) for one in records)]
@@ -116,6 +129,10 @@ class Table:
         for naming in [*filter(_NAMING.search, distinct), *first, *worded, *distinct][:1]:
             return cls({one[naming]: {key: one[key] for key in one if key != naming} for one in records})
         return None
+
+    def may_bear_on(self, words: Sequence[str]) -> bool:
+        """Tells quickly whether a claim with these words could misread a cell."""
+        return any(word in self._by_word or word in self._flagged for word in words)
 
     def misread(self, claim: str, asked: str) -> Iterator[tuple[str, frozenset[str]]]:
         """Yields what the table says against a claim, each with the words that the claim wrongly puts together.
