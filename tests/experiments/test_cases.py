@@ -114,7 +114,9 @@ def test_reports_name_a_case_by_its_question(workspace, server, column):
     done = workspace.run(definition(server, prompts="AB", dataset={"rows": rows}) | {"prompts": prompts})
     comparison, [execution, _] = workspace.compare("A", "B"), workspace.list("executions")
     assert execution["case_name"] == "What is the capital of France?"
-    for record in (done, comparison):
+    server.script = lambda request: "Oslo"
+    study = workspace.drift(experiment=done["id"], reason="Check")
+    for record in (done, comparison, study):
         workspace.report(record["id"], "report.html")
         report = Path("report.html").read_text()
         assert execution["case_name"] in report and execution["case_id"] not in report

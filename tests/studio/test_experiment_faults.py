@@ -109,6 +109,10 @@ def test_an_evaluator_that_the_cases_cannot_support_is_refused_on_the_form(studi
     typed = {"dataset": dataset, "name": "n", "model": "m@1", "text_1": "{{ question }}", "temperature": "0.2"}
     refused = client.post("/experiments/new/candidates", data=typed | {"evaluator": "groundedness"})
     assert refused.status_code == 422 and "no case has it" in refused.text and workspace.list("experiments") == []
+    unranked = client.post(
+        "/experiments/new/candidates", data=typed | {"evaluator": "contains", "strategy": "groundedness"}
+    )
+    assert "Add it to “How answers are scored”" in words(unranked)
     for lost, says in (({"name_2": "second", "text_2": ""}, "and no text"), ({"judge_name": "kind"}, "asked nothing")):
         assert says in client.post("/experiments/new/candidates", data=typed | lost | {"evaluator": "contains"}).text
     draft = reached(workspace, client.post("/experiments/new/candidates", data=typed | {"evaluator": "contains"}))

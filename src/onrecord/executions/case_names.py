@@ -58,3 +58,8 @@ def case_namer(store: Store) -> Callable[[WorkflowExecution, Any], str | None]:
         return f"Case {as_text(row[id_column]) if id_column else place.position + 1}"
 
     return name
+
+
+def case_name_of(store: Store, execution_id: str) -> str | None:
+    execution = store.get(WorkflowExecution, execution_id)
+    return case_namer(store)(execution, store.seen(execution.saw[:1])[0].value)

@@ -20,6 +20,7 @@ from onrecord.domain.experiments import (
 )
 from onrecord.domain.leaderboards import Gate, Leaderboard, Ranking, Recommendation
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of, dumped
+from onrecord.executions.case_names import case_name_of
 from onrecord.executions.views import ConfigurationView, configuration_view
 from onrecord.experiments.backtest_views import ThenAndNow, then_and_now
 from onrecord.experiments.criteria import criteria_of
@@ -62,6 +63,7 @@ class _RunFields(RecordView):
 
 class SampleError(TypedDict):
     execution_id: str
+    case_name: str | None
     error: str | None
 
 
@@ -106,6 +108,7 @@ class DatasetView(PinView):
 
 class SampleUnscored(TypedDict):
     execution_id: str
+    case_name: str | None
     evaluator: str
     reason: str | None
 
@@ -260,7 +263,8 @@ def _accepted(store: Store, experiment: Experiment) -> Accepted | None:
 def _sample_error(store: Store, run: EvaluationRun) -> SampleError | None:
     if (failed := store.last(WorkflowExecution, *own_failures(store, run))) is None:
         return None
-    return {"execution_id": failed.id, "error": (store.value(failed.id, "summary") or {}).get("error")}
+    error = (store.value(failed.id, "summary") or {}).get("error")
+    return {"execution_id": failed.id, "case_name": case_name_of(store, failed.id), "error": error}
 
 
 def _sample_unscored(store: Store, experiment: Experiment) -> SampleUnscored | None:
@@ -270,4 +274,10 @@ def _sample_unscored(store: Store, experiment: Experiment) -> SampleUnscored | N
     if result is None:
         return None
     reason = (store.value(result.id, "verdict") or {}).get("reason")
-    return {"execution_id": result.execution_id, "evaluator": result.evaluator_name, "reason": reason}
+    name = case_name_of(store, result.execution_id)
+    return {
+        "execution_id": result.execution_id,
+        "case_name": name,
+        "evaluator": result.evaluator_name,
+        "reason": reason,
+    }

@@ -23,6 +23,7 @@ from onrecord.domain.replays import (
     StudyFindings,
 )
 from onrecord.domain.views import PinView, RecordView, View, copied, dump_of
+from onrecord.executions.case_names import case_name_of
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded import evidence_of, steps_in
 from onrecord.executions.recorded_requests import requests_in, why_not_stepwise
@@ -151,6 +152,7 @@ class StudyCase(TypedDict):
     execution_id: str
     subjects: list[str]
     case_id: str | None
+    case_name: str | None
     diverged: int
     result: ReplayResult | None
     causes: list[DriftCause]
@@ -324,6 +326,7 @@ def study_view(store: Store, study: DriftStudy) -> StudyView:
             "execution_id": key,
             "subjects": summary.get("subjects", []),
             "case_id": summary.get("case_id"),
+            "case_name": summary.get("case_id") and case_name_of(store, key),
             "diverged": notable[key]["diverged"],
             "result": shown.result,
             "causes": shown.causes,

@@ -75,6 +75,17 @@ _METRICS = {
     "json_match": "JSON match",
     "json_schema": "JSON schema",
 }
+_FILE_WORDS = {
+    LATENCY: "latency",
+    COST: "cost",
+    "`name`": "name",
+    "`columns`": "“What each column is”",
+    "`evaluators`": "“How answers are scored”",
+    "`max_drop`": "“Most quality to give up”",
+    "`repeats`": "“Tries of each case”",
+    "`stop_early`": "“Stop early”",
+}
+_FILE_WORD = re.compile(rf"(?<!\w)(?:{'|'.join(_FILE_WORDS)})(?!\w)")
 _BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}
 
 
@@ -135,9 +146,9 @@ def gist(value: Any) -> Any:
     return question_in(value) or without_base64(value)
 
 
-def reasoned(text: str | None) -> Markup:
-    """Renders what the analysis says of a ranking, in which latency and cost go by their fields' names."""
-    return prose(re.sub(rf"`?\b({LATENCY}|{COST})\b`?", lambda name: _METRICS[name[1]].lower(), text or ""))
+def plainly(text: str | None) -> Markup:
+    """Renders a ranking's reason, a warning or a refusal, in the page's words for an experiment file's keys."""
+    return prose(_FILE_WORD.sub(lambda word: _FILE_WORDS[word[0]], text or ""))
 
 
 def prose(text: str | None) -> Markup:
@@ -183,7 +194,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clip": lambda value, most=120: clip(value, most),
     **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
     "effects_text": effects_text,
-    "reasoned": reasoned,
+    "plainly": plainly,
     "settings": settings,
     "short": short_id,
     "pair_of": lambda view, value, label: (view[value], view[label]),

@@ -103,13 +103,17 @@ def _trouble(view: ExperimentView) -> list[Section]:
         if run["reason"] and run["reason"] != view["reason"]:
             reasons.append(f"{run['candidate']}: {one_line(run['reason'], 400)}")
         elif error := run["sample_error"]:
-            examples.append(f"{run['candidate']}, {short_id(error['execution_id'])}: {one_line(error['error'], 300)}")
+            examples.append(f"{run['candidate']}, {_example(error)}: {one_line(error['error'], 300)}")
     if one := view["sample_unscored"]:
-        examples.append(f"{one['evaluator']}, {short_id(one['execution_id'])}: {one_line(one['reason'], 300)}")
+        examples.append(f"{one['evaluator']}, {_example(one)}: {one_line(one['reason'], 300)}")
     return [
         Section("Why runs stopped", reasons[:_TROUBLES_SHOWN], Depth.DETAIL if view["leaderboard"] else Depth.SUMMARY),
         Section("What went wrong, by example", examples[:_TROUBLES_SHOWN], Depth.DETAIL),
     ]
+
+
+def _example(one: View) -> str:
+    return short_id(one["execution_id"]) + (f" ({one_line(one['case_name'])})" if one["case_name"] else "")
 
 
 def _after(view: ExperimentView) -> Sequence[Command | None]:

@@ -236,7 +236,7 @@ def _tests(tests: list[View]) -> Section:
 def _cases(title: str, cases: list[View], repeats: int) -> Section:
     rows = [
         [
-            clip(", ".join(one["subjects"]) or one["case_id"] or short_id(one["execution_id"]), 120),
+            clip(", ".join(one["subjects"]) or one["case_name"] or short_id(one["execution_id"]), 120),
             short_id(one["replay_id"]),
             f"{one['diverged']} of {repeats}" if one["diverged"] else one["result"],
             clip(one["explanation"]),
