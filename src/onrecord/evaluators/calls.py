@@ -98,6 +98,8 @@ def calls_among(value: Any, *, bare_names: bool = False) -> list[Call] | None:
             return calls_among(
                 value[key], bare_names=bare_names or (key != "function" and key not in ("content", "parts"))
             )
+    if isinstance(value.get("action"), str) and "action_input" in value and value["action"] != "Final Answer":
+        return [Call(value["action"], _decoded(value["action_input"]))]
     name = next((key for key in _NAMES if isinstance(value.get(key), str)), None)
     arguments = next((key for key in _ARGUMENTS if key in value), None)
     if name is None or not (bare_names or (arguments and value.keys() <= {name, arguments, *_BESIDE})):

@@ -46,6 +46,7 @@ _TURNS = re.compile(
 )
 _DOUBTS = re.compile(
     r"\b(?:not|no|non|never|neither|nor|cannot|unable|without|unlikely|hardly|refuse|rather than|instead of|if|whether"
+    r"|wrong to|mistake to"
     r"|unless|maybe|perhaps|might|nicht|keine?[nmrs]?|pas|ne|não|niet|geen|не)\b|n['’]t\b|[不非没未无]"
 )
 _DOUBTS_AFTER = re.compile(

@@ -1,5 +1,6 @@
 """Whether the answer says what a reference says, in whatever words and at whatever length."""
 
+import re
 from functools import cache
 from itertools import starmap
 from typing import Any, ClassVar
@@ -20,6 +21,8 @@ from onrecord.evaluators.script import plain
 from onrecord.evaluators.support import CONTRADICTED, REPEATED, SUPPORTED, reply_support
 
 REWORDED = 0.9  # all of a reference's words are there, but not as it has them
+# What tells a name from its siblings, and is no word: Hepatitis A, Type I, C++.
+_DESIGNATOR = re.compile(r"(?<=\w\w )[A-Z]$|\b[A-Z](?:\+\+|#)")
 _CREDIT = {
     Fit.SILENT: 0.0,
     Fit.WRONG: 0.0,
@@ -74,6 +77,8 @@ class LexicalCorrectness(_Correctness):
                 return implied * REWORDED if implied > SUPPORTED else 0.0, finding.reason
             is_held = finding.fit == Fit.HELD and comparison.wording(" ".join(said.texts)).mentions(expected.text)
             score, why = _agreement(reference, claims, said, question, is_held)
+            if score and not is_held and (lacking := _lacking_designator(expected.text, " ".join(said.texts))):
+                score, why = min(score, CONTRADICTED), f"The answer lacks the reference's “{lacking}”."
             return score, " ".join(filter(None, [finding.reason, why])) or None
 
         return self.scored(*max(starmap(credit, findings), key=lambda pair: pair[0]))
@@ -81,6 +86,14 @@ class LexicalCorrectness(_Correctness):
 
 def _declines(text: str) -> bool:
     return bool(known.DECLINING.search(plain(text)))
+
+
+def _lacking_designator(reference: str, answer: str) -> str | None:
+    for designator in _DESIGNATOR.findall(reference):
+        spellings = "I|1|1st|(?i:one|first)" if designator == "I" else re.escape(designator)
+        if not re.search(rf"(?<!\w)(?:{spellings})(?!\w)", answer):
+            return str(designator)
+    return None
 
 
 def _agreement(

@@ -11,7 +11,8 @@ from onrecord.evaluators.base import Unscorable
 from onrecord.evaluators.calls import Call, calls_among, calls_made
 from onrecord.evaluators.citations import names_a_source
 from onrecord.evaluators.findings import Finding, Fit, taken
-from onrecord.evaluators.notation import after_symbols, goes_on, is_symbolic, symbols
+from onrecord.evaluators.hedges import ONLY_A_BOUND, is_mere_bound, listing_of
+from onrecord.evaluators.notation import after_symbols, goes_on, is_symbolic, symbols, without_latex
 from onrecord.evaluators.numbers import Numbers, number_in
 from onrecord.evaluators.numerals import Numeral
 from onrecord.evaluators.options import Choice, Options, choice_in, labels_meant, number_chosen, options_of
@@ -23,6 +24,7 @@ from onrecord.evaluators.yes_no import is_also_a_name, meaning_of, replies_in
 Kind = Literal["calls", "json", "option", "yes or no", "number", "code", "text"]
 _LONGEST_SHORT_ANSWER = 8  # words; a longer expected text is looked for in all of the answer, and not only its end
 _LITERAL = re.compile(r"0\d+|[a-z]")  # a name such as 007, or a variable
+_AMOUNT = re.compile(r"[$€£¥]?\d+")
 _VERSION = re.compile(r"\d+\.\d+")
 _MAY_BE_JSON = re.compile(r"\s*[`{\[]")
 
@@ -114,7 +116,11 @@ class Comparison:
 
     @cached_property
     def _numbers(self) -> Numbers:
-        return Numbers(self.said, self.question)
+        return Numbers(self.said, self.question, self._context)
+
+    @cached_property
+    def _context(self) -> str:
+        return as_text(self.case.context)
 
     def _calls(self, wanted: list[Call]) -> Finding:
         made = calls_made(self.case.steps) or self.said.calls or []
@@ -188,7 +194,25 @@ class Comparison:
             return Finding(Fit.WRONG, "The answer has the expected words only in a denial or in a longer name.")
         if self.wording(said.final or said.text).hedges_on(expected):
             return Finding(Fit.UNCLEAR, taken(said.final or said.text, "It offers more than one."))
-        return Finding(Fit.HELD, note)
+        return self._unsettled(expected) or Finding(Fit.HELD, note)
+
+    def _unsettled(self, expected: str) -> Finding | None:
+        """Returns a finding if the answer has the expected words only as a bound, or among rivals."""
+        text = without_latex(self.part_for(Expected("text", expected)))
+        if amount := _AMOUNT.match(expected):
+            places = [found.start() for found in re.finditer(rf"(?<![\d.,]){re.escape(amount[0])}(?!\d)", text)]
+            if places and all(is_mere_bound(text, place, self.question, self._context) for place in places):
+                return Finding(Fit.UNCLEAR, taken(text, ONLY_A_BOUND))
+        labels = self.case.expected if isinstance(self.case.expected, list | tuple) else [expected]
+        listing = listing_of(
+            text,
+            self.question,
+            names_it=lambda part: Wording(part).mentions(expected),
+            is_acceptable=lambda item: any(map(Wording(item).mentions, [expected, *map(as_text, labels)])),
+        )
+        if listing == "guesses":
+            return Finding(Fit.UNCLEAR, taken(text, "It offers more than one."))
+        return Finding(Fit.PART, "The expected words are only one item of a list.") if listing else None
 
     def part_for(self, expected: Expected) -> str:
         """Returns the part of the answer in which an expected value is looked for."""

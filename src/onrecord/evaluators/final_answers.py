@@ -39,6 +39,7 @@ _TAGGED = re.compile(
 )
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _NEXT_QUESTION = re.compile(r"^(?:Question|Q|Problem): ", re.MULTILINE)
+_BARE_THEN_NEXT_QUESTION = re.compile(r"([A-J]|-?\d+(?:[.,]\d+)*)\n\s*(?:Question|Q|Problem): ")
 _SENTENCE = re.compile(r"\s*+(.*?)(?:(?<=[^\s.])(?<!\b[A-Z][a-z])(?<!\b[A-Z])\.(?= [A-Z])|。|$)", re.MULTILINE)
 OR = r"(?:or|oder|ou|o|oppure|of|или|lub|veya)\b|或者?|还是|または|か|또는"
 # What goes on to offer another answer, right after one was given.
@@ -67,11 +68,15 @@ def final_answer(text: str) -> Marked | None:
     marked = sorted(_tagged(text)) or sorted([*_boxed(text), *_labelled(text)], key=lambda one: (one[1], -one[0]))
     if not marked:
         return None
+    if (bare := _BARE_THEN_NEXT_QUESTION.match(text)) and bare.end() < marked[0][0]:
+        return Marked(bare[1], bare.end(1))
     if runs_on := _NEXT_QUESTION.search(text, marked[0][1]):  # a base model invents the next example
         marked = [one for one in marked if one[0] < runs_on.start()]
     start, end, answer = marked.pop()
     if retracted := _RETRACTS.search(text, end):
         return Marked(text[retracted.end() :].strip(), len(text))
+    if retracted := _RETRACTS.search(answer):  # "A. Wait, no: B" is one sentence, as if A were an initial
+        answer = answer[retracted.end() :].strip() or answer
     if alternative := _ALTERNATIVE.match(text, end):
         answer += " " + alternative[0].lstrip(" \n$.,;(")
     answers = [answer]

@@ -10,7 +10,7 @@ class Fit(IntEnum):
     SILENT = 0  # the answer has nothing of the expected kind
     WRONG = 1
     UNCLEAR = 2  # it hedges, or can be read in two ways
-    PART = 3  # it holds the expected code or calls, and more that changes what they do
+    PART = 3  # it holds the expected code, calls or item, and more that changes what they amount to
     AMONG_OTHERS = 4  # it holds the expected value, and others of its kind
     HELD = 5  # it holds the expected value, and says more
     EXACT = 6

@@ -8,6 +8,7 @@ from itertools import pairwise
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.final_answers import OR
 from onrecord.evaluators.findings import Finding, Fit, taken
+from onrecord.evaluators.hedges import ONLY_A_BOUND, is_mere_bound
 from onrecord.evaluators.notation import without_latex
 from onrecord.evaluators.numerals import Numeral, numerals, uses_decimal_comma
 from onrecord.evaluators.reading import Said
@@ -64,7 +65,8 @@ def number_in(text: str, question: str = "") -> Numeral | None:
 class Numbers:
     """The numbers that an answer gives."""
 
-    def __init__(self, said: Said, question: str) -> None:
+    def __init__(self, said: Said, question: str, context: str) -> None:
+        self.context = context
         self.question, self.decimal_comma = question, uses_decimal_comma(f"{question[-1000:]} {said.text}")
         self.is_marked = bool(said.final) and any(numerals(without_latex(said.final or ""), self.decimal_comma))
         self.text = without_latex((said.final or "") if self.is_marked else said.conclusion)
@@ -124,6 +126,8 @@ class Numbers:
             return self._miss(wanted)
         if any(one in self.hedged for one in same):
             return Finding(Fit.UNCLEAR, taken(self.text, "It gives several numbers, and chooses none."))
+        if all(is_mere_bound(self.text, one.start, self.question, self.context) for one in same):
+            return Finding(Fit.UNCLEAR, taken(self.text, ONLY_A_BOUND))
         first, written = same[0], self.text[same[0].start : same[0].end]
         if self._is_all_that_is_said(first):
             return Finding(Fit.EXACT, taken(written) if self.is_marked else None)

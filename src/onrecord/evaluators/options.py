@@ -17,6 +17,7 @@ _ALPHABETS = (ascii_uppercase, "АБВГДЕ")
 _USUAL_LABELS = "ABCDEFGHJАБВГД"  # where the question does not list its options; "I" is mostly a word
 _FEW_WORDS = 2  # as in "it is either"; a clause with more is about something else
 _COLUMNS = ("choices", "options")
+_OWN_COLUMN = re.compile(r"(?:OPTION|CHOICE)[ _]?([A-J])")  # a bare `A` is as often a candidate's answer
 _L = "[A-Za-zА-Еа-е]"
 _APART = r"[A-Za-zÀ-ɏА-я\d_]"
 _LISTED = re.compile(rf"(?<!{_APART})(?<!\w\.)[(\[]?({_L})(?:[)\]、]|[.:](?!\w\.|[a-z]))\.?\s*")
@@ -66,7 +67,7 @@ class Choice(NamedTuple):
 
 
 def options_of(question: str, row: Mapping[str, Any]) -> Options:
-    """Returns the options that a question lists, or else those of a column `choices` or `options`."""
+    """Returns the options that a question lists, or else those of a column `choices` or `options`, or one each."""
     marks = list(_LISTED.finditer(question))
     for alphabet in _ALPHABETS:
         run: list[re.Match[str]] = []
@@ -85,7 +86,12 @@ def options_of(question: str, row: Mapping[str, Any]) -> Options:
             ends = [*(mark.start() for mark in best[1:]), len(question)]
             texts = (question[mark.end() : end].partition("\n")[0] for mark, end in zip(best, ends, strict=True))
             return {label: text.strip(" ,;?").removesuffix(" or") for label, text in zip(alphabet, texts, strict=False)}
-    return next((found for name in _COLUMNS if (found := _in_column(row.get(name)))), {})
+    return next((found for name in _COLUMNS if (found := _in_column(row.get(name)))), None) or _in_own_columns(row)
+
+
+def _in_own_columns(row: Mapping[str, Any]) -> Options:
+    found = {named[1]: as_text(text) for key, text in row.items() if (named := _OWN_COLUMN.fullmatch(key.upper()))}
+    return found if found.keys() >= {"A", "B", "C"} else {}
 
 
 def _in_column(listed: Any) -> Options:

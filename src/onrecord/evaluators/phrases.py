@@ -15,13 +15,17 @@ _ARTICLE = re.compile(r"\bthe\s+(?=\S)|^\W*an?\s+(?!(?:and|or|is)\b)(?=[^\W\d]\w
 _MEANINGFUL_PUNCTUATION = "%‰#&@/"
 _MIXED = re.compile(r"^\w*[A-Za-z]\d\w*$")
 _AMOUNT = re.compile(r"(-?[$€£¥]?)([\d.,' ]+)")
+# A name whose punctuation is part of it: os.path, example.com, /usr/bin.
+_DOTTED = re.compile(r"[^\W\d][\w@-]*(?:\.[a-z_][\w@-]*)+|~?(?:/[\w.-]+){2,}")
+_AROUND_A_NAME = " \n.!`\"'()"
 _DENIES_BEFORE = re.compile(
-    r"(?:\b(?:not|non|never|cannot|neither|nor|nicht|keine?[nmrs]?|pas|não|niet|geen|не)|n't)"
-    r"(?: (?:an?|yet|be|been|un|une|de|eine?))?[ _-]$"
+    r"(?:\b(?:not|non|never|cannot|neither|nor|nicht|keine?[nmrs]?|pas|não|niet|geen|не)|n't"
+    r"|\b(?:rather than|instead of|statt))(?: (?:an?|yet|be|been|found|considered|un|une|de|eine?))?[ _-]$"
     r"|\bno[ _-]$|\bno (?:longer|es|está) $|\b(?:un|anti|in|ex|semi|pseudo)-$|(?:不是?|非|没有?|未|无)$"
 )
 _DENIES_AFTER = re.compile(r"-(?:free|less)\b|では(?:ない|ありません)|じゃない|[이가] 아[니닙]")
 _OFFERS = re.compile(rf"(?:^|\W)(?!of\b|o\b|か){OR}|或|[^\W\d]/[^\W\d]|\bmaybe\b.*\bmaybe\b")
+_ADDRESS = re.compile(r"https?://\S+")
 _LONGEST_HEDGE = 5  # words beside the expected ones; in a longer answer, an "or" is mostly about something else
 
 
@@ -66,7 +70,7 @@ class Wording:
         return f" {' '.join(self.tokens)} "
 
     def is_same(self, expected: str) -> bool:
-        return self.tokens == _tokens(expected, self.case_sensitive)
+        return self.tokens == _tokens(expected, self.case_sensitive) and _is_joined_alike(self._text, expected)
 
     def mentions(self, expected: str) -> bool:
         """Tells whether the expected words stand here in a row."""
@@ -84,12 +88,30 @@ class Wording:
                 before, after = self._text[max(0, start - 20) : start].lower(), self._text[end : end + 10].lower()
                 in_a_name = re.search(r"[^\W_]_$", before) or re.match(r"_[^\W_]|\+\+|#(?!\w)", after)
                 is_mixed = _MIXED.search(expected) and re.search("[a-z0-9]", before[-1:] + after[:1])  # H2O in H2O2
-                yield not (in_a_name or is_mixed or _DENIES_BEFORE.search(before) or _DENIES_AFTER.match(after))
+                goes_on = _DOTTED.fullmatch(expected) and re.match(
+                    r"/\w" if "/" in expected else r"\.[a-z]", self._text[end : end + 2]
+                )
+                is_raised = after.startswith("^") and expected[0].isdigit()  # 5 m²; after a name, it is a footnote
+                is_other = goes_on or is_raised or not _is_joined_alike(self._text[start:end], expected)
+                is_denied = _DENIES_BEFORE.search(before) or _DENIES_AFTER.match(after)
+                yield not (in_a_name or is_mixed or is_other or is_denied)
 
     def hedges_on(self, expected: str) -> bool:
         """Tells whether a short text offers the expected words as one of several, as "Graz or Linz" does."""
         is_short = len(self.tokens) <= 2 * len(_tokens(expected, self.case_sensitive)) + _LONGEST_HEDGE
-        return is_short and bool(_OFFERS.search(self._text.lower())) and not _OFFERS.search(expected.lower())
+        return (
+            is_short
+            and bool(_OFFERS.search(_ADDRESS.sub("", self._text.lower())))
+            and not _OFFERS.search(expected.lower())
+        )
+
+
+def _is_joined_alike(given: str, expected: str) -> bool:
+    """Tells whether the same words also have the same punctuation, where either text is a name such as `os.path`."""
+    given, expected = given.strip(_AROUND_A_NAME), expected.strip(_AROUND_A_NAME)
+    if _DOTTED.fullmatch(expected):
+        return expected.casefold() in given.casefold()
+    return not _DOTTED.fullmatch(given) or given.casefold() in expected.casefold().replace(". ", ".")
 
 
 @lru_cache(maxsize=1024)

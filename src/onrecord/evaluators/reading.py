@@ -15,6 +15,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Verdict
 from onrecord.domain.thinking import place_in
 from onrecord.domain.values import as_text, canonical, decode, encode, in_key_order, is_blank
+from onrecord.evaluators.call_templates import broken_calls, calls_in_template
 from onrecord.evaluators.calls import LONGEST_LITERAL, Call, calls_among
 from onrecord.evaluators.citations import without_citations
 from onrecord.evaluators.final_answers import Marked, final_answer
@@ -22,10 +23,12 @@ from onrecord.evaluators.strict_json import STRICT_JSON
 
 _FENCE = re.compile(r"(?<![`~])(`{3,9}+(?!`)|~{3,9}+(?!~))(?:[\w+#-]*+[ \t]*+\r?\n|json\b)?(.*?)\1", re.DOTALL)
 _BOLD = re.compile(r"(?<![A-Za-z0-9*)])\*\*(?=[^\s*])((?:[^*]|\*(?!\*)|(?<=\w)\*\*(?=\w))+?)(?<=\S)\*\*(?![0-9(])")
+_STRUCK = re.compile(r"(?<!\S)~~(?=[^\s~])[^~\n]+(?<=\S)~~(?![~\w])")
 _WRAPPED = re.compile(
     r"(\*{1,3}|`)(?=\S)((?:(?!\1).)+)(?<=\S)\1(\.?)|(_{1,2})(?=[^\s_])([^_]*[ A-Z\d][^_]*)\4", re.DOTALL
 )
 _JSON_OPENS = re.compile(r"""\{\s*["'}]|\[\s*(?:[-\d"'{\[\]]|true|false|null)""")
+_ANSWER_FIELDS = ("finalanswer", "answer", "answerchoice", "choice", "selectedoption", "correctoption")
 _MARKUP = "`~* \r\n"
 _OPENS_WITH_JSON = re.compile(r"[*\s]*+(?:(?:`{3,}+|~{3,}+)\w*+\s*+|`)?(?=[\[{])")
 _BRACKET = re.compile(r""""(?:[^"\\]|\\.)*+"?|[\[\]{}]""", re.DOTALL)
@@ -48,12 +51,12 @@ class Said:
 
     @cached_property
     def text(self) -> str:
-        """Returns the answer without citations, code fences and bold type."""
+        """Returns the answer without citations, code fences, bold type and what is struck out."""
         if self.value is not None:
             return as_text(in_key_order(self.value))
         if not isinstance(self.output, str):
             return self.whole
-        bare = without_markup(self.uncited)
+        bare = without_markup(self.uncited if self.is_code else _STRUCK.sub("", self.uncited) or self.uncited)
         return bare if bare == self.uncited else without_citations(bare, indexes=self.is_code).strip()
 
     @cached_property
@@ -61,7 +64,7 @@ class Said:
         """Returns the final answer, where the text marks one."""
         if isinstance(self.value, dict):
             fields = {key.lower().replace("_", ""): value for key, value in self.value.items()}
-            return Said(fields.get("finalanswer", fields.get("answer"))).text or None
+            return Said(next((fields[key] for key in _ANSWER_FIELDS if key in fields), None)).text or None
         return without_markup(self._marked.answer) if self._marked else None
 
     @cached_property
@@ -135,8 +138,10 @@ class Said:
     @cached_property
     def calls(self) -> list[Call] | None:
         """Returns the tool calls that the answer spells out, as JSON or in a chat template's tags."""
-        found = [self.value] if self.value is not None else _structures_within(self.whole)
-        return [call for one in found for call in calls_among(one) or []] or None
+        if self.value is not None:
+            return calls_among(self.value) or None
+        spelled = (call for one in _structures_within(self.whole) for call in calls_among(one) or [])
+        return calls_in_template(self.whole) or list(spelled) or broken_calls(self.whole) or None
 
 
 def without_markup(text: str) -> str:

@@ -25,6 +25,7 @@ class Shape:
         self._plain: set[str] = set()  # paths that hold something other than an object in some row
         self.paths: list[str] = []  # of the nested fields
         self.last_roles: set[Any] = set()  # who speaks last in each row's `messages`; None where that is not text
+        self._ends_in_a_reply: dict[str, bool] = {}  # by path of a list, whether the assistant's text always ends it
 
     def add(self, row: Row) -> None:
         for column, value in row.items():
@@ -34,6 +35,8 @@ class Shape:
             self.last_roles.add(str(last.get("role")) if isinstance(last.get("content"), str) else None)
 
     def _add(self, path: str, value: Any, depth: int) -> None:
+        if path.endswith(".messages") and not is_blank(value):
+            self._ends_in_a_reply[path] = self._ends_in_a_reply.get(path, True) and _ends_in_a_reply(value)
         if not isinstance(value, dict) or depth > _DEEPEST:
             if path not in self._plain and not is_blank(value):
                 self._plain.add(path)
@@ -46,12 +49,21 @@ class Shape:
             if key in known:
                 self._add(f"{path}.{key}", item, depth + 1)
 
+    def ends_in_a_reply(self, path: str) -> bool:
+        return self._ends_in_a_reply.get(path, False)
+
     def is_mixed(self, path: str) -> bool:
         return path in self._plain and path in self._fields
 
     def fields(self, path: str) -> list[str]:
         """Returns the fields at a path that holds an object wherever it holds anything."""
         return [] if path in self._plain else list(self._fields.get(path, ()))
+
+
+def _ends_in_a_reply(turns: Any) -> bool:
+    last = turns[-1] if isinstance(turns, list) and isinstance(turns[-1], dict) else {}
+    is_text = isinstance(last.get("content"), str) and not is_blank(last["content"]) and not last.get("tool_calls")
+    return is_text and last.get("role", last.get("type")) in ("assistant", "ai")
 
 
 def nested_roles(columns: list[str], shape: Shape, chosen: Roles) -> Roles:
@@ -104,6 +116,8 @@ def _label(columns: list[str], shape: Shape, roles: Roles) -> str | None:
 def _answer_in(path: str, shape: Shape, *, is_outermost: bool = True) -> str:
     """Follows a path down to the answer. An object with several fields and no answer among them is the label."""
     fields = shape.fields(path)
+    if shape.ends_in_a_reply(path):  # the state of a LangGraph agent
+        return f"{path}[-1].content"
     if {*fields} == {"type", "data"}:  # a LangChain message
         return f"{path}.data.content" if "content" in shape.fields(f"{path}.data") else path
     if "content" in fields and {"role", "type", "additional_kwargs"} & {*fields}:
