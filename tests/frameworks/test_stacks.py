@@ -33,7 +33,7 @@ def test_an_application_needs_only_the_decorators(workspace, server, tokens, mon
     kinds = ["model", "tool", "model"] if "claim_history" in EXAMPLES[stack] else ["model"]
     assert [step["kind"] for step in execution["steps"]] == kinds
     assert [step["request"] for step in execution["steps"][::2]] == [request.body for request in sent]
-    assert (execution["replayable"], execution["usage"]["input_tokens"]) == (True, 10 * len(sent)), execution
+    assert (execution["lacking"], execution["usage"]["input_tokens"]) == ([], 10 * len(sent))
 
     def replay(**options):
         return workspace.replay(execution["id"], reason="test", **options)

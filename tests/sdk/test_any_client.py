@@ -265,3 +265,12 @@ def test_a_shared_pool_of_connections_is_no_hand_over(workspace, app):
     module.second.set()
     waiting.join()
     assert [one["lacking"] for one in workspace.list("executions")] == [[], []]
+
+
+def test_what_another_application_fetched_at_import_is_no_obstacle(workspace, server, app, tmp_path, monkeypatch):
+    app("requests", "return RULES", "RULES = requests.post(URL, json=CHAT).text").decide()
+    assert "at import" in newest(workspace)["lacking"][0]
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path / "other")
+    app("requests", "return RULES", "RULES = 'none'").decide()
+    assert newest(workspace)["lacking"] == []

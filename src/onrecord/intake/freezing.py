@@ -43,7 +43,7 @@ class FrozenWorkflow:
             _log.warning(_HOLDS_SECRET, place)
         own_files.update({str(self.source.root / name): name for name in self.source.code.files})
         self.strays = list(kept_reads(self.source.code.files))
-        self.surroundings = Surroundings(function.__qualname__, self.source.code.files)
+        self.surroundings = Surroundings(function.__qualname__, self.source.code.files, self.source.root)
         self._code = self.source.code.model_dump()
         for pattern in workflow.files:
             if not data_files([pattern], self.folder, self.source.root, self._cwd):

@@ -27,7 +27,9 @@ _DRAWING = re.compile(r"\brandom\.(choices?|sample|shuffle|randint|randrange|ran
 class Surroundings:
     """Made when a workflow is declared, since its modules may have kept the variables' values of that moment."""
 
-    def __init__(self, function: str, sources: dict[str, str]) -> None:
+    def __init__(self, function: str, sources: dict[str, str], root: Path | None = None) -> None:
+        """`root` is the folder of its files, where the process may hold another application's of the same names."""
+        self._root = root
         self._variables = Variables(sources.values())
         self._used = Definitions(sources).behind(function, outside_tools=True)
         is_seeded = any("random.seed(" in text for text in sources.values())
@@ -58,6 +60,7 @@ class Surroundings:
             (f"{file}:{line}", event, path)
             for module, line, event, path in seen
             if (file := own_files.get(str(Path(module).absolute())))
+            and (self._root is None or self._root / file == Path(module).absolute())
             and any(one.spans(file, line) for one in self._used)
         )
 
