@@ -283,3 +283,13 @@ def test_an_instrumented_application_is_recorded_found_and_replayed(workspace, s
     assert replay["result"] == "reproduced", replay["explanation"]
     then, now = server.requests
     assert (now.body, now.headers["Authorization"]) == (then.body, "Bearer operator-key-1")
+
+
+@pytest.mark.parametrize("password", ["Tr0ub4dor-xx91", "Tr0ub\\4dor/xx91"])
+def test_a_password_among_a_tools_arguments_is_stored_nowhere(workspace, password):
+    tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "login"}
+    tool["gen_ai.tool.call.arguments"] = json.dumps({"user": "ann", "password": password})
+    spans = [*traced_call(root={"output.value": f"Signed in with {password}."}), span(3, 1, tool)]
+    assert imported(workspace, spans)["steps"][-1]["request"] == {"user": "ann", "password": "[secret removed]"}
+    assert imported(workspace, spans)["output"] == "Signed in with [secret removed]."
+    assert b"4dor" not in all_bytes(workspace.home)

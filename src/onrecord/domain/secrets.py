@@ -280,13 +280,13 @@ def _url_passwords(text: str) -> Iterator[re.Match[str]]:
             yield found
 
 
-def redact(text: str, secrets: Iterable[str]) -> str:
+def redact(text: str, secrets: Iterable[str], mark: str = REDACTED) -> str:
     """The text with each secret replaced, whether it is written plainly or as in a JSON string."""
     present = {spelling for secret in secrets if secret for spelling in _spellings(secret) if spelling in text}
     if not present:
         return text
     longest_first = sorted(present, key=len, reverse=True)  # one secret may begin with another
-    return re.sub("|".join(map(re.escape, longest_first)), REDACTED, text)
+    return re.sub("|".join(map(re.escape, longest_first)), mark, text)
 
 
 @lru_cache(maxsize=256)

@@ -75,6 +75,7 @@ class Journal:
     def __init__(self, execution: WorkflowExecution, setup: Setup, summary: Summary) -> None:
         self.execution, self.setup, self.summary = execution, setup, summary
         self.secrets: Sequence[str] = ()
+        self._is_clean = execution.trace_id is not None  # a trace's secrets were taken out on arrival
         self.stored: list[Content] = []  # by earlier attempts
         self.steps: list[Step] = []
         self.changes: dict[str, Any] = {}  # to the record, at its next write
@@ -103,6 +104,8 @@ class Journal:
         return self._redacted(encode(value))
 
     def _learn_secrets(self, value: Any) -> None:
+        if self._is_clean:
+            return
         if found := {*secrets_among(value), *credentials_for_vendor(value)}.difference(self.secrets):
             self.secrets = [*self.secrets, *found]
 

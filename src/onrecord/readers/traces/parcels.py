@@ -3,12 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from onrecord.domain.secrets import redact
 from onrecord.domain.values import subjects_in
 from onrecord.readers.traces.labels import labels_of
-from onrecord.readers.traces.spans import LogEvent, Span
+from onrecord.readers.traces.scrubbing import named_secrets
+from onrecord.readers.traces.spans import SECRET_REMOVED, LogEvent, Span, SpanEvent
 
 SUBJECT_NAMES = ("onrecord.subject", "user.id", "enduser.id")
 _AI_PREFIXES = (
@@ -17,6 +19,8 @@ _AI_PREFIXES = (
     *("input.value", "output.value", "retrieval.documents.", "embedding.", "tool.name", "evaluations.", "annotations."),
 )
 T = TypeVar("T", Span, LogEvent)
+H = TypeVar("H", Span, SpanEvent, LogEvent)
+_FREE_TEXT = ("attributes", "body", "status_message")
 # Spans hold only what plain JSON keeps, so the fast encoder loses nothing.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _key = json.JSONEncoder(separators=(",", ":"), check_circular=False, sort_keys=True).encode
@@ -74,6 +78,19 @@ class Parcel:
         logs = sorted(_beyond(self.logs, known.logs), key=lambda event: event.time_ns)
         return Parcel(spans, logs, self.incomplete)
 
+    def without_named_secrets(self) -> "Parcel":
+        """Takes out what any of its JSON calls a secret, wherever else in the trace that stands too."""
+        holders: list[Span | SpanEvent | LogEvent] = [*self.spans, *self.logs]
+        holders += (event for span in self.spans for event in span.events)
+        values = [*(value for one in holders for value in one.attributes.values()), *(one.body for one in self.logs)]
+        if not (secrets := set(named_secrets(values))):
+            return self
+        spans = [
+            _without(secrets, replace(one, events=tuple(_without(secrets, e) for e in one.events)))
+            for one in self.spans
+        ]
+        return Parcel(spans, [_without(secrets, one) for one in self.logs], self.incomplete)
+
     def to_bytes(self) -> bytes:
         stored = {"spans": [span.stored() for span in self.spans], "logs": [event.stored() for event in self.logs]}
         return _encode({**stored, "incomplete": True} if self.incomplete else stored).encode()
@@ -91,6 +108,8 @@ def subjects_among(named: Collection[tuple[str, str]]) -> list[str]:
 
 
 def _beyond(items: list[T], known: list[T]) -> list[T]:
+    if not known and len({item.span_id for item in items}) == len(items):  # the usual case, and none is there twice
+        return sorted(items, key=lambda item: item.span_id or "")
     distinct = {_identity(item): item for item in items}
     return [distinct[key] for key in sorted(distinct.keys() - set(map(_identity, known)))]
 
@@ -111,4 +130,16 @@ def by_trace(
         parcels[event.trace_id].logs.append(event)
     for trace_id in incomplete:
         parcels[trace_id].incomplete = True
-    return dict(parcels)
+    return {trace_id: parcel.without_named_secrets() for trace_id, parcel in parcels.items()}
+
+
+def _without(secrets: set[str], holder: H) -> H:
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [cleaned(item) for item in value]
+        return redact(value, secrets, SECRET_REMOVED) if isinstance(value, str) else value
+
+    texts = {name: cleaned(getattr(holder, name)) for name in _FREE_TEXT if hasattr(holder, name)}
+    return replace(holder, **texts)

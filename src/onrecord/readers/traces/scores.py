@@ -37,7 +37,8 @@ def _gen_ai(attributes: Attributes) -> Iterator[ImportedScore]:
 
 
 def _openinference(attributes: Attributes) -> Iterator[ImportedScore]:
-    for kind in ("evaluation", "annotation"):
+    is_scored = any(name.startswith(("evaluations.", "annotations.", "trace.")) for name in attributes)
+    for kind in ("evaluation", "annotation") if is_scored else ():
         for item in numbered(attributes, f"{kind}s") + numbered(attributes, f"trace.{kind}s"):
             fields = mapping(mapping(item).get(kind))
             if name := first_text(fields, "name"):

@@ -1,9 +1,19 @@
 """Takes secrets out of a span's text. It sees every attribute, so what cannot be one is passed over quickly."""
 
 import string
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Any
 
-from onrecord.domain.secrets import credentials_for_vendor, is_secret_name, labelled_secrets, secret_in, secret_spans
+from onrecord.domain.secrets import (
+    credentials_for_vendor,
+    is_secret_name,
+    labelled_secrets,
+    secret_in,
+    secret_spans,
+    secrets_among,
+)
+from onrecord.readers.traces.attributes import parsed
 from onrecord.readers.traces.spans import SECRET_REMOVED
 
 # Every key of a well-known shape has an unbroken run of 20 of these characters.
@@ -11,6 +21,7 @@ _IN_A_KEY = (string.ascii_letters + string.digits + "_+/-").encode()
 _AS_MARKS = bytes(ord("k") if byte in _IN_A_KEY else ord(" ") for byte in range(256))
 _RUN = b"k" * 20
 _LONGEST_REMEMBERED = 200
+_IN_A_SECRETS_NAME = ("key", "secret", "token", "pass", "pw", "auth", "credential", "cookie", "headers")
 
 
 def without_secrets(text: str, label: str = "") -> str:
@@ -30,6 +41,15 @@ def without_secrets(text: str, label: str = "") -> str:
             pieces += [text[done:start], SECRET_REMOVED]
         done = max(done, end)
     return "".join(pieces) + text[done:]
+
+
+def named_secrets(values: Iterable[Any]) -> Iterator[str]:
+    """Yields what the JSON in these attribute values calls a secret, such as a password among a tool's arguments."""
+    for value in values:
+        if isinstance(value, dict | list):
+            yield from secrets_among(value, "value")
+        elif isinstance(value, str) and '"' in value and any(map(value.lower().__contains__, _IN_A_SECRETS_NAME)):
+            yield from secrets_among(parsed(value), "value")
 
 
 _names_a_secret = lru_cache(maxsize=4096)(is_secret_name)
