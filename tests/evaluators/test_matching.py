@@ -117,3 +117,24 @@ def test_a_decision_is_one_exact_json_value():
     other = [("Deny", "deny"), (True, 1), ("deny", ["deny"]), ([1, 2], [2, 1]), ("", None)]
     found = verdicts(build("decision"), [case(now, expected=then) for now, then in same + other])
     assert [each.scores["decision"] for each in found] == [1] * len(same) + [0] * len(other)
+
+
+@pytest.mark.parametrize(
+    ("expected", "output", "right"),
+    [
+        ("ls -l", "ls -L", 0),
+        ("ls -l", "`LS -l`", 1),
+        ("__init__", "init", 0),
+        ("__init__", "`__init__`", 1),
+        ("5 mW", "5 MW", 0),
+        ("5 mW", "5 mW.", 1),
+        ("no", "Not at all.", 1),
+        ("yes", "Absolutely not, it is excluded.", 0),
+        ("yes", "Absolutely!", 1),
+        ("Graz", "Thinking...\nMaybe Linz?\n...done thinking.\n\nGraz", 1),
+        ("Linz", "Thinking...\nMaybe Linz?\n...done thinking.\n\nGraz", 0),
+    ],
+)
+@pytest.mark.parametrize("kind", ["exact_match", "contains"])
+def test_case_underscores_and_idioms_count_for_what_they_mean(kind, expected, output, right):
+    assert score(kind, output, expected=expected) == right

@@ -13,6 +13,7 @@ _PAIRS = {
     "◁think▷": "◁/think▷",
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|start_thinking|>": "<|end_thinking|>",
+    "thinking...\n": "...done thinking.",  # as Ollama's command line prints it
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis<|message|>": "<|end|>",
 }
@@ -29,7 +30,7 @@ _CODE = r"```.*?```|`[^`\n]*`"
 _TAGS = rf"(?:(?P<opens><{_THINK}>)|(?P<closes></{_THINK}>|\[/think\]|◁/think▷))(?! (?:tags?|tokens?|and)\b)"
 _IN_PROSE = re.compile(rf"{_CODE}|{_TAGS}", re.IGNORECASE | re.DOTALL)
 _IN_JSON = re.compile(rf'"(?:[^"\\]|\\.)*+"?|{_TAGS}', re.IGNORECASE | re.DOTALL)
-_MAY_THINK = re.compile(r"[<\[◁]")
+_MAY_THINK = re.compile(r"[<\[◁]|\.\.\.done thinking")
 _SPACE = re.compile(r"\s*")
 
 

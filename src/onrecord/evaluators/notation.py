@@ -45,7 +45,7 @@ _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 _SYMBOLIC = re.compile(
     r"""[=<>^√±∞∪∩{}\\|~] | \w[(\[] | [\w)]\ ?(?:\+|\*\*?)\ ?[\w(] | \*\.\w | \A-?\d+[!xyzπ]\Z
-      | [(\[]\ ?-?[\w./]+,\ ?-?[\w./]+\ ?[)\]]
+      | \A__\w+__\Z | [(\[]\ ?-?[\w./]+,\ ?-?[\w./]+\ ?[)\]]
       | (?<![\w-])(?:--?|!)[A-Za-zπ(] | \b(?:\d*[a-z]\ ?[-/]\ ?(?:[a-z]|\d+)|\d+\ ?[-/]\ ?[a-z])\b(?!-) | &&
       | ^(?i:select\ .*\ from|insert\ into|delete\ from)\ """,
     re.VERBOSE,
@@ -57,6 +57,7 @@ _SYMBOL = re.compile(
       | [<>]= | <> | && | \|\| | \*\* | // | \S""",
     re.VERBOSE,
 )
+_AFTER_A_COMMAND = re.compile(r"(?<=\S -)[A-Za-z]")  # an option, as in ls -L
 _CONTINUING = re.compile(r"where|and|or|join|inner|left|group|order|having|limit|union|[(\[=]")
 _OPERATORS = {*"+-*/^%!~<>&|√±'_", "<=", ">=", "==", "!=", "<>", "===", "!==", "&&", "||", "**", "//", "not"}
 
@@ -88,7 +89,7 @@ def is_symbolic(text: str) -> bool:
 def symbols(text: str, case_sensitive: bool) -> list[str]:
     """Returns the names, numbers and symbols of code. Spacing and a closing `;` or `.` are no part of it.
 
-    Quoted text keeps its letter case, and where blocks are set off by indentation, so does each line its depth.
+    Quoted text and a command's options keep their letter case. Where blocks are indented, a line keeps its depth.
     """
     lines = [line for line in without_latex(text).splitlines() if line.strip()]
     depths = [len(line) - len(line.lstrip()) for line in lines]
@@ -96,8 +97,12 @@ def symbols(text: str, case_sensitive: bool) -> list[str]:
     found = []
     for line, depth in zip(lines, depths, strict=True):
         found += [f"\n{ranks.index(depth)}"] if ranks and depth else []
-        found += [one if case_sensitive or one[0] in "\"'" else one.casefold() for one in _SYMBOL.findall(line)]
+        found += [one[0] if case_sensitive or _keeps_case(one) else one[0].casefold() for one in _SYMBOL.finditer(line)]
     return found[:-1] if found[-1:] in ([";"], ["."]) and len(found) > 1 else found
+
+
+def _keeps_case(symbol: re.Match[str]) -> bool:
+    return symbol[0][0] in "\"'" or bool(_AFTER_A_COMMAND.match(symbol.string, symbol.start()))
 
 
 def goes_on(rest: list[str]) -> bool:

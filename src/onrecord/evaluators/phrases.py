@@ -13,6 +13,7 @@ from onrecord.evaluators.script import LETTER, UNSPACED
 # "A" is an article only at the start and before a word: not in "vitamin A", "A or B" or "A) Paris".
 _ARTICLE = re.compile(r"\bthe\s+(?=\S)|^\W*an?\s+(?!(?:and|or|is)\b)(?=[^\W\d]\w)", re.IGNORECASE)
 _MEANINGFUL_PUNCTUATION = "%‰#&@/"
+_MILLI = {"mW", "mWh", "mV", "mJ", "mPa", "mHz"}  # in capitals, each is a billion times as much
 _MIXED = re.compile(r"^\w*[A-Za-z]\d\w*$")
 _AMOUNT = re.compile(r"(-?[$€£¥]?)([\d.,' ]+)")
 # A name whose punctuation is part of it: os.path, example.com, /usr/bin.
@@ -63,7 +64,7 @@ class Wording:
     def _spelled(self, token: str) -> str:
         if token[-1].isdigit() and not token.isdigit() and (amount := _AMOUNT.fullmatch(token)):
             return amount[1] + one_spelling(amount[2])
-        return token.strip() if self.case_sensitive else token.strip().casefold()
+        return token.strip() if self.case_sensitive or token in _MILLI else token.strip().casefold()
 
     @cached_property
     def _joined(self) -> str:

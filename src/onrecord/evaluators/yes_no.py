@@ -29,6 +29,10 @@ _DOUBTS = re.compile(
     r"\b(?:whether|unclear|not sure|(?:cannot|can't|won't|wouldn't|don't) (?:say|know|think))\b[^.\n]*"
 )
 _UNSURE = re.compile(r"[\W_]*(?:maybe|perhaps|it depends|i (?:do not|don't) know|i'm not sure)\W*$")
+_IN_OTHER_WORDS = re.compile(
+    r"\A(?:(not at all|nope|(?:absolutely|certainly|definitely|of course) not)|absolutely|definitely|yep)"
+    r"(?= *(?:[,.!]|$))"
+)
 _CLOSING = 400  # characters at the end of an answer in which its closing word is looked for
 
 
@@ -51,7 +55,7 @@ def replies_in(said: Said) -> set[bool]:
 def _replies(text: str) -> set[bool]:
     if (alone := meaning_of(text)) is not None:
         return {alone}
-    text = without_latex(text).casefold()
+    text = _IN_OTHER_WORDS.sub(lambda said: "no" if said[1] else "yes", without_latex(text).casefold())
     if any(_MEANINGS[both[1]] != _MEANINGS[both[2]] for both in _BOTH.finditer(text)):
         return {True, False}
     replies = set()
