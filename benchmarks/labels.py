@@ -104,7 +104,8 @@ def against_ppi_python():
         size, share = int(random.integers(100, 600)), random.uniform(0.2, 0.8)
         truth = random.beta(2, 2, CASES) if number % 3 == 0 else (random.random(CASES) < share) * 1.0
         scores = np.clip(random.uniform(-0.2, 1) * truth + random.normal(0.2, random.uniform(0.05, 0.5), CASES), 0, 1)
-        scores = scores.round() if number % 3 == 1 else scores
+        if number % 3 == 1:  # passed or failed, and never all alike, for which ppi-python gives NaN
+            scores = (scores > scores.mean()) * 1.0
         entry = standing(scores[None], first(size, truth[None]), [size]).entries[0]
         samples.append([truth[:size].tolist(), scores.tolist()])
         ours.append([entry.score, *entry.interval])
