@@ -9,7 +9,10 @@ import sys
 import numpy as np
 from harness import HERE, measure, peer, report, scratch
 
+from onrecord.analysis.corrections import Corrections
+from onrecord.analysis.leads import paired_for_a_lead
 from onrecord.analysis.measurements import Measurements, Scores
+from onrecord.analysis.measures import OneMetric
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.analysis.sampling import Labels
 from onrecord.analysis.statistics import wilson
@@ -20,8 +23,8 @@ CASES, RUNS = 1000, 2000
 METRIC, EVERY = Metric(name="good"), np.ones(CASES, bool)
 
 
-def standing(scores, said, sizes, max_missing=0.05):
-    """Ranks one candidate for each row of scores. `said` is NaN where unlabelled, and the cases are in random order."""
+def evidence(scores, said, sizes):
+    """Makes one candidate for each row of scores. `said` is NaN where unlabelled, and the cases are in random order."""
     names, shape = "AB"[: len(scores)], (CASES, 1)
     candidates = [
         Measurements(name, name, np.zeros(shape, bool), np.ones(shape), np.ones(shape), {"good": own})
@@ -29,7 +32,11 @@ def standing(scores, said, sizes, max_missing=0.05):
         for own in [Scores(METRIC, "", some.reshape(shape).astype(float), EVERY)]
     ]
     values = dict(zip(names, said, strict=True))
-    labels = Labels("good", np.arange(CASES), EVERY, sizes, dict.fromkeys(names, EVERY), values)
+    return candidates, Labels("good", np.arange(CASES), EVERY, sizes, dict.fromkeys(names, EVERY), values)
+
+
+def standing(scores, said, sizes, max_missing=0.05):
+    candidates, labels = evidence(scores, said, sizes)
     ranking = Ranking(strategy="good", max_missing=max_missing)
     return rank(Basis([METRIC], {"good": ""}), candidates, ranking, labels=[labels])
 
@@ -64,13 +71,18 @@ def favoured(share, labelled, sampled=None, skipping=0.0):
     return report(what, figure, "5% and 93%", np.mean(clear) <= 0.05 and np.mean(covered) >= 0.93)
 
 
+def differ(candidates, labels):
+    """Makes the leaderboard's test alone, which is a few times faster than ranking."""
+    return paired_for_a_lead(Corrections([labels], 0.05).applied_to(OneMetric.of(METRIC)), *candidates).p_value() < 0.05
+
+
 def until_it_pleases():
     """Someone looks after every 25 cases, extends the sample by 50 whenever it is done, and stops at any `clear`."""
     random, pleased = np.random.default_rng(1), 0
     for _ in range(RUNS):
         scores, truth = equal_pair(random, 0.6)
-        looks = (standing(scores, first(done, truth), [*range(50, done + 50, 50)]) for done in range(25, 501, 25))
-        pleased += any(map(is_clear, looks))
+        looks = (evidence(scores, first(done, truth), [*range(50, done + 50, 50)]) for done in range(25, 501, 25))
+        pleased += any(differ(*look) for look in looks)
     return report("20 looks at 10 ever larger samples", f"clear {pleased / RUNS:.1%}", "5%", pleased <= 0.05 * RUNS)
 
 

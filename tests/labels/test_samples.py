@@ -85,7 +85,7 @@ def test_a_sample_cannot_be_drawn_anew_and_grows_only_under_a_stricter_test(work
     assert workspace.leaderboard(experiment, publish=True)["corrections"][0]["level"] == 0.04
     stored = workspace.label(fill_in())
     assert (stored["new"], stored["unchanged"]) == (70, 50)
-    assert workspace.leaderboard(experiment, publish=True)["corrections"][0]["level"] == 0.01
+    assert workspace.leaderboard(experiment, publish=True)["corrections"][0]["level"] == 0.005
 
 
 def test_labels_that_no_sample_asked_for_correct_nothing(workspace):
@@ -108,7 +108,7 @@ def test_people_may_stop_half_way(workspace):
 def test_skipping_the_hard_rows_moves_no_figure_and_proves_no_lead(workspace):
     done = workspace.run(biased(gate={"candidate": "A", "against": "B"}))
     assert done["leaderboard"]["gate"]["result"] == "passed"
-    board = labelled(workspace, done["id"], 100, lambda row: None if row["answer"] == "yes?" else truthfully(row))
+    board = labelled(workspace, done["id"], 100, lambda row: None if row["answer"] == "yes." else truthfully(row))
     assert board["entries"] == done["leaderboard"]["entries"]
     assert (board["recommendation"]["confidence"], board["gate"]["result"]) == ("too_close", "inconclusive")
     assert "Labelling the skipped answers may settle it." in board["reason"]
@@ -118,7 +118,7 @@ def test_skipping_the_hard_rows_moves_no_figure_and_proves_no_lead(workspace):
 def test_erasure_moves_no_figure(workspace):
     experiment = workspace.run(biased(40))["id"]
     board, compared = labelled(workspace, experiment, 30), workspace.compare("A", "B")["metrics"][0]
-    for row in [row for row in rows_in() if row["answer"] == "yes?"][:3]:
+    for row in [row for row in rows_in() if row["answer"] == "yes."][:3]:
         workspace.erase(execution=row["execution"], reason="Asked", confirm=True)
     assert workspace.leaderboard(experiment, publish=True)["entries"] == board["entries"]
     assert workspace.compare("A", "B")["metrics"][0] == compared

@@ -14,8 +14,8 @@ def biased(count=120, seed=1, a=0.6, b=0.6, **keys):
             "subject": f"claim-{number:04}",
             "question": f"q{number}",
             "expected": "yes",
-            "A": "yes!" if chance() < a else "yes?",
-            "B": "yes!" if chance() < b else "no?",
+            "A": "yes!" if chance() < a else "yes.",
+            "B": "yes!" if chance() < b else "no.",
         }
         for number in range(count)
     ]

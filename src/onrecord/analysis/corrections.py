@@ -10,7 +10,7 @@ import numpy as np
 from onrecord.analysis import ppi
 from onrecord.analysis.measurements import Mask, Measurements
 from onrecord.analysis.measures import CaseValues, Installed, Measure, Missing, Paired
-from onrecord.analysis.sampling import FIRST_LEVEL, LATER_LEVEL, Labels
+from onrecord.analysis.sampling import LAST_LEVEL, LEVELS, Labels
 from onrecord.analysis.statistics import ALPHA, Z_POWER, Floats, Sample, Z, tidy
 from onrecord.analysis.wording import counted
 from onrecord.domain.leaderboards import Correction, Interval
@@ -63,7 +63,7 @@ class _Difference(Sample):
 
     @property
     def next_level(self) -> float:
-        return LATER_LEVEL if self.level == FIRST_LEVEL else LATER_LEVEL / 2
+        return next((level for level in LEVELS if level < self.level), LAST_LEVEL)
 
     def cases_until(self, settled: Callable[[Interval], bool]) -> int | None:
         return self.size_until(lambda size: settled(self.interval(size)))

@@ -15,7 +15,8 @@ Cases = NDArray[np.intp]
 
 FEWEST_UNFINISHED = 20  # the cases from which the labelled start of an unfinished sample counts
 # Every look at the labels is another chance of a false `clear`, so all looks share the 5%.
-FIRST_LEVEL, LATER_LEVEL, UNPLANNED_LEVEL = 0.04, 0.01, 0.001
+LEVELS = (0.04, 0.005, 0.001)  # for the first samples, once each is labelled to its end
+LAST_LEVEL = 0.0005  # for every other look
 
 
 def random_order(seed: str, cases: int) -> Cases:
@@ -67,12 +68,12 @@ class Labels:
                 level=level,
             )
 
-        levels = {size: LATER_LEVEL / look if look else FIRST_LEVEL for look, size in enumerate(self.sizes)}
-        for cases in sorted({*levels, *([finished] if finished >= FEWEST_UNFINISHED else [])}, reverse=True):
+        levels = dict(zip(self.sizes, LEVELS, strict=False))
+        for cases in sorted({*self.sizes, *([finished] if finished >= FEWEST_UNFINISHED else [])}, reverse=True):
             if touched[:cases].any() and lacking[:, :cases].sum(axis=1).max() <= tidy(max_missing * cases):
-                return over(min(cases, len(drawn)), "corrected", levels.get(cases, UNPLANNED_LEVEL))
+                return over(min(cases, len(drawn)), "corrected", levels.get(cases, LAST_LEVEL))
         is_begun = touched.sum() < min(FEWEST_UNFINISHED, len(drawn) / 2)
-        return over(_end_of(touched), "begun" if is_begun else "incomplete", UNPLANNED_LEVEL)
+        return over(_end_of(touched), "begun" if is_begun else "incomplete", LAST_LEVEL)
 
 
 def _end_of(mask: Mask) -> int:
