@@ -61,8 +61,10 @@ class _Groundedness(Evaluator):
             if place in blamed:
                 by_model = "the model reads a contradiction" if signs[place].get("contradiction") else None
                 failed[claim.wording] = support.why or by_model
+        # An answer with no word of support must not outscore one that declines.
+        has_support = any(support.level for support in checked.supports.values())
         return self.verdict(
-            graded(signs, weights),
+            graded(signs, weights) if has_support or not failed else 0.0,
             {claim: failed[claim.wording] for claim in checked.claims if claim.wording in failed},
         )
 
