@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onrecord.analysis.comparison import metric_change
 from onrecord.analysis.measures import OneMetric
 from onrecord.analysis.stopping import Race, looks, to_stop
 from tests.analysis.test_ranking import METRICS, candidate, ranked
@@ -104,3 +105,34 @@ def test_the_test_after_the_last_case_allows_for_the_looks():
     assert ranked(a, b).recommendation.confidence == "clear"
     [rival] = ranked(*stopped_at(None, a, b)).recommendation.rivals
     assert (rival.beaten, rival.p_value) == (False, 0.0625)
+
+
+def test_a_comparison_holds_wherever_the_scores_ended_it():
+    rng, measure, wrong = np.random.default_rng(0), OneMetric.of(METRICS["score"]), {None: 0, 300: 0}
+    for _ in range(60):
+        a, b = with_rates(rng, [0.5, 0.5], 300)
+        gaps = np.cumsum(a.scores["score"].values - b.scores["score"].values)
+        ran = np.arange(max(looks(300), key=lambda look: abs(gaps[look - 1]) / look**0.5))
+        for horizon in wrong:
+            change = metric_change(measure, *(replace(one.subset(ran), horizon=horizon) for one in (a, b)))
+            wrong[horizon] += bool(change.better) or not change.interval[0] <= 0 <= change.interval[1]
+    assert wrong[300] <= 3 < wrong[None]
+
+
+def test_a_requirement_must_hold_over_a_stopped_candidates_whole_interval():
+    field = stopped_at(20, candidate("a", score=[1] * 20 + [1, 0] * 90), candidate("b", score=[0] * 200))
+    strict = ranked(*field, require={"score": ">= 0.95"})
+    assert (strict.recommendation, "too early to show score >= 0.95" in strict.reason) == (None, True)
+    assert ranked(*field, require={"score": ">= 0.6"}).recommendation.candidate == "a"
+
+
+def test_a_few_cases_do_not_show_that_the_faster_one_is_good_enough():
+    field = stopped_at(20, candidate("a", score=[1] * 200, latency=900), candidate("b", score=[0] * 5 + [1] * 195))
+    assert ranked(*field, strategy="latency", max_drop=0.3).recommendation.candidate == "a"
+    assert ranked(*field, strategy="latency", max_drop=0.7).recommendation.candidate == "b"
+
+
+@pytest.mark.parametrize(("cases", "is_doubted"), [(20, True), (100, False)])
+def test_a_winner_with_few_cases_may_still_fail_too_often(cases, is_doubted):
+    board = ranked(*stopped_at(cases, candidate("a", score=[1] * 200), candidate("b", score=[0] * 200)))
+    assert ("a ran too few cases to show that at most 5%" in board.reason) == is_doubted

@@ -135,3 +135,10 @@ def test_a_dry_run_mentions_it_where_it_would_help(server):
         return "stop_early: true" in cli("run", saved(definition(server, count, "AB", **keys)), "--dry-run").words
 
     assert (mentions(500), mentions(50), mentions(500, ranking="latency")) == (True, False, False)
+
+
+def test_a_comparison_and_its_slices_allow_for_the_stop(workspace):
+    workspace.run(from_columns({"a": [1] * 100, "b": [0] * 100}, stop_early=True))
+    compared = workspace.compare("a", "b", by="a")
+    for change in (compared["metrics"][0], *compared["slices"]):
+        assert (change["better"], change["cases"], change["p_value"] > 10 * 2 / 2**20) == ("a", 20, True)

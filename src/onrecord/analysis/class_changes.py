@@ -9,6 +9,7 @@ from onrecord.analysis.confusion import Classes, ClassFigure
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Recall
 from onrecord.analysis.statistics import ALPHA, Floats, holm, paired_p_value, tidy
+from onrecord.analysis.stopping import p_value_at_any_time
 from onrecord.domain.classes import ClassFigures
 from onrecord.domain.comparisons import MetricChange
 
@@ -57,11 +58,12 @@ def _precision_change(
     pooled = math.fsum(right + other_right) / math.fsum(chosen + other_chosen)
     shares = (right - pooled * chosen) - (other_right - pooled * other_chosen)
     is_ahead = difference != 0 and math.fsum(shares) > 1e-9
+    p_value = p_value_at_any_time(shares, a.horizon) if a.horizon else paired_p_value(shares)
     return change.model_copy(
         update={
             "difference": tidy(difference),
             "interval": (tidy(low), tidy(high)),
-            "p_value": paired_p_value(shares) if is_ahead else 1.0,
+            "p_value": p_value if is_ahead else 1.0,
             "cases": int((chosen + other_chosen > 0).sum()),
             "better": ("b" if difference > 0 else "a") if is_ahead else None,
         }

@@ -10,6 +10,7 @@ from onrecord.analysis.leads import judge_lead, paired_for_a_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, OneMetric, UsageMeasure, overall
 from onrecord.analysis.statistics import ALPHA, Floats, tidy
+from onrecord.analysis.stopping import lead_at_any_time
 from onrecord.analysis.wording import figure, what_would_help
 from onrecord.domain.comparisons import FieldChange, MetricChange
 from onrecord.domain.leaderboards import Ranking, Rival
@@ -81,10 +82,17 @@ def metric_change(measure: Measure, a: Measurements, b: Measurements) -> MetricC
     sign = upward * (1 if b_leads else -1)
     left_out = int((~np.isnan(measure.by_case(other).values)).sum()) - len(paired.differences)
     notes = [f"{left_out:,} unscored left out of the test" if left_out else None, _scorer_note(measure, tested)]
+    interval = sample.interval()
+    if a.horizon and not isinstance(measure, UsageMeasure):
+        p_value, ends = lead_at_any_time(paired, a.horizon)
+        interval, p_value = (min(*interval, *ends), max(*interval, *ends)), max(p_value, tested.p_value)
+        if tested.beaten and p_value >= ALPHA:
+            notes.append("the test allows for the early stop, which came when the gap happened to look large")
+        tested = tested.model_copy(update={"p_value": p_value, "beaten": tested.beaten and p_value < ALPHA})
     return change.model_copy(
         update={
             "difference": tidy(sign * sample.mean),
-            "interval": tuple(sorted(tidy(sign * end) for end in sample.interval())),
+            "interval": tuple(sorted(tidy(sign * end) for end in interval)),
             "p_value": tested.p_value,
             "cases": len(paired.differences),
             "better": ("b" if b_leads else "a") if tested.beaten else None,

@@ -43,6 +43,7 @@ class Measurements:
     absent: int = 0  # cases that a stored incumbent never had
     order: NDArray[np.intp] | None = None  # the random order of all cases, in an experiment that stops early
     stopped_after: int | None = None  # so many of them
+    horizon: int | None = None  # in a comparison that an early stop cut short, how many cases there could have been
 
     def subset(self, cases: NDArray[np.intp]) -> "Measurements":
         scores = {

@@ -12,8 +12,7 @@ from onrecord.analysis.measures import USAGE_STRATEGIES, Installed, Measure, One
 from onrecord.analysis.recommendation import recommend
 from onrecord.analysis.sampling import Labels
 from onrecord.analysis.statistics import tidy
-from onrecord.analysis.stopped import stop_of, with_defeats
-from onrecord.analysis.stopping import interval_at_any_time
+from onrecord.analysis.stopped import interval_after_stop, not_shown, stop_of, unseen_failures, with_defeats
 from onrecord.analysis.wording import counted, figure, listed
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.leaderboards import Entry, Gate, GateResult, Ranking, Standing, meets, names_a_stored_candidate
@@ -104,7 +103,8 @@ def rank(
     recommendation = recommend(field.measure, entries, field.by_name)
     if recommendation:
         basis_of_figures = map(explained, field.measure.corrections if isinstance(field.measure, Corrected) else [])
-        reason = " ".join([recommendation.reason, *basis_of_figures])
+        leader = next(entry for entry in entries if entry.eligible)
+        reason = " ".join([recommendation.reason, *unseen_failures(leader, ranking.max_missing), *basis_of_figures])
         recommendation = recommendation.model_copy(update={"reason": reason})
     elif field.unusable:
         reason = f"Nothing is ranked by {listed(field.unusable)}. {basis.unusable[field.unusable[0]]}"
@@ -179,6 +179,8 @@ class _Field:
             value = measure.score(measured.as_run())[0]
             if value is None or not meets(value, condition):
                 reasons.append(f"has {measure.name} {figure(measure.name, value)}, and {condition} is required")
+            elif measured.stopped_after:
+                reasons += not_shown(measure.name, interval_after_stop(measure, measured), condition)
         for name, wanted in self.precisions.items():
             row, condition = (
                 measured.as_run().confusions()[wanted.metric.name][wanted.position],
@@ -192,22 +194,28 @@ class _Field:
                 reasons.append(
                     f"has {name} {figure(name, row.precision)}{at_worst * has_gaps}, and {condition} is required"
                 )
+            elif measured.stopped_after:
+                reasons += not_shown(name, row.precision_interval, condition)
         if incumbent := self.ranking.no_worse_than:
             gate = Gate(candidate=measured.name, against=incumbent, max_drop=self.ranking.max_drop)
             if (verdict := self.gate(gate, measured.name)).result != "passed":
                 reasons.append(f"is not shown to be no worse than {verdict.against}: {verdict.reason.rstrip('.')}")
         elif isinstance(self.measure, UsageMeasure):
-            drop = tidy(max(value or 0 for value in self.quality.values()) - (self.quality[measured.name] or 0))
+            best = max(value or 0 for value in self.quality.values())
+            drop = tidy(best - (self.quality[measured.name] or 0))
             if drop > self.ranking.max_drop:
                 reasons.append(f"is {drop:.3f} below the best overall, and {self.ranking.max_drop:g} is allowed")
+            elif drop and measured.stopped_after:
+                least = f">= {best - self.ranking.max_drop:.3f}"
+                reasons += not_shown("overall", interval_after_stop(self.overall, measured), least)
         return reasons
 
     def entry(self, measured: Measurements) -> Entry:
         incomparable = self.incomparable(measured, self.needs)
         ran = measured.as_run()
         score, interval = (None, None) if incomparable else self.measure.score(ran)
-        if interval and measured.stopped_after and not isinstance(self.measure, UsageMeasure):
-            interval = interval_at_any_time(self.measure, measured)
+        if interval and measured.stopped_after:
+            interval = interval_after_stop(self.measure, measured)
         why_not = incomparable or self.too_incomplete(measured)
         if not why_not and self.unusable:
             why_not = [f"has no answer that {listed(self.unusable)} can compare with its label"]

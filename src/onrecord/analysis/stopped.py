@@ -8,10 +8,10 @@ import numpy as np
 from onrecord.analysis.leads import judge_lead
 from onrecord.analysis.measurements import Measurements
 from onrecord.analysis.measures import Measure, UsageMeasure
-from onrecord.analysis.statistics import ALPHA, tidy
-from onrecord.analysis.stopping import END_LEVEL, LAST_STOP_LEVEL, STOP_LEVEL, Race
-from onrecord.analysis.wording import counted, p_text
-from onrecord.domain.leaderboards import Entry, Rival, Stop
+from onrecord.analysis.statistics import ALPHA, tidy, wilson
+from onrecord.analysis.stopping import END_LEVEL, LAST_STOP_LEVEL, STOP_LEVEL, Race, interval_at_any_time
+from onrecord.analysis.wording import counted, figure, p_text
+from onrecord.domain.leaderboards import Entry, Interval, Rival, Stop, meets
 from onrecord.domain.metrics import COST
 
 
@@ -25,6 +25,35 @@ def stop_of(measured: Measurements) -> Stop | None:
     is_priced = ran.mean_usage(COST) is not None and not measured.reused
     saved = tidy(spared * math.fsum(costs) / len(costs)) if is_priced else None
     return Stop(cases=measured.stopped_after, of=cases, executions_saved=spared, saved_usd=saved)
+
+
+def interval_after_stop(measure: Measure, measured: Measurements) -> Interval | None:
+    """Returns a stopped candidate's 95% interval. Latency and cost decided no stop, so theirs is the ordinary one."""
+    ordinary = measure.score(measured.as_run())[1]
+    return interval_at_any_time(measure, measured) if ordinary and not isinstance(measure, UsageMeasure) else ordinary
+
+
+def not_shown(name: str, interval: Interval | None, condition: str) -> list[str]:
+    """Says why a stopped candidate's few cases do not show that it meets a condition, if they do not."""
+    missed = [end for end in interval or () if not meets(end, condition)]
+    return [
+        f"was stopped too early to show {name} {condition}: on every case it could be {figure(name, end)}"
+        for end in missed[:1]
+    ]
+
+
+def unseen_failures(entry: Entry, max_missing: float) -> list[str]:
+    """Says so if a candidate was stopped before its cases could show that it seldom fails."""
+    missing, total = entry.counts.failed + entry.counts.unscored, entry.counts.total - entry.counts.left_out
+    if entry.stop is None or not total:
+        return []
+    most = wilson(missing / total, entry.stop.cases * total / entry.counts.total)[1]
+    if most <= max_missing:
+        return []
+    return [
+        f"{entry.candidate} ran too few cases to show that at most {max_missing * 100:g}% of its results are failed or "
+        f"unscored: it could be {most:.0%}."
+    ]
 
 
 def with_defeats(

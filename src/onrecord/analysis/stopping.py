@@ -15,7 +15,7 @@ from typing import Literal, Self
 import numpy as np
 
 from onrecord.analysis.measurements import Measurements
-from onrecord.analysis.measures import Measure, Missing
+from onrecord.analysis.measures import Measure, Missing, Paired
 from onrecord.analysis.statistics import ALPHA, Floats, Z, tidy
 from onrecord.domain.leaderboards import Interval
 
@@ -52,20 +52,34 @@ def _in_order(measure: Measure, measured: Measurements, missing: Missing, cases:
     return values, weights
 
 
+def _at_least(values: Floats, weights: Floats, horizon: int) -> float:
+    """Returns the lower end of a 95% interval for the mean of values from 0 to 1."""
+    refuted, possible = 0.0, 1.0
+    for _ in range(14):
+        mean = (refuted + possible) / 2
+        is_refuted = _p_value(weights * (values / mean - 1), horizon) <= ALPHA / 2
+        refuted, possible = (mean, possible) if is_refuted else (refuted, mean)
+    return refuted
+
+
+def p_value_at_any_time(differences: Floats, horizon: int) -> float:
+    """Returns a two-sided p-value for differences from -1 to 1, which holds although they decided when to stop."""
+    return min(1.0, 2 * min(_p_value(side, horizon) for side in (differences, -differences)))
+
+
+def lead_at_any_time(paired: Paired, horizon: int) -> tuple[float, Interval]:
+    """Returns a lead's p-value and 95% interval, which hold although the scores decided how many cases were run."""
+    shares, weights = np.clip(paired.differences / paired.span, -1, 1), paired.weights / paired.weights.max()
+    low, high = (paired.span * (2 * _at_least((1 + side) / 2, weights, horizon) - 1) for side in (shares, -shares))
+    return p_value_at_any_time(weights * shares, horizon), (tidy(low), tidy(-high))
+
+
 def interval_at_any_time(measure: Measure, measured: Measurements) -> Interval:
     """Returns a 95% interval that holds although the scores themselves decided how many cases were run."""
     values, weights = _in_order(measure, measured, "worst", len(measured.ran()))
     values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
 
-    def at_least(values: Floats) -> float:
-        refuted, possible = 0.0, 1.0
-        for _ in range(14):
-            mean = (refuted + possible) / 2
-            is_refuted = _p_value(weights * (values / mean - 1), len(measured.failed)) <= ALPHA / 2
-            refuted, possible = (mean, possible) if is_refuted else (refuted, mean)
-        return refuted
-
-    better, worse = at_least(values), at_least(1 - values)
+    better, worse = (_at_least(side, weights, len(measured.failed)) for side in (values, 1 - values))
     from_low, from_high = (better, worse) if measure.direction == "higher" else (worse, better)
     span = measure.high - measure.low
     return tidy(measure.low + from_low * span), tidy(measure.high - from_high * span)

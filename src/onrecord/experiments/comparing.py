@@ -1,7 +1,7 @@
 """Sets two candidates side by side, case by case."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -136,8 +136,9 @@ def _compare_candidates(
     shared = [(case, b.cases[key]) for key, case in a.cases.items() if key in b.cases]
     edited = [(left, right) for left, right in shared if (left.row, left.label) != (right.row, right.label)]
     kept = [(left, right) for left, right in shared if left.label == right.label]
+    horizon = min((len(side.evidence.failed) for side in (a, b) if side.evidence.stopped_after), default=None)
     evidence_a, evidence_b = (
-        side.evidence.subset(np.array([pair[index].number for pair in kept], np.intp))
+        replace(side.evidence.subset(np.array([pair[index].number for pair in kept], np.intp)), horizon=horizon)
         for index, side in enumerate((a, b))
     )
     measures = shared_measures(evidence_a, evidence_b, a.experiment.ranking)
