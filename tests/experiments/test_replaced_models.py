@@ -134,3 +134,11 @@ def test_a_backtest_takes_another_model_and_gives_no_verdict_if_it_was_not_used(
     assert "good in place of own" in cli("backtest", "--workflow", "reply", "--model", "own=better").out
     unused = workspace.backtest(workflow="reply", model="onw=better")
     assert (unused["status"], unused["backtest"]["same"], unused["backtest"]["failed"]) == ("FAILED", 0, 1)
+
+
+@pytest.mark.parametrize("deployment", ["prod", "good"])
+def test_a_request_that_names_its_model_only_as_a_deployment_asks_for_the_candidates(server, run, deployment):
+    call = f"post('deployments/{deployment}/chat/completions', messages=[dict(role='user', content=question)])"
+    experiment = run(f"return {call}['choices'][0]['message']['content']", {"model": "good"}, {"model": "bad"})
+    assert {one.model for one in server.requests} == {"good", "bad"}
+    assert scores(experiment) == {"c0": 1, "c1": 0}

@@ -140,6 +140,8 @@ def with_model(url: str, body: bytes, model: str | None, params: Mapping[str, An
             path = match.string[:start] + in_a_path(model, match.groupdict().get("action") or "") + match.string[end:]
             url = urlsplit(url)._replace(path=path).geturl()
         changed = _renamed(changed, model) if in_path else changed | {"model": model}
+    if model is not None and match.groupdict().get("action") in _AT_A_DEPLOYMENT:
+        changed = changed | {"model": model}  # the request may go on to an address that has no deployment
     return url, body if changed == request else encode(changed)
 
 
