@@ -13,7 +13,7 @@ from tests.readers.traces.kit import CALL, QUESTION, in_parts
 from tests.support.apps import letters, load_app, newest, register_model, replay_newest
 from tests.support.frozen_apps import with_client
 from tests.support.kit import cli, definition, model, wait_until
-from tests.support.model_server import ModelServer, answer, error
+from tests.support.model_server import ModelServer, Raw, answer, error
 from tests.support.otlp import imported, span
 from tests.support.remote_apps import Application
 from tests.support.serving import Serving, finished
@@ -390,3 +390,33 @@ def test_an_experiments_case_is_replayed_through_its_own_model(workspace, server
     assert [(one.path, one.raw) for one in server.requests[-2:]] == [
         (server.requests[0].path, server.requests[0].raw)
     ] * 2
+
+
+def choices(*texts, **fields):
+    said = [{"index": at, "message": {"content": text}, "finish_reason": "stop"} for at, text in enumerate(texts)]
+    return Raw(200, json.dumps({"model": "m", "choices": [said[0] | fields, *said[1:]]}))
+
+
+@pytest.mark.parametrize("place", ["first", "last"])
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        (choices("deny", "deny", "deny"), choices("deny", "approve", "approve")),
+        (
+            choices("deny", logprobs={"content": [{"logprob": 0}]}),
+            choices("deny", logprobs={"content": [{"logprob": -3}]}),
+        ),
+        (choices("deny"), choices("deny", finish_reason="length")),
+    ],
+    ids=["votes", "confidence", "cut off"],
+)
+def test_a_change_beside_the_text_is_left_to_the_code(workspace, server, place, then, now):
+    usual = {"first": "deny", "last": "deny"}
+    replay, _ = chain(
+        workspace, server, **usual | {place: then}, returns="{'verdict': last}", decorated="(decision='verdict')"
+    )
+    assert replay()["check_passed"]
+    script(server, **usual | {place: now})
+    changed = replay()
+    assert (changed["untested_calls"], changed["check_passed"]) == (1, False)
+    assert "beside its text" in changed["explanation"]

@@ -30,9 +30,13 @@ def calls_in(step: Step) -> list[Json] | None:
 
 def same_answer(then: Step, now: Step) -> bool:
     """Whether code would see no difference, leaving aside the response's ids, token counts and reasoning."""
-    if (then.cause, then.text, then.cut_off) != (now.cause, now.text, now.cut_off):
+    if (then.cause, then.text) != (now.cause, now.text) or differs_beside_text(then, now):
         return False
-    if (old := said_in(then)) and (new := said_in(now)):
-        return canonical([old.calls, old.extras]) == canonical([new.calls, new.extras])
     calls = calls_in(then), calls_in(now)
     return None in calls or canonical(calls[0]) == canonical(calls[1])
+
+
+def differs_beside_text(then: Step, now: Step) -> bool:
+    """Says whether only one answer is cut off, or they differ in what comes with the text, such as further choices."""
+    old, new = said_in(then), said_in(now)
+    return then.cut_off != now.cut_off or bool(old and new and canonical(old.extras) != canonical(new.extras))

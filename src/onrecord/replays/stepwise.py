@@ -12,13 +12,14 @@ from onrecord.domain.replays import StepChange, StepOutcome
 from onrecord.domain.thinking import as_compared
 from onrecord.executions.departures import Side
 from onrecord.executions.recorded_requests import is_embedding, requests_in
-from onrecord.providers.answers import calls_in, same_answer
+from onrecord.providers.answers import calls_in, differs_beside_text, same_answer
 from onrecord.readers.traces import gaps
 from onrecord.readers.traces.attributes import parsed
 from onrecord.replays.last_answer import LastAnswer, label_of
 
 STEPWISE = "This replay is stepwise: each recorded request was sent again as it was, and none of the code ran."
 RAN_NO_CODE = "A stepwise replay made it, and no code ran."
+_BEYOND_TEXT = "It differs beside its text: in further choices, probabilities or citations, or in being cut off."
 _WORDS_IN_A_LABEL = 3
 _STEPS_NAMED = 10
 
@@ -30,6 +31,7 @@ class Compared:
     place: int
     change: StepChange
     detail: str | None
+    is_beyond_text: bool = False  # it changed in a part that only the code reads
 
 
 class Stepwise:
@@ -83,6 +85,9 @@ class Stepwise:
             return Compared(place, "other_choice", f"It called {'; '.join(changes.lines)}." if has_calls else None)
         is_same_choice = bool(old) and (bool(has_calls) or isinstance(old[0].arguments, str))
         is_same_text = parsed(as_compared(then.text)) == parsed(as_compared(now.text)) and then.cause == now.cause
+        # Citations move with any new prose, so without a decision that prose is left to be judged by its scores.
+        if (is_same_choice or is_same_text or self.last.source.decision is not None) and differs_beside_text(then, now):
+            return Compared(place, "other_answer", _BEYOND_TEXT, is_beyond_text=True)
         return Compared(place, "other_wording" if is_same_choice or is_same_text else "other_answer", None)
 
     def changes_in(self, now: Side) -> dict[str, Any]:
@@ -104,7 +109,7 @@ class Stepwise:
         """Gives the answers that changed where only the code could say whether that matters."""
 
         def is_open(one: Compared) -> bool:
-            if one.place == self.last.place:
+            if one.place == self.last.place and not one.is_beyond_text:
                 return not self.last.is_judged and one.change in ("other_answer", "other_wording")
             return one.change == "other_answer"
 
