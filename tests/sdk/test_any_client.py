@@ -116,6 +116,28 @@ def test_a_failed_call_raises_the_clients_own_error_again(workspace, server, app
     assert replay_newest(workspace, playback=True)["output_changed"] is False
 
 
+RETRYING = """
+session = requests.Session()
+retry = requests.adapters.Retry(1, status_forcelist=[500], allowed_methods=None)
+session.mount("http://", requests.adapters.HTTPAdapter(max_retries=retry))
+"""
+
+
+@pytest.mark.parametrize(
+    ("client", "sender", "top", "response", "kind"),
+    [
+        ("httpx", "httpx", "", DROP, "RemoteProtocolError"),
+        ("requests", "session", RETRYING, error(500, "Down."), "exceptions.RetryError"),
+    ],
+    ids=["httpx", "requests"],
+)
+def test_a_playback_raises_the_very_error_that_was_caught(workspace, server, app, client, sender, top, response, kind):
+    server.script = lambda request: response
+    body = f"try: {sender}.post(URL, json=CHAT)\n    except {client}.{kind}: return 'down'"
+    assert app(client, body, top).decide() == "down"
+    assert replay_newest(workspace, playback=True)["output_changed"] is False
+
+
 def test_a_key_in_the_address_is_not_stored_with_the_error_that_quotes_it(workspace, server, app):
     server.script = lambda request: error(400, "No.")
     module = app("requests", f"requests.post(URL, params={{'key': {KEY[::-1]!r}[::-1]}}, json=CHAT).raise_for_status()")
@@ -123,6 +145,25 @@ def test_a_key_in_the_address_is_not_stored_with_the_error_that_quotes_it(worksp
         module.decide()
     assert "key=[redacted]" in newest(workspace)["error"]
     assert KEY.encode() not in all_bytes(workspace.home)
+
+
+@pytest.mark.parametrize("name", ["key", "code", "sig"])
+def test_a_key_that_the_address_escapes_is_not_stored_either(workspace, server, app, name):
+    server.script = lambda request: error(400, "No.")
+    call = f"requests.post(URL, params={{{name!r}: {KEY[::-1]!r}[::-1] + '=='}}, json=CHAT).raise_for_status()"
+    with pytest.raises(OSError, match=f"{KEY}%3D"):
+        app("requests", call).decide()
+    assert KEY.encode() not in all_bytes(workspace.home)
+
+
+@pytest.mark.parametrize("client", PLAIN)
+def test_a_call_with_a_password_in_its_address_is_replayed(workspace, server, app, monkeypatch, client):
+    top = "URL = URL.replace('//', '//claims:' + os.environ['PROXY_PASSWORD'] + '@')"
+    monkeypatch.setenv("PROXY_PASSWORD", KEY)
+    run(app(client, CALLS[client], top).decide)
+    assert replay_newest(workspace)["output_changed"] is False
+    first, second = (one.headers["authorization"] for one in server.requests)
+    assert (first[:6], second, KEY.encode() in all_bytes(workspace.home)) == ("Basic ", first, False)
 
 
 def test_a_replay_has_what_the_clients_auth_and_transport_added(workspace, server, app):

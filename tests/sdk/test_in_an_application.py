@@ -140,6 +140,10 @@ def test_a_workflow_that_is_cancelled_as_it_begins_ends_too(workspace):
         "tools=[{'type': 'mcp', 'headers': {'X-Api-Key': token}}]",
         "tools=[{'type': 'mcp', 'server_url': f'http://127.0.0.1:1/mcp?token={token}'}]",
         "extra_body={'mcp_servers': [{'type': 'url', 'name': 'post', 'authorization_token': token}]}",
+        "extra_body={'data_sources': [{'parameters': {'authentication': {'type': 'api_key', 'key': token}}}]}",
+        "extra_body={'api_key': token + '7Q'}",
+        "extra_body={'litellm_params': {'aws_secret_access_key': token + '7Q'}}",
+        "extra_body={'extra_headers': {'Authorization': f'Bearer {token}'}}",
     ],
 )
 def test_a_token_for_the_vendors_tool_is_not_stored(workspace, server, given):

@@ -71,7 +71,12 @@ _ONLY_SETTINGS = re.compile(r"\w[\w ]{0,30}=[^\s(]+(?: [\w ]{1,30}=[^\s(]+)*")  
 _COOKIES = re.compile(r"[\w.-]+=[^\s;]*(?:;[^\n]*)?")
 _LONGEST_INNER_JSON = 65_536
 _ORACLE_PASSWORD = re.compile(r"jdbc:oracle:\w+:[^/@]+/(?P<secret>[^@]+)@")
-_FOR_VENDOR = re.compile(r'"(?:authorization|authorization_token|headers|domain_secrets|server_url|mcp_servers)"')
+_FOR_VENDOR = re.compile(
+    r'"(?:authorization|authentication|server_url|mcp_servers|[\w-]{0,40}(?i:key|token|secrets?|password|headers))"'
+)
+# What a model is told or offered is evidence, whatever its fields are called.
+_FOR_THE_MODEL = {"messages", "input", "contents", "system", "tools", "functions", "toolConfig", "response_format"}
+_AUTHENTICATING = ("key", "encoded_api_key", "access_token", "password", "connection_string")
 _REFERENCE = re.compile(r"[A-Z]{0,6}(?:[-/ ]?\d+)+[A-Z]{0,2}")  # PA-2026-0042118
 _UNBROKEN = re.compile(r"[\w+=-]{20,}", re.ASCII)
 _WORDS = re.compile(r"\W*(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|v?\d{1,2})(?:[\W_]+|$))+")
@@ -241,10 +246,12 @@ def labelled_secrets(text: str, name: str = "") -> Iterator[str]:
 
 
 def credentials_for_vendor(request: Any) -> Iterator[str]:
-    """Yields the tokens and headers that a model's request gives the vendor for a tool or an MCP server."""
+    """Yields the credentials in a model's request: for a tool, an MCP server, a data source or a gateway."""
     if isinstance(request, str) and request.startswith(("{", "[")) and _FOR_VENDOR.search(request):
         with suppress(ValueError, RecursionError):
-            yield from filter(could_be_secret, _tool_credentials(json.loads(request)))
+            yield from filter(could_be_secret, _tool_credentials(fields := json.loads(request)))
+            if isinstance(fields, dict):
+                yield from secrets_among({name: fields[name] for name in fields.keys() - _FOR_THE_MODEL})
 
 
 def _tool_credentials(value: Any) -> Iterator[str]:
@@ -255,6 +262,8 @@ def _tool_credentials(value: Any) -> Iterator[str]:
             value.get(key) for key in ("authorization", "authorization_token") if "type" in value or "url" in value
         ]
         given += (one.get("value") for one in value.get("domain_secrets") or [] if isinstance(one, dict))
+        if isinstance(signing_in := value.get("authentication"), dict) and "type" in signing_in:
+            given += map(signing_in.get, _AUTHENTICATING)
         headers = value.get("headers") if "type" in value and isinstance(value.get("headers"), dict) else {}
         given += (text for name, text in (headers or {}).items() if without_credential(name, str(text)) != text)
         yield from (_SCHEME.sub("", secret) for secret in given if isinstance(secret, str))

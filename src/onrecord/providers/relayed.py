@@ -19,6 +19,7 @@ from onrecord.providers.wire.streams import AWS_STREAM, as_aws_stream, is_from_a
 
 # These describe the client's own connection, not the request.
 _NOT_RELAYED = {"host", "content-length", "connection", "accept-encoding", "transfer-encoding", "expect"}
+_KEYS_IN_A_QUERY = ("code", "sig")  # of Azure Functions, and of a signed address
 _AWS_ERROR = re.compile(r"\w+Exception(?=: )")
 
 
@@ -55,11 +56,12 @@ class Relayed(Model):
     @property
     def secrets(self) -> tuple[str, ...]:
         parts = urlsplit(self.address)
-        named = [*self.sent_headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
+        as_written = (pair.partition("=")[::2] for pair in parts.query.split("&"))  # as an error quotes them
+        named = [*self.sent_headers.items(), *parse_qsl(parts.query), *as_written, ("password", parts.password or "")]
         return tuple(
             value.rpartition(" ")[2]
             for key, value in named
-            if value and (is_secret_variable(key) or key.lower().endswith("-auth"))
+            if value and (is_secret_variable(key) or key.lower().endswith("-auth") or key in _KEYS_IN_A_QUERY)
         )
 
     def asking(self, name: str | None, params: Mapping[str, Any], body: bytes) -> tuple[Self, bytes]:
@@ -80,7 +82,11 @@ class Relayed(Model):
             except BadInput as error:
                 return unanswered("bad_key", str(error))
             secrets += more
-        return await transport.post(self.api, self.address, headers, body, timeout_s, secrets)
+        address = self.address
+        if "authorization" in map(str.lower, headers):  # the client has made it from any password in the address
+            parts = urlsplit(address)
+            address = address.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+        return await transport.post(self.api, address, headers, body, timeout_s, secrets)
 
 
 def as_received(step: Mapping[str, Any]) -> tuple[dict[str, str], bytes]:

@@ -16,7 +16,7 @@ from typing import Any
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import timestamp
 from onrecord.workflows.clients import credentials, queues
-from onrecord.workflows.clients.sending import Given, Sending
+from onrecord.workflows.clients.sending import Given, Sending, no_response
 from onrecord.workflows.scope import Invocation, Process, Scope, Stop, current, entered, latest, required
 
 _MOST_ADDRESSES = 1024
@@ -147,7 +147,7 @@ class _Call:
                 started_at=self._started_at,
                 latency_ms=latency_ms,
                 response=self._head and (*self._head, b"".join(self._received)),
-                fault=(cause, f"No response came ({reason}).") if error or not self._head else None,
+                fault=(cause, no_response(reason)) if error or not self._head else None,
             )
             self._received = []
 

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from onrecord.workflows.clients import exchange
-from onrecord.workflows.clients.sending import Fault, Given, Sending, Tap
+from onrecord.workflows.clients.sending import Fault, Given, Sending, Tap, raised_in
 from onrecord.workflows.patching import wrap_method
 
 
@@ -79,7 +79,8 @@ class _Request(Sending):
 
     def error_of(self, fault: Fault, text: str) -> Exception:
         kind = {"unreachable": "ConnectError", "timeout": "ReadTimeout", "bad_response": "ReadError"}[fault]
-        error: Exception = getattr(self._httpx, kind)(text, request=self._request)
+        raised = raised_in(text, self._httpx, self._httpx.RequestError) or getattr(self._httpx, kind)
+        error: Exception = raised(text, request=self._request)
         return error
 
     def fault_of(self, error: Exception) -> Fault:

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from onrecord.workflows.clients import exchange
-from onrecord.workflows.clients.sending import Fault, Given, Sending, Tap
+from onrecord.workflows.clients.sending import Fault, Given, Sending, Tap, raised_in
 from onrecord.workflows.patching import wrap_method
 
 
@@ -104,8 +104,9 @@ class _OfRequests(_Request):
         return import_module("requests.adapters").HTTPAdapter().build_response(self._request, _raw_response(given))
 
     def error_of(self, fault: Fault, text: str) -> Exception:
-        kind = "ReadTimeout" if fault == "timeout" else "ConnectionError"
-        error: Exception = getattr(import_module("requests"), kind)(text, request=self._request)
+        errors = import_module("requests.exceptions")
+        usual = errors.ReadTimeout if fault == "timeout" else errors.ConnectionError
+        error: Exception = (raised_in(text, errors, errors.RequestException) or usual)(text, request=self._request)
         return error
 
     def fault_of(self, error: Exception) -> Fault:

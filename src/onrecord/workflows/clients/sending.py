@@ -1,10 +1,24 @@
 """One HTTP request, whichever client makes it."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, Literal, Protocol
 
 Fault = Literal["unreachable", "timeout", "bad_response"]
+
+
+def no_response(reason: str) -> str:
+    """Gives a step's error. The reason is the name of the client's exception, if it raised one."""
+    return f"No response came ({reason})."
+
+
+def raised_in(text: str, errors: ModuleType, base: type) -> Any:
+    """Gives the client's exception that a step's error names, since code may catch only that one. Else None."""
+    named = re.fullmatch(r"No response came \((\w+)\)\.", text)
+    kind = getattr(errors, named[1], None) if named else None
+    return kind if isinstance(kind, type) and issubclass(kind, base) else None
 
 
 @dataclass(frozen=True)
