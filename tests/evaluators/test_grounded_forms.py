@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onrecord.evaluators import doubt
+from onrecord.evaluators.citations import citation_spans
 from tests.evaluators.kit import case, local, verdicts
 
 
@@ -210,3 +211,55 @@ VALUES = st.recursive(
 @given(st.lists(CELLS, max_size=6).map(" ".join), st.lists(st.lists(CELLS, min_size=1, max_size=4), min_size=1), VALUES)
 def test_any_table_or_json_is_read(answer, rows, value):
     assert None not in judged(answer, [markdown(rows), value], "Plus?").scores.values()
+
+
+PLAN = "The Plus plan costs $19 per month. The Pro plan costs $40 a month or $400 a year. The annual fee is $75."
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_wrong"),
+    [
+        *((f"The Plus plan costs $19{per}.", True) for per in (" per year", " a week", "/yr", " annually")),
+        *((f"The Plus plan costs $19{per}.", False) for per in (" per month", " a month", "/mo", " monthly", "")),
+        ("The Pro plan costs $40 a year or $400 a month.", True),
+        ("The Pro plan costs $400 a year or $40 a month.", False),
+        ("The Plus plan costs $19 and an annual fee of $75.", False),
+        ("The monthly fee is $75.", True),
+        ("The fee is $75 per year.", False),
+    ],
+)
+def test_an_amount_for_another_period_is_unsupported(answer, is_wrong):
+    verdict = judged(answer, PLAN)
+    assert ("the context gives" in (verdict.reason or ""), verdict.scores["hallucination"]) == (is_wrong, is_wrong)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%s.<sup>2</sup>",
+        "%s<sup>1,2</sup>.",
+        "%s<sup>1</sup><sup>2</sup>.",
+        '%s.<sup><a href="#note-2">2</a></sup>',
+        "%s.²",
+        "%s¹,³.",
+        '{"answer": "%s.", "confidence": 0.92}',
+        '{"confidence": "high", "answer": "%s."}',
+        '```json\n{\n  "answer": "%s.",\n  "confidence_score": 92\n}\n```',
+        "%s.\n\n**Confidence:** 0.92",
+        "%s. (Confidence: 95%%)",
+    ],
+)
+def test_a_raised_note_or_a_stated_confidence_is_no_invented_number(form):
+    right, wrong = (judged(form % f"The Plus plan costs ${price} per month", PLAN) for price in (19, 29))
+    assert (right.scores["hallucination"], wrong.scores["hallucination"]) == (0, 1)
+    assert right.scores["groundedness"] > 0.95
+
+
+@pytest.mark.parametrize("text", ["It is 10<sup>3</sup>.", "It is 20 m².", "20 metres²", "(x+1)²", "sin² x", "In ¹⁴C"])
+def test_a_power_is_no_citation(text):
+    assert citation_spans(text) == []
+
+
+def test_a_confidence_that_was_asked_for_is_checked():
+    verdict = judged("Confidence: 80%", "The forecast has a confidence of 60%.", "What is the forecast's confidence?")
+    assert verdict.scores["hallucination"] == 1

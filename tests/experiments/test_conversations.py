@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 
 from onrecord.domain.calls import Model
 from onrecord.domain.cases import Case
-from onrecord.domain.conversations import asked_in, pictures_in, readable, shown, transcript
+from onrecord.domain.conversations import asked_in, from_cell, pictures_in, readable, shown, transcript
 from onrecord.domain.errors import BadInput
 from onrecord.domain.prompts import Prompt, variables_of
 from onrecord.providers import build_request
@@ -300,3 +300,13 @@ def test_a_prompt_with_turns_over_http_may_hold_an_image_and_not_link_to_one(wor
         finished(client, held)
     assert [request.body["messages"] for request in server.requests] == [AGENT]
     assert linked.status_code == 422 and "data: URL" in linked.text
+
+
+@pytest.mark.parametrize("value", [TALK, AGENT, {"messages": TALK}, [{"role": "user", "content": 'It\'s "so"\n'}]])
+def test_a_conversation_that_pandas_saved_is_read_as_its_json_is(value):
+    assert from_cell(repr(value)) == from_cell(json.dumps(value)) == value
+
+
+@pytest.mark.parametrize("text", ["[{'a': 1}]", "[{'role': 'user', 'content': input()}]", "[{'role': {1}}]", "[{'role"])
+def test_other_python_stays_text(text):
+    assert from_cell(text) == text

@@ -1,5 +1,6 @@
 """Chat messages as datasets and requests hold them: telling them from other values, and writing them for people."""
 
+import ast
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +22,7 @@ _ROLES = {
 _FIELDS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning_content")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _MEDIA_PARTS = ("image_url", "input_image", "image", "input_audio", "file", "input_file", "document")
-_STARTS_AS_A_LIST = re.compile(r'\s*(?:\[\s*\{\s*"|\{\s*"messages")')
+_STARTS_AS_A_LIST = re.compile(r"""\s*(?:\[\s*\{\s*|\{\s*(?=.messages["']))(["'])""")
 _PICTURE = re.compile(r"data:image/(?:png|jpe?g|gif|webp);base64,[A-Za-z0-9+/]+={0,2}")
 _BASE64 = re.compile(r"(data:[\w/+.-]{1,100};base64,)?([A-Za-z0-9+/_-]{200,}={0,2})")
 
@@ -53,10 +54,11 @@ def _has_content(part: dict[str, Any]) -> bool:
 
 
 def from_cell(value: Any) -> Any:
-    """Reads a cell's JSON text where that is a conversation or content parts, as it is in a CSV file."""
-    if isinstance(value, str) and _STARTS_AS_A_LIST.match(value):
-        with suppress(ValueError, RecursionError, BadInput):
-            if conversation_in(read := decode(value)) or content_parts_in(read):
+    """Reads a CSV cell that is a conversation or content parts, written as JSON or as pandas saves a list."""
+    if isinstance(value, str) and (start := _STARTS_AS_A_LIST.match(value)):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError, BadInput):
+            read = decode(value if start[1] == '"' else encode(ast.literal_eval(value.strip())))
+            if conversation_in(read) or content_parts_in(read):
                 encode(read)  # which refuses NaN, and nesting past the limit
                 return read
     return value

@@ -14,10 +14,12 @@ _PLACE = r"(?:pp?\.|pages?|seite|section|sec\.|§)\ ?\d[\d.–-]*"
 _NUMBERED = r"(?:doc(?:ument)?|source|passage|chunk|context|ref(?:erence)?|citation|cite|quelle|id)s?[\ _:#-]{0,2}\d+"
 _ADDRESS = r"\((?:[^()\s]|\([^()\s]*\)){1,500}\)"
 
+_RAISED = r"<sup>(?:<a\b[^<>]{0,200}>|</a>|[\[\]\d,\ –-]){1,30}</sup> | [¹²³⁴-⁹][⁰¹²³⁴-⁹,˒]{0,12}(?<!,)"
+
 _BRACKETED = re.compile(
     rf"""
       (?P<code> ```.*?``` | `[^`\n]*` )
-    | \ue200 [^\ue200\ue201]{{0,300}} \ue201 | <sup>[\[\]\d,\ –-]{{1,30}}\]</sup> | </?cite\b[^<>]{{0,200}}>
+    | \ue200 [^\ue200\ue201]{{0,300}} \ue201 | (?P<raised> {_RAISED} ) | </?cite\b[^<>]{{0,200}}>
     | \( \[[^\[\]\n]{{1,200}}\] {_ADDRESS} \)
     | \[\[\d{{1,3}}\]\] {_ADDRESS}
     | \[ (?P<square> [^\[\]\n]{{1,200}} ) \] (?P<link> {_ADDRESS} )?
@@ -25,6 +27,14 @@ _BRACKETED = re.compile(
     | [(（] (?P<round> (?: [^()（）\n] | \([^()\n]{{0,40}}\) ){{1,200}} ) [)）]
     """,
     re.VERBOSE | re.DOTALL,
+)
+# A raised number after one of these is a note's. After a number, a variable, a unit or a bracket it is a power.
+_BEFORE_A_NOTE = re.compile(
+    r"""(?: [.,;:!?%"”。] | [$€£][\d.,]+
+          | (?<![^\s-]) (?! (?:sin|cos|tan|log|sec|[a-z]*met(?:er|re)|feet|foot|inch|mile|yard|unit|radius)[ehs]{0,2}$ )
+            (?=\w*[aeiouy]) [^\W\d_]{3,}
+        ) \ ?$""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _NUMBERS = re.compile(r"\^?[1-9]\d{0,2}(?: ?[,;–-] ?[1-9]\d{0,2})*\^?|\^\w+|0")
 _NAMES_A_SOURCE = re.compile(
@@ -90,7 +100,13 @@ def _marks(text: str, indexes: bool) -> Iterator[Span]:
         before = text[max(0, start - 16) : start]
         if found["code"] or (indexes and found["square"] and before[-1:].strip(" \n.;") and start != last_end):
             continue
-        if inside is None or _NAMES_A_SOURCE.fullmatch(inside):
+        if raised := found["raised"]:
+            is_note = (
+                _BEFORE_A_NOTE.search(text, max(0, start - 40), start)
+                and not text[found.end() : found.end() + 1].isalnum()
+            )
+            cites = bool(is_note or start == last_end or "]" in raised or "<a" in raised)
+        elif inside is None or _NAMES_A_SOURCE.fullmatch(inside):
             cites = inside is None or _is_title(inside) or bool(_HAS_FILE.search(inside) or "†" in inside)
         elif _NUMBERS.fullmatch(inside):
             is_value = not before.strip(" \n*") or (_BEFORE_A_VALUE.search(before) and start - last_end > 2)

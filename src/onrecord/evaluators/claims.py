@@ -43,6 +43,14 @@ GENERAL_WORDS = frozenset(map(stem, known.GENERAL_WORDS))
 _SIGNPOSTS = frozenset(map(stem, known.SIGNPOSTS))
 _LABEL = re.compile(r"[^:.,\d]{1,50}(?::| [—–-])(?= \W?\w)")
 _BEFORE_PUNCTUATION = re.compile(r" (?=[.,。](?: |$))")
+# How sure the writer is: a field of a JSON answer, or a remark that stands alone on a line or in brackets.
+_SURENESS = r"(?:confidence|certainty)(?:[\ _]?score)?"
+_GRADE = r"(?:\d{1,3}(?:\.\d+)?(?:\ ?%|/10{1,2})?|(?:very\ )?(?:high|medium|moderate|low))"
+_CONFIDENCE = re.compile(
+    rf"""["']{_SURENESS}(?:_?level)?["']:\ ?["']?{_GRADE}["']?(?=\s*+[,}}]),?
+       | (?:^|(?<=[.!]\ )|[(\[]) [-*\ ]{{0,4}} {_SURENESS} \**:\**\ ? {_GRADE} \** (?:[)\]]|\.?\ *+$)""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 _TABLE_RULE = re.compile(r" *+\|? *+:?-{2,}+:? *\|")
 _STATES = re.compile(rf"\d|\b{known.VERB}.*:$")  # a heading with a number, or "Floods are covered for:"
 _HEADING = re.compile(r"#+ .*|\*\*[^*.]*\*\*:?|.*:\**|```\w*")
@@ -135,6 +143,8 @@ def find_claims(answer: str, question: Question, *, with_headings: bool = False)
     headings: list[Claim] = []
     declines = False
     text = _blanked(answer, citation_spans(answer))
+    if not re.search(_SURENESS, question.text, re.IGNORECASE) or not question.is_open:  # else it is what was asked
+        text = _blanked(text, [found.span() for found in _CONFIDENCE.finditer(text)])
     for start, end in sentences(text):
         sentence = plain(text[start:end]).replace("**", "")
         if not sentence.strip():

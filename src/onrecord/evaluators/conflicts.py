@@ -9,6 +9,7 @@ from typing import Literal
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.claims import GENERAL_WORDS, Claim, Question
 from onrecord.evaluators.passages import Index, Passages
+from onrecord.evaluators.rates import periods
 from onrecord.evaluators.stems import stem
 from onrecord.evaluators.words import Clause, all_words, clauses, is_number
 
@@ -53,6 +54,7 @@ def conflicts(claim: Claim, question: Question, context: Passages, rounded: Set[
     if context.flags and not question.negated:
         yield from _in_fields(claim, context.flags)
     yield from _in_parties(claim, question, context)
+    yield from _in_periods(claim, context)
     yield from _in_wording(claim, question, context, rounded)
 
 
@@ -74,6 +76,16 @@ def _in_wording(claim: Claim, question: Question, context: Passages, rounded: Se
             )
             if not (is_a_tally or is_a_scale):
                 yield Conflict(f"the context does not have the number {word}", "new_number")
+
+
+def _in_periods(claim: Claim, context: Passages) -> Iterator[Conflict]:
+    """Yields each amount that the context has only for another period, as with "$19 a year" for "$19 a month"."""
+    for number, claimed in periods(claim.proposition).items():
+        holders = context.sentences.places(number)
+        nearest = holders & set(context.sentences.holding_most(claim.words)) or holders
+        given = [context.periods[place].get(number, set()) for place in holders]
+        if given and all(map(claimed.isdisjoint, given)) and all(number in context.periods[one] for one in nearest):
+            yield Conflict(f"the context gives {number} per {min(context.periods[min(nearest)][number])}")
 
 
 def _is_close(clause: Clause, claim: Claim, places: Index) -> bool:

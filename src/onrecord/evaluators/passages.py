@@ -9,6 +9,7 @@ from typing import Any
 
 from onrecord.evaluators import vocabulary as known
 from onrecord.evaluators.contexts import Context
+from onrecord.evaluators.rates import periods
 from onrecord.evaluators.stems import stem
 from onrecord.evaluators.tables import Table
 from onrecord.evaluators.words import Clause, all_words, clauses
@@ -86,6 +87,11 @@ class Passages:
     @cached_property
     def negated(self) -> set[str]:
         return {word for parts in self._parsed for clause in parts for word in clause.negated}
+
+    @cached_property
+    def periods(self) -> list[dict[str, set[str]]]:
+        """For each sentence, the periods that its numbers are for."""
+        return [periods(text) for text in self.texts]
 
     def __contains__(self, word: str) -> bool:
         return word in self.words
