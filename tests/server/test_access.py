@@ -48,9 +48,9 @@ def test_a_token_expires_and_takes_its_sign_ins_along(workspace, monkeypatch):
 def test_a_code_signs_in_once_and_only_for_a_while(each_database, workspace, monkeypatch):
     database, code = workspace.store.database, workspace.sign_in_code()
     with ThreadPoolExecutor(4) as pool:
-        [cookie] = filter(None, pool.map(lambda _: sign_in(database, code), range(4)))
+        [cookie] = filter(None, pool.map(lambda _: sign_in(database, code, "Ann"), range(4)))
     principal = principal_for(database, cookie=cookie)
-    assert (principal.role, principal.tenant, principal.actor) == ("admin", "default", workspace.store.actor)
+    assert (principal.role, principal.tenant, principal.actor) == ("admin", "default", "Ann")
     assert principal_for(database, bearer=cookie) is None
     sign_out(database, cookie)
     assert principal_for(database, cookie=cookie) is None

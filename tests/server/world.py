@@ -85,6 +85,8 @@ def bodies(ids):
         "/experiments/{id}/amend": {"name": "renamed"},
         "/comparisons": {"a": ids["candidates"], "b": ids["candidates"]},
         "/assets": {"kind": "policy", "name": "new", "value": "text"},
+        "/revisions": {"asset": ids["assets"], "value": "text", "reason": "why"},
+        "/registrations": {"asset": ids["assets"], "reason": "why"},
         "/replays": {"source_execution_id": execution, "reason": "why"},
         "/studies": {"execution_ids": [execution], "reason": "why"},
         "/backtests": {"execution_ids": [execution]},

@@ -27,7 +27,7 @@ def test_a_preview_does_not_spend_the_link_and_signing_in_does(studio):
     link, browser = studio.sign_in_link(), studio.client(None)
     assert [browser.get(link).status_code for _ in range(2)] == [200, 200]
     assert not browser.cookies
-    code = {"code": link.partition("=")[2]}
+    code = {"code": link.partition("=")[2], "name": "Ann"}
     assert browser.post("/sign-in", data=code, headers={"Origin": "https://elsewhere.example"}).status_code == 403
     assert browser.post("/sign-in", data=code).headers["Location"] == "/"
     assert "used already" in studio.client(None).post("/sign-in", data=code).text

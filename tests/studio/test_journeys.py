@@ -148,7 +148,8 @@ def test_progress_moves_by_itself_and_the_keyboard_can_cancel(visitor, studio, w
 
     page.goto(studio.sign_in_link())
     page.wait_for_url("**/sign-in")  # the code has left the address bar
-    expect(page.get_by_role("button", name="Sign in")).to_be_focused(timeout=60_000)
+    expect(page.get_by_label("Your name")).to_be_focused(timeout=60_000)
+    page.keyboard.type("Ann")
     page.keyboard.press("Enter")
     visitor.sees("Experiments")
     page.goto(f"/experiments/{started['id']}")

@@ -40,8 +40,9 @@ class Visitor:
         self.page.on("dialog", lambda dialog: (self.faults.append("a dialog"), dialog.dismiss()))
         self.page.on("request", lambda request: request.url.startswith(f"{url}/") or self.faults.append(request.url))
 
-    def sign_in(self, link):
+    def sign_in(self, link, name="Ann"):
         self.page.goto(link)
+        self.fill("Your name", name)
         self.press("Sign in")
         self.page.get_by_role("navigation", name="Main").wait_for()
 

@@ -153,6 +153,9 @@ def _claims(workspace, server, mark, value):
     diverged = workspace.replay(ids[2], reason=f"Complaint 2291: the claim was denied in March.{mark}{value}")
     study = workspace.drift(workflow="decide", reason=f"Quarterly check of claim decisions{mark}{value}")
     policy = register(workspace, "policy", "rules", f"rules-today, with flood cover{mark}")
+    written = workspace.revise("triage@1", "New {{ facts }} {{ region }}" + mark, reason=f"Shorter{mark}{value}")
+    workspace.make_live(written["id"], reason=f"Approved{mark}{value}")
+    went_back = workspace.make_live("triage@1", reason=f"Too many referrals{mark}{value}")
     Path("limit.txt").write_text("limit-today")
     backtest = workspace.backtest(ids[1], ids[2])
     workspace.hold(subject=f"C-1042{mark}", reason=f"Ombudsman case 17{mark}{value}")
@@ -175,7 +178,14 @@ def _claims(workspace, server, mark, value):
         "assets": "/assets",
         "policy": f"/assets/{policy['id']}",
         "code": f"/assets/{workspace.show(ids[0])['configuration']['code']['id']}",
+        "live": f"/assets/{went_back['asset_id']}",
+        "not-live": f"/assets/{written['id']}",
+        "edit-version": f"/assets/{written['id']}/revise",
+        "edit-policy": f"/assets/{policy['id']}/revise",
+        "edit-live": f"/assets/{written['id']}/live",
         "events": "/events",
+        "routine": "/events?routine=on",
+        "admin-revoke": f"/tokens/{workspace.create_token('viewer', name=f'Auditor{mark}')['id']}/revoke",
         "evidence": "/evidence",
         "edit-replay": f"/executions/{ids[2]}/replay",
         "edit-retry": f"/executions/{ids[2]}/retry",

@@ -55,13 +55,13 @@ def revoke_token(store: Store, reference: str) -> Token:
 
 
 def create_sign_in_code(store: Store) -> str:
-    """Signs one browser in, once and soon, as an admin under the name of whoever asks for it."""
+    """Signs one browser in, once and soon, as an admin. The ledger keeps who asked for the code."""
     with store.database.writing() as connection:
         return _issue(connection, "code", store.tenant, store.actor, CODE_LASTS)
 
 
-def sign_in(database: Database, secret: str) -> str | None:
-    """Trades a one-time code or a token for a cookie's value. Gives None if it is not valid now."""
+def sign_in(database: Database, secret: str, name: str = "") -> str | None:
+    """Trades a token, or a one-time code and a name, for a cookie's value. Gives None if it is not valid now."""
     secret = secret.strip()
     if principal := principal_for(database, bearer=secret):
         with database.writing() as connection:
@@ -69,16 +69,34 @@ def sign_in(database: Database, secret: str) -> str | None:
     with database.reading() as connection:  # so that a stranger's guess never takes the write lock
         if connection.scalar(select(credentials.c.kind).where(_opens("code", secret))) is None:
             return None
+    if not name:
+        raise BadInput("Give your name. It is recorded beside all that you do.")
+    check_name(name, "a person")
     with database.writing() as connection:
         code = connection.execute(credentials.delete().where(_opens("code", secret)).returning(credentials)).first()
         if code is None:
             return None
-        grant: dict[str, Any] = {"name": code.holder, "role": "admin", "expires_at": _after(SIGN_IN_LASTS)}
-        token = _save(connection, Store(database, code.tenant, code.holder).new(Token, from_link=True, **grant))
-        return _issue(connection, "cookie", token.tenant, token.id, SIGN_IN_LASTS)
+        return _begin(connection, Store(database, code.tenant, code.holder), name=name, role="admin", from_link=True)
+
+
+def admit(database: Database, tenant: str, role: Role, name: str, identity: str) -> str:
+    """Signs in a person whom the sign-on provider has vouched for, and gives the cookie's value."""
+    with database.writing() as connection:
+        store = Store(database, tenant, check_name(name, "a person"))
+        return _begin(connection, store, name=name, role=role, identity=identity)
+
+
+def _begin(connection: Connection, store: Store, **grant: Any) -> str:
+    token = _save(connection, store.new(Token, expires_at=_after(SIGN_IN_LASTS), **grant))
+    return _issue(connection, "cookie", token.tenant, token.id, SIGN_IN_LASTS)
 
 
 def sign_out(database: Database, cookie: str) -> None:
+    """Ends a browser's sign-in, and its token too if that was made for this sign-in alone."""
+    if principal := principal_for(database, cookie=cookie):
+        store = Store(database, principal.tenant, principal.actor)
+        if store.get(Token, principal.token_id).is_a_sign_in:
+            revoke_token(store, principal.token_id)
     with database.writing() as connection:
         connection.execute(credentials.delete().where(_opens("cookie", cookie)))
 

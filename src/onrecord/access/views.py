@@ -14,6 +14,7 @@ class _TokenFields(RecordView):
     role: Role
     expires_at: str | None
     from_link: bool
+    identity: str | None
     revoked_at: str | None
 
 

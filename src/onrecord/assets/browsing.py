@@ -4,12 +4,16 @@ from itertools import islice
 
 from sqlalchemy import and_, func, select
 
-from onrecord.domain.assets import Asset, AssetKind
+from onrecord.assets.going_live import WRITABLE, registrations_of, why_not_live
+from onrecord.assets.views import registration_view
+from onrecord.domain.assets import Asset, AssetKind, Registration
 from onrecord.domain.executions import Setup
 from onrecord.domain.experiments import Criterion, Experiment, ExperimentCandidate
+from onrecord.domain.prompts import Prompt
 from onrecord.domain.values import printable
 from onrecord.domain.views import View, plain
 from onrecord.store.assets import current_asset
+from onrecord.store.ledger_order import in_ledger_order
 from onrecord.store.store import Store, load
 from onrecord.store.tables import TABLES
 
@@ -18,7 +22,7 @@ _MOST = 200
 
 
 def catalog(store: Store, kind: str | None, search: str, start: int, limit: int) -> View:
-    """Gives a page with the newest version of each name, by kind and name."""
+    """Gives a page with the newest version of each name, and the go-live that stands, by kind and name."""
     conditions = store.where(_assets) + ([_assets.c.kind == printable(kind)] if kind else [])
     conditions += [_assets.c.name.icontains(printable(word), autoescape=True) for word in search.split()[:20]]
     key = _assets.c["kind", "name"]
@@ -26,8 +30,12 @@ def catalog(store: Store, kind: str | None, search: str, start: int, limit: int)
     newest = names.order_by(*key).offset(start).limit(limit + 1).subquery()
     same = and_(*store.where(_assets), *(_assets.c[column.name] == column for column in newest.c))
     rows = store.rows(select(_assets.c.body).join_from(newest, _assets, same).order_by(*key))
+    shown = [load(Asset, row.body) for row in rows[:limit]]
+    go_lives = in_ledger_order(store, Registration, name=[one.name for one in shown])
+    standing = {(one.kind, one.name): one for one in go_lives}
+    live = {named: registration_view(store, one) for named, one in standing.items()}
     return {
-        "items": [plain(load(Asset, row.body)) for row in rows[:limit]],
+        "items": [plain(one) | {"live": live.get((one.kind, one.name))} for one in shown],
         "next": start + limit if rows[limit:] else None,
     }
 
@@ -39,16 +47,27 @@ def nameable(store: Store, kind: AssetKind) -> list[View]:
 
 
 def versions_of(store: Store, asset_id: str) -> View:
-    """Lists an asset's versions, newest first, and says which one applications get and which came before this."""
+    """Lists an asset's versions and go-lives, newest first, and says what making this version live would mean."""
     asset = store.get(Asset, asset_id)
     named = {"kind": asset.kind, "name": asset.name}
     current = current_asset(store, asset.kind, asset.name)
     before = store.last(Asset, version=asset.version - 1, kind=asset.kind, name=asset.name)
+    go_lives = islice(in_ledger_order(store, Registration, newest_first=True, **named), _MOST)
     return {
+        "go_lives": [registration_view(store, one) for one in go_lives],
+        "was_live": bool(registrations_of(store, asset)),
+        "obstacle": why_not_live(store, asset),
+        "new_variables": sorted(_variables(asset) - _variables(current)) if current else [],
+        "writable": asset.kind in WRITABLE,
+        "reason": store.value(asset.id, "reason") if asset.kind in WRITABLE else None,
         "items": [plain(one, "spec") for one in islice(store.find(Asset, newest_first=True, **named), _MOST)],
         "registered": current and current.id,
         "before": before and before.id,
     }
+
+
+def _variables(asset: Asset) -> set[str]:
+    return set(Prompt(asset.spec["messages"]).variables) if asset.kind == "prompt" and not asset.received else set()
 
 
 def uses_of(store: Store, asset_id: str) -> View:

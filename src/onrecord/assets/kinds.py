@@ -20,7 +20,7 @@ ASSET = Kind(
     "assets",
     asset_view,
     readers=["viewer", "recorder", "editor", "admin"],
-    content={"row": "personal", "bytes": "personal", "digest": "personal"},
+    content={"row": "personal", "bytes": "personal", "digest": "personal", "reason": "personal"},
     lookups=_lookups,
     itemised=True,
 )
@@ -30,6 +30,8 @@ REGISTRATION = Kind(
     "registrations",
     registration_view,
     links=[Link("asset_id", "rests_on", Asset)],
+    content={"reason": "personal"},
+    ages_from="created_at",
     exported=False,
 )
 CONNECTION = Kind(

@@ -37,6 +37,11 @@ class _Quiet(Listener):
 
 
 def define(store: Store, kind: str, name: str, value: Any, preview: bool, columns: Any = None) -> View:
+    return _conclude(store, part_from(store, kind, name, value, columns), name, preview)
+
+
+def part_from(store: Store, kind: str, name: str, value: Any, columns: Any = None) -> Part:
+    """Checks a value as an asset of this kind, and stores nothing."""
     kind = _uploadable(kind, {"columns": columns})
     parts = Parts(store, Document(f"The {kind}", value, {}), None, _Quiet())
     if kind == "dataset":
@@ -51,7 +56,7 @@ def define(store: Store, kind: str, name: str, value: Any, preview: bool, column
         part = Part("policy", name, {"text": value})
     else:
         raise BadInput("A policy is text.")
-    return _conclude(store, part, name, preview)
+    return part
 
 
 def upload(

@@ -45,10 +45,15 @@ class AssetPreview(TypedDict):
     paths: NotRequired[list[str]]  # of a dataset's nested fields
 
 
-class RegistrationView(RecordView):
+class _RegistrationFields(RecordView):
     kind: AssetKind
     name: str
     asset_id: str
+
+
+class RegistrationView(_RegistrationFields):
+    version: int
+    reason: str | None
 
 
 class ConnectionView(RecordView):
@@ -67,8 +72,12 @@ def asset_view(store: Store, asset: Asset) -> AssetView:
     return {**fields, "registered": current is not None and current.id == asset.id, **committed}
 
 
-def registration_view(_: Store, registration: Registration) -> RegistrationView:
-    return copied(registration, RegistrationView)
+def registration_view(store: Store, registration: Registration) -> RegistrationView:
+    return {
+        **copied(registration, _RegistrationFields),
+        "version": store.get(Asset, registration.asset_id).version,
+        "reason": store.value(registration.id, "reason") if registration.content_count else None,
+    }
 
 
 def connection_view(_: Store, connection: ModelConnection) -> ConnectionView:

@@ -54,3 +54,63 @@ def register(
     return Answer(
         command_line.workspace.register(kind, name, file, **{k: v for k, v in options.items() if v is not None})
     )
+
+
+_Version = Annotated[str, Argument(metavar="VERSION", help="Its id, name@3, or with its kind, as in prompt:name@3.")]
+_Reason = Annotated[str, Option(help="Why. It stays on the record.")]
+
+
+@command("revise")
+def revise(
+    command_line: CommandLine, asset: _Version, file: Annotated[Path, Argument(metavar="FILE")], reason: _Reason
+) -> Answer:
+    """Store the next version of a prompt or policy, without making it live.
+
+    FILE is the new text. One that ends in .yaml, .yml or .json is a prompt's list of messages.
+    """
+    from onrecord.present.outlines import assets
+    from onrecord.readers.plain_text import read_text
+    from onrecord.readers.yaml_values import read_yaml
+
+    value = read_yaml(file).value if file.suffix.lower() in (".yaml", ".yml", ".json") else read_text(file)
+    return Answer(command_line.workspace.revise(asset, value, reason=reason), outline=assets.revised)
+
+
+@command("make-live")
+def make_live(command_line: CommandLine, asset: _Version, reason: _Reason) -> Answer:
+    """Give applications a stored version, new or old."""
+    from onrecord.present.outlines import assets
+
+    return Answer(command_line.workspace.make_live(asset, reason=reason), outline=assets.made_live)
+
+
+@command("audit")
+def audit(
+    command_line: CommandLine,
+    record: Annotated[str | None, Argument(metavar="[ID]", help="Only this record's history.")] = None,
+    kind: Annotated[str | None, Option(help="About records of this kind, such as registrations or reviews.")] = None,
+    actor: Annotated[str | None, Option(help="By this person or token.")] = None,
+    since: Annotated[str | None, Option(help="From this date or time on (UTC).")] = None,
+    until: Annotated[str | None, Option(help="Up to and including this date or time (UTC).")] = None,
+    asset: Annotated[str | None, Option(help="The versions and go-lives of this asset.")] = None,
+    subject: Annotated[str | None, Option(help="About this claim or customer.")] = None,
+    routine: Annotated[bool, Option("--routine", help="Also each execution, step and score.")] = False,
+    limit: Annotated[int, Option(help="At most N.")] = _ROWS_FOR_PEOPLE,
+    cursor: Annotated[str | None, Option(help="Only entries before this number.")] = None,
+) -> Answer:
+    """Say who did what and when, newest first."""
+    from onrecord.present.outlines import lists
+
+    page = command_line.workspace.audit(
+        record=record,
+        kind=kind,
+        actor=actor,
+        since=since,
+        until=until,
+        asset=asset,
+        subject=subject,
+        routine=routine,
+        limit=limit,
+        cursor=cursor,
+    )
+    return Answer(page, outline=lists.audit)

@@ -1,12 +1,16 @@
 """Commands that serve a workspace and manage its tokens."""
 
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from onrecord.cli.app import Answer, CommandLine, app, command
 from onrecord.extras import missing_extra
+
+if TYPE_CHECKING:
+    from onrecord.studio.openid import Provider
 
 _EXTRA = ("fastapi", "uvicorn", "prometheus_client", "python_multipart", "opentelemetry")
 
@@ -24,6 +28,7 @@ def serve(
         list[str] | None, Option(metavar="TENANT", help="Let replays run Python that this tenant sent.")
     ] = None,
     no_worker: Annotated[bool, Option("--no-worker", help="Leave jobs to `onrecord worker`.")] = False,
+    sso: Annotated[Path | None, Option(metavar="FILE", help="Settings for single sign-on by OpenID Connect.")] = None,
 ) -> None:
     """Serve Studio, the REST API and trace intake, until Ctrl-C."""
     from importlib.util import find_spec
@@ -37,11 +42,12 @@ def serve(
     from onrecord.work.logs import configure_logging
     from onrecord.workspace.service import Service
 
+    provider = _provider(sso) if sso else None
     workspace = command_line.own_workspace("serve")
     service = Service(workspace.home, allow_code=allow_code or ())
     command_line.cleanup.callback(service.close)
     web = create_app(service, allowed_hosts=[host, *(allow_host or ())])
-    studio.mount(web)
+    studio.mount(web, provider)
     server = Listening(web, host, port)
     configure_logging()
     link = f"{server.url}/sign-in?code={workspace.sign_in_code()}"
@@ -51,6 +57,16 @@ def serve(
             Answer({"url": server.url, "link": link, "tenant": workspace.tenant}, outline=access.serving)
         )
         server.listen()
+
+
+def _provider(settings: Path) -> "Provider":
+    from onrecord.access.single_sign_on import read_settings
+
+    try:
+        from onrecord.studio.openid import Provider
+    except ImportError:
+        raise missing_extra("sso", "Single sign-on") from None
+    return Provider(read_settings(settings))
 
 
 @command("create", tokens, if_missing="defer")

@@ -17,7 +17,12 @@ class Token(Record):
     role: Role
     expires_at: str | None
     from_link: bool = False  # made by following the link that `serve` prints, so it has no bearer secret
+    identity: str | None = None  # after single sign-on: the provider's issuer, a space, and its id for the person
     revoked_at: str | None = None
+
+    @property
+    def is_a_sign_in(self) -> bool:
+        return self.from_link or self.identity is not None
 
     @property
     def sealed(self) -> bool:

@@ -43,7 +43,7 @@ class Asset(Record):
 
 
 class Registration(Record):
-    """Makes a version the one that applications get. Only `register` does this, never an experiment."""
+    """Makes a version the one that applications get. A person does this, with any `reason` as content."""
 
     prefix = "reg"
 

@@ -118,6 +118,8 @@ def _check_members(members: list[zipfile.ZipInfo], size: int) -> None:
             raise BadInput(
                 f"{member.filename} expands to more than {MAX_DOCUMENT_BYTES // MIB} MiB, which is the limit."
             )
+    if not {ENVELOPE, *SIGNED} & {name.rpartition("/")[2] for name in names}:
+        raise BadInput("That zip is no bundle: it has none of a bundle's files. Nothing was checked.")
     for name in sorted({ENVELOPE, *SIGNED} ^ set(names)):
         problem = "holds a file that no signature covers" if name in names else "lacks a file"
         raise VerificationFailed(f"The bundle {problem}: {name[:80]!r}.")

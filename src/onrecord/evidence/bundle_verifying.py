@@ -21,10 +21,11 @@ from onrecord.domain.merkle import Tree, leaf_hash, proves_consistency, proves_i
 from onrecord.domain.record import Event, Record
 from onrecord.domain.values import digest
 from onrecord.evidence import bundle
+from onrecord.evidence.bundle_summary import Summarising
 from onrecord.evidence.pieces import checked
 from onrecord.evidence.recomputing import is_read, recompute
 from onrecord.evidence.relations import references
-from onrecord.evidence.signing import STATEMENT, opened, opened_checkpoint
+from onrecord.evidence.signing import STATEMENT, check_is_checkpoint, opened, opened_checkpoint
 from onrecord.evidence.views import VerifiedBundle
 from onrecord.store.pinned import Pinned, scratch
 from onrecord.store.store import load, type_of
@@ -39,6 +40,8 @@ def verify_bundle(
     file: IO[bytes], keys: Sequence[Ed25519PublicKey], checkpoint: bytes | None, listener: Listener
 ) -> VerifiedBundle:
     """Verifies a bundle, or raises VerificationFailed. A zip that is unsafe or past a limit is BadInput."""
+    if checkpoint is not None:
+        check_is_checkpoint(checkpoint)
     with bundle.open_bundle(file) as archive:
         # 1. A trusted key signed the statement, and the statement covers every file.
         statement, signer = opened(_whole(archive, bundle.ENVELOPE), STATEMENT, bundle.Statement, keys)
@@ -60,6 +63,7 @@ def verify_bundle(
                 # 4. The result follows from the records.
                 gaps: list[str] = []
                 result = recompute(store, store.resolve(claimed.target), gaps) if claimed.target else None
+                summary = reader.summarising.summary(store)
         except _MALFORMED as error:
             raise VerificationFailed(f"The bundle is signed, but malformed ({type(error).__name__}).") from None
     counts = reader.counts
@@ -75,6 +79,7 @@ def verify_bundle(
         "verified": True,
         "tenant": claimed.head.tenant,
         "target": claimed.target,
+        **summary,
         "key_id": signer,
         "exported_at": claimed.head.at,
         "exported_by": claimed.exported_by,
@@ -158,6 +163,7 @@ class _Reader:
     def __init__(self, store: Pinned, claimed: bundle.Predicate, digests: dict[str, tuple[int, bytes]]) -> None:
         self.store, self.claimed, self.digests = store, claimed, digests
         self.counts: Counter[str] = Counter()
+        self.summarising = Summarising(claimed.target)
         self.newest = max((leaf for leaf, _ in digests.values()), default=-1)
         self._withheld: Counter[str] = Counter()
         self._erased: Places = {}
@@ -178,6 +184,8 @@ class _Reader:
             record = self._record(line["record"].encode(), previous)
             for position, piece in checked(record, enumerate(self._pieces(record, pieces()))):
                 self._take(record, position, piece)
+                self.summarising.add_content(record, piece)
+            self.summarising.add(record, self.digests[record.id][0])
             previous = record.id
             self.counts["records"] += 1
             if not self.counts["records"] % 256:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import exists, select
 
+from onrecord.assets.going_live import WRITABLE
 from onrecord.domain.assets import Asset
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import Places, Retention
@@ -94,6 +95,7 @@ def _expired(store: Store, before: str, held: Places, counts: Counter[str]) -> I
     # These may name a subject whose executions are long gone.
     ageing = [(kind.record, kind.ages_from) for kind in KINDS if kind.ages_from]
     aged = [one.id for kind, since in ageing for one in store.find(kind, sealed=True) if getattr(one, since) < before]
+    aged += [one.id for one in store.find(Asset, kind=list(WRITABLE)) if one.created_at < before]  # why it was written
     if left := pieces_left(store, aged).keys() - held.keys():
         yield (lambda reach, ids: reach.records.update(ids)), sorted(left)
 

@@ -6,6 +6,7 @@ from itertools import chain
 
 from sqlalchemy import select
 
+from onrecord.assets.going_live import WRITABLE
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput, Forbidden, NotFound
@@ -77,6 +78,8 @@ def _take(chosen: Selection, record: Record) -> Iterable[str]:
     target = chosen.target
     if isinstance(record, WorkflowExecution):
         add_places(chosen.parts, rows_of(record))
+    if isinstance(record, Asset) and record.kind in WRITABLE:
+        return references(record)  # its only content is why it was written, which may be about anyone
     shared = record.kind == "dataset" if isinstance(record, Asset) else kind_of(record.id).shared
     # A result that was computed from a whole dataset discloses it.
     if not shared or isinstance(target, Leaderboard | Calibration) or (target and record.id == target.id):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -11,7 +12,7 @@ from securesystemslib.exceptions import FormatError, VerificationError
 from securesystemslib.signer import CryptoSigner, SSlibKey  # type: ignore[attr-defined]  # it has no __all__
 from sqlalchemy import select
 
-from onrecord.domain.errors import StoreUnavailable
+from onrecord.domain.errors import BadInput, StoreUnavailable
 from onrecord.domain.evidence import Checkpoint, Export, TreeHead, VerificationFailed
 from onrecord.domain.ways_out import WayOut
 from onrecord.store.keys import Keys, key_id
@@ -78,3 +79,13 @@ def opened_checkpoint(signed: bytes, keys: Sequence[Ed25519PublicKey], tenant: s
     if head.tenant != tenant:
         raise VerificationFailed(f"The checkpoint is of tenant {head.tenant!r}, not of {tenant!r}.")
     return head
+
+
+def check_is_checkpoint(given: bytes) -> None:
+    """Refuses a file that is something else, since choosing the wrong file says nothing about the evidence."""
+    with suppress(ValueError, RecursionError):
+        envelope = json.loads(given)
+        if isinstance(envelope, dict) and "payload" in envelope and envelope.get("payloadType") != STATEMENT:
+            return
+    known = ": it is a key" if b"KEY-----" in given[:200] else ": it is a zip file" if given[:2] == b"PK" else ""
+    raise BadInput(f"That is no checkpoint{known}. Nothing was checked.", WayOut("get_checkpoint"))

@@ -19,7 +19,7 @@ from onrecord.domain.values import digest
 from onrecord.evidence.ledger import read_ledger
 from onrecord.evidence.pieces import Groups, checked, named, pieces_as_stored, stored_pieces
 from onrecord.evidence.registry import kind_of
-from onrecord.evidence.signing import opened_checkpoint
+from onrecord.evidence.signing import check_is_checkpoint, opened_checkpoint
 from onrecord.evidence.views import VerifiedWorkspace
 from onrecord.store.compression import Piece
 from onrecord.store.erasure import tombstones_of, unwiped
@@ -36,6 +36,8 @@ def verify_workspace(
     store: Store, checkpoint: bytes | None, keys: Sequence[Ed25519PublicKey], listener: Listener, *, own_keys: bool
 ) -> VerifiedWorkspace:
     """Verifies a tenant, or raises VerificationFailed. `own_keys` says that the keys are the workspace's own."""
+    if checkpoint is not None:
+        check_is_checkpoint(checkpoint)
     kept = None if checkpoint is None else opened_checkpoint(checkpoint, keys, store.tenant)
     tree = Tree()
     with snapshot(store) as now:
@@ -54,7 +56,10 @@ def verify_workspace(
         gaps.insert(0, _NO_CHECKPOINT if tree.size else f"Tenant {store.tenant!r} has no records in this workspace.")
     else:
         if own_keys:
-            gaps.insert(0, "The checkpoint was checked with this workspace's own keys. Give your own copy as `key`.")
+            gaps.insert(
+                0,
+                "The checkpoint was checked with this workspace's own keys. A key that you kept proves more.",
+            )
         # The event that records a checkpoint always comes after it.
         if (later := tree.size - kept.size) > 1:
             gaps.insert(0, f"{later:,} events came after the checkpoint, and could have been rewritten unnoticed.")

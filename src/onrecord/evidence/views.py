@@ -93,7 +93,23 @@ class VerifiedWorkspace(TypedDict):
     not_proved: list[str]
 
 
-class VerifiedBundle(VerifiedWorkspace):
+class SignOff(TypedDict):
+    decision: Literal["accept", "reject"]
+    by: str
+    at: str
+    of: str
+
+
+class BundleSummary(TypedDict):
+    of: Annotated[str, Field(description="In words, such as `a replay of the execution of decide`.")]
+    subjects: Annotated[list[str], Field(description="The first 20 that its executions disclose.")]
+    subject_count: int
+    first_execution_at: Annotated[str | None, Field(description="Of the original executions, and not their replays.")]
+    last_execution_at: str | None
+    sign_off: Annotated[SignOff | None, Field(description="The last one before the export.")]
+
+
+class VerifiedBundle(VerifiedWorkspace, BundleSummary):
     target: str | None
     key_id: str
     exported_at: str

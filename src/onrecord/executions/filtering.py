@@ -4,14 +4,13 @@ from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, CompoundSelect, select
 
-from onrecord.domain.assets import Asset, split_reference
+from onrecord.assets.references import check_one_kind, versions_named
 from onrecord.domain.errors import NotFound, suggestion
 from onrecord.domain.executions import Origin, Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate
 from onrecord.domain.filters import Filters, one_of
 from onrecord.domain.intake import Amendment
 from onrecord.domain.values import printable
-from onrecord.domain.ways_out import WayOut
 from onrecord.executions.thresholds import labelled_so, scored_so
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
@@ -67,13 +66,12 @@ def execution_conditions(store: Store, filters: Filters) -> list[ColumnElement[b
 
 
 def setups_using(store: Store, reference: str) -> list[str]:
-    name, version = split_reference(reference)
-    found = store.find(Asset, name=printable(name))
-    assets = {asset.id for asset in found if version in (None, asset.version)}
-    if not assets:
-        raise NotFound(f"There is no asset {reference!r}.", WayOut("list", plural="assets"))
-    return [
-        setup.id
+    versions = {one.id: one for one in versions_named(store, reference)}
+    uses = [
+        (setup.id, versions[pin.id])
         for setup in store.find(Setup)
-        if any(pin.id in assets for pin in (*setup.configuration.pins, *setup.evaluators))
+        for pin in (*setup.configuration.pins, *setup.evaluators)
+        if pin.id in versions
     ]
+    check_one_kind([version for _, version in uses], reference)
+    return list(dict.fromkeys(setup_id for setup_id, _ in uses))

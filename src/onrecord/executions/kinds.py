@@ -8,11 +8,11 @@ from onrecord.domain.content import Content
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment
 from onrecord.domain.filters import Filters
-from onrecord.domain.replays import Replay
+from onrecord.domain.replays import Replay, Review
 from onrecord.domain.values import as_text
 from onrecord.executions.filtering import execution_conditions
 from onrecord.executions.views import evaluation_view, execution_rows, execution_view, setup_view
-from onrecord.store.kinds import Condition, Kind, Link, nothing_more
+from onrecord.store.kinds import Condition, Kind, Link
 from onrecord.store.store import Store
 
 
@@ -26,6 +26,11 @@ def _lookups(_: WorkflowExecution, piece: Content) -> list[tuple[str, str]]:
         decided = [] if summary["decision"] is None else [("decision", as_text(summary["decision"]).casefold())]
         return [*(("subject", one) for one in summary["subjects"]), *decided]
     return [("artifact", piece.value["asset"])] if piece.slot == "artifact" and "asset" in piece.value else []
+
+
+def _sign_offs(store: Store, execution: WorkflowExecution) -> Iterator[str]:
+    """Finds the reviews of an execution's replays, which is how an execution is signed off."""
+    return store.ids_where(Review, "target_id", store.ids_where(Replay, "source_execution_id", [execution.id]))
 
 
 EXECUTION = Kind(
@@ -51,7 +56,7 @@ EXECUTION = Kind(
         **dict.fromkeys(["intent", "step", "assumption", "summary", "trace", "spans"], "personal"),
     },
     lookups=_lookups,
-    bundle=nothing_more,
+    bundle=_sign_offs,
 )
 SETUP = Kind(
     Setup,

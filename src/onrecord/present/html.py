@@ -9,6 +9,8 @@ from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.values import printable
 from onrecord.present.outline import Outline, clip, made
 
+_MEASURES = {LATENCY: "latency", COST: "cost"}  # a page is for people, who never typed these names
+
 
 def html(outline: Outline) -> str:
     return printable(_template().render(outline=outline))
@@ -22,6 +24,7 @@ def _template() -> Template:
         "across": _across,
         "tick": _tick,
         "clip": clip,
+        "plainly": lambda text: _MEASURES.get(text, text),
         "made": made,
         "kind": lambda block: type(block).__name__,
     }

@@ -112,6 +112,7 @@ class Listing:
     lines: Sequence[str]
     title: str = ""
     diff: bool = False  # a line's first character says whether it came or went
+    whole: bool = False  # a page shortens none of its lines
 
     def __bool__(self) -> bool:
         return bool(self.lines)

@@ -77,7 +77,7 @@ def _allow(*roles: Role) -> Callable[..., Coroutine[Any, Any, Requester]]:
             needed = " or ".join(filter(None, [", ".join(roles[:-1]), roles[-1]]))
             raise HTTPException(403, f"This needs the role {needed}, and yours is {principal.role}.")
         await check_csrf(request, principal)
-        workspace = service_of(request).workspace(principal.tenant, principal.actor)
+        workspace = service_of(request).workspace(principal.tenant, principal.actor, principal.role)
         request.state.remarks = workspace.remarks
         return Requester(workspace, principal)
 

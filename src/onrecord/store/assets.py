@@ -1,7 +1,7 @@
 """Asset versions: the same content under the same name is the same version."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +40,19 @@ class _Afresh:
         return iter(self.pieces())
 
 
-def put_asset(store: Store, kind: AssetKind, name: str, spec: dict[str, Any], *, received: bool = False) -> Asset:
+def put_asset(
+    store: Store,
+    kind: AssetKind,
+    name: str,
+    spec: dict[str, Any],
+    *,
+    received: bool = False,
+    pieces: Sequence[Content] = (),
+) -> Asset:
     """Stores a version. What is `received` takes the operator's version with this content, never the reverse."""
     content_digest = digest(encode(spec))
     same = _assets.c.digest == content_digest
-    return put_version(store, kind, name, spec, content_digest, same, tuple, received=received)
+    return put_version(store, kind, name, spec, content_digest, same, lambda: pieces, received=received)
 
 
 def put_dataset(
@@ -103,10 +111,13 @@ def _highest_first(versions: Iterable[Asset]) -> list[Asset]:
     return sorted(versions, key=lambda asset: asset.version, reverse=True)
 
 
-def make_current(store: Store, asset: Asset) -> None:
+def make_current(store: Store, asset: Asset, reason: str | None = None) -> Registration | None:
+    """Makes a version the one that applications get. Gives None if it is that already."""
     current = current_asset(store, asset.kind, asset.name)
-    if current is None or current.id != asset.id:
-        store.save("asset.registered", store.new(Registration, kind=asset.kind, name=asset.name, asset_id=asset.id))
+    if current and current.id == asset.id:
+        return None
+    registration = store.new(Registration, kind=asset.kind, name=asset.name, asset_id=asset.id)
+    return store.save("asset.registered", registration, [Content.of("reason", reason)] if reason else [])
 
 
 def current_asset(store: Store, kind: AssetKind, name: str, *, before: str | None = None) -> Asset | None:

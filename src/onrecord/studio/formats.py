@@ -47,6 +47,7 @@ _STATES = {
         **dict.fromkeys(("COMPLETED", "SUCCEEDED", "reproduced", "stable", "passed", "active", "better", "same")),
         **dict.fromkeys(("within_tolerance", "other_wording")),
         "clear": "Clear lead",
+        "live": None,
         "accept": "Accepted",
     },
     "warn": {

@@ -11,12 +11,13 @@ from typing import IO, Any, Self
 
 from onrecord.access.tokens import DEFAULT_EXPIRY
 from onrecord.access.views import NewTokenView, TokenView
-from onrecord.assets.views import AssetView
+from onrecord.assets.views import AssetView, RegistrationView
 from onrecord.domain.errors import BadInput
 from onrecord.domain.labels import GivenLabel
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
+from onrecord.evidence.audit import AuditPage
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedBundle, VerifiedWorkspace
 from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
@@ -106,6 +107,17 @@ class Workspace:
 
         A dataset takes `columns`, `sheet`, `header_row` and `encoding`.
         """
+        raise NotImplementedError
+
+    def revise(self, asset: str, value: str | Sequence[Mapping[str, Any]], *, reason: str) -> AssetView:
+        """Stores the next version of a prompt or policy, from its text or messages. It does not become live.
+
+        `asset` is any version's id, or `name@3`. Where kinds share a name, write `prompt:name@3`.
+        """
+        raise NotImplementedError
+
+    def make_live(self, asset: str, *, reason: str) -> RegistrationView:
+        """Makes a stored version, new or old, the one that applications get."""
         raise NotImplementedError
 
     def import_traces(self, file: PathLike) -> View:
@@ -349,6 +361,15 @@ class Workspace:
         raise NotImplementedError
 
     # Evidence
+
+    def audit(
+        self, *, cursor: str | None = None, limit: int = 50, routine: bool = False, **filters: str | None
+    ) -> AuditPage:
+        """Returns a page of the audit trail in words, newest first. `routine` adds each execution, step and score.
+
+        The filters are `kind`, `actor`, `since`, `until`, `asset`, `subject`, and `record` for a record's history.
+        """
+        raise NotImplementedError
 
     def verify(self, *, checkpoint: PathOrBytes | None = None, key: PathOrBytes | None = None) -> VerifiedWorkspace:
         """Checks all of this tenant's evidence, and says what that does not prove. Raises VerificationFailed."""

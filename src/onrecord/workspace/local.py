@@ -10,12 +10,13 @@ from typing import IO, Any
 
 from onrecord.access import tokens
 from onrecord.access.views import NewTokenView, TokenView, token_view
-from onrecord.assets import uploads
+from onrecord.assets import going_live, uploads
 from onrecord.assets.connections import add_connection
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts, register
-from onrecord.assets.views import AssetView, asset_view
-from onrecord.domain.access import Token
+from onrecord.assets.references import one_version
+from onrecord.assets.views import AssetView, RegistrationView, asset_view, registration_view
+from onrecord.domain.access import Role, Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.content import Content
@@ -33,6 +34,7 @@ from onrecord.domain.values import decode
 from onrecord.domain.views import View, plain
 from onrecord.domain.ways_out import WayOut
 from onrecord.evidence import holds, retention
+from onrecord.evidence.audit import AuditPage, Question, audit_page
 from onrecord.evidence.erasing import Erasing
 from onrecord.evidence.listing import list_records, page_of
 from onrecord.evidence.planning import Request
@@ -89,6 +91,7 @@ from onrecord.workspace.performing import carry_out, check_retry
 
 class LocalWorkspace(Workspace):
     _folder: Path | None = Path()  # where the paths in a mapping start from
+    _role: Role = "admin"  # whoever can open the store may read all of it
 
     def __init__(
         self,
@@ -161,6 +164,12 @@ class LocalWorkspace(Workspace):
     ) -> View:
         """Registers a file's bytes. A preview stores nothing, and has a null id and the first `rows`."""
         return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options)
+
+    def revise(self, asset: str, value: str | Sequence[Mapping[str, Any]], *, reason: str) -> AssetView:
+        return asset_view(self.store, going_live.revise(self.store, one_version(self.store, asset), value, reason))
+
+    def make_live(self, asset: str, *, reason: str) -> RegistrationView:
+        return registration_view(self.store, going_live.make_live(self.store, one_version(self.store, asset), reason))
 
     def rows(self, dataset: str, *, cursor: str | None = None, limit: int = 50) -> View:
         """Returns a page of the dataset with this id. An erased row is None."""
@@ -421,6 +430,11 @@ class LocalWorkspace(Workspace):
         return review_view(self.store, review(self.store, self.store.resolve(record), accept, reason))
 
     # Evidence
+
+    def audit(
+        self, *, cursor: str | None = None, limit: int = 50, routine: bool = False, **filters: str | None
+    ) -> AuditPage:
+        return audit_page(self.store, Question(routine=routine, **filters), self._role, cursor, limit)
 
     def _verify(self, checkpoint: bytes | None, key: bytes | None) -> VerifiedWorkspace:
         from onrecord.evidence.verifying import verify_workspace

@@ -1,6 +1,7 @@
 """The workspace that a server keeps."""
 
 import builtins
+import json
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import IO, Any, NoReturn, cast
 from onrecord.access.tokens import DEFAULT_EXPIRY
 from onrecord.access.views import NewTokenView, TokenView
 from onrecord.assets.parts import check_registrable
-from onrecord.assets.views import AssetView
+from onrecord.assets.views import AssetView, RegistrationView
 from onrecord.domain.errors import BadInput, NotFound, OnrecordError
 from onrecord.domain.filters import Filters
 from onrecord.domain.ids import short_id
@@ -18,6 +19,7 @@ from onrecord.domain.labels import GivenLabel
 from onrecord.domain.values import decode, encode
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
+from onrecord.evidence.audit import AuditPage
 from onrecord.evidence.listing import kind_named
 from onrecord.evidence.registry import KINDS
 from onrecord.evidence.views import HoldView, PublicKey, VerifiedWorkspace
@@ -118,6 +120,12 @@ class RemoteWorkspace(Workspace):
         for note in made.pop("notes"):
             self.listener.warning(note)
         return cast(AssetView, made)
+
+    def revise(self, asset: str, value: str | Sequence[Mapping[str, Any]], *, reason: str) -> AssetView:
+        return cast(AssetView, self._client.post("revisions", {"asset": asset, "value": value, "reason": reason}))
+
+    def make_live(self, asset: str, *, reason: str) -> RegistrationView:
+        return cast(RegistrationView, self._client.post("registrations", {"asset": asset, "reason": reason}))
 
     def import_traces(self, file: PathLike) -> View:
         return self._client.upload("imports", {}, Path(file).name, _whole(file))
@@ -354,11 +362,19 @@ class RemoteWorkspace(Workspace):
 
     # Evidence
 
+    def audit(
+        self, *, cursor: str | None = None, limit: int = 50, routine: bool = False, **filters: str | None
+    ) -> AuditPage:
+        return cast(
+            AuditPage, self._client.get("audit", cursor=cursor, limit=limit, routine=routine or None, **filters)
+        )
+
     def _verify(self, checkpoint: bytes | None, key: bytes | None) -> VerifiedWorkspace:
-        try:
-            kept = None if checkpoint is None else decode(checkpoint)
-        except (ValueError, RecursionError):
-            raise BadInput("The checkpoint is not JSON.", WayOut("get_checkpoint")) from None
+        from onrecord.evidence.signing import check_is_checkpoint
+
+        if checkpoint is not None:
+            check_is_checkpoint(checkpoint)
+        kept = None if checkpoint is None else json.loads(checkpoint)
         pem = None if key is None else key.decode(errors="replace")
         found = self._client.post("verifications", {"checkpoint": kept, "key": pem})
         if not found["verified"]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, Protocol
 
 from onrecord.assets.uploads import as_file
+from onrecord.domain.access import Role
 from onrecord.domain.deliveries import Delivery, Receipt
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.experiments import Experiment
@@ -70,8 +71,8 @@ class Remarks(Listener):
 class ServedWorkspace(LocalWorkspace):
     """Serves a caller on another machine, who may name no file, variable, host or code on this one."""
 
-    def __init__(self, home: Path, store: Store, queue: Queue) -> None:
-        self.home, self.store, self._queue = home, store, queue
+    def __init__(self, home: Path, store: Store, queue: Queue, role: Role) -> None:
+        self.home, self.store, self._queue, self._role = home, store, queue, role
         self.listener = self.remarks = Remarks()
         self.browse = Browsing(store)
 

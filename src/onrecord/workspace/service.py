@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from onrecord.access import idempotency, tokens
+from onrecord.domain.access import Role
 from onrecord.domain.jobs import Job
 from onrecord.evidence.retention import tenants_with_a_period
 from onrecord.extras import missing_extra
@@ -48,8 +49,8 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def workspace(self, tenant: str, actor: str) -> ServedWorkspace:
-        return ServedWorkspace(self.home, self._store(self.database, tenant, actor), self)
+    def workspace(self, tenant: str, actor: str, role: Role = "admin") -> ServedWorkspace:
+        return ServedWorkspace(self.home, self._store(self.database, tenant, actor), self, role)
 
     @property
     def has_one_writer(self) -> bool:
@@ -58,9 +59,13 @@ class Service:
     def principal_for(self, *, bearer: str | None, cookie: str | None) -> tokens.Principal | None:
         return tokens.principal_for(self.database, bearer=bearer, cookie=cookie)
 
-    def sign_in(self, secret: str) -> str | None:
+    def sign_in(self, secret: str, name: str) -> str | None:
         """Returns a cookie's value for a one-time code or a token, or None if the secret opens nothing."""
-        return tokens.sign_in(self.database, secret)
+        return tokens.sign_in(self.database, secret, name)
+
+    def admit(self, tenant: str, role: Role, name: str, identity: str) -> str:
+        """Returns a cookie's value for a person whom the sign-on provider has vouched for."""
+        return tokens.admit(self.database, tenant, role, name, identity)
 
     def sign_out(self, cookie: str) -> None:
         tokens.sign_out(self.database, cookie)

@@ -18,10 +18,20 @@ def asset(view: AssetView) -> Outline:
     return Outline(
         pin(view),
         [Section("", [facts, content])],
-        [["list", "executions", "--uses", pin(view)]],
+        [["list", "executions", "--uses", f"{view['kind']}:{pin(view)}"]],
         record=view,
         tags=[view["kind"], "registered" if view["registered"] else ""],
     )
+
+
+def revised(view: AssetView) -> Outline:
+    live = ["make-live", short_id(view["id"]), "--reason", "WHY"]
+    return message(f"Stored {pin(view)}. Applications do not get it until it is made live.", next=[live])
+
+
+def made_live(view: View) -> Outline:
+    history = ["audit", "--asset", f"{view['kind']}:{view['name']}"]
+    return message(f"Applications now get the {view['kind']} {pin(view)}.", next=[history])
 
 
 def _packages(spec: View) -> Table:

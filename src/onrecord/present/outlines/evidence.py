@@ -49,9 +49,7 @@ def verification(view: View) -> Outline:
     absent = "".join(f", {view[name]:,} {name}" for name in ("erased", "withheld") if view.get(name))
     kept = view["checkpoint"]
     facts = [
-        ("Bundle of", view.get("target") or ("one subject's records" if "target" in view else None)),
-        ("Exported", view.get("exported_at") and f"{when(view['exported_at'])} by {view['exported_by']}"),
-        ("Signed by key", view.get("key_id", "")[:16]),
+        *(bundle_facts(view) if "target" in view else []),
         ("Content", f"{counted(view['pieces'], 'piece')} intact{absent}"),
         ("Ledger", f"{counted(view['events'], 'event')}, root {view['root'][:16]}"),
         ("Checkpoint", kept and f"the first {kept['size']:,} are as signed on {when(kept['at'])}"),
@@ -64,6 +62,22 @@ def verification(view: View) -> Outline:
         [] if "target" in view or kept else commands,
         tags=[f"{counted(view['records'], 'record')} of tenant {view['tenant']}"],
     )
+
+
+def bundle_facts(view: View) -> list[tuple[str, str | None]]:
+    """Says whose evidence a verified bundle is, of what, and from when."""
+    first, last, signed = when(view["first_execution_at"]), when(view["last_execution_at"]), view["sign_off"]
+    others = view["subject_count"] - len(view["subjects"])
+    return [
+        ("Evidence of", view["of"]),
+        ("About", ", ".join(view["subjects"]) + (f" and {others:,} more" if others else "")),
+        ("Took place", first and (f"{first} UTC" if first == last else f"{first} to {last} UTC")),
+        ("Sign-off", signed and f"{signed['by']} {signed['decision']}ed {signed['of']}, {when(signed['at'])} UTC"),
+        ("Tenant", view["tenant"]),
+        ("Exported", f"{when(view['exported_at'])} UTC by {view['exported_by']}"),
+        ("Signed by key", view["key_id"][:16]),
+        ("Record", view["target"]),
+    ]
 
 
 def export(view: View) -> Outline:

@@ -95,3 +95,12 @@ def records(found: Iterator[View], *, kind: str, most: int) -> Outline:
     rows = [[key, time, *cells(one)] for key, time, one in zip(ids, times, shown, strict=True)]
     more = f"These are the newest {most:,}. --limit shows more, and --json all." if next(found, None) else None
     return message(Table(["Id", "When (UTC)", *headers], rows), more, next=[["show", ids[0]]])
+
+
+def audit(page: View) -> Outline:
+    rows = [
+        [str(one["sequence"]), when(one["at"]), one["text"], one_line(one["reason"] or "", 200)]
+        for one in page["items"]
+    ]
+    table = Table([*figures("#"), "When (UTC)", wrapping("What happened"), wrapping("Reason")], rows)
+    return message(table or "No entry matches.", page["next"] and f"--cursor {page['next']} shows earlier ones.")

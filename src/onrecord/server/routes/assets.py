@@ -6,7 +6,7 @@ from fastapi import Form, Query, UploadFile
 from pydantic import Field
 from pydantic import Json as JsonText
 
-from onrecord.assets.views import AddedAsset, AssetPreview
+from onrecord.assets.views import AddedAsset, AssetPreview, AssetView, RegistrationView
 from onrecord.domain.cases import Roles
 from onrecord.domain.views import View
 from onrecord.server import inputs, outputs
@@ -33,6 +33,15 @@ class Upload(inputs.Input):
     columns: JsonText[Roles] | None = Field(None, description='As JSON, such as {"expected": "Gold answer"}.')
 
 
+class GoLive(inputs.Input):
+    asset: str = Field(description="A version's id, or name@3. Where kinds share a name, prompt:name@3.")
+    reason: str
+
+
+class Revision(GoLive):
+    value: str | list[dict[str, Any]] = Field(description="A policy's text, or a prompt's text or messages.")
+
+
 @router.get("/assets/{id}/rows", response_model=outputs.Page[dict[str, Any] | None])
 def list_rows(requester: Viewer, id: Id, query: Annotated[inputs.Paging, Query()]) -> Json:
     """Lists a dataset's cases in order. An erased one is null."""
@@ -54,6 +63,18 @@ def upload_asset(
     return _added(
         requester.workspace.upload(filename=file.filename or "", data=file.file.read(), preview=preview, **options)
     )
+
+
+@router.post("/revisions", status_code=201, response_model=AssetView)
+def revise_asset(requester: Editor, body: Revision) -> Json:
+    """Stores the next version of a prompt or policy. Applications keep the version that is live."""
+    return created(requester.workspace.revise(body.asset, body.value, reason=body.reason))
+
+
+@router.post("/registrations", status_code=201, response_model=RegistrationView)
+def make_live(requester: Editor, body: GoLive) -> Json:
+    """Makes a stored version, new or old, the one that applications get."""
+    return created(requester.workspace.make_live(body.asset, reason=body.reason))
 
 
 def _added(asset: View) -> Json:

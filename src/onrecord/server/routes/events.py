@@ -1,4 +1,4 @@
-"""The tenant's ledger as server-sent events."""
+"""The tenant's ledger as an audit trail in words, and as server-sent events."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,18 +6,36 @@ from typing import Annotated
 
 from fastapi import Header, Query, Request
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from onrecord.domain.errors import StoreUnavailable
 from onrecord.domain.values import encode
 from onrecord.domain.views import View
+from onrecord.evidence.audit import AuditPage
 from onrecord.server.auth import Viewer, identify
-from onrecord.server.responses import api_router
+from onrecord.server.inputs import Paging, Period
+from onrecord.server.responses import Json, api_router
 
 router = api_router("Reading")
 _POLL_S, _POLLS_A_HEARTBEAT = 0.25, 60
 _LARGEST = 2**62
 _MEDIA_TYPE = "text/event-stream"
+
+
+class AuditQuery(Paging, Period):
+    kind: str | None = Field(None, description="About records of this kind, such as registrations or reviews.")
+    actor: str | None = Field(None, description="By this person or token. Whole words of the name will do.")
+    asset: str | None = Field(None, description="The versions and go-lives of this asset: name, or name@3.")
+    subject: str | None = Field(None, description="About this claim or customer.")
+    record: str | None = Field(None, description="This record's history, with its go-lives, replays and sign-offs.")
+    routine: bool = Field(False, description="Also each execution, step and score.")
+
+
+@router.get("/audit", response_model=AuditPage)
+def read_audit_trail(requester: Viewer, query: Annotated[AuditQuery, Query()]) -> Json:
+    """Says who did what and when, in words, newest first."""
+    return Json(requester.workspace.audit(**query.given()))
 
 
 @router.get("/events/stream", response_class=StreamingResponse, responses={200: {"content": {_MEDIA_TYPE: {}}}})

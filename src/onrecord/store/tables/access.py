@@ -7,7 +7,7 @@ from onrecord.store.tables.core import TABLES, metadata, record_table
 
 TABLES[Token] = record_table("tokens", "tenant id")
 
-# A secret's digest and what it opens. `holder` is a token's id; for a one-time code it is the name to sign in under.
+# A secret's digest and what it opens. `holder` is a token's id; for a one-time code it is who asked for the code.
 credentials = Table(
     "credentials",
     metadata,

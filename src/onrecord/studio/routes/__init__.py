@@ -1,8 +1,8 @@
-"""One module for each part of Studio. A GET changes nothing."""
+"""One module for each part of Studio. A GET changes nothing, but for the return from single sign-on."""
 
 from onrecord.studio.routes import (
-    access,
     assets,
+    audit,
     cases,
     drafting,
     evidence,
@@ -13,11 +13,17 @@ from onrecord.studio.routes import (
     mending,
     records,
     replays,
+    signing_in,
+    static,
+    tokens,
 )
 
 # `drafting` has /experiments/new, which must come before /experiments/ID.
 _MODULES = (
-    access,
+    static,
+    signing_in,
+    tokens,
+    audit,
     drafting,
     experiments,
     mending,

@@ -13,6 +13,7 @@ from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.ids import short_id
 from onrecord.domain.limits import MIB
 from onrecord.domain.values import encode
+from onrecord.present.outlines.evidence import bundle_facts
 from onrecord.server.auth import Admin, Editor, Requester, Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, page, page_router
@@ -28,7 +29,7 @@ def evidence_page(request: Request, requester: Viewer, typed: Typed) -> Response
         "evidence",
         holds=workspace.holds() if is_admin else [],
         retention=workspace.retention() if is_admin else None,
-        files={name: typed.upload(name) for name in ("checkpoint", "bundle")},
+        files={"bundle": typed.upload("bundle")},
     )
 
 
@@ -36,12 +37,21 @@ def _act(request: Request, requester: Requester, action: Callable[[], str | Resp
     return attempt(request, action, lambda: evidence_page(request, requester, request.state.fields))
 
 
-def _verified(request: Request, verify: Callable[[], Mapping[str, Any]], bundle: str | None) -> Response:
+def _verified(
+    request: Request, verify: Callable[[], Mapping[str, Any]], bundle: str | None, key: str | None = None
+) -> Response:
     try:
         found = verify()
     except VerificationFailed as failure:
         found = failure.view()
-    return page(request, "verification", found=found, bundle=bundle)
+    return page(
+        request,
+        "verification",
+        found=found,
+        bundle=bundle,
+        key=key,
+        facts=bundle_facts(found) if "target" in found else [],
+    )
 
 
 @router.post("/evidence/verify")
@@ -56,13 +66,21 @@ def verify_export(request: Request, requester: Viewer, typed: Typed) -> Response
     def verify() -> Response:
         if (bundle := typed.upload("bundle")) is None:
             raise BadInput("Choose an export to check.")
-        key = requester.workspace.public_key()
-        pems = "".join(one["pem"] for one in (key, *key["retired"])).encode()
-        return _verified(
-            request, lambda: requester.workspace.verify_bundle(io.BytesIO(bundle.data), key=pems), bundle.name
+        given, kept = typed.upload("key"), typed.upload("earlier")
+        check = partial(
+            requester.workspace.verify_bundle,
+            io.BytesIO(bundle.data),
+            key=given.data if given else _own_keys(requester),
+            checkpoint=kept.data if kept else None,
         )
+        return _verified(request, check, bundle.name, given.name if given else None)
 
     return _act(request, requester, verify)
+
+
+def _own_keys(requester: Requester) -> bytes:
+    key = requester.workspace.public_key()
+    return "".join(one["pem"] for one in (key, *key["retired"])).encode()
 
 
 @router.post("/evidence/key")

@@ -1,7 +1,6 @@
-"""What any record has: an address, its events, and for some a sign-off."""
+"""What any record has: an address, its downloads, and for some a sign-off."""
 
 from contextlib import suppress
-from functools import partial
 from typing import Literal
 
 from fastapi import HTTPException, Request, Response
@@ -16,7 +15,6 @@ from onrecord.server.auth import Editor, Requester, Viewer
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, go, page, page_router
-from onrecord.studio.routes.common import PAGE, searched
 from onrecord.studio.routes.leaderboards import leaderboard_page
 from onrecord.studio.routes.replays import replay_page, study_page
 
@@ -68,13 +66,3 @@ def review(request: Request, requester: Editor, typed: Typed, id: str) -> Respon
     if (own_page := _REVIEWED.get(id.partition("_")[0])) is None:
         raise HTTPException(404)
     return attempt(request, sign, lambda: own_page(request, requester, id))
-
-
-@router.get("/events")
-def events_page(request: Request, requester: Viewer, typed: Typed) -> Response:
-    def search() -> View:
-        record = typed.optional("record")
-        having = {"record_id": record and requester.workspace.browse.whole_id(record)}
-        return requester.workspace.page("events", cursor=typed.optional("cursor"), limit=2 * PAGE, having=having)
-
-    return page(request, "events", found=searched(search), may_read=partial(may_read, requester.principal.role))

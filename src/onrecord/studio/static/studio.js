@@ -3,7 +3,7 @@
 const POLL_MS = 1000;
 const POLL_SLOWEST_MS = 5000;
 
-if (location.pathname === "/sign-in" && new URLSearchParams(location.search).has("code")) {
+if (location.pathname.startsWith("/sign-in") && new URLSearchParams(location.search).has("code")) {
   history.replaceState(null, "", "/sign-in");
 }
 
