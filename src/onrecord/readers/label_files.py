@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -52,7 +53,9 @@ def _read(path: Path, encoding: str | None, errors: str) -> list[GivenLabel]:
         from onrecord.readers.workbooks import workbook_rows
 
         return labels_in(workbook_rows(path, None, _COLUMNS, None, Notes()), "row")
-    with open_text(path, encoding, errors) as file:
+    with path.open("rb") as raw:
+        marked = "utf-16" if raw.read(2) in (BOM_UTF16_LE, BOM_UTF16_BE) else None
+    with open_text(path, encoding or marked, errors) as file:
         if suffix == ".jsonl":
             return labels_in(jsonl_rows(file), "line")
         return labels_in(delimited_rows(file, "\t" if suffix == ".tsv" else ",", _COLUMNS, None, Notes()), "line")
