@@ -10,7 +10,7 @@ import pytest
 from onrecord import Workspace
 from onrecord.domain.errors import BadInput, Forbidden
 from tests.support.apps import CLAIMS, load_app, newest, register, register_model, set_world
-from tests.support.kit import cli, from_columns
+from tests.support.kit import cli, definition, from_columns
 from tests.support.serving import Serving
 
 
@@ -138,3 +138,19 @@ def test_a_bundles_page_has_the_rules_the_letter_and_the_sign_off(decided, works
         assert "execution of decide about C-1</h1>" in page and "cost_usd" not in page
     assert all(words in page_of(workspace, subject="C-1")[0] for words in ("Dear Sam,\n\ndeny</span>", "It stands"))
     assert "Nobody had signed this off" in page_of(workspace, newest(workspace)["id"])[0]
+
+
+def test_another_candidates_prompt_is_not_said_to_have_governed_an_execution(workspace, server):
+    workspace.run(definition(server, count=1, prompts=["A", "B"]))
+    page, _ = page_of(workspace, newest(workspace, candidate="A")["id"])
+    assert "The prompt A, version 1" in page and "The prompt B" not in page
+
+
+def test_retention_takes_the_reasons_and_leaves_the_version_live(workspace, monkeypatch):
+    workspace.define("policy", "rules", "one")
+    workspace.make_live(workspace.revise("rules@1", "two", reason="For Sam")["id"], reason="Sam asked")
+    workspace.set_retention(1, reason="Policy", confirm=True)
+    monkeypatch.setattr("onrecord.evidence.retention.cutoff", lambda days: "9999")
+    workspace.apply_retention()
+    assert "Sam" not in str(workspace.audit(routine=True)) and workspace.verify()["verified"]
+    assert [one["spec"] for one in workspace.list("assets") if one["registered"]] == [{"text": "two"}]

@@ -58,7 +58,7 @@ def _story(store: Pinned, chosen: Selection, outline: Outline) -> list[Section]:
     """Gives what an outsider asks first: what was decided and sent, under which rules, and who signed it off."""
     view = outline.record
     # A leaderboard's own page has its prompts.
-    rules = governing(store, chosen.records, ["policy"] if outline.kind == "Leaderboard" else ["policy", "prompt"])
+    rules = governing(store, _judged(chosen), ["policy"] if outline.kind == "Leaderboard" else ["policy", "prompt"])
     if outline.kind == "Execution":
         return [actions(view, "What it did"), rules, _signed(_signed_replays(store, chosen, view["id"]))]
     signed = [_signed(sign_off(view["reviews"]))] if "reviews" in view else []
@@ -70,6 +70,15 @@ def _story(store: Pinned, chosen: Selection, outline: Outline) -> list[Section]:
         produced = view_of(store, store.resolve(chosen.target.produced_execution_id))
         sections.append(actions(produced, "What the replay would have done"))
     return [*signed, *sections, rules]
+
+
+def _judged(chosen: Selection) -> list[str]:
+    """Gives the executions that the bundle is about. It may hold others, and other candidates' prompts, as context."""
+    if isinstance(chosen.target, WorkflowExecution):
+        return [chosen.target.id]
+    if isinstance(chosen.target, Replay):
+        return [chosen.target.source_execution_id]
+    return [key for key in chosen.records if type_of(key) is WorkflowExecution]
 
 
 def _signed(blocks: list[Block]) -> Section:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from onrecord.domain.assets import Asset
 from onrecord.domain.conversations import readable
+from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.values import as_text
 from onrecord.present.outline import Block, Facts, Listing, Note, Section, View, made, when
-from onrecord.store.pinned import Pinned, records_among
-from onrecord.store.store import type_of
+from onrecord.store.pinned import Pinned
+from onrecord.store.store import batches
 
 _MOST_TEXTS, _MOST_ACTIONS, _SHORT = 40, 200, 100
 _HOW = {
@@ -16,13 +17,12 @@ _HOW = {
 }
 
 
-def governing(store: Pinned, ids: Iterable[str], kinds: Sequence[str]) -> Section:
-    """Gives the whole text of the policies and prompts among these records."""
-    assets = (one for one in records_among(store, {key for key in ids if type_of(key) is Asset}))
-    texts = sorted(
-        (one for one in assets if isinstance(one, Asset) and one.kind in kinds),
-        key=lambda one: (one.kind, one.name, one.version),
-    )
+def governing(store: Pinned, execution_ids: Iterable[str], kinds: Sequence[str]) -> Section:
+    """Gives the whole text of the policies and prompts that these executions used."""
+    pages = (store.find(WorkflowExecution, id=page) for page in batches(execution_ids))
+    setups = {execution.setup_id for page in pages for execution in page}
+    used = {pin.id for key in setups for pin in store.get(Setup, key).configuration.pins if pin.kind in kinds}
+    texts = sorted((store.get(Asset, key) for key in used), key=lambda one: (one.kind, one.name, one.version))
     blocks: list[Block] = [_text_of(one) for one in texts[:_MOST_TEXTS]]
     if any(one.kind == "prompt" for one in texts):
         blocks.append(Note("A prompt is the instruction to the model. What stands in {{ braces }} was filled in."))
