@@ -115,7 +115,9 @@ def test_a_process_that_was_only_slow_is_fenced_off(workspace, server):
     thread = threading.Thread(target=first_process)
     thread.start()
     wait_until(lambda: server.requests)
-    workspace.retry(newest(workspace)["id"])
+    with pytest.raises(Forbidden, match="still running"):
+        workspace.retry(newest(workspace)["id"])
+    workspace.retry(newest(workspace)["id"], assume="stuck", reason="No answer for an hour.")
     release.set()
     thread.join()
     assert (len(raised), letters(), newest(workspace)["decision"]) == (1, ["a1"], "a1")

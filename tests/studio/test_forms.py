@@ -9,18 +9,9 @@ from zipfile import ZipFile
 import pytest
 
 from tests.support.apps import load_app, register
-from tests.support.kit import finish, from_columns, spawn, wait_until
+from tests.support.kit import finish, from_columns, spawn
+from tests.support.pages import settled, words
 from tests.support.studio_world import adviser, connect, experiment
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
-
-
-def settled(client, response):
-    """The page that a form led to, once its work has ended."""
-    assert response.status_code == 303, words(response)
-    return wait_until(lambda: "data-live" not in (page := client.get(response.headers["Location"])).text and page)
 
 
 def test_a_preview_does_not_spend_the_link_and_signing_in_does(studio):

@@ -49,5 +49,6 @@ AT_A_TERMINAL: Wording = {
     "drop_reuse": "Leave --reuse out.",
     "drop_tenant": "Use a token of that tenant, or leave --tenant and ONRECORD_TENANT out.",
     "allow_again": "If it may, add --assume not-done and --reason.",
+    "take_over": "If it is stuck, add --assume stuck and --reason.",
     "finish_erasure": "--yes finishes it.",
 }

@@ -23,7 +23,7 @@ def leaderboard_code(leaderboard: Mapping[str, Any]) -> int:
 
 def outcome(record: dict[str, Any]) -> Answer:
     """Gives the exit code of work that has gone as far as it could."""
-    if code := {"RUNNING": INTERRUPTED, "FAILED": NO}.get(record.get("status", "")):
+    if code := {"RUNNING": INTERRUPTED, "FAILED": NO, "CANCELLED": NO}.get(record.get("status", "")):
         return Answer(record, code)
     return Answer(record, leaderboard_code(record["leaderboard"]) if record.get("leaderboard") else DONE)
 
@@ -128,7 +128,7 @@ def cases(
 def cancel(
     command_line: CommandLine, experiment: Id, reason: Annotated[str | None, Option(help="Why.")] = None
 ) -> Answer:
-    """End a running experiment as FAILED."""
+    """End a running experiment as FAILED, or a drift study as CANCELLED."""
     return Answer(command_line.workspace.cancel(experiment, reason=reason))
 
 

@@ -15,7 +15,7 @@ Rebuild = Annotated[bool, Option("--rebuild", help="Download the recorded packag
 Steps = Annotated[bool, Option("--steps", help="Send each recorded model request again, and run no code.")]
 _LIVE = "Read this tool, state or artifact as it is today. Repeatable."
 _MODEL = "Call this registered model in place of the application's, or of the one with that name. Repeatable."
-_ASSUME = "Whether a side effect of unknown outcome happened, or that a failure is final."
+_ASSUME = "Whether a side effect of unknown outcome happened, that a failure is final, or that its process is stuck."
 _EVALUATOR = "A type, a registered evaluator, or a .yaml file of settings. Repeatable."
 
 
@@ -25,7 +25,7 @@ def retry(
     record: Id,
     budget_usd: Budget = None,
     concurrency: Concurrency = None,
-    assume: Annotated[str | None, Option(metavar="done|not-done|failed", help=_ASSUME)] = None,
+    assume: Annotated[str | None, Option(metavar="done|not-done|failed|stuck", help=_ASSUME)] = None,
     reason: Annotated[str | None, Option(help="The grounds for --assume.")] = None,
 ) -> Answer:
     """Continue interrupted work under the same id.

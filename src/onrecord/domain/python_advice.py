@@ -49,5 +49,6 @@ IN_PYTHON: Wording = {
     "drop_reuse": "Leave `reuse` out.",
     "drop_tenant": "Use a token of that tenant, or leave `tenant` and ONRECORD_TENANT out.",
     "allow_again": "If it may, give `assume='not-done'` and a `reason`.",
+    "take_over": "If it is stuck, give `assume='stuck'` and a `reason`.",
     "finish_erasure": "`confirm=True` finishes it.",
 }

@@ -146,8 +146,9 @@ class DriftStudy(Record):
 
     prefix = "study"
 
-    status: Literal["RUNNING", "COMPLETED"] = "RUNNING"
+    status: Literal["RUNNING", "COMPLETED", "CANCELLED"] = "RUNNING"
     size: int
+    matched: int | None = None  # how many ended executions its filters found, where a limit left some of them out
     repeats: int
     selection: Selection
     stepwise: bool = False

@@ -57,6 +57,8 @@ def beneath(store: Pinned, target: Record) -> Selection:
         raise BadInput(f"A bundle is of a {', '.join(others)} or {last}.")
     if not target.sealed:
         raise Forbidden(f"{short_id(target.id)} has not ended.", WayOut("retry", id=short_id(target.id)))
+    if getattr(target, "status", None) == "CANCELLED":
+        raise Forbidden(f"{short_id(target.id)} was cancelled, so it has no result to export.")
     chosen, published = Selection(target), None
     new = {target.id, *store.ids_where(Review, "target_id", [target.id]), *members(store, target)}
     if isinstance(target, Leaderboard):

@@ -17,6 +17,7 @@ from onrecord.domain.values import decode, encode
 from onrecord.domain.views import MetricView, PinView, RecordView, View, copied, dump_of
 from onrecord.executions.case_names import case_namer
 from onrecord.executions.labels import LabelView, label_view, labels_of
+from onrecord.executions.liveness import begun_in, is_interrupted
 from onrecord.executions.recorded import ERASED, evidence_of, steps_in
 from onrecord.executions.recorded_requests import doubts_in, why_not_stepwise
 from onrecord.readers.traces.scores import ImportedScore
@@ -122,6 +123,7 @@ class ExecutionRow(_ExecutionFields):
     error: str | None
     decision: Any
     scores: dict[str, float | None]
+    interrupted: Annotated[bool, Field(description="A production execution is RUNNING, and its process is gone.")]
     replayable: bool
     lacking: list[str]
     erased: bool
@@ -167,6 +169,8 @@ class ExecutionView(ExecutionRow, _Traced):
     derived_executions: list[DerivedExecution]
     configuration: ConfigurationView
     steps: list[StepView]
+    begun: Annotated[list[StepView], Field(description="Side effects that were started, and have no result.")]
+    strays: Annotated[list[str], Field(description="What it did outside any tool, which a retry does again.")]
     evaluations: list[EvaluationView]
     labels: Annotated[list[LabelView], Field(description="Oldest first. The last for a metric stands.")]
 
@@ -202,6 +206,7 @@ def execution_views(store: Store, executions: Iterable[WorkflowExecution]) -> It
                 "error": said.error,
                 "decision": said.decision,
                 "scores": scores[execution.id],
+                "interrupted": is_interrupted(store, execution, said),
                 "replayable": not lacking,
                 "lacking": lacking,
                 "erased": summary.erased,
@@ -244,6 +249,8 @@ def execution_view(store: Store, execution: WorkflowExecution) -> ExecutionView:
         "derived_executions": [copied(one, DerivedExecution) for one in derived],
         "configuration": configuration_view(store.get(Setup, execution.setup_id)),
         "steps": steps_of(store, execution.id),
+        "begun": [step.stored() for step in begun_in(store, execution.id)],
+        "strays": execution.strays,
         "evaluations": [evaluation_view(store, one) for one in store.find(EvaluationResult, execution_id=execution.id)],
         "labels": [label_view(store, one) for one in labels_of(store, [execution.id])],
         **_traced(store, execution),

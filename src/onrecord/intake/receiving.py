@@ -41,7 +41,7 @@ from onrecord.store.tables import TABLES
 from onrecord.store.writing import Write
 from onrecord.workflows.director import FIELDS
 from onrecord.workflows.journal import Journal, Result, total_cost
-from onrecord.workflows.unsettled import brief
+from onrecord.workflows.unsettled import brief, without_result
 
 _assets, _registrations = TABLES[Asset], TABLES[Registration]
 _FETCHED = ["prompt", "model", "policy", "evaluator"]
@@ -219,11 +219,9 @@ def _writes(store: Store, setup: Setup, evaluators: list[Asset], workflow: str, 
 
 
 def _interruption(steps: list[Step], intents: list[Step]) -> str:
-    ended = {step.started_at for step in steps}
     unknown = [
         f" {one.name} with {brief(one.request)} was started, and its outcome is unknown."
-        for one in intents
-        if one.started_at not in ended
+        for one in without_result(intents, steps)
     ]
     return f"Its process died.{''.join(unknown)} It can be retried on the machine that holds its outbox."
 

@@ -24,6 +24,7 @@ from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.domain.secrets import secret_values
 from onrecord.domain.values import encode
 from onrecord.domain.ways_out import WayOut
+from onrecord.executions.liveness import mark_of
 from onrecord.intake import first_calls
 from onrecord.intake.freezing import FrozenWorkflow
 from onrecord.providers import Connections, Relayed, build_request
@@ -138,8 +139,7 @@ class Recorder:
         recording = Recording(self, director, workflow, given["value"], scorers)
         if frozen.surroundings:
             frozen.surroundings.begin(recording.invocation, frozen.paths)
-        director.save("execution.started")
-        return recording
+        return recording.begun()
 
     def open_late(self, failed: "Recording") -> "Recording":
         """Begins an execution for a side effect that a failed one left running, since that one is sealed."""
@@ -151,8 +151,7 @@ class Recorder:
             "lacking", f"It holds only a side effect that a failed call of {failed.workflow.name} left running."
         )
         director = Director(self.store, journal, "production", self.ask)
-        director.save("execution.started")
-        return Recording(self, director, Workflow(failed.workflow.function), given["value"], [])
+        return Recording(self, director, Workflow(failed.workflow.function), given["value"], []).begun()
 
     def _journal(self, setup: Setup, name: str, given: Snapshot, subjects: list[str]) -> Journal:
         if (environment := dict(os.environb)) != self._secrets[0]:
@@ -188,6 +187,23 @@ class Recording:
     @cached_property
     def _watcher(self) -> Watcher:
         return Watcher(self.director)
+
+    @cached_property
+    def _mark(self) -> str:
+        return mark_of(self.director.journal.execution.id, self.director.journal.summary)
+
+    def begun(self) -> "Recording":
+        """Stores the execution, and shows other processes that it is running until `leave`."""
+        self.recorder.store.database.presence.enter(self._mark)
+        try:
+            self.director.save("execution.started")
+        except BaseException:
+            self.leave()
+            raise
+        return self
+
+    def leave(self) -> None:
+        self.recorder.store.database.presence.leave(self._mark)
 
     def answer(self, question: str, arguments: dict[str, Any]) -> Any:
         # An outbox keeps an artifact only once a stored execution refers to it.

@@ -33,4 +33,4 @@ def replay_checks(replay: dict[str, Any]) -> list[Check]:
 
 def study_checks(study: dict[str, Any]) -> list[Check]:
     name = "stepwise drift" if study["stepwise"] else "drift"
-    return [Check(name, study["verdict"] == "stable", study["verdict"], study["explanation"])]
+    return [Check(name, study["verdict"] == "stable", study["verdict"] or "cancelled", study["explanation"])]

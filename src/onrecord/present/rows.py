@@ -12,6 +12,7 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion
+from onrecord.domain.ids import short_id
 from onrecord.domain.labels import Sample
 from onrecord.domain.values import as_text, encode, printable
 from onrecord.domain.views import View
@@ -79,6 +80,7 @@ def _with(columns: Columns, key: str, names: Iterable[str]) -> Columns:
 
 
 _INTERVAL: Columns = {"interval_low": ("interval", 0), "interval_high": ("interval", 1)}
+_THEN_AND_NOW = _plain("subject then now")
 _CHANGE = _plain("metric direction a b difference") | _INTERVAL | _plain("p_value cases better note")
 
 
@@ -121,13 +123,26 @@ def of_replay(store: Store, view: View) -> Rows:
 
 
 def of_study(store: Store, view: View) -> Rows:
-    columns = _plain("execution_id subjects case_id diverged result causes replay_id explanation")
-    return Rows([*view["affected"], *view["not_compared"]], columns)
+    columns = _THEN_AND_NOW | _plain("result diverged explanation execution_id replay_id subjects case_id causes")
+    return Rows(map(_with_subject, [*view["affected"], *view["not_compared"]]), columns)
 
 
 def of_backtest(store: Store, view: View) -> Rows:
-    columns = _plain("source_execution_id execution_id subjects then now changed error live_reads changed_effects")
-    return Rows(view["backtest"]["cases"], columns)
+    details = "changed error changed_effects source_execution_id execution_id subjects live_reads"
+    return Rows(map(_with_subject, view["backtest"]["cases"]), _THEN_AND_NOW | _plain(details))
+
+
+def changed_in_backtest(view: View) -> Rows:
+    """Gives only the cases that came out differently, in columns for someone who has to follow each one up."""
+    changed = (case for case in view["backtest"]["cases"] if case["changed"])
+    items = (_with_subject(case) | {"side_effects": "; ".join(case["changed_effects"])} for case in changed)
+    return Rows(items, _THEN_AND_NOW | _plain("side_effects source_execution_id"))
+
+
+def _with_subject(case: View) -> View:
+    """Adds what a person knows the case by, as plain text."""
+    key = case.get("source_execution_id") or case["execution_id"]
+    return {"subject": ", ".join(case["subjects"]) or case.get("case_name") or short_id(key), **case}
 
 
 def of_calibration(store: Store, view: View) -> Rows:

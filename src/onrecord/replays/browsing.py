@@ -1,4 +1,4 @@
-"""How far a drift study has come, and its observations over time for a plot. The verdict rests on neither."""
+"""The list of replays, how far a drift study has come, and its observations over time. No verdict rests on these."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -6,17 +6,55 @@ from statistics import fmean
 
 from sqlalchemy import func, select
 
+from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.filters import Filters
 from onrecord.domain.ids import timestamp
-from onrecord.domain.replays import ACTIONS, DECISION, Replay
+from onrecord.domain.replays import ACTIONS, DECISION, DriftStudy, Replay
 from onrecord.domain.views import View
+from onrecord.executions.views import configuration_view, execution_rows
+from onrecord.experiments.leaderboard_views import reviews_of
+from onrecord.replays.kinds import REPLAY
+from onrecord.replays.studies import count_matching
+from onrecord.replays.views import replay_rows
+from onrecord.store.paging import before, paged
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
 _MOST_PERIODS, _SOURCES_IN_A_PERIOD = 12, 5
 
 
+def replays_page(store: Store, study: str | None, cursor: str | None, limit: int, **filters: str) -> View:
+    """Lists a study's replays, or else those that people asked for one by one, with their sign-offs and versions."""
+    columns = TABLES[Replay].c
+    whose = columns.study_id == store.get(DriftStudy, study).id if study else columns.study_id.is_(None)
+
+    def rows(replays: list[Replay]) -> list[View]:
+        sources = [store.get(WorkflowExecution, one.source_execution_id) for one in replays]
+        setups = {key: configuration_view(store.get(Setup, key)) for key in {one.setup_id for one in sources}}
+        return [
+            {
+                **row,
+                "source": source,
+                "configuration": setups[source["setup_id"]],
+                "reviews": reviews_of(store, row["id"]),
+            }
+            for row, source in zip(replay_rows(store, replays), execution_rows(store, sources), strict=True)
+        ]
+
+    return paged(REPLAY.find(store, Filters(**filters), whose, *before(columns.id, cursor)), columns.id, limit, rows)
+
+
+def cohort_size(store: Store, **filters: str) -> int:
+    return count_matching(store, Filters(**filters))
+
+
 def replays_done(store: Store, study_id: str) -> int:
-    query = select(func.count()).where(*store.where(TABLES[Replay], study_id=study_id, sealed=True))
+    """Counts the replays that came to an end by themselves."""
+    replays, study = TABLES[Replay], store.get(DriftStudy, study_id)
+    if study.status == "CANCELLED":
+        ended = store.find(Replay, study_id=study_id, sealed=True)
+        return sum((one.finished_at or "") <= (study.finished_at or "") for one in ended)
+    query = select(func.count()).where(*store.where(replays, study_id=study_id, sealed=True))
     return int(store.rows(query)[0][0])
 
 

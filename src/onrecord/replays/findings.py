@@ -173,7 +173,9 @@ def conclude(
         failure = next(iter(failures.values()), NoBaseline("source", unscored))
         forward = "The source failed, so it cannot be scored." if source.cause else _SCORE_IT_NOW
         seen = by_step or [f"The output {'changed' if output_changed else 'is the same'}."]
-        explanation = " ".join([failure.explanation, *seen, forward])
+        decided = list(_new_decision(changes["decision_changed"], then.summary, now.summary))
+        acted = [f"It called {'; '.join(actions.lines)}."] if actions and actions.material else []
+        explanation = " ".join([*decided, *acted, failure.explanation, *(by_step if decided else seen), forward])
         return [completed(replay, "no_compatible_baseline", explanation, said, failed_check=failure.check, **fields)]
 
     results = results_of(store, produced.id)
@@ -213,7 +215,7 @@ def conclude(
         "causes": drift.causes,
     }
     seen = (
-        [*by_step, *_new_decision(drift, then.summary, now.summary)]
+        [*by_step, *_new_decision(drift.decision_changed, then.summary, now.summary)]
         if stepwise
         else list(_seen(drift, then.summary, now.summary, actions))
     )
@@ -243,8 +245,8 @@ def _movements(
                 yield movement(metric, scorer.version, old, new.get(metric.name), again.get(metric.name))
 
 
-def _new_decision(drift: Drift, then: Summary, now: Summary) -> Iterator[str]:
-    if drift.decision_changed:
+def _new_decision(has_changed: bool | None, then: Summary, now: Summary) -> Iterator[str]:
+    if has_changed:
         old, new = (as_text(as_compared(one.decision))[:200] for one in (then, now))
         yield f"The decision changed from {old} to {new or 'none'}."
 
@@ -256,7 +258,7 @@ def _seen(drift: Drift, then: Summary, now: Summary, actions: ActionChanges | No
     if now.error:
         yield f"The replay failed: {now.error[:300]}"
     elif drift.decision_changed:
-        yield from _new_decision(drift, then, now)
+        yield from _new_decision(True, then, now)
     elif then.same_output(now):
         same = "The output is the same" + ("." if then.output == now.output else ", apart from the model's thinking.")
         yield "What it returned does not show that." if acts_otherwise else same

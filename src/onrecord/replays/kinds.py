@@ -68,6 +68,7 @@ STUDY = Kind(
     content={
         "request": "personal",
         "conditions": "personal",
+        "cancellation": "personal",
         "interruption": "quote",
         **dict.fromkeys(["cohort", "observations", "metrics", "leftover"], "impersonal"),
     },

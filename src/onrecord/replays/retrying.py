@@ -1,6 +1,7 @@
 """Finishes a production execution whose process died: same id, one more attempt, no step done twice."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from typing import get_args
 
 from onrecord.assets.design import StoredParts
@@ -10,6 +11,7 @@ from onrecord.domain.experiments import RunOptions
 from onrecord.domain.ids import short_id, timestamp
 from onrecord.domain.record import required_reason
 from onrecord.domain.ways_out import WayOut
+from onrecord.executions.liveness import is_interrupted, mark_of
 from onrecord.executions.recorded import evidence_of, holds_redactions, lacking_in
 from onrecord.providers.calling import Unfinished
 from onrecord.scoring.scorers import Scorer, Scoring
@@ -19,7 +21,7 @@ from onrecord.workflows.adapters import WorkflowAdapter
 from onrecord.workflows.conversation import ProcessEnded
 from onrecord.workflows.director import CUT_SHORT, Director
 from onrecord.workflows.host import Hosts
-from onrecord.workflows.journal import Journal, Result
+from onrecord.workflows.journal import Journal, Result, Summary
 from onrecord.workflows.unsettled import Assumption
 
 _RAISED = "The retry raised {}. Mend its environment and retry. If the same comes again, the execution ends as FAILED."
@@ -41,6 +43,16 @@ def _left_running(result: Result, director: Director, earlier_error: str | None)
     return _RAISED.format(result.error) if is_first_time else None
 
 
+def refuse_if_running(store: Store, execution: WorkflowExecution, assume: str | None) -> None:
+    summary = Summary.read(store.value(execution.id, "summary"))
+    if assume != "stuck" and not is_interrupted(store, execution, summary):
+        raise Forbidden(
+            f"{short_id(execution.id)} is still running, and a retry would make the application's own call fail. "
+            "Wait for it to end.",
+            WayOut("take_over"),
+        )
+
+
 async def retry_execution(store: Store, execution_id: str, assume: Assumption | None, reason: str | None) -> None:
     execution = store.get(WorkflowExecution, execution_id)
     name, evidence = short_id(execution.id), evidence_of(store, execution)
@@ -52,7 +64,9 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         raise Forbidden(f"{name} cannot be retried. {' '.join(lacking)}")
     if holds_redactions(evidence):
         raise Forbidden(f"{name} cannot be retried: it was given a secret, which was left out of the record.")
-    is_agreed = assume == "not-done" or (assume == "failed" and store.pieces(execution.id, "assumption"))
+    refuse_if_running(store, execution, assume)
+    earlier = [piece.value["assume"] for piece in store.pieces(execution.id, "assumption")]
+    is_agreed = assume == "not-done" or (assume == "failed" and "not-done" in earlier)
     if execution.strays and not is_agreed:
         raise Forbidden(f"{execution.strays[0]} A retry would do that again.", WayOut("allow_again"))
     if assume not in (None, *get_args(Assumption)):
@@ -62,12 +76,15 @@ async def retry_execution(store: Store, execution_id: str, assume: Assumption | 
         journal.add(
             "assumption", {"assume": assume, "reason": required_reason(reason, "An assumption"), "by": store.actor}
         )
+    assume = None if assume == "stuck" else assume  # which says nothing about any side effect
     adapter = StoredParts(store).of_setup(journal.setup).build()
     assert isinstance(adapter, WorkflowAdapter)
-    async with working(store, RunOptions()) as (caller, commits), Hosts() as hosts:
+    async with working(store, RunOptions()) as (caller, commits), Hosts() as hosts, AsyncExitStack() as marks:
         await adapter.load(hosts, "retry", evidence)
         director = Director(store, journal, "retry", caller.ask, assume=assume)
         journal.summary.attempts.append(Attempt(timestamp(), "started"))
+        store.database.presence.enter(mark := mark_of(execution.id, journal.summary))
+        marks.callback(store.database.presence.leave, mark)
         director.save("execution.retried")  # from here on, the first process can write nothing more
         try:
             steps_before = len(journal.steps)

@@ -15,5 +15,7 @@ def review(store: Store, target: Record, accept: bool, reason: str) -> Review:
         raise BadInput("Only a leaderboard (lb_…), a replay (rpl_…) or a drift study (study_…) can be reviewed.")
     if not target.sealed:
         raise Forbidden(f"{short_id(target.id)} has no result to review yet.", WayOut("retry", id=short_id(target.id)))
+    if isinstance(target, DriftStudy) and target.status == "CANCELLED":
+        raise Forbidden(f"{short_id(target.id)} was cancelled, so it has no result to review.")
     signed = store.new(Review, target_id=target.id, decision="accept" if accept else "reject")
     return store.save("review.created", signed, [Content.of("reason", required_reason(reason, "A review"))])

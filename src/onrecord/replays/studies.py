@@ -1,18 +1,20 @@
 """A drift study: a cohort replayed several times each, and judged against its own noise."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, cast
 
-from sqlalchemy import select
+from sqlalchemy import Select, func, select
 
 from onrecord.analysis.drift import ANALYSIS_REVISION, judge_study
 from onrecord.assets.design import StoredParts
 from onrecord.domain.calls import Model
 from onrecord.domain.content import Content
-from onrecord.domain.errors import BadInput, NotFound
+from onrecord.domain.errors import BadInput, Conflict, NotFound
 from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import RunOptions
 from onrecord.domain.filters import Filters
@@ -22,6 +24,7 @@ from onrecord.domain.replays import DriftStudy, Replay, ReplayMode, Selection
 from onrecord.domain.ways_out import WayOut
 from onrecord.executions.filtering import execution_conditions
 from onrecord.providers.calling import Exhausted
+from onrecord.replays.cancelling import end_abandoned
 from onrecord.replays.findings import completed
 from onrecord.replays.observing import observe
 from onrecord.replays.replaying import Replayer, mode_of, new_replay, replaying
@@ -33,16 +36,27 @@ from onrecord.work.loop import Leftover, Loop, Task
 from onrecord.workflows.journal import Journal, Result
 
 _executions, _evaluations, _replays = (TABLES[kind] for kind in (WorkflowExecution, EvaluationResult, Replay))
+_LOOK_FOR_CANCEL_EVERY_S = 0.25
+
+
+def _matching(store: Store, named: Sequence[str], filters: Filters) -> Select[Any]:
+    picked = [store.get(WorkflowExecution, one).id for one in named]
+    conditions = execution_conditions(store, filters) if filters.given or not named else []
+    query = select(_executions.c.id).where(*store.where(_executions), *conditions)
+    return query.where(_executions.c.id.in_(picked)) if named else query
+
+
+def count_matching(store: Store, filters: Filters, named: Sequence[str] = ()) -> int:
+    """Counts the executions that have ended, which is what a cohort without a limit would hold."""
+    query = _matching(store, named, filters).where(*store.where(_executions, sealed=True))
+    return int(store.rows(query.with_only_columns(func.count(_executions.c.id)))[0][0])
 
 
 def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int | None, listener: Listener) -> list[str]:
     """Returns the ids of the executions that have ended, oldest first."""
     if limit is not None and limit < 1:
         raise BadInput("The limit must be at least 1.")
-    picked = [store.get(WorkflowExecution, one).id for one in named]
-    conditions = execution_conditions(store, filters) if filters.given or not named else []
-    query = select(_executions.c.id, _executions.c.sealed).where(*store.where(_executions), *conditions)
-    query = query.where(_executions.c.id.in_(picked)) if named else query
+    query = _matching(store, named, filters).add_columns(_executions.c.sealed)
     rows = list(
         islice(store.stream(query.order_by(_executions.c.id.desc())), min(limit or MAX_COHORT + 1, MAX_COHORT + 1))
     )
@@ -67,14 +81,22 @@ def request_study(
     budget_usd: float | None,
     *,
     steps: bool,
+    matched: int = 0,
 ) -> DriftStudy:
+    """Stores a study. `matched` is how many executions a limit picked the cohort from."""
     if not 1 <= repeats <= MAX_REPEATS:
         raise BadInput(f"The repeats must be from 1 to {MAX_REPEATS}.")
     selection: Selection = "hand" if named or filters.subject else "cohort"
     selection = "outcome" if filters.decision or filters.status or filters.score or filters.label else selection
     stepwise = mode_of(steps=steps, allow=request["allow"], rebuild=request["rebuild"]) == "steps"
     study = store.new(
-        DriftStudy, size=len(cohort), repeats=repeats, selection=selection, stepwise=stepwise, budget_usd=budget_usd
+        DriftStudy,
+        size=len(cohort),
+        matched=matched if matched > len(cohort) else None,
+        repeats=repeats,
+        selection=selection,
+        stepwise=stepwise,
+        budget_usd=budget_usd,
     )
     about = [("subject", filters.subject.strip())] if filters.subject else []
     pieces = [Content.of("request", request | {"filters": filters.given}, about), Content.of("cohort", cohort)]
@@ -128,6 +150,23 @@ class StudyPass:
         self, numbers: Iterable[int], width: int, enough: Callable[[], bool] = lambda: False
     ) -> int | None:
         """Makes the replays that are left. If `enough` ends that early, returns the number that it stopped at."""
+        work, rest = asyncio.create_task(self._replay(numbers, width, enough)), None
+        try:
+            while not work.done() and not self._is_cancelled():
+                await asyncio.wait([work], timeout=_LOOK_FOR_CANCEL_EVERY_S)
+        finally:
+            work.cancel()
+            with suppress(asyncio.CancelledError, *[Conflict] * self._is_cancelled()):
+                rest = await work
+        if not self._is_cancelled():
+            return rest
+        end_abandoned(self.store, self.study.id)
+        return None
+
+    def _is_cancelled(self) -> bool:
+        return self.store.get(DriftStudy, self.study.id).status == "CANCELLED"
+
+    async def _replay(self, numbers: Iterable[int], width: int, enough: Callable[[], bool]) -> int | None:
         options = RunOptions(concurrency=width, budget_usd=self.study.budget_usd)
         history = _history_of(self.store, self.study)
         async with replaying(self.store, options, self.request, self.listener, history=history) as replayer:
@@ -181,6 +220,14 @@ class StudyPass:
         self.listener.progress(Progress("Replaying", self.done, self.total, spent_usd=spent))
 
     def conclude(self) -> None:
+        """Stores the findings, or why work is left. After a cancel there is neither."""
+        try:
+            self._conclude()
+        except Conflict:
+            if not self._is_cancelled():
+                raise
+
+    def _conclude(self) -> None:
         store, study = self.store, self.study
         if self.done < self.total:
             reason = "\n".join(self.left.reasons(f"of {self.total:,} replays")) or "Some replays did not finish."

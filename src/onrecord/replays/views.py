@@ -29,6 +29,7 @@ from onrecord.executions.recorded import evidence_of, steps_in
 from onrecord.executions.recorded_requests import requests_in, why_not_stepwise
 from onrecord.experiments.comparison_views import ComparisonView, comparison_view
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
+from onrecord.replays.decisions import DecisionShare, decision_shares, shift_in_words
 from onrecord.replays.stepwise import Stepwise
 from onrecord.replays.traces import comparable
 from onrecord.store.store import Store
@@ -114,6 +115,7 @@ class ComparedStep(TypedDict):
 class ReplayView(ReplayRow):
     steps: list[ComparedStep]
     try_steps: bool  # it gave no verdict, and a stepwise replay may
+    try_scoring: bool  # it lacks a baseline, and the source has an output to score
     then: Outcome | None
     now: Outcome | None
     comparison: ComparisonView | None
@@ -122,8 +124,9 @@ class ReplayView(ReplayRow):
 
 
 class _StudyFields(RecordView):
-    status: _Status
+    status: Literal["RUNNING", "COMPLETED", "CANCELLED"]
     size: int
+    matched: int | None
     repeats: int
     selection: Selection
     stepwise: bool
@@ -153,6 +156,8 @@ class StudyCase(TypedDict):
     subjects: list[str]
     case_id: str | None
     case_name: str | None
+    then: Any  # the decision, or else the output
+    now: Any
     diverged: int
     result: ReplayResult | None
     causes: list[DriftCause]
@@ -162,6 +167,8 @@ class StudyCase(TypedDict):
 
 class StudyView(StudyRow):
     changed_conditions: list[str]
+    decisions: list[DecisionShare]
+    decision_shift: str | None  # in words: which decision rose, and which fell
     affected: list[StudyCase]
     affected_subjects: list[str]
     not_compared: list[StudyCase]
@@ -171,7 +178,10 @@ class StudyView(StudyRow):
 
 
 def _said(store: Store, record_id: str) -> dict[str, Any]:
-    return {piece.slot: piece.value for piece in store.pieces(record_id, "request", "findings", "interruption")}
+    return {
+        piece.slot: piece.value
+        for piece in store.pieces(record_id, "request", "findings", "interruption", "cancellation")
+    }
 
 
 def _may_rebuild(replay: Replay, findings: dict[str, Any]) -> bool:
@@ -266,6 +276,7 @@ def replay_view(store: Store, replay: Replay) -> ReplayView:
         **_replay_row(store, replay),
         "steps": _compared_steps(store, replay),
         "try_steps": _may_go_stepwise(store, replay, source),
+        "try_scoring": bool(replay.failed_check and not source.cause and _summary_of(store, source.id)),
         "then": _outcome(_as_compared(store, replay, source)),
         "now": _outcome(_summary_of(store, replay.produced_execution_id)),
         "comparison": comparison_view(store, comparison) if comparison else None,
@@ -291,10 +302,16 @@ def job_view(store: Store, job_id: str) -> ReplayStageView | None:
     return None
 
 
+def _cancellation(said: View | None) -> str:
+    who, why = (said["by"], said["reason"]) if said else ("Somebody", None)
+    return f"{who} cancelled it, so it gives no verdict." + (f" Their reason: {why}" if why else "")
+
+
 def _study_row(store: Store, study: DriftStudy) -> StudyRow:
     said = _said(store, study.id)
     request = said["request"] or {}
-    pending: View = {**dict.fromkeys(StudyFindings.model_fields), "explanation": said.get("interruption"), "tests": []}
+    why = _cancellation(said.get("cancellation")) if study.status == "CANCELLED" else said.get("interruption")
+    pending: View = {**dict.fromkeys(StudyFindings.model_fields), "explanation": why, "tests": []}
     return {
         **copied(study, _StudyFields),
         "reason": request.get("reason", _ERASED),
@@ -322,11 +339,18 @@ def study_view(store: Store, study: DriftStudy) -> StudyView:
             summaries[key][-1].value or {},
             max(replays[key], key=lambda one: (not one.drift_id, one.result == "diverged")),
         )
+        then = Summary.read(summary)
+        if study.stepwise:
+            then = _as_compared(store, shown, store.get(WorkflowExecution, key)) or then
+        now = _summary_of(store, shown.produced_execution_id) or Summary()
+        field = "output" if then.decision is None or (shown.drift_id and shown.decision_changed is None) else "decision"
         return {
             "execution_id": key,
             "subjects": summary.get("subjects", []),
             "case_id": summary.get("case_id"),
             "case_name": summary.get("case_id") and case_name_of(store, key),
+            "then": getattr(then, field),
+            "now": getattr(now, field),
             "diverged": notable[key]["diverged"],
             "result": shown.result,
             "causes": shown.causes,
@@ -336,8 +360,11 @@ def study_view(store: Store, study: DriftStudy) -> StudyView:
 
     missing = [key for key in notable if notable[key]["missing"]]
     affected = sorted((case(key) for key in notable if notable[key]["diverged"]), key=lambda one: -one["diverged"])
+    shares = decision_shares(store, study.id, observations)
     return {
         **_study_row(store, study),
+        "decisions": shares,
+        "decision_shift": shift_in_words(shares),
         "changed_conditions": store.value(study.id, "conditions") or [],
         "affected": affected,
         "affected_subjects": list(dict.fromkeys(subject for one in affected for subject in one["subjects"])),

@@ -89,6 +89,13 @@ class _Call:
         self.started = time.perf_counter()
 
     def end(self, returned: Any = None, error: BaseException | None = None) -> None:
+        try:
+            self._seal(returned, error)
+        finally:
+            if self.recording:
+                self.recording.leave()
+
+    def _seal(self, returned: Any, error: BaseException | None) -> None:
         """Seals the execution. Ctrl-C or an exit, with which the process dies, leaves it RUNNING for `retry`."""
         if self.recording and self.scope:
             latency_ms, invocation = (time.perf_counter() - self.started) * 1000, self.scope.invocation

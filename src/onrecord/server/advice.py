@@ -47,5 +47,6 @@ OVER_HTTP: Wording = {
     "drop_reuse": "Leave `reuse` out.",
     "drop_tenant": "Use a token of that tenant.",
     "allow_again": "If it may, give not-done as `assume`, and a `reason`.",
+    "take_over": "If it is stuck, give stuck as `assume`, and a `reason`.",
     "finish_erasure": "`confirm` finishes it.",
 }

@@ -76,8 +76,8 @@ class Start(Run):
 
 
 class Retry(Limits):
-    assume: Literal["done", "not-done", "failed"] | None = Field(
-        None, description="Whether a side effect of unknown outcome happened, or that a failure is final."
+    assume: Literal["done", "not-done", "failed", "stuck"] | None = Field(
+        None, description="Whether a side effect happened, that a failure is final, or that its process is stuck."
     )
     reason: str | None = None
 

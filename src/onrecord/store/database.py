@@ -14,6 +14,7 @@ from onrecord.domain.ids import short_id
 from onrecord.store import migrations
 from onrecord.store.file_locks import file_lock
 from onrecord.store.postgres import WORKER_IDLE_LIMIT_S, advisory_lock, kind_of, open_postgres
+from onrecord.store.presence import FilePresence, SessionPresence
 from onrecord.store.sqlite import Writer, copy_into, open_sqlite
 from onrecord.store.sqlite_pages import has_own_layout, mark_own_layout
 from onrecord.store.sqlite_read_only import is_read_only, open_read_only, unchanged_meanwhile
@@ -45,11 +46,13 @@ class Database:
         else:
             self.engine = open_sqlite(file)
             self._writer = Writer(self.engine, home / "locks" / "writer")
+        self.presence = SessionPresence(self.engine) if url else FilePresence(home / "locks" / "presence")
         self._migrate(blank)
 
     def close(self) -> None:
         if self._writer:
             self._writer.close()
+        self.presence.close()
         self.engine.dispose()
 
     @contextmanager
@@ -140,6 +143,11 @@ class Database:
                     "Wait for that process, or stop it first."
                 )
             yield
+
+    def is_at_work(self, mark: str) -> bool:
+        """Says whether any process has entered this mark in `presence`, and is still alive."""
+        with self._explained():
+            return self.presence.has(mark)
 
     @contextmanager
     def _lock(self, name: str, *, wait: bool) -> Iterator[bool]:

@@ -79,10 +79,14 @@ def open_postgres(url: str, for_worker: bool) -> Engine:
     return engine
 
 
+def lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
 @contextmanager
 def advisory_lock(connection: Connection, name: str, *, wait: bool) -> Iterator[bool]:
     """Holds a lock for as long as this session lasts."""
-    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+    key = lock_key(name)
     take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
     held = connection.scalar(select(take(key))) is not False
     connection.commit()

@@ -58,5 +58,6 @@ ON_A_PAGE: Wording = {
     "drop_reuse": "Start it without reusing answers.",
     "drop_tenant": "Sign in to that tenant.",
     "allow_again": "If it may, choose “it did not happen”, and say how you know.",
+    "take_over": "If it is stuck, take it over, and say how you know.",
     "finish_erasure": "The next erasure finishes it.",
 }

@@ -26,6 +26,7 @@ from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
 from onrecord.present.outline import clip, pin
+from onrecord.replays.decisions import percent
 from onrecord.studio import differences, plots, scales
 
 FOLDERS = {
@@ -54,6 +55,7 @@ _STATES = {
         **dict.fromkeys(("inconclusive", "incomplete", "not_replayable", "paused", "changed", "held", "other_answer")),
         "too_close": "Too close to call",
         "unfinished": None,
+        "interrupted": None,
     },
     "bad": {
         **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse", "other_choice")),
@@ -87,6 +89,17 @@ _FILE_WORDS = {
     "`stop_early`": "“Stop early”",
 }
 _FILE_WORD = re.compile(rf"(?<!\w)(?:{'|'.join(_FILE_WORDS)})(?!\w)")
+_CAUSES = {
+    "bad_key": "The key to the model was refused",
+    "bad_request": "The request was rejected",
+    "quota": "The account's quota was used up",
+    "rate_limit": "Rate limited",
+    "refused": "The model declined",
+    "empty": "The answer was empty",
+    "unreachable": "The model could not be reached",
+    "exception": "The application raised an error",
+    "not_allowed": "It was not allowed to run",
+}
 _BUILT_IN = {*BUILT_IN, *RESERVED_NAMES, "hallucination"}
 
 
@@ -97,6 +110,11 @@ def words(name: str) -> str:
 def state(name: str) -> tuple[str, str]:
     tone, own = _BADGES.get(name, ("plain", None))
     return tone, own or words(name)
+
+
+def cause(name: str) -> str:
+    """Says in words why a call or an execution failed."""
+    return _CAUSES.get(name) or words(name)
 
 
 def metric(name: str) -> str:
@@ -191,7 +209,10 @@ def asset_text(asset: dict[str, Any]) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{one.__name__: one for one in (words, state, metric, url, day, when, pretty, pin, gist, prose, asset_text)},
+    **{
+        one.__name__: one
+        for one in (words, state, cause, percent, metric, url, day, when, pretty, pin, gist, prose, asset_text)
+    },
     "clip": lambda value, most=120: clip(value, most),
     **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
     "effects_text": effects_text,

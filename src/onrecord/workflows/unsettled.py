@@ -1,5 +1,6 @@
 """On a retry: whether a side effect that is asked for now may already have happened."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from onrecord.domain.values import encode
 from onrecord.workflows.journal import Journal
 from onrecord.workflows.tape import Tape, idempotency_key, key_of
 
-Assumption = Literal["done", "not-done", "failed"]
+Assumption = Literal["done", "not-done", "failed", "stuck"]
 
 
 class InDoubt(Exception):
@@ -19,15 +20,20 @@ def brief(request: Any) -> str:
     return encode(request).decode()[:300]
 
 
+def without_result(intents: Iterable[Step], steps: Iterable[Step]) -> list[Step]:
+    """Gives the side effects that were about to run, and that none of the steps ends."""
+    ended = {step.started_at for step in steps if step.kind == "tool"}
+    return [one for one in intents if one.started_at not in ended]
+
+
 class Unsettled:
     def __init__(self, journal: Journal, earlier: Tape, raised: list[Step], assume: Assumption | None) -> None:
         """`raised` are the calls that failed at the end of the last attempt, perhaps after they had their effect."""
         self.journal, self.earlier, self.assume = journal, earlier, None if assume == "failed" else assume
-        ended = {step.started_at for step in journal.steps if step.kind == "tool" and step not in raised}
         intents = (Step(**piece.value) for piece in journal.stored if piece.slot == "intent")
-        self.unknown = [step for step in intents if step.started_at not in ended]
+        self.unknown = without_result(intents, (step for step in journal.steps if step not in raised))
 
-    def settle(self, call: Step, without_result: Step) -> Step | None:
+    def settle(self, call: Step, stand_in: Step) -> Step | None:
         """Gives the step that stands for a call that no finished one matches, or None if it is to be run."""
         same = [step for step in self.unknown if key_of(step) == key_of(call)]
         if same and idempotency_key(call):
@@ -50,7 +56,7 @@ class Unsettled:
             return self._run_again(earlier)
         else:
             self.unknown.remove(earlier)
-            result = without_result if earlier.name == call.name else earlier
+            result = stand_in if earlier.name == call.name else earlier
             assumed = replace(earlier, source="assumed", response=result.response, types=result.types)
             earlier = self.journal.step(assumed)
         return earlier if self.assume == "done" and earlier.name == call.name else None

@@ -5,7 +5,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from onrecord.assets import browsing as assets
 from onrecord.domain.experiments import EvaluationRun
+from onrecord.evidence import browsing as evidence
 from onrecord.executions import browsing as executions
+from onrecord.executions.alike import subjects_like
 from onrecord.experiments import browsing as experiments
 from onrecord.experiments import starting, variants
 from onrecord.labels import labelling
@@ -56,5 +58,11 @@ class Browsing:
     metrics_to_label = _bound(labelling.metrics_to_label)
 
     with_steps = _bound(executions.with_steps)
+    subjects_like = _bound(subjects_like)
+    replays_page = _bound(replays.replays_page)
+    cohort_size = _bound(replays.cohort_size)
     replays_done = _bound(replays.replays_done)
     series_of = _bound(replays.series_of)
+
+    described = _bound(evidence.described)
+    released_holds = _bound(evidence.released_holds)

@@ -203,8 +203,8 @@ class Workspace:
         """
         raise NotImplementedError
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
-        """Ends a RUNNING experiment as FAILED, and stops the process that runs it."""
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        """Ends a RUNNING experiment as FAILED, or a drift study as CANCELLED, and stops the process that runs it."""
         raise NotImplementedError
 
     def archive(self, experiment: str) -> ExperimentView:

@@ -59,9 +59,10 @@ from onrecord.labels.samples import draw
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document
+from onrecord.replays.cancelling import cancel_study
 from onrecord.replays.replaying import mode_of, new_replay
 from onrecord.replays.reviews import review
-from onrecord.replays.studies import cohort_of, request_study
+from onrecord.replays.studies import cohort_of, count_matching, request_study
 from onrecord.replays.views import job_view
 from onrecord.scoring.calibrating import begin_calibration
 from onrecord.scoring.labelled import Labelled
@@ -262,10 +263,12 @@ class LocalWorkspace(Workspace):
     ) -> CasePage:
         return case_page(self.store, self.store.resolve(record), only, metric, search, cursor, limit)
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        if experiment.startswith(f"{DriftStudy.prefix}_"):
+            return view_of(self.store, cancel_study(self.store, experiment, reason))
         found = self.store.get(Experiment, experiment)
         cancelling.cancel(self.store, found, reason)
-        return experiment_view(self.store, found)
+        return view_of(self.store, found)
 
     def archive(self, experiment: str) -> ExperimentView:
         found = self.store.get(Experiment, experiment)
@@ -396,7 +399,10 @@ class LocalWorkspace(Workspace):
         }
         options, chosen = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
         cohort = cohort_of(self.store, executions, chosen, limit, self.listener)
-        study = request_study(self.store, cohort, bool(executions), chosen, request, repeats, budget_usd, steps=steps)
+        matched = count_matching(self.store, chosen, executions) if limit else 0
+        study = request_study(
+            self.store, cohort, bool(executions), chosen, request, repeats, budget_usd, steps=steps, matched=matched
+        )
         return self._work("study", study, concurrency=options.concurrency)
 
     def backtest(

@@ -15,7 +15,7 @@ from onrecord.domain.ways_out import WayOut
 from onrecord.experiments.evaluating import evaluate
 from onrecord.experiments.running import continue_experiment
 from onrecord.replays.replaying import continue_replay
-from onrecord.replays.retrying import retry_execution
+from onrecord.replays.retrying import refuse_if_running, retry_execution
 from onrecord.replays.studies import continue_study
 from onrecord.scoring.calibrating import Calibrating
 from onrecord.store.store import Store
@@ -48,7 +48,7 @@ def check_retry(store: Store, found: Record, assume: str | None, reason: str | N
             WayOut("drop_assumption"),
         )
     if isinstance(found, DriftStudy | Replay) and found.sealed:
-        raise Forbidden(f"{name} is COMPLETED, so nothing is left to retry.")
+        raise Forbidden(f"{name} is {found.status}, so nothing is left to retry.")
     if isinstance(found, WorkflowExecution | Calibration) and found.sealed:
         anew = WayOut("replay", id=name) if isinstance(found, WorkflowExecution) else None
         raise Forbidden(f"{name} has ended as {found.status}, so nothing is left to retry.", anew)
@@ -58,6 +58,8 @@ def check_retry(store: Store, found: Record, assume: str | None, reason: str | N
         raise BadInput(f"{assume!r} is no assumption.", WayOut("give_assumption"))
     if assume:
         required_reason(reason, "An assumption")
+    if isinstance(found, WorkflowExecution):
+        refuse_if_running(store, found, assume)
 
 
 async def carry_out(

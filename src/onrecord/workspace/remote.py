@@ -201,10 +201,11 @@ class RemoteWorkspace(Workspace):
         query = {"only": only, "metric": metric, "search": search, "cursor": cursor, "limit": limit}
         return cast(CasePage, self._client.get(f"cases/{_checked(record)}", **query))
 
-    def cancel(self, experiment: str, *, reason: str | None = None) -> ExperimentView:
-        cancelled = self._client.post(_experiment(experiment, "cancel"), {"reason": reason})
+    def cancel(self, experiment: str, *, reason: str | None = None) -> View:
+        address = f"{_address(experiment)}/cancel" if experiment.startswith("study_") else None
+        cancelled: View = self._client.post(address or _experiment(experiment, "cancel"), {"reason": reason})
         self._deliveries.discard(cancelled["id"])
-        return cast(ExperimentView, cancelled)
+        return cancelled
 
     def archive(self, experiment: str) -> ExperimentView:
         return cast(ExperimentView, self._client.post(_experiment(experiment, "archive")))

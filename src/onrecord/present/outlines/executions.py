@@ -4,6 +4,7 @@ from onrecord.analysis.wording import counted, figure
 from onrecord.domain.conversations import conversation_in, from_cell, shown
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
+from onrecord.domain.values import as_text
 from onrecord.present.outline import (
     Depth,
     Facts,
@@ -40,6 +41,8 @@ def execution(view: View) -> Outline:
         *((f"Assumed {one['assume']}", f"{one['by']}: {one['reason']}") for one in view["assumptions"]),
         ("Latency", figure(LATENCY, view["latency_ms"]) + (" (reused)" if view["reused"] else "")),
         ("Cost", figure(COST, view["cost_usd"])),
+        ("Interrupted", "Its process is gone." if view["interrupted"] else None),
+        *(("Begun, outcome unknown", f"{one['name']} {as_text(one['request'])}") for one in view["begun"]),
         ("Attempts", ", ".join(attempts) if len(attempts) > 1 else None),
     ]
     only_steps, lacking = view["replayable_stepwise"] and not view["replayable"], " ".join(view["lacking"])

@@ -58,6 +58,9 @@ _ROWS_SHOWN = 500
 def replay(view: View) -> Outline:
     is_stepwise = view["mode"] == "steps"
     headline = (_STEPWISE_RESULTS if is_stepwise else _RESULTS).get(view["result"], _UNFINISHED)
+    if view["result"] == "no_compatible_baseline" and (view["decision_changed"] or view["actions_changed"]):
+        changed = "The decision changed" if view["decision_changed"] else "It would have acted differently"
+        headline = f"{changed}, and there are no earlier scores to compare with."
     finding = Finding(
         "Stepwise result" if is_stepwise else "Result",
         Word(view["result"] or view["status"]),
@@ -156,7 +159,7 @@ def _after_replay(view: View) -> list[Command | None]:
     evaluators = [word for name in named or ["EVALUATOR"] for word in ("--evaluator", name)]
     workflow = view["comparison"] and view["comparison"]["a"]["workflow"]
     return [
-        ["evaluate", source, *evaluators] if view["failed_check"] else None,
+        ["evaluate", source, *evaluators] if view["try_scoring"] else None,
         ["replay", source, *playback, "--rebuild", "--reason", "WHY"] if view["try_rebuild"] else None,
         ["replay", source, "--steps", "--reason", "WHY"] if view["try_steps"] else None,
         ["drift", "--workflow", workflow, *steps, *rebuild, "--reason", "WHY"]
@@ -170,6 +173,7 @@ def _after_replay(view: View) -> list[Command | None]:
 def study(view: View) -> Outline:
     is_stepwise = view["stepwise"]
     headline = (_STEPWISE_VERDICTS if is_stepwise else _VERDICTS).get(view["verdict"], _UNFINISHED)
+    headline = "It was cancelled." if view["status"] == "CANCELLED" else headline
     finding = Finding(
         "Stepwise verdict" if is_stepwise else "Verdict",
         Word(view["verdict"] or view["status"]),
@@ -180,6 +184,7 @@ def study(view: View) -> Outline:
         ("Asked", f"{made(view)}: {view['reason']}"),
         ("Filters", " ".join(_filters(view))),
         ("Packages", "As recorded, where they could be rebuilt." if view["rebuild"] else None),
+        ("Decisions", view["decision_shift"]),
         ("Counts", tally(view["counts"])),
         ("Model calls", None if view["model_calls"] is None else f"{view['model_calls']:,}"),
         ("Changed conditions", "\n".join(view["changed_conditions"])),
@@ -193,9 +198,11 @@ def study(view: View) -> Outline:
     ]
     first = [["show", short_id(one["replay_id"])] for one in [*view["affected"], *view["not_compared"]][:1]]
     lede = f"{counted(view['size'], 'past execution')}, each replayed {counted(view['repeats'], 'time')}."
+    if view["matched"]:
+        lede += f" They are the newest {view['size']:,} of {view['matched']:,} that matched."
     more = with_more_budget(short_id(view["id"]), view["budget_usd"]) if view["status"] == "RUNNING" else None
     other_ways = [_same_cohort(view, f"--{way}") for way in ("rebuild", "steps") if view[f"try_{way}"]]
-    commands = [*first, *other_ways, sign_off(view), more]
+    commands = [*first, *other_ways, sign_off(view) if view["verdict"] else None, more]
     title = "Stepwise drift study" if is_stepwise else "Drift study"
     return Outline(title, [finding, *parts], commands, title, view, lede=lede)
 

@@ -32,6 +32,12 @@ def study_drift(requester: Editor, body: inputs.NewStudy) -> Json:
     return accepted(requester.workspace.drift(*body.execution_ids, **options))
 
 
+@router.post("/studies/{id}/cancel", response_model=STUDY.view_type)
+def cancel_study(requester: Editor, id: Id, body: inputs.Cancel | None = None) -> Json:
+    """Ends a RUNNING drift study as CANCELLED. Its finished replays are kept, and it gives no verdict."""
+    return changed(requester.workspace.cancel(of_kind("study", id), **(body.given() if body else {})))
+
+
 @router.post("/backtests", status_code=202, response_model=queued(BacktestView))
 def backtest(requester: Editor, body: inputs.NewBacktest) -> Json:
     """Runs today's code, prompts and policies on recorded inputs. The code is where the operator recorded it."""

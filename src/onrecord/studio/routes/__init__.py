@@ -3,6 +3,7 @@
 from onrecord.studio.routes import (
     assets,
     audit,
+    backtests,
     cases,
     drafting,
     evidence,
@@ -31,6 +32,7 @@ _MODULES = (
     leaderboards,
     labels,
     executions,
+    backtests,
     replays,
     assets,
     evidence,

@@ -17,8 +17,10 @@ from onrecord.present.outlines.evidence import bundle_facts
 from onrecord.server.auth import Admin, Editor, Requester, Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, page, page_router
+from onrecord.studio.routes.common import PAGE, searched
 
 router = page_router()
+_RECENT = 5
 
 
 @router.get("/evidence")
@@ -30,6 +32,8 @@ def evidence_page(request: Request, requester: Viewer, typed: Typed) -> Response
         holds=workspace.holds() if is_admin else [],
         retention=workspace.retention() if is_admin else None,
         files={"bundle": typed.upload("bundle")},
+        released=workspace.browse.released_holds(None, _RECENT) if is_admin else None,
+        erasures=workspace.page("erasures", limit=_RECENT) if is_admin else None,
     )
 
 
@@ -118,7 +122,7 @@ def download_export(request: Request, requester: Editor, typed: Typed) -> Respon
 def new_hold(request: Request, requester: Admin, typed: Typed) -> Response:
     def place() -> Response:
         hold = requester.workspace.hold(subject=typed["held"], reason=typed["matter"])
-        return page(request, "hold", hold=hold)
+        return page(request, "hold", hold=hold, meant=requester.workspace.browse.subjects_like(typed["held"]))
 
     return _act(request, requester, place)
 
@@ -133,8 +137,8 @@ def end_hold(request: Request, requester: Admin, typed: Typed, id: str) -> Respo
 
 
 @router.get("/evidence/erase")
-def erasure_form(request: Request, _requester: Admin) -> Response:
-    return page(request, "erasure", erasure=None)
+def erasure_form(request: Request, requester: Admin, typed: Typed) -> Response:
+    return page(request, "erasure", erasure=None, meant=requester.workspace.browse.subjects_like(typed["subject"]))
 
 
 @router.post("/evidence/erase")
@@ -146,9 +150,26 @@ def erase_content(request: Request, requester: Admin, typed: Typed) -> Response:
         erasure = requester.workspace.erase(
             **whose, reason=typed["reason"], mentions="mentions" in typed, confirm="confirm" in typed
         )
-        return page(request, "erasure", erasure=erasure)
+        browse = requester.workspace.browse
+        records = browse.described(erasure["records"])
+        named = browse.described([*erasure["undelivered"], *erasure["shared_artifacts"]])["others"]
+        names = {one["id"]: one["name"] for some in named.values() for one in some}
+        meant = [] if "confirm" in typed else browse.subjects_like(typed["subject"])
+        return page(request, "erasure", erasure=erasure, records=records, names=names, meant=meant)
 
-    return attempt(request, erase, lambda: erasure_form(request, requester))
+    return attempt(request, erase, lambda: erasure_form(request, requester, typed))
+
+
+@router.get("/evidence/erasures")
+def past_erasures(request: Request, requester: Admin, typed: Typed) -> Response:
+    found = searched(lambda: requester.workspace.page("erasures", cursor=typed.optional("cursor"), limit=PAGE))
+    return page(request, "erasures", found=found)
+
+
+@router.get("/evidence/holds/released")
+def released_holds(request: Request, requester: Admin, typed: Typed) -> Response:
+    found = searched(lambda: requester.workspace.browse.released_holds(typed.optional("cursor"), PAGE))
+    return page(request, "released_holds", found=found)
 
 
 @router.post("/evidence/retention")

@@ -1,25 +1,39 @@
-"""Finding an execution, reading it, and the three things that can follow: retry, replay, another configuration."""
+"""Finding an execution, reading it, retrying it, and asking for its replay."""
 
 from dataclasses import fields
 
 from fastapi import Request, Response
 
+from onrecord.domain.errors import Conflict
 from onrecord.domain.filters import Filters
+from onrecord.domain.views import View
 from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed
-from onrecord.studio.pages import attempt, page, page_router
+from onrecord.studio.pages import attempt, go, page, page_router
 from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, searched, shown
 
 router = page_router()
 FILTERS = [field.name for field in fields(Filters)]
 
 
+def subjects_meant(requester: Viewer, found: View, filters: dict[str, str]) -> list[str]:
+    """Offers other spellings of a subject by which nothing was found."""
+    is_miss = "subject" in filters and not found["items"]
+    return requester.workspace.browse.subjects_like(filters["subject"]) if is_miss else []
+
+
+def matching(requester: Viewer, typed: Typed) -> View:
+    """Gives the `count` of ended executions that a form's filters find, or the `problem` with those."""
+    filters = typed.filled(*FILTERS)
+    return searched(lambda: {"count": requester.workspace.browse.cohort_size(**filters)})
+
+
 @router.get("/executions")
 def executions_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled(*FILTERS), typed.optional("cursor")
     found = searched(lambda: requester.workspace.page("executions", cursor=cursor, limit=PAGE, having=None, **filters))
-    return page(request, "executions", found=found, filters=filters)
+    return page(request, "executions", found=found, filters=filters, meant=subjects_meant(requester, found, filters))
 
 
 @router.get("/executions/{id}")
@@ -72,29 +86,23 @@ def score_for_a_baseline(request: Request, requester: Editor, typed: Typed, id: 
 
 @router.get("/executions/{id}/retry")
 def retry_form(request: Request, requester: Editor, id: str) -> Response:
-    return page(request, "retry_form", e=shown(requester, "exe", id))
+    job, execution = last_job(requester, id), shown(requester, "exe", id)
+    if execution["origin"] != "production":
+        return go(url(execution["id"]))
+    return page(request, "retry_form", e=execution, job=job, seen=progress_of(execution))
+
+
+def progress_of(execution: View) -> str:
+    """Tells one state of an unfinished execution from the next, since an assumption is about what a person saw."""
+    return "-".join(str(len(execution[part])) for part in ("attempts", "steps", "begun"))
 
 
 @router.post("/executions/{id}/retry")
 def retry_execution(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
-    return attempt(
-        request,
-        lambda: url(
-            requester.workspace.retry(id, assume=typed.optional("assume"), reason=typed.optional("reason"))["id"]
-        ),
-        lambda: retry_form(request, requester, id),
-    )
+    def retry() -> str:
+        assume, now = typed.optional("assume"), shown(requester, "exe", id)
+        if assume and now["status"] == "RUNNING" and typed["seen"] != progress_of(now):
+            raise Conflict("It has moved on since you opened this page, so your answer may no longer hold. Look again.")
+        return url(requester.workspace.retry(id, assume=assume, reason=typed.optional("reason"))["id"])
 
-
-@router.get("/executions/{id}/backtest")
-def backtest_form(request: Request, requester: Editor, id: str) -> Response:
-    return page(request, "backtest_form", e=shown(requester, "exe", id))
-
-
-@router.post("/executions/{id}/backtest")
-def backtest(request: Request, requester: Editor, id: str, typed: Typed) -> Response:
-    return attempt(
-        request,
-        lambda: url(requester.workspace.backtest(id, model=typed.optional("model"))["id"]),
-        lambda: backtest_form(request, requester, id),
-    )
+    return attempt(request, retry, lambda: retry_form(request, requester, id))

@@ -9,7 +9,7 @@ from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, page, page_router
 from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, searched, shown
-from onrecord.studio.routes.executions import FILTERS
+from onrecord.studio.routes.executions import FILTERS, matching, subjects_meant
 
 router = page_router()
 
@@ -17,8 +17,10 @@ router = page_router()
 @router.get("/replays")
 def replays_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled("subject", "workflow", "since", "until"), typed.optional("cursor")
-    found = searched(lambda: requester.workspace.page("replays", cursor=cursor, limit=PAGE, having=None, **filters))
-    return page(request, "replays", found=found, filters=filters)
+    study = typed.optional("study")
+    found = searched(lambda: requester.workspace.browse.replays_page(study, cursor, PAGE, **filters))
+    meant = subjects_meant(requester, found, filters)
+    return page(request, "replays", found=found, filters=filters, study=study, meant=meant)
 
 
 @router.get("/replays/{id}")
@@ -33,7 +35,7 @@ def replay_page(request: Request, requester: Viewer, id: str) -> Response:
         job=job,
         source=browse.with_steps(replay["source_execution_id"]),
         produced=produced and browse.with_steps(produced),
-        evaluators=evaluator_choices(requester) if replay["failed_check"] else [],
+        evaluators=evaluator_choices(requester) if replay["try_scoring"] else [],
     )
 
 
@@ -51,8 +53,8 @@ def studies_page(request: Request, requester: Viewer, typed: Typed) -> Response:
 
 
 @router.get("/studies/new")
-def study_form(request: Request, _requester: Editor) -> Response:
-    return page(request, "study_form")
+def study_form(request: Request, requester: Editor, typed: Typed) -> Response:
+    return page(request, "study_form", matching=matching(requester, typed))
 
 
 @router.post("/studies/new")
@@ -65,14 +67,17 @@ def start_study(request: Request, requester: Editor, typed: Typed) -> Response:
         budget = typed.number("budget_usd", "The budget")
         return url(requester.workspace.drift(reason=typed["reason"], budget_usd=budget, **options)["id"])
 
-    return attempt(request, ask, lambda: study_form(request, requester))
+    def again() -> Response:
+        return study_form(request, requester, typed)
+
+    return again() if "recount" in typed else attempt(request, ask, again)
 
 
 @router.get("/studies/{id}")
 def study_page(request: Request, requester: Viewer, id: str) -> Response:
     job, browse = last_job(requester, id), requester.workspace.browse
     study = shown(requester, "study", id)
-    done = browse.replays_done(study["id"]) if study["status"] == "RUNNING" else None
+    done = browse.replays_done(study["id"]) if study["status"] != "COMPLETED" else None
     return page(request, "study", study=study, job=job, done=done, series=browse.series_of(study["id"]))
 
 
@@ -83,3 +88,12 @@ def retry_study(request: Request, requester: Editor, typed: Typed, id: str) -> R
         lambda: url(requester.workspace.retry(id, budget_usd=typed.number("budget_usd", "The budget"))["id"]),
         lambda: study_page(request, requester, id),
     )
+
+
+@router.post("/studies/{id}/cancel")
+def cancel_study(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
+    def cancel() -> str:
+        study = shown(requester, "study", id)
+        return url(requester.workspace.cancel(study["id"], reason=typed.optional("reason"))["id"])
+
+    return attempt(request, cancel, lambda: study_page(request, requester, id))
