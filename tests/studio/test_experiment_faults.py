@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from tests.studio.test_forms import settled, words
 from tests.support.kit import cases, cli, definition, from_columns, model, right, saved, wait_until
 from tests.support.model_server import answer, error
+from tests.support.pages import settled, words
 from tests.support.studio_world import connect
 
 

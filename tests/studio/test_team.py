@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from onrecord import Workspace
+from onrecord.domain.ids import timestamp
+from onrecord.evidence import retention
 from onrecord.server import expiry
 from tests.replays.test_retrying import APP, killed_at
 from tests.support.apps import CLAIMS, letters, load_app, newest, register_model, set_world, write_app
@@ -96,7 +98,7 @@ def test_the_daily_run_erases_what_has_aged_but_for_a_hold(workspace, server, mo
         client.post("/evidence/holds", data={"held": "C-2", "matter": "Suit"})
         client.post("/evidence/retention", data={"days": "30", "grounds": "Policy 7", "confirm": 1})
         assert headline(client.get(aged)) == "a1"
-        DAYS_PASS
+        monkeypatch.setattr(retention, "cutoff", lambda days: timestamp())  # as if the days had passed
         wait_until(lambda: headline(client.get(aged)) == "Its content was erased")
         assert headline(client.get(held)) == "a1" and "What had aged 1 execution" in words(client.get("/evidence"))
         client.post(

@@ -29,7 +29,9 @@ def subjects_like(store: Store, typed: str) -> list[str]:
     digits, start = _digits(bare), lookup_key("subject", "")[:-2]
     pattern = "%" + "%".join(digits) + "%"
     has_digits = (
-        cast(lookups.c.key, Text).like(pattern) if store.database.is_sqlite else lookups.c.key.like(pattern.encode())
+        cast(lookups.c.key, Text).like(pattern)
+        if store.database.is_sqlite
+        else lookups.c.key.bool_op("LIKE")(pattern.encode())
     )
     of_executions = lookups.c.owner.startswith(WorkflowExecution.prefix) | lookups.c.owner.startswith(Amendment.prefix)
     query = select(lookups.c.key).where(

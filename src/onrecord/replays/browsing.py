@@ -23,7 +23,7 @@ from onrecord.store.tables import TABLES
 _MOST_PERIODS, _SOURCES_IN_A_PERIOD = 12, 5
 
 
-def replays_page(store: Store, study: str | None, cursor: str | None, limit: int, **filters: str) -> View:
+def replays_page(store: Store, /, study: str | None, cursor: str | None, limit: int, **filters: str) -> View:
     """Lists a study's replays, or else those that people asked for one by one, with their sign-offs and versions."""
     columns = TABLES[Replay].c
     whose = columns.study_id == store.get(DriftStudy, study).id if study else columns.study_id.is_(None)
@@ -44,7 +44,7 @@ def replays_page(store: Store, study: str | None, cursor: str | None, limit: int
     return paged(REPLAY.find(store, Filters(**filters), whose, *before(columns.id, cursor)), columns.id, limit, rows)
 
 
-def cohort_size(store: Store, **filters: str) -> int:
+def cohort_size(store: Store, /, **filters: str) -> int:
     return count_matching(store, Filters(**filters))
 
 
