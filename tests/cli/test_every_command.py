@@ -137,6 +137,19 @@ def test_a_blocked_experiment_is_retried_or_cancelled(connected, server):
     assert done("cancel", second["id"], "--reason", "Not needed")["reason"] == "Cancelled: Not needed"
 
 
+def test_a_blocked_study_is_cancelled(connected, server):
+    experiment = done("run", saved(connected()))
+    server.script = lambda request: error(429, "No credit.", "insufficient_quota")
+    study = done("drift", "--experiment", experiment["id"], "--limit", 3, "--reason", "Quarterly", code=3)
+    cancelled = done("cancel", study["id"], "--reason", "Not needed")
+    assert (cancelled["status"], cancelled["verdict"], cancelled["size"], cancelled["matched"]) == (
+        "CANCELLED",
+        None,
+        3,
+        4,
+    )
+
+
 def test_a_gate_against_the_last_accepted_winner_needs_nothing_else(workspace, connected, server):
     server.script = lambda request: right(request) if request.prompt[0] != "W" else "wrong"
     done("review", done("run", saved(connected(80)))["leaderboard"]["id"], "--accept", "--reason", "Last week")

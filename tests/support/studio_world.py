@@ -1,6 +1,7 @@
 """A workspace with one of everything that Studio shows. `mark` is put into every name and text."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.apps import CLAIMS, load_app, register, set_world
@@ -8,6 +9,15 @@ from tests.support.kit import model
 from tests.support.model_server import error
 
 TOPICS = ("water", "fire", "theft")
+INTERRUPTED = """
+@onrecord.tool
+def send_letter(to, text):
+    raise KeyboardInterrupt
+
+@onrecord.workflow(subject="claim_id")
+def notify(claim_id, text):
+    send_letter(claim_id, text)
+"""
 
 
 def policy_cases(count, mark=""):
@@ -158,6 +168,17 @@ def _claims(workspace, server, mark, value):
     went_back = workspace.make_live("triage@1", reason=f"Too many referrals{mark}{value}")
     Path("limit.txt").write_text("limit-today")
     backtest = workspace.backtest(ids[1], ids[2])
+    server.script = lambda request: "pay"
+    unjudged = workspace.replay(ids[3], reason=f"Second opinion{mark}", evaluator="answer_relevance")
+    partial = workspace.drift(workflow="decide", limit=2, reason=f"A quick look{mark}")
+    server.script = lambda request: error(401, "Bad key.")
+    paused, cancelled = (workspace.drift(workflow="decide", reason=f"{why}{mark}") for why in ("March", "April"))
+    workspace.cancel(cancelled["id"], reason=f"Wrong month.{mark}{value}")
+    workspace.review(diverged["id"], accept=False, reason=f"The model has moved.{mark}")
+    with suppress(KeyboardInterrupt):
+        load_app(INTERRUPTED, "letters").notify(f"L-7{mark}", f"Your claim is denied.{mark}{value}")
+    interrupted = workspace.list("executions", workflow="notify")[0]["id"]
+    workspace.release_hold(workspace.hold(subject=f"C-1041{mark}", reason=f"Suit{mark}")["id"], reason=f"Settled{mark}")
     workspace.hold(subject=f"C-1042{mark}", reason=f"Ombudsman case 17{mark}{value}")
     workspace.erase(subject=f"C-1051{mark}", reason="Asked to be forgotten", confirm=True)
     return {
@@ -192,5 +213,17 @@ def _claims(workspace, server, mark, value):
         "edit-backtest": f"/executions/{ids[2]}/backtest",
         "edit-study": "/studies/new?workflow=decide",
         "admin-tokens": "/tokens",
+        "misspelled": "/executions?subject=n1",
+        "interrupted": f"/executions/{interrupted}",
+        "edit-retry-in-doubt": f"/executions/{interrupted}/retry",
+        "changed-without-baseline": f"/replays/{unjudged['id']}",
+        "study-replays": f"/replays?study={study['id']}",
+        "partial-study": f"/studies/{partial['id']}",
+        "paused-study": f"/studies/{paused['id']}",
+        "cancelled-study": f"/studies/{cancelled['id']}",
+        "edit-study-of-some": "/studies/new?workflow=decide&limit=5",
+        "edit-backtest-all": "/backtests/new?workflow=decide&decision=deny",
+        "admin-erasures": "/evidence/erasures",
+        "admin-released-holds": "/evidence/holds/released",
         "admin-erase": "/evidence/erase",
     }
