@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import Text, cast, select
+from sqlalchemy import Text, cast, func, select
 
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.intake import Amendment
@@ -27,15 +27,16 @@ def subjects_like(store: Store, typed: str) -> list[str]:
     if not (bare := _bare(typed)) or len(typed) > _LONGEST:
         return []
     digits, start = _digits(bare), lookup_key("subject", "")[:-2]
-    pattern = "%" + "%".join(digits) + "%"
-    has_digits = (
-        cast(lookups.c.key, Text).like(pattern)
-        if store.database.is_sqlite
-        else lookups.c.key.bool_op("LIKE")(pattern.encode())
-    )
+    # The database rules most subjects out: any that is alike has these characters, in this order.
+    needed = digits if len(digits) >= _FEWEST_DIGITS else re.sub("[^a-z0-9]", "", bare)
+    pattern = f"{start.decode()}%{'%'.join(needed)}%"
+    if store.database.is_sqlite:
+        may_match = cast(lookups.c.key, Text).like(pattern)  # which ignores the case of ASCII letters
+    else:
+        may_match = func.encode(lookups.c.key, "escape", type_=Text).ilike(pattern)
     of_executions = lookups.c.owner.startswith(WorkflowExecution.prefix) | lookups.c.owner.startswith(Amendment.prefix)
     query = select(lookups.c.key).where(
-        *store.where(lookups), lookups.c.key.between(start, start + b"\xff"), has_digits, of_executions
+        *store.where(lookups), lookups.c.key.between(start, start + b"\xff"), may_match, of_executions
     )
     pairs = (pair_in(row.key) for row in store.stream(query.distinct()))
     known = {pair[1]: _bare(pair[1]) for pair in pairs if pair}

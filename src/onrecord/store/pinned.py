@@ -73,6 +73,9 @@ class _Scratch(Database):
         self.engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(""), hide_parameters=True)
         self.is_sqlite, self._writer = True, None
 
+    def close(self) -> None:
+        self.engine.dispose()
+
 
 @contextmanager
 def scratch(tenant: str) -> Iterator[Pinned]:

@@ -89,7 +89,8 @@ def retry_form(request: Request, requester: Editor, id: str) -> Response:
     job, execution = last_job(requester, id), shown(requester, "exe", id)
     if execution["origin"] != "production":
         return go(url(execution["id"]))
-    return page(request, "retry_form", e=execution, job=job, seen=progress_of(execution))
+    in_doubt = any(not step["request"].get("idempotency_key") for step in execution["begun"])
+    return page(request, "retry_form", e=execution, job=job, in_doubt=in_doubt, seen=progress_of(execution))
 
 
 def progress_of(execution: View) -> str:
