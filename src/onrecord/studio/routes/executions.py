@@ -5,6 +5,7 @@ from dataclasses import fields
 from fastapi import Request, Response
 
 from onrecord.domain.errors import Conflict
+from onrecord.domain.executions import Step
 from onrecord.domain.filters import Filters
 from onrecord.domain.views import View
 from onrecord.server.auth import Editor, Viewer
@@ -12,6 +13,7 @@ from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, go, page, page_router
 from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, searched, shown
+from onrecord.workflows.tape import idempotency_key
 
 router = page_router()
 FILTERS = [field.name for field in fields(Filters)]
@@ -89,7 +91,7 @@ def retry_form(request: Request, requester: Editor, id: str) -> Response:
     job, execution = last_job(requester, id), shown(requester, "exe", id)
     if execution["origin"] != "production":
         return go(url(execution["id"]))
-    in_doubt = any(not step["request"].get("idempotency_key") for step in execution["begun"])
+    in_doubt = any(not idempotency_key(Step(**step)) for step in execution["begun"])
     return page(request, "retry_form", e=execution, job=job, in_doubt=in_doubt, seen=progress_of(execution))
 
 
