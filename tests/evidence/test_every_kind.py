@@ -30,7 +30,7 @@ UNSHOWN = {
     "calibrations": {"agreement", "exhausted", "first_unscored", "metric_number", "options", "worst"},
     "candidates": {"number"},
     "evaluations": {"spent_usd"},
-    "executions": {"exhausted_passes", "judged_by", "obstacles", "process", "saw", "spent_usd", "strays"},
+    "executions": {"exhausted_passes", "judged_by", "obstacles", "process", "saw", "spent_usd"},
     "leaderboards": {"criterion_ids", "evidence_digest", "label_ids", "run_ids", "standing"},
     "studies": {"findings"},
 }

@@ -17,7 +17,7 @@ router = page_router()
 @router.get("/replays")
 def replays_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled("subject", "workflow", "since", "until"), typed.optional("cursor")
-    study = typed.optional("study")
+    study = requester.workspace.browse.whole_id(typed["study"].strip()) if typed.optional("study") else None
     found = searched(lambda: requester.workspace.browse.replays_page(study, cursor, PAGE, **filters))
     meant = subjects_meant(requester, found, filters)
     return page(request, "replays", found=found, filters=filters, study=study, meant=meant)
