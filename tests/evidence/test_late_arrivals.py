@@ -242,10 +242,10 @@ def test_an_error_that_a_pass_met_before_the_erasure_is_not_stored_after(each_da
     server.script = lambda request: error(429, f"No quota for {request.prompt}", "insufficient_quota")
     conclude = running.conclude
 
-    def overtaken(store, experiment, state, unfinished, left):
+    def overtaken(store, experiment, state, unfinished, left, **more):
         assert NAME in str(unfinished)
         erase(workspace)
-        conclude(store, experiment, state, unfinished, left)
+        conclude(store, experiment, state, unfinished, left, **more)
 
     monkeypatch.setattr(running, "conclude", overtaken)
     paused = workspace.run(experiment_of(server, evaluators=["exact_match"]), concurrency=1)

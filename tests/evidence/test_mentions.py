@@ -140,7 +140,7 @@ def test_staged_spans_that_mention_the_subject_count_and_a_hold_keeps_them(each_
     assert [(one["id"], one["erased"]) for one in workspace.list("executions")] == [(sealed, False)]
 
 
-@pytest.mark.parametrize("key", ["200", "10", "0"])
+@pytest.mark.parametrize("key", ["200", "10", "0", "pygments"])
 def test_a_numeric_key_is_not_found_in_statuses_counts_and_times(workspace, claims, key):
     claims.decide(STAYS)
     workspace.replay(newest(workspace)["id"], reason="Audit")

@@ -118,10 +118,15 @@ class Search:
     def _in_fields(self, store: Pinned, kind: type[Record], **equal: Any) -> Iterator[Mention]:
         table = TABLES[kind]
         for key, body in store.stream(select(table.c.id, table.c.body).where(*store.where(table, **equal)), 256):
-            if self.keys.may_be_in(body):
-                for field, value in load(kind, body).model_dump(exclude=_OUR_FIELDS).items():
+            if self.keys.may_be_in(body) and not _lists_packages(record := load(kind, body)):
+                for field, value in record.model_dump(exclude=_OUR_FIELDS).items():
                     if written := value if field == "metadata" else [*_texts_in(value)]:
                         yield from (Mention(one, key, field=field) for one in self.keys.in_piece("", encode(written)))
+
+
+def _lists_packages(record: Record) -> bool:
+    """Says whether it holds only the names and versions of installed packages, in which a key stands by chance."""
+    return isinstance(record, Asset) and record.kind == "packages"
 
 
 def _texts_in(value: Any) -> Iterator[str]:
