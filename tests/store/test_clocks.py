@@ -154,7 +154,7 @@ def test_the_last_review_stands(workspace, server):
     assert Workspace.verify_bundle("bundle.zip", key=workspace.public_key()["pem"])["recomputed"]
     with zipfile.ZipFile("bundle.zip") as bundle:
         [page] = [bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".html")]
-    assert page.rindex("It looks fine") < page.rindex("On second thoughts")
+    assert page.index("On second thoughts") < page.index("later replaced") < page.index("It looks fine")
 
 
 def test_the_leaderboard_that_was_published_last_is_the_experiments(workspace, server):

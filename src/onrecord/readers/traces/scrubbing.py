@@ -29,8 +29,6 @@ def without_secrets(text: str, label: str = "") -> str:
     may_name_one = label and (len(label) > _LONGEST_REMEMBERED or _names_a_secret(label))
     if may_name_one and (named := secret_in(label, text)):
         return text.replace(named, SECRET_REMOVED)
-    for secret in credentials_for_vendor(text):
-        text = text.replace(secret, SECRET_REMOVED)
     for secret in labelled_secrets(text, label) if "=" in text else ():
         text = text.replace(secret, SECRET_REMOVED)
     if "://" not in text and (len(text) < len(_RUN) or _RUN not in text.encode(errors="replace").translate(_AS_MARKS)):
@@ -50,6 +48,7 @@ def named_secrets(values: Iterable[Any]) -> Iterator[str]:
             yield from secrets_among(value, "value")
         elif isinstance(value, str) and '"' in value and any(map(value.lower().__contains__, _IN_A_SECRETS_NAME)):
             yield from secrets_among(parsed(value), "value")
+        yield from credentials_for_vendor(value)
 
 
 _names_a_secret = lru_cache(maxsize=4096)(is_secret_name)
