@@ -8,7 +8,7 @@ import pytest
 from onrecord.domain.errors import Forbidden
 from tests.replays.test_retrying import APP, killed_at
 from tests.support.apps import letters, load_app, newest, register, register_model
-from tests.support.kit import cli, wait_until
+from tests.support.kit import cli, definition, wait_until
 from tests.support.model_server import error
 from tests.support.pages import answer, headline, settled, sheet, words
 
@@ -27,6 +27,7 @@ def test_killed_inside_the_letter_it_is_interrupted_and_no_second_letter_goes(cl
     page = words(client.get(own))
     assert "Interrupted" in page and "Running" not in page and "Interrupted" in words(client.get("/executions"))
     assert "send_letter" in page and "Begun, outcome unknown text a1" in page
+    assert "began a side effect in the execution" in words(client.get("/events?kind=executions"))
     form = client.get(f"{own}/retry")
     assert "Find out first whether send_letter went through" in words(form) and 'value="" checked' in form.text
     assert "Begun, outcome unknown" in words(settled(client, answer(client, f"{own}/retry", assume="")))
@@ -79,6 +80,8 @@ def test_a_subject_that_is_spelled_otherwise_is_offered(each_database, client, s
         assert "Did you mean" not in client.get("/executions", params={"subject": typed}).text, typed
     assert "Did you mean" not in studio.client("admin", "other").get("/executions?subject=c-1003").text
     assert "Did you mean C-1003" in words(client.get("/replays?subject=C1003"))
+    assert "Did you mean C-1003" in words(client.get("/events?subject=C1003"))
+    assert "Did you mean" not in client.get("/events?subject=C-1003&actor=nobody").text
     assert "Did you mean C-1003" in words(client.post("/evidence/erase", data={"subject": "C1003", "reason": "Asked"}))
     assert "executions about C-1003" in words(client.post("/evidence/holds", data={"held": "C1003", "matter": "Suit"}))
 
@@ -95,6 +98,15 @@ def test_a_study_of_the_newest_says_how_many_it_leaves_out(client, workspace):
     assert "This study covers 200 of 300 executions" in words(client.get(own))
     client.post(f"{own}/cancel")
     assert "200 of 300" in words(client.get("/studies")) and "200 of 300" in cli("show", own.rpartition("/")[2]).out
+
+
+def test_a_new_study_opens_on_the_real_decisions_if_there_are_any(client, workspace, server, claims):
+    workspace.run(definition(server))
+    assert "4 executions match" in words(client.get("/studies/new"))
+    claims.decide("C-1")
+    form = client.get("/studies/new")
+    assert "1 execution matches" in words(form) and 'value="production" selected' in form.text
+    assert "5 executions match" in words(client.post("/studies/new", data={"origin": "", "recount": 1}))
 
 
 def test_a_study_names_the_decision_that_rose_and_keeps_its_replays_to_itself(client, workspace, server, claims):
@@ -202,3 +214,11 @@ def test_an_erasure_preview_says_who_and_what_and_the_past_is_listed(client, wor
     assert "Suit 5" in page and "Settled" in page and "Suit 0" not in page
     assert "Suit 0" in words(client.get("/evidence/holds/released"))
     assert "Letter of 3 May" in words(client.get("/evidence/erasures"))
+
+
+def test_an_erasure_of_what_is_only_mentioned_does_not_claim_to_take_anything(client, claims):
+    claims.decide("C-1")
+    asked = {"subject": "c-1", "reason": "Asked"}
+    page = words(client.post("/evidence/erase", data=asked))
+    assert "Nothing would be erased for c-1" in page and "never be replayed" not in page
+    assert "Nothing was taken out" in words(client.post("/evidence/erase", data=asked | {"confirm": 1}))

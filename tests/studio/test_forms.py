@@ -115,7 +115,8 @@ def test_an_erasure_is_not_shown_as_done_until_its_mentions_are_erased_too(studi
     assert 'name="mentions"' in client.get("/evidence/erase").text
     assert "would not be finished" in words(client.post("/evidence/erase", data=asked))
     first = words(client.post("/evidence/erase", data=asked | {"confirm": "1"}))
-    assert "The subject is still named" in first and "execution, input" in first
+    assert "The subject is still named" in first and "C-2 A real decision, by decide" in first
+    assert first.count("Named in: ") == 1 and "execution, input" not in first
     assert "The content is erased" not in first and "See what would go with the mentions" in first
     preview = client.post("/evidence/erase", data=asked | {"mentions": "1"})
     assert "also about C-2" in words(preview) and 'name="mentions" value="1"' in preview.text

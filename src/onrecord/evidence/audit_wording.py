@@ -26,6 +26,7 @@ _PHRASES = {
     "experiment.drafted": "saved the draft of {it}",
     "experiment.amended": "replaced the draft of {it}",
     "evaluation.created": "scored {it}",
+    "execution.acting": "began a side effect in {it}",
     "execution.sealed": "recorded the outcome of {it}",
     "execution.stepped": "recorded a step of {it}",
     "execution.amended": "sent late spans for {it}",

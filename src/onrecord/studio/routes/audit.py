@@ -7,6 +7,7 @@ from onrecord.server.auth import Viewer
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import page, page_router
 from onrecord.studio.routes.common import PAGE, searched
+from onrecord.studio.routes.executions import subjects_meant
 
 router = page_router()
 _FILTERS = ("kind", "actor", "since", "until", "asset", "subject", "record", "cursor")
@@ -19,4 +20,6 @@ def audit_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     def search() -> View:
         return dict(requester.workspace.audit(limit=2 * PAGE, routine=routine, **asked))
 
-    return page(request, "events", found=searched(search), is_narrowed=bool(asked) or routine)
+    found = searched(search)
+    meant = subjects_meant(requester, found, asked)
+    return page(request, "events", found=found, asked=asked, meant=meant, is_narrowed=bool(asked) or routine)

@@ -155,7 +155,10 @@ def erase_content(request: Request, requester: Admin, typed: Typed) -> Response:
         named = browse.described([*erasure["undelivered"], *erasure["shared_artifacts"]])["others"]
         names = {one["id"]: one["name"] for some in named.values() for one in some}
         meant = [] if "confirm" in typed else browse.subjects_like(typed["subject"])
-        return page(request, "erasure", erasure=erasure, records=records, names=names, meant=meant)
+        mentioning = browse.described(list({one["id"] for one in erasure["mentions"] if "_" in one["id"]}))
+        return page(
+            request, "erasure", erasure=erasure, records=records, names=names, meant=meant, mentioning=mentioning
+        )
 
     return attempt(request, erase, lambda: erasure_form(request, requester, typed))
 
