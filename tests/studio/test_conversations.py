@@ -17,6 +17,6 @@ def test_pages_show_turns_and_a_prompt_with_an_image_can_be_reworded(studio, vis
 
     visitor.page.goto(f"{studio.url}{url(done['id'])}/candidates/new?like={done['candidates'][0]['id']}")
     visitor.fill("Prompt, part 1: system", "Be kind.")
-    visitor.press("Save as a new draft")
+    visitor.press("Save as a follow-up")
     newest = workspace.show(next(one["id"] for one in workspace.list("assets") if one["kind"] == "prompt"))
     assert newest["spec"]["messages"] == [{"role": "system", "content": "Be kind."}, *prompt[1:]]

@@ -13,7 +13,7 @@ def test_only_a_server_that_may_run_code_offers_a_rebuild(browser, visitor, stud
     stopped = f"/replays/{replay_newest(workspace)['id']}"
     visitor.sign_in(studio.sign_in_link())
     visitor.page.goto(stopped)
-    assert "This server does not do that, so ask its operator" in visitor.text
+    assert "This server does not do that, so ask whoever runs it" in visitor.text
     studio.__exit__()
 
     with Serving(allow_code=["default"]) as permissive:
