@@ -45,6 +45,10 @@ def test_no_number_of_cases_makes_a_lead_within_the_error_clear(cases):
     assert "A judge would, or people's labels on a random sample of about 410 cases." in chosen.reason
 
 
+def test_nobody_is_asked_for_more_labels_than_a_sample_can_hold():
+    assert ranked(*pair(0.005), strategy="groundedness").reason.endswith("a larger gap that the scorer misses.")
+
+
 def test_a_lead_beyond_the_error_is_clear():
     chosen = ranked(*pair(0.12), strategy="groundedness").recommendation
     assert chosen.confidence == "clear"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from onrecord.domain.limits import MAX_CASES
+from onrecord.domain.labels import MAX_SAMPLE
 from onrecord.domain.metrics import COST, LATENCY
 
 CLASS_NOTE = (
@@ -34,11 +34,14 @@ def span(name: str, interval: Sequence[float] | None, spell: Callable[[str, floa
 
 def what_would_help(name: str, scorer_error: float, labels_needed: int | None) -> str:
     """Says that the scorer's own error stands in the way, and what takes its place."""
-    sample = f"about {counted(labels_needed, 'case')}" if labels_needed and labels_needed <= MAX_CASES else "cases"
-    return (
+    why = (
         "More cases will not help with a gap this small, because the scorer itself can favour one candidate by "
-        f"{figure(name, scorer_error)}. A judge would, or people's labels on a random sample of {sample}"
+        f"{figure(name, scorer_error)}."
     )
+    if labels_needed and labels_needed > MAX_SAMPLE:
+        return f"{why} A judge or people's labels could find a larger gap that the scorer misses"
+    sample = f"about {counted(labels_needed, 'case')}" if labels_needed else "cases"
+    return f"{why} A judge would, or people's labels on a random sample of {sample}"
 
 
 def entry_notes(entry: Mapping[str, Any]) -> list[str]:
