@@ -11,7 +11,9 @@ from onrecord.domain.secrets import (
     secrets_among,
     without_credential,
 )
+from onrecord.readers.traces.parcels import by_trace
 from onrecord.readers.traces.scrubbing import without_secrets
+from onrecord.readers.traces.spans import Span
 
 
 @pytest.mark.parametrize("name", ["api_key", "X-API-Key", "clientSecret", "HF_TOKEN", "DB_PASS", "PASSWORD_2"])
@@ -79,7 +81,8 @@ def test_a_variable_is_stored_without_its_credential(name, value, stored):
 
 
 def test_a_traced_tool_definition_loses_its_token():
-    cleaned = without_secrets('[{"type": "mcp", "server_label": "post", "authorization": "ya29.canary"}]')
+    tools = {"gen_ai.tool.definitions": '[{"type": "mcp", "server_label": "post", "authorization": "ya29.canary"}]'}
+    cleaned = by_trace([Span("trace", "span", None, "chat", 0, 1, tools)])["trace"].to_bytes().decode()
     assert ("canary" in cleaned, "post" in cleaned) == (False, True)
 
 
