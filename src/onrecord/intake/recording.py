@@ -7,7 +7,7 @@ import logging
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any, cast
 
 from onrecord.assets.design import Part
@@ -49,10 +49,10 @@ from onrecord.workflows.packages import inventory, versions_of
 from onrecord.workflows.saving import cannot_wait
 from onrecord.workflows.scope import Invocation
 from onrecord.workflows.snapshots import Snapshot, snapshot
+from onrecord.workflows.warning import warn_once
 from onrecord.workflows.watching import Watcher
 
 _log = logging.getLogger("onrecord")
-_warn_once = lru_cache(maxsize=1024)(_log.warning)
 _STRAY_FIX = " Move it into a function marked @onrecord.tool."
 _OPTIONS = RunOptions(max_attempts=3)  # somebody is waiting for the answer
 
@@ -226,13 +226,13 @@ class Recording:
         sealing = journal.seal(result)
         execution, scorers = cast(WorkflowExecution, sealing.record), [] if result.cause else self.scorers
         if self.workflow.decision and not result.cause and result.decision is None:
-            _warn_once(
+            warn_once(
                 f"The output of {self.workflow.name} has no {self.workflow.decision!r}, so no decision is recorded."
             )
         problems = (*execution.lacking, *execution.strays, *execution.obstacles)
         for problem in () if result.cause == "cancelled" else problems:
             fix = _STRAY_FIX if problem.endswith("outside any tool.") else ""
-            _warn_once(f"An execution of {self.workflow.name} is recorded, but cannot be replayed. {problem}{fix}")
+            warn_once(f"An execution of {self.workflow.name} is recorded, but cannot be replayed. {problem}{fix}")
         answer = replace(Answer.of_arguments(self.input, journal.summary), steps=journal.steps)
         scored = [
             evaluation_write(store, execution, scorer, scorer.score_now(answer), [], journal.secrets)

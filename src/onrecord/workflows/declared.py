@@ -1,12 +1,11 @@
 """What a user says about a workflow or a tool, and how a call to it is read."""
 
 import inspect
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -14,10 +13,10 @@ from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.values import subjects_in
 from onrecord.workflows.scope import Process
 from onrecord.workflows.snapshots import Snapshot, is_record, snapshot
+from onrecord.workflows.warning import warn_once
 
 Names = str | Iterable[str] | None
 NOT_GIVEN: Any = object()
-_warn_once = lru_cache(maxsize=1024)(logging.getLogger("onrecord").warning)
 
 
 def listed(names: Names) -> list[str]:
@@ -72,7 +71,7 @@ class Declared:
         """Gives the subjects that these name, and warns of a path that leads to none."""
         found = {path: [one for source in sources for one in _subjects_at(source, path)] for path in self.subject}
         for path in (path for path, subjects in found.items() if not subjects and warn and not Process.hosted):
-            _warn_once(
+            warn_once(
                 f"subject={path!r} of {self.name} led to no value, so a search or an erasure by subject will not find "
                 "this execution. Name a field that holds the id."
             )

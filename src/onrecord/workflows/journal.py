@@ -1,10 +1,8 @@
 """An execution in progress: what has happened in it, and what of that is not yet stored."""
 
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Self
 
 from onrecord.domain.calls import Usage
@@ -17,8 +15,7 @@ from onrecord.domain.values import as_text, canonical, encode, encode_own, print
 from onrecord.providers.budget import charge_for
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
-
-_warn_once = lru_cache(maxsize=1024)(logging.getLogger("onrecord").warning)
+from onrecord.workflows.warning import warn_once
 
 
 @dataclass
@@ -115,7 +112,7 @@ class Journal:
     def _plain(self, value: Any) -> str:
         """Gives a subject or a decision as a search entry holds it."""
         if (text := redact(as_text(value), self.secrets)) != as_text(value):
-            _warn_once(
+            warn_once(
                 f"The subject or the decision of {self.execution.workflow} holds a secret, which is not stored. A "
                 "search or an erasure by it will not find this execution. Name a field that holds an id."
             )
