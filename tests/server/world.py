@@ -47,6 +47,9 @@ def populate(workspace, server):
     workspace.export(execution["id"], output=io.BytesIO())
     workspace.sample(experiment["id"], metric="exact_match", cases=2)
     workspace.label(execution["id"], metric="exact_match", value=1, expected=MARK)
+    workspace.add_channel(MARK, url=f"{server.url}/hook", on=["leaderboard.accepted"])
+    workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)
+    workspace.remove_channel(MARK)
     workspace.checkpoint()
     newest = {kind.plural: one["id"] for kind in KINDS for one in workspace.list(kind.plural, limit=1)}
     return newest | {
@@ -66,7 +69,6 @@ def populate(workspace, server):
         "reports": experiment["id"],
         "cases": experiment["id"],
         "deliveries": experiment["id"],
-        "reviews": workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)["id"],
         "tokens": workspace.create_token("viewer", name=MARK)["id"],
         "erasures": workspace.erase(subject="claim-0", reason=MARK, confirm=True)["id"],
         "holds": workspace.hold(subject="claim-2", reason=MARK)["id"],

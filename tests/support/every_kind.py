@@ -30,7 +30,9 @@ def fill(workspace, server, serving):
     workspace.leaderboard(experiment, publish=True)
     workspace.label(made.execution, expected=f"Pay {NAME}")
     workspace.collect("corrected", made.execution)
+    workspace.add_channel("deploys", url=f"{serving.url}/healthz", on=["leaderboard.accepted"])
     workspace.review(made.leaderboard, accept=True, reason="The lead is clear")
+    workspace.remove_channel("deploys")
     costly = experiment_of(server, "c", models={"m": model(server, price={"input": 1e6, "output": 0})})
     workspace.cancel(workspace.run(costly, budget_usd=1, concurrency=1)["id"], reason=f"{NAME} objected")
 

@@ -7,5 +7,6 @@ from onrecord.cli.app import app, main
 __all__ = ["app", "main"]
 
 # In the order of `--help`.
-for _subject in ("experiment", "label", "record", "replay", "report", "evidence", "intake", "server", "worker"):
+_SUBJECTS = "experiment", "label", "record", "replay", "report", "evidence", "intake", "channel", "server", "worker"
+for _subject in _SUBJECTS:
     import_module(f"onrecord.cli.{_subject}_commands")

@@ -13,7 +13,7 @@ Key = Literal[
     "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",
     "allow_parameter", "allow_code", "backtest_on_server", "create_token", "rotate_key", "earlier_keys", "start_worker",
-    "see_outbox", "send_outbox", "replace_key", "take_over",
+    "see_outbox", "send_outbox", "replace_key", "take_over", "add_channel",
 ]  # fmt: skip
 Wording = Mapping[Key, str]  # a face's sentence for each key, with a {placeholder} for each argument that it uses
 
@@ -24,6 +24,7 @@ FOR_THE_OPERATOR: Wording = {
         "The operator allows it by registering the same settings under that name: onrecord register evaluator NAME FILE"
     ),
     "add_connection": "The operator adds one with `onrecord connection add` on the server's machine.",
+    "add_channel": "The operator adds one with: onrecord channel add NAME --url URL",
     "add_this_connection": (
         "The operator adds one with: onrecord connection add NAME --provider {provider} --model {model}"
     ),

@@ -5,6 +5,7 @@ from typing import Any
 from onrecord.analysis.wording import counted, listed
 from onrecord.domain.access import Role, Token
 from onrecord.domain.assets import Asset, Registration
+from onrecord.domain.channels import Channel, Notification
 from onrecord.domain.evidence import Erasure, Export, Hold, Retention
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
@@ -99,6 +100,10 @@ def name_of(store: Store, record: Record) -> str:
             return f"a replay of {name_of(store, store.resolve(record.source_execution_id))}"
         case DriftStudy():
             return f"a drift study of {counted(record.size, 'execution')}"
+        case Channel():
+            return f"the channel “{record.name}”"
+        case Notification():
+            return f"a notification to “{record.channel}” about {name_of(store, store.resolve(record.record_id))}"
         case Hold():
             return f"a legal hold on {store.value(record.id, 'subject') or 'a subject since erased'}"
     return f"the {kind_of(record.id).name} {short_id(record.id)}"

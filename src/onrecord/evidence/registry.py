@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from onrecord.access import kinds as access
 from onrecord.assets import kinds as assets
+from onrecord.channels import kinds as channels
 from onrecord.domain.access import Role
 from onrecord.domain.record import Record
 from onrecord.domain.views import View
@@ -22,7 +23,7 @@ __all__ = ["KINDS", "Kind", "kind_of", "may_read", "view_of"]
 
 KINDS: list[Kind[Any]] = [
     kind
-    for subject in (experiments, executions, replays, labels, scoring, assets, intake, work, access, evidence)
+    for subject in (experiments, executions, replays, labels, scoring, assets, intake, work, access, channels, evidence)
     for kind in vars(subject).values()
     if isinstance(kind, Kind)
 ]

@@ -7,7 +7,9 @@ from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay, Review
 from onrecord.domain.ways_out import WayOut
+from onrecord.experiments.announcing import acceptance_notifications
 from onrecord.store.store import Store
+from onrecord.store.writing import Write
 
 
 def review(store: Store, target: Record, accept: bool, reason: str) -> Review:
@@ -18,4 +20,8 @@ def review(store: Store, target: Record, accept: bool, reason: str) -> Review:
     if isinstance(target, DriftStudy) and target.status == "CANCELLED":
         raise Forbidden(f"{short_id(target.id)} was cancelled, so it has no result to review.")
     signed = store.new(Review, target_id=target.id, decision="accept" if accept else "reject")
-    return store.save("review.created", signed, [Content.of("reason", required_reason(reason, "A review"))])
+    writes = [Write("review.created", signed, [Content.of("reason", required_reason(reason, "A review"))])]
+    if accept and isinstance(target, Leaderboard):
+        writes += acceptance_notifications(store, target, signed)
+    store.commit(writes)
+    return store.get(Review, signed.id)

@@ -16,6 +16,9 @@ from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts, register
 from onrecord.assets.references import one_version
 from onrecord.assets.views import AssetView, RegistrationView, asset_view, registration_view
+from onrecord.channels.defining import add_channel, remove_channel, send_test
+from onrecord.channels.notifying import deliver_due
+from onrecord.channels.views import ChannelView, NewChannelView, channel_view
 from onrecord.domain.access import Role, Token
 from onrecord.domain.assets import Asset
 from onrecord.domain.calibrations import Calibration
@@ -207,6 +210,35 @@ class LocalWorkspace(Workspace):
 
     def outbox(self, *, send: bool = False) -> View:
         raise BadInput("Only an application that records to a server has an outbox. Set ONRECORD_URL as it does.")
+
+    # Channels, which only the operator defines, so that no route and no remote workspace has these
+
+    def add_channel(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        url_env: str | None = None,
+        secret_env: str | None = None,
+        on: Sequence[str] = (),
+    ) -> NewChannelView:
+        """Adds a channel in place of any of that name. A signing `secret` that it made is returned only now."""
+        channel, secret = add_channel(self.store, name, url, url_env, secret_env, on)
+        view = channel_view(self.store, channel)
+        return {**view, "secret": secret}
+
+    def remove_channel(self, name: str) -> ChannelView:
+        """Removes a channel with its secrets, and drops what waits for it."""
+        return channel_view(self.store, remove_channel(self.store, name))
+
+    def test_channel(self, name: str) -> View:
+        """Sends a test message, and returns whether it was `delivered`, or else the `error`."""
+        failure = send_test(self.store, name)
+        return {"channel": name, "delivered": failure is None, "error": failure and failure.error}
+
+    def deliver_notifications(self) -> None:
+        """Sends the notifications that are due."""
+        deliver_due(self.store)
 
     # Experiments
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 from onrecord.domain.ids import short_id
 from onrecord.present.outline import Column, Outline, Table, View, Word, figures, message, one_line, pin, when, wrapping
+from onrecord.present.outlines.channels import delivery_of, state_of
 from onrecord.present.outlines.experiments import status_of
 from onrecord.present.outlines.labels import said
 
@@ -33,7 +35,7 @@ def _execution(one: View) -> list[str]:
 
 
 # For each kind: the columns after the id and the time, and how to fill them.
-_COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
+_COLUMNS: dict[str, tuple[list[Column | str], Callable[[Any], list[str]]]] = {
     "experiments": (
         [wrapping("Name"), "Status", wrapping("Recommended")],
         lambda one: [one["name"], status_of(one), _standing(one)],
@@ -81,6 +83,14 @@ _COLUMNS: dict[str, tuple[list[Column | str], Callable[[View], list[str]]]] = {
     "assets": (
         ["Kind", wrapping("Version"), "Registered"],
         lambda one: [one["kind"], pin(one), "yes" if one["registered"] else ""],
+    ),
+    "channels": (
+        [*map(wrapping, ["Name", "Service"]), *figures("Waiting"), wrapping("State")],
+        lambda one: [one["name"], one["service"], f"{one['waiting']:,}", state_of(one)],
+    ),
+    "notifications": (
+        [wrapping("Channel"), "Event", "About", wrapping("State")],
+        lambda one: [one["channel"], one["type"], short_id(one["record_id"]), delivery_of(one)],
     ),
     "events": ([*figures("#"), "Event", wrapping("By")], lambda one: [str(one["sequence"]), one["type"], one["actor"]]),
 }

@@ -1,6 +1,6 @@
 """The second format, in which content may be compressed, and people label answers."""
 
-from sqlalchemy import Double, Integer, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Text
 
 from onrecord.store.migrations.schema import Schema
 
@@ -8,11 +8,29 @@ from onrecord.store.migrations.schema import Schema
 def upgrade(schema: Schema) -> None:
     _allow_compression(schema)
     _add_labels(schema)
+    _add_channels(schema)
 
 
 def _allow_compression(schema: Schema) -> None:
     """Adds the column that marks a compressed piece. What is stored already stays plain, so no row is rewritten."""
     schema.execute("ALTER TABLE contents ADD COLUMN lookback INTEGER")
+
+
+def _add_channels(schema: Schema) -> None:
+    schema.record_table("channels", "tenant id", "unique tenant active_name", active_name=Text)
+    schema.record_table(
+        "notifications", "tenant id", "record_id", "sparse waiting_for tenant", record_id=Text, waiting_for=Text
+    )
+    schema.table(
+        "channel_outages",
+        Column("channel_id", Text, primary_key=True),
+        Column("since", Text, nullable=False),
+        Column("tries", Integer, nullable=False),
+        Column("error", Text, nullable=False),
+        Column("undelivered", Integer, nullable=False),
+        Column("next_try_at", Text, nullable=False),
+        Column("asked_to_wait", Boolean, nullable=False),
+    )
 
 
 def _add_labels(schema: Schema) -> None:

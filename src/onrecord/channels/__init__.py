@@ -1,0 +1,1 @@
+"""Channels that the operator defines, and the notifications that are delivered to them."""
