@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.docs.test_manual import blocks
+from tests.docs.test_manual import assert_shown, blocks
 from tests.support.apps import load_app, newest, replay_newest
 from tests.support.kit import cli, definition, entries
 from tests.support.model_server import answer
@@ -42,8 +42,9 @@ def test_the_walk_through_runs_as_written(workspace, server, monkeypatch):
         "careful": [1, 1],
         "quick": pytest.approx([(1 / 6 + 2) / 3, 2 / 3]),
     }
+    assert_shown("agents.md", cli("show", ran.json["id"]).out)
     [failed] = listed.json
-    assert blocks("agents.md", "text")[0].strip() in [
+    assert blocks("agents.md", "text")[1].strip() in [
         one["reason"] for one in workspace.show(failed["id"])["evaluations"]
     ]
     assert "amount is 50, not 20" in cli("show", failed["id"]).words

@@ -11,15 +11,21 @@ import yaml
 from onrecord.domain.calls import Model
 from onrecord.providers import api_of, freeze_model, url_of
 from tests.support.apps import load_app, newest, register, replay_newest
-from tests.support.kit import definition, entries, from_columns
+from tests.support.kit import cli, definition, entries, from_columns
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]}
 WRITER = runpy.run_path(str(ROOT / "docs/write_cli.py"))
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+def assert_shown(page, printed):
+    """The page's first block of output is an excerpt: each of its paragraphs was printed, however it was wrapped."""
+    for paragraph in blocks(page, "text")[0].split("\n\n"):
+        assert " ".join(paragraph.split()) in " ".join(printed.split())
 
 
 def test_the_command_reference_is_current():
@@ -110,6 +116,8 @@ def test_the_classifier_walk_through_runs(workspace, server):
     server.script = lambda request: "Verdict: deny" if "river" in request.prompt else "Approved."
     Path("claims.csv").write_text(blocks("classifiers.md", "csv")[0])
     Path("triage.yaml").write_text(blocks("classifiers.md", "yaml")[0].replace("http://127.0.0.1:8000/v1", server.url))
-    [entry, _] = workspace.run("triage.yaml")["leaderboard"]["entries"]
+    experiment = workspace.run("triage.yaml")
+    assert_shown("classifiers.md", cli("show", experiment["id"]).out)
+    [entry, _] = experiment["leaderboard"]["entries"]
     assert (entry["eligible"], entry["score"], entry["metrics"]["recall[escalate]"]) == (True, 0.75, 0)
     assert workspace.compare("short/mine", "reasoned/mine")["classes"]
