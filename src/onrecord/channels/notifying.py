@@ -1,6 +1,7 @@
 """Queues notifications in the transaction that they tell of, and delivers each at least once."""
 
 import logging
+import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,6 +24,7 @@ from onrecord.store.writing import Write
 
 FAILING_AFTER = timedelta(hours=1)
 _AT_ONCE = 8
+_room = threading.Semaphore(_AT_ONCE)  # over all tenants, since a channel's lock takes a connection from the pool
 log = logging.getLogger("onrecord.channels")
 
 
@@ -82,7 +84,7 @@ def failing_channels(store: Store, names: Iterable[str]) -> dict[str, str]:
 def _deliver(store: Store, channel: Channel) -> None:
     """Sends a channel's messages, unless another process is doing so or the operator removes the channel meanwhile."""
     lock = f"channel_{digest(encode([store.tenant, channel.name]))[-32:]}"
-    with suppress(Forbidden, Conflict), store.database.exclusive(lock):
+    with _room, suppress(Forbidden, Conflict), store.database.exclusive(lock):
         waiting, outage = waiting_for(store, channel.name), outage_of(store, channel)
         if store.get(Channel, channel.id).removed_at or (outage and not outage.allows_a_try(len(waiting))):
             return

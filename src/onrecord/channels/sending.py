@@ -30,6 +30,6 @@ def send(home: Path, channel: Channel, message_id: str, body: dict[str, Any]) ->
         if address.secret:
             return webhooks.post(address.url, address.secret, message_id, encode(body).decode())
         title = f"onrecord: {body['type'].replace('.', ' ')}"
-        return services.send(address.url, title, f"{body['summary']}\n{body['record_id']} (tenant {body['tenant']})")
+        return services.send(address.url, title, f"{body['summary']}\n\n{body['record_id']} (tenant {body['tenant']})")
     except BadInput as lacking:
         return Failure(lacking.problem, of_this_machine=True)

@@ -1,10 +1,13 @@
 """Commands for the channels that notifications go to."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from onrecord.cli.app import DONE, NO, Answer, CommandLine, app, command
+
+if TYPE_CHECKING:
+    from onrecord.workspace import Workspace
 
 channel = Typer(help="Where alerts and other notifications are sent.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(channel, name="channel")
@@ -36,8 +39,7 @@ def list_channels(command_line: CommandLine) -> Answer:
     """List a tenant's channels, with what waits for each and why."""
     from onrecord.present.outlines import channels
 
-    found = [one for one in command_line.workspace.list("channels") if one["status"] != "removed"]
-    return Answer(found, outline=channels.channels)
+    return Answer(_standing(command_line.workspace), outline=channels.channels)
 
 
 @command("test", channel)
@@ -49,9 +51,24 @@ def test_channel(command_line: CommandLine, name: Name) -> Answer:
     return Answer(view, DONE if view["delivered"] else NO, channels.tested)
 
 
+@command("deliver", channel)
+def deliver(command_line: CommandLine) -> Answer:
+    """Send the notifications that are due, as a server does; exit 1 if any still waits."""
+    from onrecord.present.outlines import channels
+
+    workspace = command_line.own_workspace("channel deliver")
+    workspace.deliver_notifications()
+    found = _standing(workspace)
+    return Answer(found, NO if any(one["waiting"] for one in found) else DONE, channels.channels)
+
+
 @command("remove", channel)
 def remove_channel(command_line: CommandLine, name: Name) -> Answer:
     """Remove a channel with its secrets, and drop what waits for it."""
     from onrecord.present.outlines import channels
 
     return Answer(command_line.own_workspace("channel remove").remove_channel(name), outline=channels.channel)
+
+
+def _standing(workspace: "Workspace") -> list[dict[str, Any]]:
+    return [one for one in workspace.list("channels") if one["status"] != "removed"]

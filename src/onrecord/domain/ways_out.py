@@ -13,7 +13,7 @@ Key = Literal[
     "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",
     "allow_parameter", "allow_code", "backtest_on_server", "create_token", "rotate_key", "earlier_keys", "start_worker",
-    "see_outbox", "send_outbox", "replace_key", "take_over", "add_channel",
+    "see_outbox", "send_outbox", "replace_key", "take_over", "add_channel", "deliver",
 ]  # fmt: skip
 Wording = Mapping[Key, str]  # a face's sentence for each key, with a {placeholder} for each argument that it uses
 
@@ -48,6 +48,7 @@ FOR_THE_OPERATOR: Wording = {
     "earlier_keys": "If the key was rotated since, `onrecord key --all` prints the earlier ones too.",
     "start_worker": "If nothing works on it, start an `onrecord worker`.",
     "see_outbox": "`onrecord outbox` shows what waits.",
+    "deliver": "A server, or `onrecord channel deliver`, tries again.",
     "send_outbox": "`onrecord outbox --send` sends it later.",
 }
 

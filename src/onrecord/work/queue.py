@@ -25,6 +25,7 @@ _FEWEST_STRANDS, _STRANDS_PER_WORKER = 4, 3  # more than one each, so that a wor
 _jobs = TABLES[Job]
 _tickets = table("procrastinate_jobs", column("id"))
 _workers = table("procrastinate_workers")
+_ROWS_PER_WORKER = 2  # one takes turns, and one takes duties
 _LIVE_WORKERS = select(func.count()).select_from(_workers).where(text("last_heartbeat > now() - interval '1 minute'"))
 
 
@@ -65,7 +66,8 @@ class TeamQueue:
             elif strand.stage == "share":
                 self._issue(connection, replace(strand, position=outcome.resume_at, takeovers=0))
             else:
-                wanted = max(_FEWEST_STRANDS, _STRANDS_PER_WORKER * connection.execute(_LIVE_WORKERS).scalar_one())
+                workers = connection.execute(_LIVE_WORKERS).scalar_one() // _ROWS_PER_WORKER
+                wanted = max(_FEWEST_STRANDS, _STRANDS_PER_WORKER * workers)
                 among = min(outcome.most_strands, wanted)
                 for number in range(among):
                     self._issue(connection, Strand(strand.job_id, number, "share", among, outcome.resume_at))

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,8 +15,10 @@ from onrecord.domain.errors import Conflict, StoreUnavailable
 from onrecord.domain.jobs import Job
 from onrecord.store.postgres import STAY_WHILE_IDLE, WORKER_IDLE_LIMIT_S, WORKER_NAME
 from onrecord.store.store import Store
+from onrecord.work.periodic import DUTIES, add_duties
 from onrecord.work.queue import QUEUE, TASK, TeamQueue
 from onrecord.work.records import about, explain, log, mark_running
+from onrecord.work.schedule import Duty, Rounds
 from onrecord.work.strands import Outcome, StrandStore, Superseded
 from onrecord.work.threads import LoopThread
 
@@ -24,7 +26,7 @@ Handler = Callable[[StrandStore, Job], Awaitable[Outcome | None]]
 
 HEARTBEAT_S = 2.0
 _STALLED_AFTER_BEATS = 7
-_AT_ONCE = 12
+_AT_ONCE = {QUEUE: 12, DUTIES: 64}
 _MOST_TAKEOVERS = 10
 
 # A process that freezes amid a pipeline of statements is not idle, so the idle limit does not end its session.
@@ -53,8 +55,11 @@ def _report_unless_lost_ticket(loop: asyncio.AbstractEventLoop, context: dict[st
 
 
 class Worker:
-    def __init__(self, queue: TeamQueue, store_for: Callable[[Job], Store], handler: Handler) -> None:
+    def __init__(
+        self, queue: TeamQueue, store_for: Callable[[Job], Store], handler: Handler, duties: Sequence[Duty]
+    ) -> None:
         self._queue, self._store_for, self._handler = queue, store_for, handler
+        self._duties = [Rounds(duty) for duty in duties]
         self._stalled_s = HEARTBEAT_S * _STALLED_AFTER_BEATS
         self._stop = threading.Event()
         self._working = LoopThread(self._work())
@@ -63,6 +68,8 @@ class Worker:
         self._stop.set()
         self._working.cancel()
         self._working.finished.result()
+        for rounds in self._duties:
+            rounds.close()
 
     async def _work(self) -> None:
         log.info("worker started")
@@ -84,20 +91,29 @@ class Worker:
         app.task(name=TASK, queue=QUEUE, pass_context=True)(self._turn)
         await asyncio.to_thread(self._queue.reissue_lost)  # it also fails at once while the database is away
         async with app.open_async():
+            await add_duties(app, self._duties)
             reaping = asyncio.create_task(self._reap(app))
+            queues = [asyncio.create_task(self._serve(app, queue)) for queue in _AT_ONCE]
             try:
-                await app.run_worker_async(
-                    queues=[QUEUE],
-                    concurrency=_AT_ONCE,
-                    update_heartbeat_interval=HEARTBEAT_S,
-                    stalled_worker_timeout=self._stalled_s,
-                    fetch_job_polling_interval=HEARTBEAT_S,
-                    shutdown_graceful_timeout=0,  # it stops beating when it stops, so its work must stop too
-                    delete_jobs="always",
-                    install_signal_handlers=False,
-                )
+                ended, _ = await asyncio.wait(queues, return_when=asyncio.FIRST_COMPLETED)
+                ended.pop().result()
             finally:
-                reaping.cancel()
+                for task in (reaping, *queues):
+                    task.cancel()
+                await asyncio.gather(*queues, return_exceptions=True)
+
+    async def _serve(self, app: App, queue: str) -> None:
+        await app.run_worker_async(
+            queues=[queue],
+            concurrency=_AT_ONCE[queue],
+            listen_notify=queue == QUEUE,  # duties can wait for the next poll, which saves a connection
+            update_heartbeat_interval=HEARTBEAT_S,
+            stalled_worker_timeout=self._stalled_s,
+            fetch_job_polling_interval=HEARTBEAT_S,
+            shutdown_graceful_timeout=0,  # it stops beating when it stops, so its work must stop too
+            delete_jobs="always",
+            install_signal_handlers=False,
+        )
 
     async def _reap(self, app: App) -> None:
         """Replaces stalled tickets. They are not retried, since a worker may wake and end the one that it holds."""
@@ -107,10 +123,9 @@ class Worker:
                 await app.connector.execute_query_async(
                     _END_FROZEN_SESSIONS, name=WORKER_NAME, seconds=WORKER_IDLE_LIMIT_S
                 )
-                for ticket in await app.job_manager.get_stalled_jobs(
-                    queue=QUEUE, seconds_since_heartbeat=self._stalled_s
-                ):
-                    await app.job_manager.finish_job(ticket, Status.FAILED, delete_job=True)
+                for ticket in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=self._stalled_s):
+                    if ticket.queue in _AT_ONCE:
+                        await app.job_manager.finish_job(ticket, Status.FAILED, delete_job=True)
                 await asyncio.to_thread(self._queue.reissue_lost)
 
     async def _turn(self, context: JobContext, job_id: str) -> None:

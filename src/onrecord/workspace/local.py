@@ -17,7 +17,7 @@ from onrecord.assets.parts import Parts, register
 from onrecord.assets.references import one_version
 from onrecord.assets.views import AssetView, RegistrationView, asset_view, registration_view
 from onrecord.channels.defining import add_channel, remove_channel, send_test
-from onrecord.channels.notifying import deliver_due
+from onrecord.channels.notifying import deliver_due, deliveries_of
 from onrecord.channels.views import ChannelView, NewChannelView, channel_view
 from onrecord.domain.access import Role, Token
 from onrecord.domain.assets import Asset
@@ -465,7 +465,17 @@ class LocalWorkspace(Workspace):
         return self._work("evaluate", found, evaluators=stored, options=options.model_dump())
 
     def review(self, record: str, *, accept: bool, reason: str) -> ReviewView:
-        return review_view(self.store, review(self.store, self.store.resolve(record), accept, reason))
+        signed = review(self.store, self.store.resolve(record), accept, reason)
+        self._announce(signed.target_id)
+        return review_view(self.store, signed)
+
+    def _announce(self, record_id: str) -> None:
+        """Tries at once to send what waits about a record, since there may be no server to do it."""
+        if any(one["status"] == "waiting" for one in deliveries_of(self.store, record_id)):
+            deliver_due(self.store)
+        left = {one["channel"]: one["error"] for one in deliveries_of(self.store, record_id) if one["error"]}
+        for channel, error in left.items():
+            self.listener.advise("warning", f"The channel {channel} has not been told yet. {error}", WayOut("deliver"))
 
     # Evidence
 

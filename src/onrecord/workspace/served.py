@@ -101,6 +101,9 @@ class ServedWorkspace(LocalWorkspace):
     def add_connection(self, name: str, **_: Any) -> NoReturn:
         refuse_connection()
 
+    def _announce(self, record_id: str) -> None:
+        """Leaves notifications to the schedule, so that no request waits for a receiver."""
+
     def public_key(self, *, rotate: bool = False) -> PublicKey:
         if rotate and has_other_tenants(self.store):
             raise Forbidden("This server's tenants share its key.", WayOut("rotate_key"))

@@ -1,4 +1,4 @@
-"""What a server or a worker holds for as long as it runs: the database, and the jobs' runner."""
+"""What a server or a worker holds for as long as it runs: the database, the jobs' runner, and the schedule."""
 
 import os
 from collections.abc import Callable, Collection
@@ -18,6 +18,8 @@ from onrecord.store.home import find_home, prepare_home
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 from onrecord.work.local import LocalRunner
+from onrecord.work.schedule import Clock
+from onrecord.workspace.duties import duties
 from onrecord.workspace.files import PathLike
 from onrecord.workspace.performing import perform
 from onrecord.workspace.served import ServedWorkspace
@@ -92,12 +94,15 @@ class Service:
         if self._team is None:
             self._runner = LocalRunner(self.database, partial(self._store_for, self.database), perform)
             self._working.callback(self._runner.close)
+            for duty in duties(self.database, partial(self._store, self.database)):
+                self._working.callback(Clock(duty).close)
             return
         from onrecord.work.worker import Worker
 
         own = Database(self.home, self._url, for_worker=True)  # so that jobs never starve requests of connections
         self._working.callback(own.close)
-        self._working.callback(Worker(_team_queue(own), partial(self._store_for, own), take_turn).close)
+        shared = duties(own, partial(self._store, own))
+        self._working.callback(Worker(_team_queue(own), partial(self._store_for, own), take_turn, shared).close)
 
     def close(self) -> None:
         """Stops working. Work in progress saves what it has, and another worker or the next start continues it."""
