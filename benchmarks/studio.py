@@ -1,16 +1,20 @@
 """How long Studio takes to serve each page of a workspace with 100,000 executions.
 
-    python benchmarks/studio.py [--executions N] [--folder DIR]
+    python benchmarks/studio.py [--executions N] [--folder DIR] [--only-workflow]
 
 A folder that an earlier run filled is used as it is. Each time is a median over HTTP, from `onrecord serve`.
-The first request for each page is shown apart. It compiles templates, and for a preview it gathers the scores, which
-the server then keeps in memory.
+The first request for each page is shown apart. It compiles templates, and for a preview or a workflow's page it
+gathers the figures, which the server then keeps in memory.
+
+A second workspace has as many executions again, all of one workflow and from the last 28 days, with scores on a fifth.
+One more is recorded before each request for its pages, so that the server always has to catch up.
 """
 
 import argparse
 import importlib
 import json
 import os
+import random
 import statistics
 import sys
 import time
@@ -23,14 +27,24 @@ from harness import ONRECORD, endpoint, report, running, scratch
 
 from onrecord import Workspace
 from onrecord.domain.content import Content, ContentRef
-from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution, config_hash
+from onrecord.domain.executions import Configuration, EvaluationResult, Setup, WorkflowExecution, config_hash
 from onrecord.domain.ids import new_id, timestamp
-from onrecord.store.store import batches
+from onrecord.domain.metrics import Metric
+from onrecord.store.assets import put_asset, put_setup
+from onrecord.store.store import Store, batches
 from onrecord.store.writing import Write
+from onrecord.workflows.journal import Summary
 
 TIMES_EMPTY, MOST_MS, ROUNDS = 10, 300, 9
 SMALL_EXPERIMENTS, STUDIED = 100, 100
 EVERY_CASE = "review before the start, with Check every case"
+WORKFLOW_PAGES = {
+    "workflow, 30 days": "/workflow?name=decide&period=30d",
+    "workflow, 52 weeks": "/workflow?name=decide&period=52w",
+    "workflow, 24 hours": "/workflow?name=decide&period=24h",
+    "workflows": "/workflows",
+    "metrics": "/metrics",
+}
 APP = """
 import onrecord
 
@@ -73,6 +87,35 @@ def copies(workspace: Workspace, source_id: str, count: int):
         yield Write("execution.sealed", source.model_copy(update=unwritten | own), pieces)
         own = {"id": new_id("eval"), "execution_id": key}
         yield Write("evaluation.created", scored.model_copy(update=unwritten | own))
+
+
+def traffic(store: Store, count: int, days: float):
+    """Executions of one workflow up to now, with no more content than its page and a search need."""
+    chance, now = random.Random(count), datetime.now(UTC)
+    setup = put_setup(store, Configuration(adapter="trace"), [])
+    evaluator = put_asset(store, "evaluator", "fair", {"type": "exact_match"})
+    scorer = {"evaluator_id": evaluator.id, "evaluator_name": "fair", "evaluator_type": "exact_match"}
+    scorer |= {"evaluator_version": evaluator.digest, "metrics": [Metric(name="fair")]}
+    for number in range(count):
+        key, claim, decision = new_id("exe"), f"C-{number}", chance.choice(["pay", "pay", "deny", "refer"])
+        given, said = Content.of("input", claim), vars(Summary(subjects=[claim], decision=decision))
+        execution = store.new(
+            WorkflowExecution,
+            id=key,
+            origin="production",
+            workflow="decide",
+            status="FAILED" if chance.random() < 0.02 else "SUCCEEDED",
+            setup_id=setup.id,
+            saw=[ContentRef(owner=key, position=0, commitment=given.commitment.hex())],
+            started_at=timestamp(now - timedelta(days=days * (1 - number / count))),
+            cost_usd=chance.uniform(0.001, 0.003),
+            latency_ms=chance.lognormvariate(7, 0.4),
+        )
+        summary = Content.of("summary", said, [("subject", claim), ("decision", decision)])
+        yield Write("execution.sealed", execution, [given, summary])
+        if number % 5 == 0:
+            result = store.new(EvaluationResult, execution_id=key, scores={"fair": chance.random()}, **scorer)
+            yield Write("evaluation.created", result)
 
 
 def fill(workspace: Workspace, total: int, url: str) -> dict[str, str]:
@@ -173,32 +216,55 @@ def milliseconds(client: httpx.Client, address: str) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
+def timed(name: str, address: str, full: httpx.Client, empty: httpx.Client, before=lambda: None) -> bool:
+    first, rounds = milliseconds(full, address), []
+    if name == EVERY_CASE:
+        print(f"        {name}: {first:.0f} ms (no target: it reads every case, on request)", flush=True)
+        return True
+    for _ in range(ROUNDS):  # in turns, so that a busy moment slows both
+        before()
+        rounds.append((milliseconds(full, address), milliseconds(empty, "/")))
+    took, base = map(statistics.median, zip(*rounds, strict=True))
+    figure = f"{took:.0f} ms, {took / base:.1f} times the empty inventory's {base:.1f} ms; first {first:.0f} ms"
+    return report(name, figure, f"under {TIMES_EMPTY} times and {MOST_MS} ms", took < min(MOST_MS, TIMES_EMPTY * base))
+
+
+def time_pages(folder: Path, executions: int, empty: httpx.Client) -> list[bool]:
+    (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
+    os.chdir(folder)
+    if not (listed := folder / "pages.json").exists():
+        with endpoint() as url, Workspace() as workspace:
+            listed.write_text(json.dumps(fill(workspace, executions, url)))
+    with served(folder) as full:
+        return [timed(name, address, full, empty) for name, address in json.loads(listed.read_text()).items()]
+
+
+def time_workflow(folder: Path, executions: int, empty: httpx.Client) -> list[bool]:
+    (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
+    with Workspace(folder / ".onrecord") as workspace:
+        store = workspace.store
+        if not store.last(WorkflowExecution):
+            for writes in batches(traffic(store, executions, 28), 2000):
+                store.commit(writes)
+        with served(folder) as full:
+            return [
+                timed(name, address, full, empty, lambda: store.commit(list(traffic(store, 1, 0))))
+                for name, address in WORKFLOW_PAGES.items()
+            ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--executions", type=int, default=100_000)
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--only-workflow", action="store_true")
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = (given.folder or stack.enter_context(scratch())).absolute()
-        (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
-        os.chdir(folder)
-        if not (listed := folder / "pages.json").exists():
-            with endpoint() as url, Workspace() as workspace:
-                listed.write_text(json.dumps(fill(workspace, given.executions, url)))
-        full, empty = (stack.enter_context(served(one)) for one in (folder, stack.enter_context(scratch())))
-        met = []
+        empty = stack.enter_context(served(stack.enter_context(scratch())))
         milliseconds(empty, "/")
-        for name, address in json.loads(listed.read_text()).items():
-            first = milliseconds(full, address)
-            if name == EVERY_CASE:
-                print(f"        {name}: {first:.0f} ms (no target: it reads every case, on request)", flush=True)
-                continue
-            # In turns, so that a busy moment slows both.
-            rounds = [(milliseconds(full, address), milliseconds(empty, "/")) for _ in range(ROUNDS)]
-            took, base = map(statistics.median, zip(*rounds, strict=True))
-            figure = f"{took:.0f} ms, {took / base:.1f} times the empty inventory's {base:.1f} ms; first {first:.0f} ms"
-            target = f"under {TIMES_EMPTY} times and {MOST_MS} ms"
-            met.append(report(name, figure, target, took < min(MOST_MS, TIMES_EMPTY * base)))
+        met = [] if given.only_workflow else time_pages(folder, given.executions, empty)
+        met += time_workflow(folder / "busy", given.executions, empty)
     return 0 if all(met) else 1
 
 

@@ -137,7 +137,7 @@ def test_strangers_see_nothing(world):
         assert world.clients["recorder"].get(address).status_code == 403, name
         response = world.stranger.get(address)
         assert "data-injected" not in response.text, name
-        assert response.status_code == (404 if "_0" in address else 200), name
+        assert response.status_code == (404 if "_0" in address or "?name=" in address else 200), name
 
 
 def test_pages_are_not_part_of_the_api(world):

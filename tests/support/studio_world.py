@@ -182,6 +182,9 @@ def _claims(workspace, server, mark, value):
     workspace.hold(subject=f"C-1042{mark}", reason=f"Ombudsman case 17{mark}{value}")
     workspace.erase(subject=f"C-1051{mark}", reason="Asked to be forgotten", confirm=True)
     return {
+        "workflows": "/workflows",
+        "workflow": "/workflow?name=decide",
+        "workflow-at-rest": "/workflow?name=decide&until=2020-01-01",
         "executions": "/executions",
         "by-workflow": "/executions?workflow=decide",
         "bad-filter": "/executions?since=March",

@@ -12,8 +12,9 @@ from sqlalchemy import JSON, ColumnElement, Double, Select, Text, cast, func, se
 from onrecord.domain.errors import BadInput, suggestion
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.labels import Label
-from onrecord.domain.metrics import COST, LATENCY
+from onrecord.domain.metrics import COST, LATENCY, Metric
 from onrecord.domain.values import printable
+from onrecord.store.bodies import body_has
 from onrecord.store.store import PAGE, Store
 from onrecord.store.tables import TABLES
 
@@ -29,6 +30,18 @@ _OPERATORS: dict[str, Callable[[Any, float], Any]] = {
 }
 _CONDITION = re.compile(rf"([^<>=!]{{1,400}})({'|'.join(_OPERATORS)}) *(-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)")
 _MOST_CONDITIONS = 10
+_VERSION_DIGITS = 12
+_OF_A_VERSION = re.compile(rf"(.+)@([0-9a-f]{{{_VERSION_DIGITS}}})")
+
+
+def short_version(evaluator_version: str) -> str:
+    return evaluator_version.removeprefix("sha256:")[:_VERSION_DIGITS]
+
+
+def any_score(metric: Metric, evaluator_version: str) -> str | None:
+    """Writes the condition that finds all that one version of an evaluator scored, if the metric's name allows it."""
+    condition = f"{metric.name}@{short_version(evaluator_version)} >= {metric.low!r}".removesuffix(".0")
+    return condition if _CONDITION.fullmatch(condition) and "," not in condition and condition[0] != " " else None
 
 
 def scored_so(store: Store, conditions: str) -> list[ColumnElement[bool]]:
@@ -49,7 +62,10 @@ def scored_so(store: Store, conditions: str) -> list[ColumnElement[bool]]:
 
 
 def _scores(store: Store, name: str) -> Select[Any]:
-    """Selects the scores of this name, which stand in each evaluation's JSON."""
+    """Selects the scores of this name, which stand in each evaluation's JSON. `name@version` takes one version's."""
+    if match := _OF_A_VERSION.fullmatch(name):
+        of_version = body_has(store, EvaluationResult, f'"evaluator_version":"sha256:{match[2]}')
+        return _scores(store, match[1]).where(of_version)
     if store.database.is_sqlite:
         pairs = func.json_each(cast(_evaluations.c.body, Text), "$.scores")
     else:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onrecord.server.auth import Viewer
 from onrecord.server.problems import problem_for
+from onrecord.server.workflow_metrics import WorkflowMetrics
 
 _log = logging.getLogger("onrecord.server")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -49,7 +50,9 @@ def metrics(requester: Viewer, request: Request) -> Response:
     backlog = requester.workspace.span_backlog()
     own.staged.set(backlog.spans)
     own.overdue.set(backlog.overdue_s)
-    return Response(generate_latest(own.registry), media_type="text/plain; version=0.0.4; charset=utf-8")
+    workflows = WorkflowMetrics(requester.workspace.browse)
+    text = generate_latest(own.registry) + generate_latest(workflows.registry)
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 class Observer:

@@ -7,7 +7,9 @@ from onrecord.assets import browsing as assets
 from onrecord.domain.experiments import EvaluationRun
 from onrecord.evidence import browsing as evidence
 from onrecord.executions import browsing as executions
+from onrecord.executions import trends
 from onrecord.executions.alike import subjects_like
+from onrecord.executions.published import published_trends
 from onrecord.experiments import browsing as experiments
 from onrecord.experiments import starting, variants
 from onrecord.labels import labelling
@@ -59,6 +61,10 @@ class Browsing:
 
     with_steps = _bound(executions.with_steps)
     subjects_like = _bound(subjects_like)
+    execution_count = _bound(executions.execution_count)
+    workflows = _bound(trends.workflows)
+    trend = _bound(trends.trend)
+    published_trends = _bound(published_trends)
     replays_page = _bound(replays.replays_page)
     cohort_size = _bound(replays.cohort_size)
     replays_done = _bound(replays.replays_done)

@@ -17,6 +17,7 @@ from onrecord.studio.routes import (
     signing_in,
     static,
     tokens,
+    workflows,
 )
 
 # `drafting` has /experiments/new, which must come before /experiments/ID.
@@ -32,6 +33,7 @@ _MODULES = (
     leaderboards,
     labels,
     executions,
+    workflows,
     backtests,
     replays,
     assets,

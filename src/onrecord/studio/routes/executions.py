@@ -35,7 +35,11 @@ def matching(requester: Viewer, typed: Typed) -> View:
 def executions_page(request: Request, requester: Viewer, typed: Typed) -> Response:
     filters, cursor = typed.filled(*FILTERS), typed.optional("cursor")
     found = searched(lambda: requester.workspace.page("executions", cursor=cursor, limit=PAGE, having=None, **filters))
-    return page(request, "executions", found=found, filters=filters, meant=subjects_meant(requester, found, filters))
+    # A chart's point names a workflow and a period. Counting what any search finds could mean reading every execution.
+    is_counted = found["items"] and filters.keys() >= {"workflow", "since", "until"}
+    count = requester.workspace.browse.execution_count(**filters) if is_counted else None
+    meant = subjects_meant(requester, found, filters)
+    return page(request, "executions", found=found, filters=filters, count=count, meant=meant)
 
 
 @router.get("/executions/{id}")
