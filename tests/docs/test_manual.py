@@ -10,7 +10,7 @@ import yaml
 
 from onrecord.domain.calls import Model
 from onrecord.providers import api_of, freeze_model, url_of
-from tests.support.apps import load_app, newest, register, replay_newest
+from tests.support.apps import letters, load_app, newest, register, replay_newest
 from tests.support.kit import cli, definition, entries, from_columns
 
 ROOT = Path(__file__).parents[2]
@@ -66,6 +66,15 @@ def test_the_recorded_applications_run_and_replay(workspace, server, monkeypatch
     register(workspace, "prompt", "triage", "{{ rules }} {{ history }} {{ question }}")
     load_app(blocks(page, "python")[0]).decide("C-1003", "q1")
     assert (newest(workspace)["subjects"], replay_newest(workspace)["result"]) == (["C-1003"], "reproduced")
+
+
+def test_the_side_effect_example_writes_one_letter_and_warns_without_its_decorator(workspace, caplog):
+    source, warning = blocks("side-effects.md", "python")[0], blocks("side-effects.md", "text")[0]
+    load_app(source).decide("C-1003")
+    assert (replay_newest(workspace)["result"], letters()) == ("reproduced", ["C-1003: Your claim is denied."])
+    load_app(source.replace("@onrecord.tool\n", "")).decide("C-1004")
+    assert " ".join(warning.split()) in re.sub(r"app.py:\d+", "app.py:5", caplog.text)
+    assert (replay_newest(workspace)["result"], len(letters())) == ("not_replayable", 2)
 
 
 def test_the_python_api_examples_run(workspace):
