@@ -22,6 +22,7 @@ INVOKE = "workflows/0a1b2c/triggers/manual/paths/invoke?api-version=1&sp=%2Ftrig
         ("https://hooks.slack.com/services/T000/B000/XXXX", "Slack"),
         (f"https://prod-1.westeurope.logic.azure.com:443/{INVOKE}", "Teams"),
         (f"https://a1.b2.environment.api.powerplatform.com:443/powerautomate/automations/direct/{INVOKE}", "Teams"),
+        (f"https://a1.b2.environment.api.powerplatform.com/powerautomate/automations/direct/cu/7/{INVOKE}", "Teams"),
         ("https://hooks.slack.com.example.com/services/T000/B000/XXXX", "webhook"),
     ],
 )
