@@ -104,6 +104,15 @@ def test_a_message_that_is_refused_does_not_hold_up_the_next(workspace, receiver
     assert (ops(workspace)["waiting"], ops(workspace)["error"]) == (1, "The receiver answered HTTP 400.")
 
 
+def test_a_receiver_that_refuses_much_gets_few_tries_and_the_newest_message(workspace, receiver, secret):
+    receiver.script = lambda post: 200 if post.json["summary"] == "i" else 404
+    for text in "abcdefghi":
+        queued(workspace, "ops", summary=text)
+    deliver_due(workspace.store)
+    deliver_due(workspace.store)
+    assert ("".join(post.json["summary"] for post in receiver.posts), ops(workspace)["waiting"]) == ("aihgfe", 8)
+
+
 def test_a_receiver_that_hangs_delays_no_other_and_is_not_sent_to_twice(each_database, workspace, receiver, secret):
     answer = threading.Event()
     receiver.script = lambda post: answer.wait(60) and 200

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,6 +24,7 @@ from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
 FAILING_AFTER = timedelta(hours=1)
+_MOST_REFUSALS = 5
 _AT_ONCE = 8
 _room = threading.Semaphore(_AT_ONCE)  # over all tenants, since a channel's lock takes a connection from the pool
 log = logging.getLogger("onrecord.channels")
@@ -98,15 +100,16 @@ def _deliver(store: Store, channel: Channel) -> None:
 
 
 def _send_in_order(store: Store, channel: Channel, waiting: list[Notification]) -> tuple[Failure | None, int]:
-    """Gives the last failure, and how many are left. One message that is refused does not hold up the rest."""
-    last, undelivered = None, len(waiting)
-    for notification in waiting:
+    """Gives the last failure, and how many are left.
+
+    After a refusal it goes on from the newest, and only so far, since a receiver may refuse one message or all.
+    """
+    untried, failures = deque(waiting), list[Failure]()
+    while untried and len(failures) < _MOST_REFUSALS and all(one.of_the_message for one in failures):
+        notification = untried.pop() if failures else untried.popleft()
         if failure := send(store.database.home, channel, notification.id, store.value(notification.id, "message")):
-            last = failure
-            if not failure.of_the_message:
-                break
+            failures.append(failure)
         else:
             delivered = notification.model_copy(update={"status": "delivered", "delivered_at": timestamp()})
             store.save("notification.delivered", delivered)
-            undelivered -= 1
-    return last, undelivered
+    return failures[-1] if failures else None, len(untried) + len(failures)
