@@ -9,6 +9,7 @@ from onrecord.evidence.registry import KINDS
 from onrecord.store.tables import metadata
 from tests.support.apps import register_model
 from tests.support.kit import cases, model
+from tests.support.monitoring import raise_an_alert
 from tests.support.otlp import imported, span, traced_call
 
 API = "/api/v1"
@@ -50,6 +51,7 @@ def populate(workspace, server):
     workspace.add_channel(MARK, url=f"{server.url}/hook", on=["leaderboard.accepted"])
     workspace.review(experiment["leaderboard"]["id"], accept=True, reason=MARK)
     workspace.remove_channel(MARK)
+    raise_an_alert(workspace, server)
     workspace.checkpoint()
     newest = {kind.plural: one["id"] for kind in KINDS for one in workspace.list(kind.plural, limit=1)}
     return newest | {

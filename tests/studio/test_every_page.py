@@ -10,7 +10,6 @@ from typer.main import get_command
 
 from onrecord import Workspace
 from onrecord.cli import app
-from onrecord.evidence.listing import ledger_size
 from onrecord.studio.advice import ON_A_PAGE
 from tests.support.browsing import Visitor
 from tests.support.model_server import ModelServer
@@ -58,7 +57,7 @@ class Tags(HTMLParser):
 
 
 def test_markup_stays_text_under_a_strict_policy_and_reading_changes_nothing(world):
-    before, showing_it = ledger_size(world.workspace.store), 0
+    before, showing_it = world.workspace.store.ledger_size(), 0
     for name, address in world.pages.items():
         response = world.clients["admin"].get(address)
         assert response.status_code == 200, name
@@ -71,7 +70,7 @@ def test_markup_stays_text_under_a_strict_policy_and_reading_changes_nothing(wor
         assert not re.search(r"\s--[a-z]", re.sub(r"(?s)<(code|pre)>.*?</\1>", "", response.text)), name
         showing_it += MARKUP in page.text
     assert showing_it > 35
-    assert ledger_size(world.workspace.store) == before
+    assert world.workspace.store.ledger_size() == before
 
 
 def test_no_page_speaks_of_a_terminal_or_in_the_names_of_fields(world):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.evidence.kit import GONE, NAME, OTHER_NAME, STAYS, experiment_of, populate
 from tests.support.kit import model
+from tests.support.monitoring import raise_an_alert
 from tests.support.otlp import imported, span, traced_call
 from tests.support.serving import finished
 
@@ -39,6 +40,8 @@ def fill(workspace, server, serving):
     imported(workspace, traced_call({"onrecord.subject": GONE, "note": NAME}))
     made.traced = imported(workspace, [span(3, 1, {"onrecord.subject": LATE, "note": NAME})])["id"]
     made.traced_replay = workspace.replay(made.traced, reason=f"{NAME} wrote again")["id"]
+
+    made.alert = raise_an_alert(workspace, server)
 
     editor, scoring = serving.client("editor"), {"target_id": made.execution, "evaluators": ["token_f1"]}
     finished(editor, editor.post("/api/v1/evaluations", json=scoring))

@@ -229,7 +229,7 @@ class Parts:
 
 
 def check_registrable(kind: str) -> str:
-    kinds = ("prompt", "model", "dataset", "policy", "evaluator")
+    kinds = ("prompt", "model", "dataset", "policy", "evaluator", "monitor")
     if kind not in kinds:
         raise BadInput(f"{kind!r} cannot be registered. {suggestion(kind, kinds)}")
     return kind

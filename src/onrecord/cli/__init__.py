@@ -7,6 +7,8 @@ from onrecord.cli.app import app, main
 __all__ = ["app", "main"]
 
 # In the order of `--help`.
-_SUBJECTS = "experiment", "label", "record", "replay", "report", "evidence", "intake", "channel", "server", "worker"
+_SUBJECTS = (
+    "experiment", "label", "record", "replay", "report", "evidence", "intake", "monitor", "channel", "server", "worker",
+)  # fmt: skip
 for _subject in _SUBJECTS:
     import_module(f"onrecord.cli.{_subject}_commands")

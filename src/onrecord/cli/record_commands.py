@@ -26,7 +26,7 @@ def list_records(
 ) -> Answer:
     """List records, newest first.
 
-    KIND is experiments, executions, leaderboards, replays, studies, calibrations, assets, events,
+    KIND is experiments, executions, leaderboards, replays, studies, alerts, calibrations, assets, events,
     or the plural of any other kind of record, such as reviews.
     """
     from onrecord.present.outlines import lists
@@ -48,7 +48,7 @@ def register(
 ) -> Answer:
     """Store a new version of an asset.
 
-    KIND is prompt, model, dataset, policy or evaluator.
+    KIND is prompt, model, dataset, policy, evaluator or monitor.
     """
     options = {"sheet": sheet, "header_row": header_row, "encoding": encoding}
     return Answer(

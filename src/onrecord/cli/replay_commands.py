@@ -142,5 +142,8 @@ def evaluate(
 def review(
     command_line: CommandLine, record: Id, accept: Annotated[bool, Option("--accept/--reject")], reason: Reason
 ) -> Answer:
-    """Sign off, or reject, a leaderboard, replay or drift study."""
+    """Sign off, or reject, a leaderboard, replay, drift study or alert.
+
+    Accepting an alert makes the new level the reference. Rejecting it keeps the old one.
+    """
     return Answer(command_line.workspace.review(record, accept=accept, reason=reason))

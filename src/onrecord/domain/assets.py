@@ -7,7 +7,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record, check_name
 
-AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "code", "packages", "artifact"]
+AssetKind = Literal["prompt", "model", "dataset", "policy", "evaluator", "monitor", "code", "packages", "artifact"]
 SOURCE_COLUMN = "recorded_execution"  # of a collected dataset: the execution that each row was taken from
 
 

@@ -13,6 +13,7 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.intake import ModelConnection
 from onrecord.domain.labels import Label, Sample
 from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.monitors import Alert, AlertUpdate
 from onrecord.domain.record import Event, Record
 from onrecord.domain.replays import DriftStudy, Replay, Review
 from onrecord.evidence.registry import kind_of, may_read
@@ -75,6 +76,8 @@ def _about(store: Store, record: Record) -> Record:
             return store.resolve(record.execution_id)
         case Review():
             return store.resolve(record.target_id)
+        case AlertUpdate():
+            return store.resolve(record.alert_id)
     return record
 
 
@@ -104,6 +107,8 @@ def name_of(store: Store, record: Record) -> str:
             return f"the channel “{record.name}”"
         case Notification():
             return f"a notification to “{record.channel}” about {name_of(store, store.resolve(record.record_id))}"
+        case Alert():
+            return f"an alert on {record.workflow}"
         case Hold():
             return f"a legal hold on {store.value(record.id, 'subject') or 'a subject since erased'}"
     return f"the {kind_of(record.id).name} {short_id(record.id)}"

@@ -15,7 +15,7 @@ from onrecord.evidence.registry import KINDS
 from onrecord.store.kinds import Condition, Kind
 from onrecord.store.paging import before, paged
 from onrecord.store.store import Store, batches
-from onrecord.store.tables import TABLES, events, ledger_heads
+from onrecord.store.tables import TABLES, events
 
 _ROWS_AT_ONCE = 128
 
@@ -56,10 +56,6 @@ def events_after(store: Store, sequence: int, limit: int) -> list[View]:
     """Gives later events, oldest first. Numbers follow the order of commits, so none turns up behind one read."""
     later = select(events.c.body).where(*store.where(events), events.c.sequence > sequence)
     return [decode(row.body) for row in store.rows(later.order_by(events.c.sequence).limit(limit))]
-
-
-def ledger_size(store: Store) -> int:
-    return sum(row.size for row in store.rows(select(ledger_heads.c.size).where(*store.where(ledger_heads))))
 
 
 def active_jobs(store: Store) -> int:

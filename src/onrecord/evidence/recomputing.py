@@ -19,6 +19,7 @@ from onrecord.domain.experiments import Criterion, EvaluationRun, Experiment
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.limits import MAX_CASES, MAX_REPEATS
+from onrecord.domain.monitors import Alert
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DECISION, Drift, DriftStudy, Movement, Observation, Replay
 from onrecord.domain.values import canonical
@@ -28,6 +29,7 @@ from onrecord.executions.recorded_requests import requests_in
 from onrecord.experiments.labelling import gather_labels, sampled_labels
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
+from onrecord.monitors.rechecking import recheck
 from onrecord.replays.findings import changes_in
 from onrecord.replays.observing import has_ended_in_comparison, is_readable, left_out, observe, observe_scores
 from onrecord.replays.traces import as_replayed
@@ -44,9 +46,9 @@ _OUTPUTS_ABSENT = "Some outputs are erased or withheld, so whether they changed 
 
 def is_read(target_id: str, record: Record, slot: str) -> bool:
     """Whether `recompute` needs this content beside the records."""
-    if isinstance(record, Calibration):
+    if isinstance(record, Calibration) or slot == "counts":
         return True
-    if type_of(target_id) not in (Replay, DriftStudy):
+    if type_of(target_id) not in (Replay, DriftStudy, Alert):
         return False
     if isinstance(record, WorkflowExecution):
         return slot in SLOTS
@@ -67,6 +69,8 @@ def recompute(store: Store, target: Record, gaps: list[str]) -> str:
                 return _execution(store, target)
             case Calibration():
                 return _calibration(store, target)
+            case Alert():
+                return recheck(store, target, gaps)
     except (BadInput, IndexError, StopIteration) as error:
         raise VerificationFailed(f"Its result cannot be computed from the bundle: {error}", target.id) from None
     raise VerificationFailed("No bundle is of such a record.", target.id)

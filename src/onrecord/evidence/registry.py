@@ -13,6 +13,7 @@ from onrecord.executions import kinds as executions
 from onrecord.experiments import kinds as experiments
 from onrecord.intake import kinds as intake
 from onrecord.labels import kinds as labels
+from onrecord.monitors import kinds as monitors
 from onrecord.replays import kinds as replays
 from onrecord.scoring import kinds as scoring
 from onrecord.store.kinds import Kind
@@ -21,12 +22,10 @@ from onrecord.work import kinds as work
 
 __all__ = ["KINDS", "Kind", "kind_of", "may_read", "view_of"]
 
-KINDS: list[Kind[Any]] = [
-    kind
-    for subject in (experiments, executions, replays, labels, scoring, assets, intake, work, access, channels, evidence)
-    for kind in vars(subject).values()
-    if isinstance(kind, Kind)
-]
+_SUBJECTS = (
+    experiments, executions, replays, monitors, labels, scoring, assets, intake, work, access, channels, evidence,
+)  # fmt: skip
+KINDS: list[Kind[Any]] = [kind for subject in _SUBJECTS for kind in vars(subject).values() if isinstance(kind, Kind)]
 _BY_PREFIX = {kind.prefix: kind for kind in KINDS}
 
 

@@ -28,6 +28,7 @@ _QUESTIONS = {
     "Drift study": "Has the system's behaviour changed?",
     "Execution": "What happened in one execution",
     "Calibration": "Does the evaluator agree with people's labels?",
+    "Alert": "What a monitor noticed in production",
     "Subject": "The records about one subject",
 }
 

@@ -10,6 +10,7 @@ from onrecord.domain.experiments import Experiment
 from onrecord.domain.ids import short_id
 from onrecord.domain.labels import Sample
 from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.monitors import Alert
 from onrecord.domain.record import Record
 from onrecord.domain.replays import DriftStudy, Replay
 from onrecord.domain.views import View
@@ -44,7 +45,10 @@ def reported(record: Record) -> Reported:
             return Reported("calibration", rows.of_calibration)
         case Sample():
             return Reported("sample", rows.of_sample)
+        case Alert():
+            return Reported("alert", rows.of_alert)
     raise BadInput(
-        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest, calibration or sample.",
+        "A report is of an experiment, leaderboard, comparison, replay, drift study, backtest, calibration, sample or "
+        "alert.",
         WayOut("show_json", id=short_id(record.id)),
     )

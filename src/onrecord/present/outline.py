@@ -13,7 +13,7 @@ Command = Sequence[str]  # the words after `onrecord`
 Tone = Literal["good", "bad", "unsure", "plain"]
 
 _GOOD = ("COMPLETED", "SUCCEEDED", "Verified", "clear", "passed", "reproduced", "within_tolerance", "stable", "accept")
-_BAD = ("FAILED", "NOT VERIFIED", "no", "regressed", "diverged", "drifted", "reject")
+_BAD = ("FAILED", "NOT VERIFIED", "no", "regressed", "diverged", "drifted", "reject", "open")
 
 
 class Word(str):

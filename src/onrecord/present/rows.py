@@ -14,10 +14,12 @@ from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.experiments import Criterion
 from onrecord.domain.ids import short_id
 from onrecord.domain.labels import Sample
+from onrecord.domain.monitors import Alert
 from onrecord.domain.values import as_text, encode, printable
 from onrecord.domain.views import View
 from onrecord.executions.views import execution_views
 from onrecord.labels.views import BlindAnswer, blind_answers
+from onrecord.monitors.views import all_affected
 from onrecord.scoring.views import labelled_rows, verdicts_of
 from onrecord.store.store import Store
 
@@ -154,3 +156,10 @@ def of_calibration(store: Store, view: View) -> Rows:
 def of_sample(store: Store, view: View) -> Rows:
     columns = _plain(" ".join(BlindAnswer.__annotations__))
     return Rows(blind_answers(store, store.get(Sample, view["id"])), columns, to_fill_in=True)
+
+
+def of_alert(store: Store, view: View) -> Rows:
+    items = (
+        {"subject": ", ".join(one["subjects"]), **one} for one in all_affected(store, store.get(Alert, view["id"]))
+    )
+    return Rows(items, _plain("subject decision started_at execution_id"))

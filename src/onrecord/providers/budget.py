@@ -74,18 +74,19 @@ def fits(limit: float, spent: float, held: float, in_flight: int, likely: float 
 class Budget:
     def __init__(self, limit: float | None = None, earlier: Spent | None = None) -> None:
         self.limit, self.earlier = limit, earlier or Spent()
-        self.spent, self._history = self.earlier.usd, dict(self.earlier.history)
+        self.spent, self.history = self.earlier.usd, dict(self.earlier.history)
+        self.has_refused = False
         self._held = 0.0
         self._in_flight = 0
         self._changed = asyncio.Condition()
 
     def charge(self, payee: str, amount: float) -> None:
-        calls, total = self._history.get(payee, (0, 0.0))
-        self._history[payee] = calls + 1, total + amount
+        calls, total = self.history.get(payee, (0, 0.0))
+        self.history[payee] = calls + 1, total + amount
         self.spent += amount
 
     def _fits(self, payee: str, limit: float) -> bool:
-        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self._history.get(payee)))
+        return fits(limit, self.spent, self._held, self._in_flight, likely_cost(self.history.get(payee)))
 
     @asynccontextmanager
     async def hold(self, payee: str, *, free: bool) -> AsyncIterator[None]:
@@ -96,8 +97,9 @@ class Budget:
         async with self._changed:
             await self._changed.wait_for(lambda: self._in_flight == 0 or self._fits(payee, limit))
             if not self._fits(payee, limit):
+                self.has_refused = True
                 raise BudgetSpent(limit, self.spent)
-            likely = likely_cost(self._history.get(payee))
+            likely = likely_cost(self.history.get(payee))
             held = limit if likely is None else likely
             self._held, self._in_flight = self._held + held, self._in_flight + 1
         try:

@@ -4,6 +4,7 @@ from onrecord.domain.content import Content
 from onrecord.domain.errors import BadInput, Forbidden
 from onrecord.domain.ids import short_id
 from onrecord.domain.leaderboards import Leaderboard
+from onrecord.domain.monitors import Alert
 from onrecord.domain.record import Record, required_reason
 from onrecord.domain.replays import DriftStudy, Replay, Review
 from onrecord.domain.ways_out import WayOut
@@ -13,8 +14,12 @@ from onrecord.store.writing import Write
 
 
 def review(store: Store, target: Record, accept: bool, reason: str) -> Review:
-    if not isinstance(target, Leaderboard | Replay | DriftStudy):
-        raise BadInput("Only a leaderboard (lb_…), a replay (rpl_…) or a drift study (study_…) can be reviewed.")
+    if not isinstance(target, Leaderboard | Replay | DriftStudy | Alert):
+        raise BadInput(
+            "Only a leaderboard (lb_…), replay (rpl_…), drift study (study_…) or alert (alert_…) can be reviewed."
+        )
+    if isinstance(target, Alert) and (first := store.last(Review, target_id=target.id)):
+        raise Forbidden(f"{first.created_by} has {first.decision}ed {short_id(target.id)} already, which closed it.")
     if not target.sealed:
         raise Forbidden(f"{short_id(target.id)} has no result to review yet.", WayOut("retry", id=short_id(target.id)))
     if isinstance(target, DriftStudy) and target.status == "CANCELLED":

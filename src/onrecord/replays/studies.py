@@ -111,6 +111,10 @@ def _history_of(store: Store, study: DriftStudy) -> History:
     return history_of(store, [study.id], (_executions.c.setup_id, [executed]), (_evaluations.c.evaluator_id, [judged]))
 
 
+def spent_on(store: Store, study: DriftStudy) -> float:
+    return _history_of(store, study).spent.usd
+
+
 async def continue_study(store: Store, study_id: str, concurrency: int, listener: Listener) -> None:
     study = store.get(DriftStudy, study_id)
     if not study.sealed:

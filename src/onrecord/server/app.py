@@ -10,7 +10,18 @@ from onrecord.server import evidence, observing, otlp, problems, recordings
 from onrecord.server.gate import Gate
 from onrecord.server.idempotency import Idempotency
 from onrecord.server.openapi import complete_document
-from onrecord.server.routes import assets, deliveries, events, experiments, labels, records, replays, reports, tokens
+from onrecord.server.routes import (
+    assets,
+    deliveries,
+    events,
+    experiments,
+    labels,
+    monitors,
+    records,
+    replays,
+    reports,
+    tokens,
+)
 from onrecord.workspace.service import Service
 
 
@@ -33,7 +44,20 @@ def create_app(service: Service, *, allowed_hosts: Collection[str] = ()) -> Fast
     app.add_middleware(Idempotency)
     app.add_middleware(Gate, allowed_hosts=allowed_hosts)
     app.add_middleware(observing.Observer)
-    api = (events, records, reports, assets, experiments, labels, replays, tokens, recordings, deliveries, evidence)
+    api = (
+        events,
+        records,
+        reports,
+        assets,
+        experiments,
+        labels,
+        replays,
+        monitors,
+        tokens,
+        recordings,
+        deliveries,
+        evidence,
+    )
     for module in (*api, otlp, observing):
         app.include_router(module.router)
 

@@ -13,7 +13,7 @@ from onrecord.domain.leaderboards import Gate, Ranking
 from onrecord.domain.limits import MAX_CASES, MAX_COHORT, MAX_PAGE, MAX_REPEATS
 
 Id = Annotated[str, Path(description="The id, or its short form.")]
-AssetKind = Literal["prompt", "dataset", "policy", "evaluator"]
+AssetKind = Literal["prompt", "dataset", "policy", "evaluator", "monitor"]
 Stored = Annotated[str, Field(description="A stored asset's name, or name@version.")]
 Evaluator = Annotated[str | dict[str, Any], Field(description="A type, a stored evaluator's name, or settings.")]
 
@@ -157,7 +157,9 @@ class CaseFilters(Paging):
 class NewAsset(Input):
     kind: AssetKind
     name: str
-    value: Any = Field(description="A prompt's text or messages, a policy's text, rows, or an evaluator's settings.")
+    value: Any = Field(
+        description="A prompt's text or messages, a policy's text, rows, or an evaluator's or monitor's settings."
+    )
     columns: Roles | None = Field(None, description="Which of a dataset's columns has which role.")
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, Table, create_eng
 from onrecord.domain.record import Record
 from onrecord.store.database import Database, execute
 from onrecord.store.store import Store, batches, type_of
-from onrecord.store.tables import ledger_heads, metadata
+from onrecord.store.tables import metadata
 
 
 def by_kind(ids: Iterable[str]) -> Iterator[tuple[type[Record], list[str]]]:
@@ -47,10 +47,6 @@ class Pinned(Store):
     def in_order(self, table: Table, column: ColumnElement[str]) -> Select[str]:
         """Selects a column of all the tenant's rows, in the order of that column's own index."""
         return select(column).where(self._own(table, among_others=True)).order_by(column)
-
-    def ledger_size(self) -> int:
-        found = self.rows(select(ledger_heads.c.size).where(*self.where(ledger_heads)))
-        return found[0].size if found else 0
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from onrecord.domain.record import Event, Record, check_name
 from onrecord.domain.ways_out import WayOut
 from onrecord.store.compression import Piece, StoredRow, decompressed
 from onrecord.store.database import Database, execute
-from onrecord.store.tables import TABLES, contents, events, lookups
+from onrecord.store.tables import TABLES, contents, events, ledger_heads, lookups
 from onrecord.store.writing import Write, lookup_key, write
 
 R = TypeVar("R", bound=Record)
@@ -217,6 +217,9 @@ class Store:
     def owners_by(self, name: str, value: str) -> Select[str]:
         """Selects the ids of the records with content that this lookup finds."""
         return select(lookups.c.owner).where(lookups.c.tenant == self.tenant, lookups.c.key == lookup_key(name, value))
+
+    def ledger_size(self) -> int:
+        return sum(row.size for row in self.rows(select(ledger_heads.c.size).where(*self.where(ledger_heads))))
 
     def events(self, *conditions: ColumnElement[bool]) -> Iterator[Event]:
         """Reads the tenant's events, newest first."""

@@ -89,6 +89,13 @@ def inlined_evaluator(entry: Any, folder: Path) -> Any:
     return entry
 
 
+def inlined_monitor(path: Path) -> Any:
+    settings = read_yaml(path).value
+    if not isinstance(settings, dict) or not isinstance(settings.get("evaluators"), list):
+        return settings
+    return settings | {"evaluators": [inlined_evaluator(entry, path.parent) for entry in settings["evaluators"]]}
+
+
 def inlined_prompt(name: str, path: Path, listener: Listener) -> list[dict[str, str]]:
     with _reading(Document(str(path), None, {}), path.parent, listener) as parts:
         messages: list[dict[str, str]] = parts.prompt(name, {"file": path.name}, ()).spec["messages"]

@@ -23,6 +23,7 @@ from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
+from onrecord.monitors.views import Monitoring
 from onrecord.readers.label_files import is_blank_row, labels_in, read_labels
 from onrecord.store.home import find_home
 from onrecord.work.listener import Listener
@@ -357,7 +358,11 @@ class Workspace:
         raise NotImplementedError
 
     def review(self, record: str, *, accept: bool, reason: str) -> ReviewView:
-        """Signs off, or rejects, a leaderboard, replay or drift study."""
+        """Signs off, or rejects, a leaderboard, replay, drift study or alert."""
+        raise NotImplementedError
+
+    def monitor(self) -> Monitoring:
+        """Does what is due for each monitor, unless a server does that, and returns them with the open alerts."""
         raise NotImplementedError
 
     # Evidence

@@ -59,9 +59,11 @@ from onrecord.experiments.views import ExperimentView, experiment_view
 from onrecord.labels.collecting import collect, labelled_answers
 from onrecord.labels.labelling import label_many, label_one
 from onrecord.labels.samples import draw
+from onrecord.monitors.defining import define_monitor, start_monitor
+from onrecord.monitors.views import Monitoring, monitoring
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
-from onrecord.readers.yaml_values import Document
+from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.replays.cancelling import cancel_study
 from onrecord.replays.replaying import mode_of, new_replay
 from onrecord.replays.reviews import review
@@ -155,18 +157,25 @@ class LocalWorkspace(Workspace):
     # Assets, traces and connections
 
     def register(self, kind: str, name: str, file: PathLike, **dataset_options: Any) -> AssetView:
+        if kind == "monitor":
+            return asset_view(self.store, start_monitor(self._parts(file), name))
         return asset_view(
             self.store, register(self.store, kind, name, self._file(file), self.listener, **dataset_options)
         )
 
     def define(self, kind: str, name: str, value: Any, *, preview: bool = False, columns: Any = None) -> View:
         """Registers a value: a prompt's text or messages, a policy's text, rows, or an evaluator's settings."""
+        if kind == "monitor":
+            return define_monitor(self.store, name, value, preview)
         return uploads.define(self.store, kind, name, value, preview, columns)
 
     def upload(
         self, kind: str, name: str, filename: str, data: bytes, *, preview: bool = False, **dataset_options: Any
     ) -> View:
         """Registers a file's bytes. A preview stores nothing, and has a null id and the first `rows`."""
+        if kind == "monitor":
+            with uploads.as_file(filename, data) as path:
+                return define_monitor(self.store, name, read_yaml(path).value, preview)
         return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options)
 
     def revise(self, asset: str, value: str | Sequence[Mapping[str, Any]], *, reason: str) -> AssetView:
@@ -476,6 +485,16 @@ class LocalWorkspace(Workspace):
         left = {one["channel"]: one["error"] for one in deliveries_of(self.store, record_id) if one["error"]}
         for channel, error in left.items():
             self.listener.advise("warning", f"The channel {channel} has not been told yet. {error}", WayOut("deliver"))
+
+    def monitor(self) -> Monitoring:
+        from onrecord.monitors.checking import check_monitors
+
+        check_monitors(self.store, self.listener)
+        return self.monitoring()
+
+    def monitoring(self) -> Monitoring:
+        """Returns each monitor as of its last check, and the alerts that are open."""
+        return monitoring(self.store)
 
     # Evidence
 

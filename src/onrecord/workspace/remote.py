@@ -28,6 +28,7 @@ from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
 from onrecord.intake.outbox.link import Link
+from onrecord.monitors.views import Monitoring
 from onrecord.present.reports import check_suffix
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document, read_yaml
@@ -115,6 +116,8 @@ class RemoteWorkspace(Workspace):
         elif kind == "evaluator":
             settings = inlining.inlined_evaluator(read_yaml(path).value, path.parent)
             made = self._client.post("assets", named | {"value": settings})
+        elif kind == "monitor":
+            made = self._client.post("assets", named | {"value": inlining.inlined_monitor(path)})
         else:
             made = self._client.upload("uploads", named | dataset_options, path.name, _whole(path))
         for note in made.pop("notes"):
@@ -360,6 +363,9 @@ class RemoteWorkspace(Workspace):
         return cast(
             ReviewView, self._client.post("reviews", {"target_id": record, "decision": decision, "reason": reason})
         )
+
+    def monitor(self) -> Monitoring:
+        return cast(Monitoring, self._client.get("monitors"))
 
     # Evidence
 

@@ -19,7 +19,7 @@ from onrecord.domain.sent_experiments import SentEnding, SentExperiment, SentRes
 from onrecord.domain.views import View
 from onrecord.domain.ways_out import WayOut
 from onrecord.evidence.ledger import has_other_tenants
-from onrecord.evidence.listing import active_jobs, events_after, ledger_size
+from onrecord.evidence.listing import active_jobs, events_after
 from onrecord.evidence.views import PublicKey
 from onrecord.experiments.received_results import receive_results
 from onrecord.experiments.receiving import DeliveryView, delivery_view, receive_design, receive_ending
@@ -125,7 +125,7 @@ class ServedWorkspace(LocalWorkspace):
         return events_after(self.store, sequence, limit)
 
     def ledger_size(self) -> int:
-        return ledger_size(self.store)
+        return self.store.ledger_size()
 
     def count_active_jobs(self) -> int:
         return active_jobs(self.store)

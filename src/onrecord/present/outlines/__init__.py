@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from onrecord.present.outline import Facts, Outline, View, message
 from onrecord.present.outlines import (
+    alerts,
     assets,
     calibrations,
     channels,
@@ -18,6 +19,7 @@ from onrecord.present.outlines import (
 )
 
 _BY_PREFIX: dict[str, Callable[[Any], Outline]] = {
+    "alert": alerts.alert,
     "asset": assets.asset,
     "cal": calibrations.calibration,
     "cand": experiments.candidate,

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from onrecord.domain.ids import short_id
+from onrecord.domain.monitors import MonitorSettings
+from onrecord.monitors.wording import settings_in_words
 from onrecord.present.outline import Facts, Outline, Section, Table, View, made, message, pin, pins, wrapping
 
 if TYPE_CHECKING:
@@ -15,10 +17,13 @@ if TYPE_CHECKING:
 def asset(view: AssetView) -> Outline:
     facts = Facts([("Digest", view["digest"]), ("Created", made(view))])
     content = _packages(view["spec"]) if view["kind"] == "packages" else Facts(view["spec"].items())
+    command = ["list", "executions", "--uses", f"{view['kind']}:{pin(view)}"]
+    if view["kind"] == "monitor":
+        content, command = _monitor(view["spec"]), ["monitor"]
     return Outline(
         pin(view),
         [Section("", [facts, content])],
-        [["list", "executions", "--uses", f"{view['kind']}:{pin(view)}"]],
+        [command],
         record=view,
         tags=[view["kind"], "registered" if view["registered"] else ""],
     )
@@ -30,8 +35,14 @@ def revised(view: AssetView) -> Outline:
 
 
 def made_live(view: View) -> Outline:
+    if view["kind"] == "monitor":
+        return message(f"The monitor {pin(view)} is live.", next=[["monitor"]])
     history = ["audit", "--asset", f"{view['kind']}:{view['name']}"]
     return message(f"Applications now get the {view['kind']} {pin(view)}.", next=[history])
+
+
+def _monitor(spec: View) -> Facts:
+    return Facts(settings_in_words(MonitorSettings.model_validate(spec)))
 
 
 def _packages(spec: View) -> Table:

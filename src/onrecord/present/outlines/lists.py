@@ -63,6 +63,10 @@ _COLUMNS: dict[str, tuple[list[Column | str], Callable[[Any], list[str]]]] = {
             one_line(one["reason"], 40),
         ],
     ),
+    "alerts": (
+        [wrapping("Workflow"), "Status", wrapping("What")],
+        lambda one: [one["workflow"], Word(one["status"]), one["summary"]],
+    ),
     "calibrations": (
         [*map(wrapping, ["Evaluator", "Metric", "Labels"]), "Status"],
         lambda one: [pin(one["evaluator"]), one["metric"], pin(one["dataset"]), Word(one["status"])],

@@ -1,6 +1,6 @@
-"""The second format, in which content may be compressed, and people label answers."""
+"""The second format, in which content may be compressed, people label answers, and monitors raise alerts."""
 
-from sqlalchemy import Boolean, Column, Double, Integer, Text
+from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, Text
 
 from onrecord.store.migrations.schema import Schema
 
@@ -9,6 +9,7 @@ def upgrade(schema: Schema) -> None:
     _allow_compression(schema)
     _add_labels(schema)
     _add_channels(schema)
+    _add_monitors(schema)
 
 
 def _allow_compression(schema: Schema) -> None:
@@ -53,4 +54,16 @@ def _add_labels(schema: Schema) -> None:
         value=Double,
         experiment_id=Text,
         sample_id=Text,
+    )
+
+
+def _add_monitors(schema: Schema) -> None:
+    schema.record_table("alerts", "tenant id", workflow=Text, created_at=Text)
+    schema.record_table("alert_updates", "alert_id", alert_id=Text)
+    schema.table(
+        "watches",
+        Column("tenant", Text, primary_key=True),
+        Column("monitor", Text, primary_key=True),
+        Column("revision", Integer, nullable=False),
+        Column("body", LargeBinary, nullable=False),
     )

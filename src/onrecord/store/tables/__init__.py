@@ -1,6 +1,6 @@
 """The tables. Importing a module here adds its own to `metadata`, and its records' to `TABLES`."""
 
-from onrecord.store.tables import access, calibrations, channels, evidence, intake, jobs, labels
+from onrecord.store.tables import access, calibrations, channels, evidence, intake, jobs, labels, monitors
 from onrecord.store.tables.core import TABLES, contents, events, ledger_heads, lookups, metadata
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "ledger_heads",
     "lookups",
     "metadata",
+    "monitors",
 ]

@@ -1,0 +1,1 @@
+"""Monitors that watch a workflow in production, and the alerts that they raise."""

@@ -1,0 +1,47 @@
+"""Finds the executions that show what a monitor noticed.
+
+Nobody can tell from counts which of them would have come out otherwise without the change. That takes a backtest.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.monitors import Finding
+from onrecord.monitors.naming import name_at
+from onrecord.monitors.readings import ended_in, readings_of
+from onrecord.store.store import Store, batches
+
+
+def affected_by(store: Store, workflow: str, finding: Finding, end: int) -> Iterator[str]:
+    """Gives the ids of the executions that show a finding, from where it began up to a position."""
+    if finding.study_id:
+        yield from (one["execution_id"] for one in store.value(finding.study_id, "observations") if one["diverged"])
+    elif finding.kind == "change" and not finding.is_return:
+        for page in batches(execution for _, execution in ended_in(store, workflow, finding.began, end)):
+            yield from showing(store, finding, page)
+
+
+def showing(store: Store, finding: Finding, executions: Sequence[WorkflowExecution]) -> list[str]:
+    """Gives the ids of those of the executions that are on the side to which a signal moved."""
+    if finding.signal == "served_model":
+        return [one.id for one in executions if finding.name in one.served_models]
+    if finding.signal == "failure":
+        return [one.id for one in executions if one.status == "FAILED"]
+    if limit := finding.limit:
+        values = {one.id: getattr(one, finding.name) for one in executions}
+        return [key for key, value in values.items() if value is not None and limit.is_broken_by(value)]
+    move, ids = finding.moves[0], [one.id for one in executions if one.status == "SUCCEEDED"]
+    rose = move.after > move.before
+    if family := finding.named:
+        if (name := name_at(store, family, move.examples)) is None:
+            return []
+        has = {
+            key: name.casefold() in map(str.casefold, one.names[family]) for key, one in readings_of(store, ids).items()
+        }
+        return [key for key in ids if has.get(key) is rose]
+    results = store.find(EvaluationResult, execution_id=ids, evaluator_id=finding.evaluator_id, check_for="")
+    scores = {one.execution_id: one.scores.get(finding.name) for one in results}
+    if finding.signal == "unscored":
+        return [key for key in ids if key in scores and scores[key] is None]
+    moved = {key for key, score in scores.items() if score is not None and (score - move.before) * (rose - 0.5) > 0}
+    return [key for key in ids if key in moved]

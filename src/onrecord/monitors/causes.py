@@ -1,0 +1,122 @@
+"""Names the likely cause of a change from the record, or says that the record does not settle it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from onrecord.domain.assets import Pin
+from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.monitors import Cause, Finding
+from onrecord.domain.replays import ACTIONS, DECISION, DriftStudy, Replay
+from onrecord.monitors.readings import ended_before, ended_in, position_of, readings_of
+from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
+
+_BEFORE = 300  # executions that show what was in use before a change
+_LEAD = 10  # something that came into use this many executions before a change can still be its cause
+_LEAST_SHARE = 0.05  # of the executions after the change that something new must be in
+_LEAST_RISE = 0.4  # in its share, for something that was in use before too
+_EARLIER_SHARE = 0.9  # of a study's executions that must be from before the change
+
+Ingredient = Pin | str  # an asset version, or a served model
+
+
+def cause_of(store: Store, workflow: str, findings: Sequence[Finding], floor: int) -> Cause:
+    """Weighs the versions, served models and drift studies around a change. It reads nothing before `floor`."""
+    shifts = [one for one in findings if one.moves and not one.is_return]
+    swaps = [one for one in findings if one.signal == "served_model"]
+    drifts = [store.get(DriftStudy, one.study_id) for one in findings if one.study_id]
+    versions, models = _newly_in_use(store, workflow, (shifts or swaps)[0], floor) if shifts or swaps else ([], [])
+    models = list(dict.fromkeys([*(one.name for one in swaps), *models]))
+    if models:
+        if versions and _asks_for_another_model(store, workflow, models, (swaps or shifts)[0], floor):
+            return Cause(kind="version", versions=versions, served_models=models)
+        if versions and shifts:
+            return Cause(kind="unknown", versions=versions, served_models=models)
+        return Cause(kind="served_model", served_models=models)
+
+    study = drifts[-1] if drifts else _latest_study(store, workflow, shifts[0])
+    study_id, has_drifted = study.id if study else None, bool(study and _model_drifted(store, study))
+    if versions:
+        return Cause(kind="unknown" if has_drifted else "version", versions=versions, study_id=study_id)
+    if study and study_can_explain(findings) and (has_drifted or _rules_out_the_model(study, shifts)):
+        return Cause(kind="model" if has_drifted else "inputs", study_id=study_id)
+    return Cause(kind="unknown", study_id=study_id)
+
+
+def study_can_explain(findings: Iterable[Finding]) -> bool:
+    """Tells whether a replay could show what was found. It takes its tools' failures and delays from the record."""
+    return any(one.signal in ("decision", "action", "score", "drift") for one in findings)
+
+
+def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> tuple[list[Pin], list[str]]:
+    """Finds the versions and served models that came into use where the change began, and stayed in use."""
+    earlier = [one for _, one in islice(ended_before(store, workflow, finding.earliest, floor), _BEFORE + _LEAD)]
+    if not earlier:
+        return [], []
+    lead = min(_LEAD, len(earlier) // 2)
+    before, around, after = (Counter[Ingredient]() for _ in range(3))
+    for place, execution in enumerate(earlier):
+        (around if place < lead else before).update(_ingredients(store, execution))
+    later = 0
+    for position, execution in ended_in(store, workflow, finding.earliest, finding.noticed + 1):
+        if position <= finding.latest:
+            around.update(_ingredients(store, execution))
+        if position >= finding.began:
+            after.update(_ingredients(store, execution))
+            later += 1
+
+    def is_new(one: Ingredient) -> bool:
+        then, now = before[one] / (len(earlier) - lead), after[one] / max(later, 1)
+        return now - then >= (_LEAST_RISE if then else _LEAST_SHARE)
+
+    new = [one for one in around if is_new(one)]
+    return [one for one in new if isinstance(one, Pin)], [one for one in new if isinstance(one, str)]
+
+
+def _ingredients(store: Store, execution: WorkflowExecution) -> list[Ingredient]:
+    return list(dict.fromkeys([*store.get(Setup, execution.setup_id).configuration.pins, *execution.served_models]))
+
+
+def _asks_for_another_model(store: Store, workflow: str, models: list[str], finding: Finding, floor: int) -> bool:
+    """Tells whether the new models answer to names that the application did not ask for before."""
+    since = ended_in(store, workflow, finding.earliest, finding.noticed + 1)
+    with_them = (one.id for _, one in since if set(models) & set(one.served_models))
+    earlier = (one.id for _, one in ended_before(store, workflow, finding.earliest, floor))
+    now, then = (
+        {route for reading in readings_of(store, list(islice(ids, 50))).values() for route in reading.routes}
+        for ids in (with_them, earlier)
+    )
+    asked_now = {asked for asked, served in now if served in models}
+    return bool(asked_now) and asked_now.isdisjoint(asked for asked, served in then if served not in models)
+
+
+def _latest_study(store: Store, workflow: str, finding: Finding) -> DriftStudy | None:
+    """Finds the last study that ran after a change and replayed this workflow's executions from before it."""
+    recent = TABLES[DriftStudy].c.created_at >= finding.since
+    for study in store.find(DriftStudy, recent, newest_first=True, status="COMPLETED"):
+        if study.selection == "cohort" and position_of(store, study.id) > finding.latest:
+            pages = batches(store.value(study.id, "cohort"))
+            own = (one for page in pages for one in store.find(WorkflowExecution, id=page) if one.workflow == workflow)
+            earlier = sum(one.origin == "production" and one.started_at < finding.since for one in own)
+            if earlier >= _EARLIER_SHARE * study.size:
+                return study
+    return None
+
+
+def _model_drifted(store: Store, study: DriftStudy) -> bool:
+    """Tells whether a study drifted, and mostly through the model rather than its environment or an evaluator."""
+    if study.findings is None or study.findings.verdict != "drifted":
+        return False
+    causes = [one.causes for one in store.find(Replay, study_id=study.id) if one.causes]
+    return 2 * sum("model" in some for some in causes) > len(causes)
+
+
+def _rules_out_the_model(study: DriftStudy, shifts: Sequence[Finding]) -> bool:
+    """Tells whether a study is stable, and so tightly that drift within its interval is less than what was seen."""
+    if study.findings is None or study.findings.verdict != "stable":
+        return False
+    most = {test.metric: max(map(abs, test.interval)) for test in study.findings.tests}
+    tested_as = {"decision": DECISION, "action": ACTIONS}
+    moves = ((tested_as.get(one.signal, one.name), one.moves[0]) for one in shifts if study_can_explain([one]))
+    return any(name in most and most[name] < abs(move.after - move.before) for name, move in moves)

@@ -1,0 +1,82 @@
+"""Numbers a workflow's decisions and actions, so that a monitor can count them without keeping their text.
+
+The text is content. A monitor remembers a few executions that have it, and reads it there again at each check, so
+nothing outlives an erasure.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import BaseModel
+
+from onrecord.domain.monitors import Example, Named
+from onrecord.monitors.readings import Reading, readings_of
+from onrecord.store.store import Store
+
+MOST_NAMES = 50
+_EXAMPLES_KEPT = 8
+_TIMES_TO_COUNT = 3  # a name is watched once it has come this often, so free text never fills the places
+_RARE_KEPT = 200
+
+
+class Names(BaseModel):
+    """The names that one monitor watches, by their keys, and recent ones that have been too rare for that."""
+
+    examples: dict[str, list[Example]] = {}
+    rare: list[Example] = []
+    keys_given: int = 0
+    seen: int = 0
+    unwatched: int = 0  # how many of those that were seen had no key
+
+
+def name_at(store: Store, family: Named, examples: Iterable[Example]) -> str | None:
+    """Reads the name that these examples share, unless all of them are erased."""
+    for example in examples:
+        if reading := readings_of(store, [example.execution_id]).get(example.execution_id):
+            return next(iter(reading.names[family][example.place :]), None)
+    return None
+
+
+class Naming:
+    """Gives each name its key, for the length of one check."""
+
+    def __init__(self, store: Store, family: Named, names: Names) -> None:
+        self._store, self.family, self._names = store, family, names
+        texts = {key: name_at(store, family, reversed(examples)) for key, examples in names.examples.items()}
+        self._keys = {text.casefold(): key for key, text in texts.items() if text is not None}
+        names.examples = {key: names.examples[key] for key in self._keys.values()}
+
+    def keys_of(self, readings: Mapping[str, Reading]) -> dict[str, list[str]]:
+        """Gives the keys of each execution's names, after it has admitted the names that have become common."""
+        names = self._names
+        found: dict[str, list[Example]] = defaultdict(list)
+        for key, reading in readings.items():
+            for place, text in enumerate(reading.names[self.family]):
+                found[text.casefold()].append(Example(execution_id=key, place=place))
+        if unknown := {text: examples for text, examples in found.items() if text not in self._keys}:
+            self._admit(unknown)
+        for text, examples in found.items():
+            names.seen += len(examples)
+            if text in self._keys:
+                key = self._keys[text]
+                names.examples[key] = [*names.examples.get(key, []), *examples][-_EXAMPLES_KEPT:]
+            else:
+                names.unwatched += len(examples)
+        folded = {key: map(str.casefold, reading.names[self.family]) for key, reading in readings.items()}
+        return {key: [self._keys[text] for text in texts if text in self._keys] for key, texts in folded.items()}
+
+    def _admit(self, unknown: Mapping[str, Sequence[Example]]) -> None:
+        names = self._names
+        earlier = readings_of(self._store, [one.execution_id for one in names.rare])
+        rare: dict[str, list[Example]] = defaultdict(list)
+        for one in names.rare:
+            if one.execution_id in earlier:
+                rare[earlier[one.execution_id].names[self.family][one.place].casefold()].append(one)
+        for text, examples in unknown.items():
+            rare[text] += examples
+        for text in sorted(rare, key=lambda text: -len(rare[text])):
+            if len(rare[text]) >= _TIMES_TO_COUNT and len(self._keys) < MOST_NAMES:
+                self._keys[text], names.keys_given = str(names.keys_given), names.keys_given + 1
+                del rare[text]
+        left = (one for examples in rare.values() for one in examples)
+        names.rare = sorted(left, key=lambda one: one.execution_id)[-_RARE_KEPT:]

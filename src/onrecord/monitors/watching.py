@@ -1,0 +1,129 @@
+"""Watches what a workflow's new executions did: their decisions, actions, failures, models, limits and pace."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from onrecord.analysis.limits import Breaches
+from onrecord.analysis.silence import allowed_gap, paced, resumed
+from onrecord.domain.ids import timestamp
+from onrecord.domain.metrics import COST
+from onrecord.domain.replays import DECISION
+from onrecord.domain.values import digest, encode
+from onrecord.monitors.alerting import Check, Noticed, finding_at
+from onrecord.monitors.naming import Naming
+from onrecord.monitors.readings import Ended, Reading, began_at, ended_in, own_scores_in, ranges, readings_of
+from onrecord.monitors.signals import move_of, observe, observe_scores, time_at
+from onrecord.monitors.watch import Family, Quiet
+from onrecord.monitors.wording import limit_in_words
+
+DAY_S = 86_400
+_BACKDATED_S = 7 * DAY_S  # an execution this much older than the newest is an import of history, and no news
+_FIRST_EXECUTIONS = 20  # until so many are known, a model that is asked for the first time is no change
+_GAP_WITH_NO_EXECUTION_S, _GAP_WITH_NO_PACE_S = DAY_S, 8 * DAY_S
+_UNPRICED_IN_A_ROW = 20
+
+
+def watch_until(check: Check, end: int) -> None:
+    """Reads the ledger up to a position, and commits each page with the alerts that it raised."""
+    store, watch = check.store, check.watch
+    namings: list[Naming] = []
+    for first, last in ranges(watch.position, end):
+        ended, watch.position = _recent(check, list(ended_in(store, watch.workflow, first, last))), last
+        if ended:
+            namings = namings or [Naming(store, family, names) for family, names in watch.names.items()]
+            _watch_page(check, ended, namings)
+        scores = [one for one in own_scores_in(store, watch.workflow, first, last) if one[1].evaluator_type != DECISION]
+        observe_scores(check, "own", scores, watch.started)
+        if ended or scores:
+            check.commit()
+
+
+def _recent(check: Check, ended: Sequence[Ended]) -> list[Ended]:
+    watch, recent = check.watch, []
+    for position, execution in ended:
+        watch.newest = max(watch.newest, began_at(execution))
+        if position >= watch.started and began_at(execution) < watch.newest - _BACKDATED_S:
+            watch.backdated += 1
+        else:
+            recent.append((position, execution))
+    return recent
+
+
+def _watch_page(check: Check, ended: Sequence[Ended], namings: Sequence[Naming]) -> None:
+    watch = check.watch
+    readings = readings_of(check.store, [execution.id for _, execution in ended])
+    succeeded = [(at, one.id) for at, one in ended if one.status == "SUCCEEDED" and one.id in readings]
+    for naming in namings:
+        keys = naming.keys_of({key: readings[key] for _, key in succeeded})
+        observations = [(position, dict.fromkeys(keys[key], 1.0)) for position, key in succeeded]
+        observe(check, naming.family, Family(signal=naming.family), observations, watch.started)
+    failures = [(position, {"": float(one.status == "FAILED")}) for position, one in ended]
+    observe(check, "failure", Family(signal="failure"), failures, watch.started)
+    _watch_models(check, ended, readings)
+    _watch_limits(check, [one for one in ended if one[0] >= watch.started])
+    _keep_pace(check, ended)
+
+
+def _watch_models(check: Check, ended: Sequence[Ended], readings: Mapping[str, Reading]) -> None:
+    """Notices a served model that has not answered to the same requested name before."""
+    watch = check.watch
+    for position, execution in ended:
+        is_reference = position < watch.started
+        is_early = watch.reference_size + watch.watched < _FIRST_EXECUTIONS
+        watch.reference_size, watch.watched = watch.reference_size + is_reference, watch.watched + (not is_reference)
+        for asked, model in readings[execution.id].routes if execution.id in readings else ():
+            known = watch.served.setdefault(digest(encode(asked)), {})
+            is_expected = is_reference or model in known or (is_early and not known)
+            if not is_expected and not check.has_open("served_model", model):
+                check.noticed.append(Noticed(finding_at("served_model", position, execution.started_at, name=model)))
+            known[model] = position
+
+
+def _watch_limits(check: Check, ended: Sequence[Ended]) -> None:
+    watch = check.watch
+    for metric, limit in check.settings.limits.items():
+        breaches = watch.breaches.get(key := limit_in_words(metric, limit), Breaches())
+        is_open = check.has_open("limit", metric)
+        for position, execution in ended:
+            if (value := getattr(execution, metric)) is not None:
+                breaches = breaches.after(position, limit.is_broken_by(value))
+            if breaches.are_too_many and not is_open:
+                move = move_of(breaches)
+                fields = {"name": metric, "limit": limit, "moves": [move], "latest": position, "noticed": position}
+                finding = finding_at("limit", breaches.since, time_at(check, breaches.since), **fields)
+                check.noticed.append(Noticed(finding, breaches.model_dump()))
+                is_open = True
+        watch.breaches[key] = breaches
+    for _, execution in ended:
+        if execution.served_models:
+            watch.unpriced = watch.unpriced + 1 if execution.cost_usd is None else 0
+    is_blind = COST in check.settings.limits and watch.unpriced >= _UNPRICED_IN_A_ROW
+    check.report("pricing", "The cost of recent executions is unknown. Give their model a price." if is_blind else None)
+
+
+def _keep_pace(check: Check, ended: Sequence[Ended]) -> None:
+    watch, times = check.watch, [began_at(execution) for _, execution in ended]
+    if watch.quiet and watch.quiet.until is None:
+        watch.quiet.until, watch.pace = times[0], resumed(watch.pace, times[0])
+    watch.pace = paced(watch.pace, times)
+    watch.last_arrival = max(watch.last_arrival, datetime.fromisoformat(ended[-1][1].created_at).timestamp())
+
+
+def gap_allowed(check: Check) -> float:
+    """Gives the seconds without an execution after which the workflow has fallen silent."""
+    watch = check.watch
+    usual = allowed_gap(watch.pace) or (_GAP_WITH_NO_PACE_S if watch.newest else _GAP_WITH_NO_EXECUTION_S)
+    return max(usual, watch.tolerated_gap)
+
+
+def watch_silence(check: Check) -> None:
+    """Notices, once for each gap, that no execution has arrived for longer than is usual."""
+    watch = check.watch
+    if (quiet := watch.quiet) and quiet.accepted and quiet.until:
+        watch.tolerated_gap, watch.quiet = max(watch.tolerated_gap, 1.25 * (quiet.until - quiet.since)), None
+    last = max(watch.newest, watch.last_arrival)
+    is_told = (watch.quiet and watch.quiet.until is None) or check.has_open("silence")
+    if not is_told and check.now.timestamp() - max(last, watch.started_at) > gap_allowed(check):
+        watch.quiet = Quiet(since=last or watch.started_at)
+        since = timestamp(datetime.fromtimestamp(watch.quiet.since, UTC))
+        check.noticed.append(Noticed(finding_at("silence", watch.position, since)))

@@ -1,0 +1,108 @@
+"""Puts findings and causes into words. Without the names of decisions and actions, the words are impersonal."""
+
+from collections.abc import Sequence
+
+from onrecord.analysis.wording import counted, dollars, figure, listed
+from onrecord.domain.assets import Pin
+from onrecord.domain.ids import short_id
+from onrecord.domain.metrics import LATENCY
+from onrecord.domain.monitors import BUDGET_DAYS, Cause, Finding, Limit, MonitorSettings, Move
+from onrecord.domain.replays import DriftStudy
+from onrecord.replays.decisions import percent
+from onrecord.store.store import Store
+
+_STUCK_AT = {
+    "checking": "The monitor cannot check this workflow.",
+    "scoring": "The monitor cannot score this workflow's executions.",
+    "studying": "The monitor cannot run its drift study.",
+    "pricing": "The monitor cannot check the limit on cost.",
+    "notifying": "The monitor cannot deliver its notifications.",
+}
+
+
+def limit_in_words(metric: str, limit: Limit) -> str:
+    return (
+        f"{'latency' if metric == LATENCY else 'cost'} {'≤' if limit.inclusive else '<'} {figure(metric, limit.bound)}"
+    )
+
+
+def settings_in_words(settings: MonitorSettings) -> list[tuple[str, str]]:
+    """Gives a monitor's settings as named facts. One that is not set is empty."""
+    drift, budget = settings.drift, settings.budget_usd
+    scored = ", ".join(map(str, settings.evaluators))
+    days, hours = divmod(drift.every_hours if drift else 0, 24)
+    every = counted(24 * days + hours, "hour") if hours else counted(days, "day")
+    return [
+        ("Workflow", settings.workflow + ("" if settings.enabled else " (the monitor is switched off)")),
+        ("Scores", scored and f"{percent(settings.sample)} of executions, with {scored}"),
+        ("Limits", ", ".join(limit_in_words(metric, limit) for metric, limit in settings.limits.items())),
+        ("Drift study", f"Every {every}, of {counted(drift.executions, 'execution')}" if drift else ""),
+        ("Budget", "" if budget is None else f"{dollars(budget)} in any {BUDGET_DAYS} days"),
+        ("Notifies", ", ".join(settings.notify)),
+    ]
+
+
+def finding_in_words(finding: Finding, names: Sequence[str | None] = ()) -> str:
+    """Says what was noticed. `names` are the decisions or actions of the finding's moves, where they may be shown."""
+    match finding.signal:
+        case "served_model":
+            return f"A model that was not seen before is answering: {finding.name}."
+        case "drift":
+            return "Earlier executions now come out differently when they are replayed."
+        case "silence":
+            return f"No execution has ended since {finding.since[:16].replace('T', ' ')} UTC."
+        case "stuck":
+            return _STUCK_AT[finding.name]
+    move = finding.moves[0]
+    if finding.limit:
+        broken = f"{round(move.after * move.after_count):,} of {counted(move.after_count, 'execution')}"
+        limit = limit_in_words(finding.name, finding.limit)
+        return f"{broken} broke the limit {limit}, where {percent(move.before)} may."
+    named = f"the {finding.signal} “{names[0][:80]}”" if names and names[0] is not None else f"one {finding.signal}"
+    what = {
+        "failure": "The share of executions that fail",
+        "score": f"The mean of {finding.name}",
+        "unscored": f"The share of executions with no score for {finding.name}",
+    }.get(finding.signal, f"The share of {named}")
+    return f"{what} {_moved(finding, move)}."
+
+
+def _moved(finding: Finding, move: Move) -> str:
+    before, after = (
+        figure(finding.name, level) if finding.signal == "score" else percent(level)
+        for level in (move.before, move.after)
+    )
+    verb = ("rose" if move.after > move.before else "fell") + " again" * finding.is_return
+    return f"{verb} from {before} to {after}"
+
+
+def version_in_words(pin: Pin) -> str:
+    return {"code": f"the code {pin}", "packages": "other installed packages"}.get(pin.kind, f"the {pin.kind} {pin}")
+
+
+def cause_in_words(store: Store, cause: Cause) -> str:
+    versions = listed([version_in_words(pin) for pin in cause.versions] or [""])
+    models = listed(cause.served_models or [""])
+    study = store.get(DriftStudy, cause.study_id) if cause.study_id else None
+    replayed = f"The drift study {short_id(study.id)} of earlier executions" if study else ""
+    match cause.kind:
+        case "version":
+            through = f" It asks for another model, so {models} answers." if models else ""
+            return f"Likely cause: a version that went live. The workflow began to use {versions} then.{through}"
+        case "served_model":
+            return f"Likely cause: another served model. {models} began to answer then."
+        case "model":
+            return f"Likely cause: the model behaves differently under the same name. {replayed} drifted."
+        case "inputs":
+            unversioned = " That includes any prompt or code that the record has no version of."
+            return (
+                f"Likely cause: the inputs changed. {replayed} is stable, and no new version or served model came into "
+                f"use.{unversioned if study and study.stepwise else ''}"
+            )
+    if versions:
+        other = f"{models} began to answer" if models else f"{replayed[0].lower()}{replayed[1:]} drifted"
+        return f"The cause cannot be told: the workflow began to use {versions} then, and also {other}."
+    unknown = "The cause cannot be told. No new version or served model came into use then."
+    if study and study.findings:
+        return f"{unknown} {replayed} is {study.findings.verdict}, which does not settle whether the model changed."
+    return unknown

@@ -1,0 +1,144 @@
+"""The outlines of an alert, and of a tenant's monitors."""
+
+from onrecord.analysis.wording import counted, dollars, figure
+from onrecord.domain.ids import short_id
+from onrecord.present.outline import (
+    Command,
+    Depth,
+    Facts,
+    Finding,
+    Note,
+    Outline,
+    Section,
+    Table,
+    View,
+    Word,
+    figures,
+    message,
+    one_line,
+    pin,
+    prose,
+    when,
+    wrapping,
+)
+from onrecord.present.outlines.reviews import reviews
+from onrecord.replays.decisions import percent
+
+_ESTIMATES = "The start is an estimate. An alert comes as soon as the evidence suffices, so it overstates a change."
+_AFFECTED = (
+    "These show the change, but some would have come out the same without it. A .csv report lists all of them so far."
+)
+
+
+def alert(view: View) -> Outline:
+    cause, name = view["cause"], short_id(view["id"])
+    finding = Finding("Alert", Word(view["status"]), view["summary"], view["problem"] or (cause and cause["text"]))
+    affected = Table(
+        [wrapping("About"), "Execution", "When (UTC)", wrapping("Decision")],
+        [
+            [
+                ", ".join(one["subjects"]),
+                short_id(one["execution_id"]),
+                when(one["started_at"]),
+                one_line(one["decision"] or ""),
+            ]
+            for one in view["affected"]
+        ],
+        brief=range(10),
+    )
+    parts = [
+        Section("", [Facts(_facts(view))]),
+        Section("What changed", _changes(view["findings"]) if view["kind"] == "change" else []),
+        Section("First executions affected", [affected, Note(_AFFECTED)] if affected else [], Depth.DETAIL),
+        reviews(view),
+    ]
+    review = ["review", name, "--accept", "--reason", "WHY"] if view["status"] == "open" else None
+    listing = ["report", name, "--output", "affected.csv"] if affected else None
+    commands = [listing, *_ways_to_a_cause(view), review]
+    return Outline(f"Alert on {view['workflow']}", [finding, *parts], commands, "Alert", view)
+
+
+def _facts(view: View) -> list[tuple[str, object]]:
+    live = [
+        f"{pin(one)}, {when(one['made_live_at'])} UTC by {one['made_live_by']}"
+        for one in (view["cause"] or {}).get("versions", [])
+        if one["made_live_at"]
+    ]
+    sent = [
+        f"{one['channel']}: {one['status']}" + (f" ({one['error']})" if one["error"] else "")
+        for one in view["notifications"]
+    ]
+    return [
+        ("Raised", f"{when(view['created_at'])} UTC by the monitor {pin(view['monitor'])}"),
+        ("Made live", "\n".join(live)),
+        ("Notified", "\n".join(dict.fromkeys(sent))),
+    ]
+
+
+def _changes(findings: list[View]) -> list[Table | Note]:
+    rows = []
+    for finding in findings:
+        signal = finding["signal"].replace("_", " ")
+        for move in finding["moves"] or [None]:
+            name = (move and move["name"]) or finding["name"]
+            levels = [_level(finding, move, side) if move else "" for side in ("before", "after")]
+            rows.append([one_line(f"{signal}: {name}" if name else signal), when(finding["since"]), *levels])
+    table = Table([wrapping("Signal"), "Since (UTC)", *figures("Before", "After")], rows)
+    return [table, *[Note(_ESTIMATES)] * any(one["moves"] for one in findings)]
+
+
+def _level(finding: View, move: View, side: str) -> str:
+    value = figure(finding["name"], move[side]) if finding["signal"] == "score" else percent(move[side])
+    return f"{value} of {count:,}" if (count := move[f"{side}_count"]) else f"up to {value}"
+
+
+def _ways_to_a_cause(view: View) -> list[Command]:
+    if not (cause := view["cause"]):
+        return []
+    if cause["study_id"]:
+        return [["show", short_id(cause["study_id"])]]
+    if cause["kind"] != "unknown" or view["status"] != "open":
+        return [["show", short_id(one["id"])] for one in cause["versions"][:1]]
+    earlier = ["--workflow", view["workflow"], "--until", view["findings"][0]["since"][:19], "--limit", "200"]
+    return [["drift", *earlier, "--reason", "WHY"]]
+
+
+def monitoring(view: View) -> Outline:
+    if not view["monitors"] and not view["alerts"]:
+        return message("This tenant has no monitors.", next=[["register", "monitor", "NAME", "FILE"]])
+    monitors = Table(
+        [
+            wrapping("Monitor"),
+            wrapping("Workflow"),
+            "Checked (UTC)",
+            *figures("Reference", "Since", "Spent"),
+            prose("Note"),
+        ],
+        [
+            [
+                pin(one),
+                one["workflow"],
+                when(one["checked_at"]) if one["enabled"] else "switched off",
+                f"{one['reference_size']:,}",
+                f"{one['watched']:,}",
+                dollars(one["spent_usd"]),
+                " ".join([f"It watches {', '.join(one['watching'])}."] * bool(one["watching"]) + one["notes"]),
+            ]
+            for one in view["monitors"]
+        ],
+    )
+    alerts = Table(
+        ["Alert", "Raised (UTC)", wrapping("Workflow"), prose("What")],
+        [
+            [
+                short_id(one["id"]),
+                when(one["created_at"]),
+                one["workflow"],
+                " ".join([one["summary"], *([one["cause"]["text"]] if one["cause"] else [])]),
+            ]
+            for one in view["alerts"]
+        ],
+    )
+    title = counted(len(view["alerts"]), "open alert")
+    parts = [Section("", [monitors]), Section(title, [alerts]) if alerts else Section("", ["No alert is open."])]
+    return Outline("", parts, [["show", short_id(one["id"])] for one in view["alerts"][:1]])
