@@ -69,9 +69,19 @@ def test_a_return_to_the_old_level_is_added_to_the_open_alert(app, workspace):
     app.decide(300)
     [alert] = app.check()
     assert any(one["is_return"] and "fell" in one["text"] for one in alert["findings"])
+    workspace.export(alert["id"], output="alert.zip")
     app.review(alert)
     app.decide(200)
     assert app.check() == []
+    app.decide(60, (-1, 0))
+    assert len(app.check()) == 1
+
+
+def test_a_change_that_ended_between_two_checks_says_so_at_once(app):
+    app.decide(40, (9,))
+    app.decide(200)
+    [alert] = app.check()
+    assert [one["is_return"] for one in alert["findings"]] == [False, True]
 
 
 def test_a_second_change_gets_an_alert_of_its_own(app):

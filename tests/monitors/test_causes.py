@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.apps import load_app, register_model
+from tests.support.apps import load_app, register, register_model
 from tests.support.kit import cli
 from tests.support.model_server import error
 from tests.support.monitoring import APP, RISKY, Claims, signals
@@ -42,6 +42,25 @@ def test_a_version_from_long_before_the_change_is_not_blamed(app):
     app.decide(80, RISKY)
     [alert] = app.check()
     assert (alert["cause"]["kind"], alert["cause"]["versions"]) == ("unknown", [])
+
+
+def test_a_prompt_that_only_denials_use_is_not_blamed_and_a_rollback_is(workspace, server):
+    app = Claims(workspace, server)
+    register(workspace, "prompt", "letter", "We regret")
+    app.app = load_app(APP.replace("send_refusal(claim)\n    return", "onrecord.prompt('letter')\n    return"))
+    app.set_policy(2)
+    app.decide(1)
+    app.set_policy(8)
+    app.decide(120)
+    app.watch()
+    app.decide(60, RISKY)
+    [alert] = app.check()
+    assert (alert["cause"]["kind"], alert["cause"]["versions"]) == ("unknown", [])
+    app.review(alert, accept=False)
+    app.decide(60)
+    app.set_policy(2)
+    app.decide(60)
+    assert [one["version"] for one in app.check()[0]["cause"]["versions"]] == [2]
 
 
 def test_another_served_model_at_the_next_check_and_its_effects_in_the_same_alert(app):

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from onrecord.analysis.changes import History
 from onrecord.channels.notifying import notifications
 from onrecord.domain.assets import Asset
 from onrecord.domain.channels import EventType
@@ -16,7 +15,7 @@ from onrecord.domain.monitors import BUDGET_DAYS, Alert, AlertUpdate, Finding, M
 from onrecord.monitors.affected import affected_by
 from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.causes import cause_of
-from onrecord.monitors.watch import Raised, Watch, save_watch
+from onrecord.monitors.watch import Departure, Raised, Watch, save_watch
 from onrecord.monitors.wording import cause_in_words, finding_in_words
 from onrecord.store.store import Store
 from onrecord.store.writing import Write, write
@@ -33,8 +32,9 @@ class Noticed:
 
     finding: Finding
     counts: Any = None  # from which a verifier computes it again
-    references: dict[str, History] = field(default_factory=dict)
+    departures: dict[str, Departure] = field(default_factory=dict)
     returns_from: str | None = None  # the open alert whose change this undoes
+    undone_by: "Noticed | None" = None  # if it had ended already when it was read
     problem: str | None = None
 
 
@@ -96,11 +96,10 @@ class Check:
         for one in map(self._with_executions, noticed):
             same = (whole.alert.id for whole in alerts if _is_same_change(one.finding, whole.findings))
             if alert_id := one.returns_from or next(same, None):
-                joining.setdefault(alert_id, []).append(one)
-            elif group := next((some for some in new if _is_same_change(one.finding, _findings(some))), None):
-                group.append(one)
-            else:
-                new.append([one])
+                group = joining.setdefault(alert_id, [])
+            elif not (group := next((some for some in new if _is_same_change(one.finding, _findings(some))), [])):
+                new.append(group)
+            group += [one, one.undone_by] if one.undone_by else [one]
         for whole in alerts:
             if whole.alert.id in joining:
                 writes += self.update(whole, joining[whole.alert.id])
@@ -132,7 +131,7 @@ class Check:
     def _writes(self, event: EventType, whole: WholeAlert, noticed: Sequence[Noticed]) -> list[Write]:
         raised = self.watch.open[whole.alert.id]
         for one in noticed:
-            raised.references = one.references | raised.references
+            raised.departures = one.departures | raised.departures
         pieces = [Content.of("counts", one.counts) for one in noticed]
         pieces += [Content.of("problem", one.problem) for one in noticed if one.problem]
         said = [finding_in_words(one) for one in _findings(noticed) or whole.findings[:1]]

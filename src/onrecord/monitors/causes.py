@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from onrecord.domain.assets import Pin
 from onrecord.domain.executions import Setup, WorkflowExecution
@@ -15,7 +15,8 @@ from onrecord.store.tables import TABLES
 _BEFORE = 300  # executions that show what was in use before a change
 _LEAD = 10  # something that came into use this many executions before a change can still be its cause
 _LEAST_SHARE = 0.05  # of the executions after the change that something new must be in
-_LEAST_RISE = 0.4  # in its share, for something that was in use before too
+_LATELY = 50  # executions that show the share of a version that was in use before too
+_LEAST_RISE = 0.4  # in that share, as when a version is taken back or its roll-out is completed
 _EARLIER_SHARE = 0.9  # of a study's executions that must be from before the change
 
 Ingredient = Pin | str  # an asset version, or a served model
@@ -50,15 +51,16 @@ def study_can_explain(findings: Iterable[Finding]) -> bool:
 
 
 def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> tuple[list[Pin], list[str]]:
-    """Finds the versions and served models that came into use where the change began, and stayed in use."""
-    earlier = [one for _, one in islice(ended_before(store, workflow, finding.earliest, floor), _BEFORE + _LEAD)]
-    if not earlier:
-        return [], []
-    lead = min(_LEAD, len(earlier) // 2)
-    before, around, after = (Counter[Ingredient]() for _ in range(3))
-    for place, execution in enumerate(earlier):
-        (around if place < lead else before).update(_ingredients(store, execution))
-    later = 0
+    """Finds the versions and served models that came into use where the change began, and stayed in use.
+
+    A version counts only if it took another's place. A prompt that only denials use is in more executions when
+    denials rise, and that is an effect.
+    """
+    earlier = islice(ended_before(store, workflow, finding.earliest, floor), _BEFORE + _LEAD)
+    uses = [_ingredients(store, execution) for _, execution in earlier]
+    lead = min(_LEAD, len(uses) // 2)
+    around, before, lately = (Counter(chain(*some)) for some in (uses[:lead], uses[lead:], uses[lead : lead + _LATELY]))
+    after, later = Counter[Ingredient](), 0
     for position, execution in ended_in(store, workflow, finding.earliest, finding.noticed + 1):
         if position <= finding.latest:
             around.update(_ingredients(store, execution))
@@ -67,11 +69,19 @@ def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> 
             later += 1
 
     def is_new(one: Ingredient) -> bool:
-        then, now = before[one] / (len(earlier) - lead), after[one] / max(later, 1)
-        return now - then >= (_LEAST_RISE if then else _LEAST_SHARE)
+        if not before[one]:
+            return after[one] >= _LEAST_SHARE * later > 0 and any(_same_role(one, other) for other in before)
+        then, now = (sum(count for other, count in some.items() if _same_role(one, other)) for some in (lately, after))
+        return isinstance(one, Pin) and then * now > 0 and after[one] / now - lately[one] / then >= _LEAST_RISE
 
     new = [one for one in around if is_new(one)]
     return [one for one in new if isinstance(one, Pin)], [one for one in new if isinstance(one, str)]
+
+
+def _same_role(one: Ingredient, other: Ingredient) -> bool:
+    if isinstance(one, Pin) and isinstance(other, Pin):
+        return (one.kind, one.name) == (other.kind, other.name)
+    return isinstance(one, str) and isinstance(other, str)
 
 
 def _ingredients(store: Store, execution: WorkflowExecution) -> list[Ingredient]:

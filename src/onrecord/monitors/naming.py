@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import BaseModel
 
+from onrecord.analysis.histories import MOST_KEYS
 from onrecord.domain.monitors import Example, Named
 from onrecord.monitors.readings import Reading, readings_of
 from onrecord.store.store import Store
 
-MOST_NAMES = 50
 _EXAMPLES_KEPT = 8
 _TIMES_TO_COUNT = 3  # a name is watched once it has come this often, so free text never fills the places
 _RARE_KEPT = 200
@@ -75,7 +75,7 @@ class Naming:
         for text, examples in unknown.items():
             rare[text] += examples
         for text in sorted(rare, key=lambda text: -len(rare[text])):
-            if len(rare[text]) >= _TIMES_TO_COUNT and len(self._keys) < MOST_NAMES:
+            if len(rare[text]) >= _TIMES_TO_COUNT and len(self._keys) < MOST_KEYS:
                 self._keys[text], names.keys_given = str(names.keys_given), names.keys_given + 1
                 del rare[text]
         left = (one for examples in rare.values() for one in examples)

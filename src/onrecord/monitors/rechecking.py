@@ -1,7 +1,8 @@
 """Computes an alert's findings again from the counts and executions in a bundle."""
 
-from onrecord.analysis.changes import Detection, detect
+from onrecord.analysis.changes import Detection, Shift, detect
 from onrecord.analysis.limits import Breaches
+from onrecord.analysis.returns import Excursion, return_in
 from onrecord.domain.evidence import VerificationFailed
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.monitors import Alert, Finding
@@ -10,7 +11,7 @@ from onrecord.monitors.affected import showing
 from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.naming import name_at
 from onrecord.monitors.readings import readings_of
-from onrecord.monitors.signals import move_of, moves_in
+from onrecord.monitors.signals import move_of, on_scale, rises_first
 from onrecord.monitors.wording import finding_in_words
 from onrecord.store.store import Store, batches
 
@@ -48,10 +49,20 @@ def _follows(store: Store, finding: Finding, counts: object) -> bool:
         return breaches.are_too_many and finding.moves == [move_of(breaches)]
     if finding.signal in ("served_model", "silence", "stuck"):
         return not finding.moves
+    began, shifts = _returned(counts) if finding.is_return else _changed(counts)
+    moves = [one.model_copy(update={"examples": []}) for one in finding.moves]
+    return (began, [on_scale(one, finding.scale) for one in shifts]) == (finding.began, moves)
+
+
+def _changed(counts: object) -> tuple[int | None, list[Shift]]:
     recorded = Detection.model_validate(counts)
     ours = detect(recorded.history, recorded.families)
-    moves = [one.model_copy(update={"examples": []}) for one in finding.moves]
-    return ours is not None and (ours.since, moves_in(ours, finding.scale)) == (finding.began, moves)
+    return (ours.since, rises_first(ours)) if ours else (None, [])
+
+
+def _returned(counts: object) -> tuple[int | None, list[Shift]]:
+    back = return_in(excursion := Excursion.model_validate(counts))
+    return (back.since, [Shift(key=excursion.key, before=back.before, after=back.after)]) if back else (None, [])
 
 
 def _is_shown(store: Store, alert: Alert, finding: Finding) -> bool:

@@ -4,7 +4,7 @@ from onrecord.analysis.changes import split
 from onrecord.analysis.limits import Breaches
 from onrecord.domain.monitors import Finding
 from onrecord.monitors.alerts import WholeAlert
-from onrecord.monitors.watch import Watch
+from onrecord.monitors.watch import Departure, Watch
 from onrecord.monitors.wording import limit_in_words
 
 _TWINS = ("decision", "action")  # an action usually follows from a decision, so one change moves both
@@ -13,7 +13,7 @@ _TWINS = ("decision", "action")  # an action usually follows from a decision, so
 def accept(watch: Watch, whole: WholeAlert) -> None:
     raised = watch.open.pop(whole.alert.id)
     for twin, finding in _twins(watch, whole):
-        if twin not in raised.references:
+        if twin not in raised.departures:
             watch.families[twin].history = split(watch.families[twin].history, finding.latest + 1)[1]
     for finding in whole.findings:
         if finding.signal == "served_model":
@@ -32,13 +32,14 @@ def accept(watch: Watch, whole: WholeAlert) -> None:
 def reject(watch: Watch, whole: WholeAlert) -> None:
     raised = watch.open.pop(whole.alert.id)
     for twin, finding in _twins(watch, whole):
-        raised.references.setdefault(twin, split(watch.families[twin].history, finding.earliest)[0])
-    for key, reference in raised.references.items():
+        earlier = split(watch.families[twin].history, finding.earliest)[0]
+        raised.departures.setdefault(twin, Departure(reference=earlier))
+    for key, departure in raised.departures.items():
         if key in watch.families:
-            watch.families[key].history = reference
+            watch.families[key].history = departure.reference
         for later_id, later in watch.open.items():
-            if later_id > whole.alert.id and key in later.references:
-                later.references[key] = reference
+            if later_id > whole.alert.id and key in later.departures:
+                later.departures[key].reference = departure.reference
     for finding in whole.findings:
         if finding.signal == "served_model":
             for known in watch.served.values():

@@ -1,15 +1,28 @@
 """Feeds a family of signals to the sequential test, and makes a finding of what that detects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from onrecord.analysis.changes import Detection, Observation, Shift, accepted, counted, detect, rejected, watched
+from onrecord.analysis.changes import (
+    Detection,
+    History,
+    Observation,
+    Shift,
+    accepted,
+    counted,
+    detect,
+    rejected,
+    watched,
+)
 from onrecord.analysis.limits import Breaches
+from onrecord.analysis.returns import Excursion, return_in
 from onrecord.domain.executions import EvaluationResult
 from onrecord.domain.ids import timestamp
-from onrecord.domain.monitors import Example, Finding, Move
-from onrecord.monitors.alerting import Check, Noticed
+from onrecord.domain.monitors import Finding, Move
+from onrecord.monitors.alerting import Check, Noticed, finding_at
 from onrecord.monitors.readings import ended_in
-from onrecord.monitors.watch import Family
+from onrecord.monitors.watch import Departure, Family
 
 _MOST_FAMILIES = 40  # beyond that, the scores of evaluators that have long been out of use are forgotten
 _MOST_MOVES = 5
@@ -30,15 +43,46 @@ def observe(check: Check, key: str, blank: Family, observations: Sequence[Observ
     while not family.is_live and (earlier := detect(family.history, len(families))):
         family.history = accepted(family.history, earlier)  # only the last level before the start counts
     family.is_live = True
-    family.history, detection = watched(family.history, new, len(families))
-    if detection:
-        before, family.history = rejected(detection), accepted(family.history, detection)
-        finding = _finding(check, family, detection)
-        returns_from = _alert_undone_by(check, finding)
-        is_good_news = family.signal in ("failure", "unscored") and finding.moves[0].after < finding.moves[0].before
-        if returns_from or not is_good_news:
-            finding = finding.model_copy(update={"is_return": bool(returns_from)})
-            check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: before}, returns_from))
+    if not _has_returned(check, key, family, new):
+        _test(check, key, family, new)
+
+
+def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) -> None:
+    family.history, detection = watched(family.history, new, len(check.watch.families))
+    if detection is None:
+        return
+    family.history, [lead, *_] = accepted(family.history, detection), rises_first(detection)
+    if family.signal in ("failure", "unscored") and lead.after.mean < lead.before.mean:
+        return  # good news is no alert
+    later = counted(History(), [one for one in new if one[0] > detection.at])
+    excursion = Excursion(key=lead.key, old_mean=lead.before.mean, changed=lead.after, since_alarm=later)
+    positions = {"earliest": detection.earliest, "latest": detection.latest, "noticed": detection.at}
+    finding = _finding(check, family, rises_first(detection), detection.since, **positions)
+    departure = Departure(reference=rejected(detection))
+    back = _follow(check, family, departure, excursion)
+    check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: departure}, undone_by=back))
+
+
+def _has_returned(check: Check, key: str, family: Family, new: Sequence[Observation]) -> bool:
+    """Follows the family's latest change that awaits a review, and tells whether that has now ended."""
+    for alert_id, raised in reversed(check.watch.open.items()):
+        if (departure := raised.departures.get(key)) and (excursion := departure.excursion):
+            excursion = excursion.model_copy(update={"since_alarm": counted(excursion.since_alarm, new)})
+            if back := _follow(check, family, departure, excursion):
+                check.noticed.append(replace(back, returns_from=alert_id))
+            return back is not None
+    return False
+
+
+def _follow(check: Check, family: Family, departure: Departure, excursion: Excursion) -> Noticed | None:
+    """Keeps a change for the next observations, unless it has ended. Then the old reference stands again."""
+    back = return_in(excursion)
+    departure.excursion = None if back else excursion
+    if back is None:
+        return None
+    family.history, shift = departure.reference, Shift(key=excursion.key, before=back.before, after=back.after)
+    finding = _finding(check, family, [shift], back.since, noticed=family.last_position, is_return=True)
+    return Noticed(finding, excursion.model_dump(mode="json"))
 
 
 def observe_scores(check: Check, source: str, results: Sequence[tuple[int, EvaluationResult]], started: int) -> None:
@@ -57,18 +101,16 @@ def observe_scores(check: Check, source: str, results: Sequence[tuple[int, Evalu
         observe(check, f"unscored {source} {evaluator_id}", blank, missing, started)
 
 
-def moves_in(detection: Detection, scale: tuple[float, float]) -> list[Move]:
-    """Gives what moved, rises first, with the levels on the signal's own scale."""
+def rises_first(detection: Detection) -> list[Shift]:
+    return sorted(detection.shifts, key=lambda shift: shift.after.mean < shift.before.mean)[:_MOST_MOVES]
+
+
+def on_scale(shift: Shift, scale: tuple[float, float]) -> Move:
     low, high = scale
-
-    def move(shift: Shift) -> Move:
-        before, after = (round(low + level.mean * (high - low), 10) for level in (shift.before, shift.after))
-        return Move(
-            key=shift.key, before=before, before_count=shift.before.count, after=after, after_count=shift.after.count
-        )
-
-    rises_first = sorted(detection.shifts, key=lambda shift: shift.after.mean < shift.before.mean)
-    return [move(shift) for shift in rises_first[:_MOST_MOVES]]
+    before, after = (round(low + level.mean * (high - low), 10) for level in (shift.before, shift.after))
+    return Move(
+        key=shift.key, before=before, before_count=shift.before.count, after=after, after_count=shift.after.count
+    )
 
 
 def move_of(breaches: Breaches) -> Move:
@@ -82,35 +124,10 @@ def time_at(check: Check, position: int) -> str:
     return next((execution.started_at for _, execution in later), timestamp(check.now))
 
 
-def _finding(check: Check, family: Family, detection: Detection) -> Finding:
+def _finding(check: Check, family: Family, shifts: Sequence[Shift], began: int, **fields: Any) -> Finding:
     metric = family.metric
     scale = (metric.low, metric.high) if metric and family.signal == "score" else (0.0, 1.0)
-    examples: dict[str, list[Example]] = {}
-    if family.signal in ("decision", "action"):
-        examples = check.watch.names[family.signal].examples
-    return Finding(
-        signal=family.signal,
-        name=metric.name if metric else "",
-        evaluator_id=family.evaluator_id,
-        since=time_at(check, detection.since),
-        earliest=detection.earliest,
-        began=detection.since,
-        latest=detection.latest,
-        noticed=detection.at,
-        scale=scale,
-        moves=[
-            move.model_copy(update={"examples": examples.get(move.key, [])[::-1]})
-            for move in moves_in(detection, scale)
-        ],
-    )
-
-
-def _alert_undone_by(check: Check, finding: Finding) -> str | None:
-    """Finds the open alert in which the same signal moved the other way."""
-
-    def directions(one: Finding) -> set[tuple[object, ...]]:
-        return {(one.signal, one.name, one.evaluator_id, move.key, move.after > move.before) for move in one.moves}
-
-    opposites = {(*same, not rose) for *same, rose in directions(finding)}
-    undone = (one for one in check.open_alerts() if any(opposites & directions(old) for old in one.findings))
-    return next((one.alert.id for one in undone), None)
+    examples = check.watch.names[family.signal].examples if family.signal in ("decision", "action") else {}
+    moves = [on_scale(one, scale).model_copy(update={"examples": examples.get(one.key, [])[::-1]}) for one in shifts]
+    about = {"name": metric.name if metric else "", "evaluator_id": family.evaluator_id, "scale": scale}
+    return finding_at(family.signal, began, time_at(check, began), moves=moves, **about, **fields)

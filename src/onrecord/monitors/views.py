@@ -136,12 +136,13 @@ def alert_rows(store: Store, alerts: list[Alert]) -> list[AlertRow]:
 def _row(store: Store, whole: WholeAlert) -> AlertRow:
     alert = whole.alert
     lead = next((one for one in whole.findings if one.signal == "decision"), whole.findings[0])
+    returns = [one for one in whole.findings if one.is_return and (one.signal, one.name) == (lead.signal, lead.name)]
     return {
         **copied(alert, _AlertFields),
         "monitor": copied(alert.monitor, PinView),
         "kind": whole.kind,
         "status": status_of(store, alert.id),
-        "summary": _finding_view(store, alert.workflow, lead)["text"],
+        "summary": " ".join(_finding_view(store, alert.workflow, one)["text"] for one in [lead, *returns[-1:]]),
         "cause": _cause_view(store, whole.cause, alert) if whole.cause else None,
     }
 

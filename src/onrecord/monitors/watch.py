@@ -5,6 +5,7 @@ from sqlalchemy import Connection, select
 
 from onrecord.analysis.changes import History
 from onrecord.analysis.limits import Breaches
+from onrecord.analysis.returns import Excursion
 from onrecord.analysis.silence import Pace
 from onrecord.domain.errors import Conflict
 from onrecord.domain.metrics import Metric
@@ -25,10 +26,17 @@ class Family(BaseModel):
     last_position: int = 0
 
 
+class Departure(BaseModel):
+    """How a family left its reference."""
+
+    reference: History  # which a rejection goes back to
+    excursion: Excursion | None = None  # None once it has come back
+
+
 class Raised(BaseModel):
     """An alert whose review the monitor has yet to act on."""
 
-    references: dict[str, History] = {}  # by family: the level before the change, which a rejection goes back to
+    departures: dict[str, Departure] = {}  # by family
     studied: bool = False
 
 

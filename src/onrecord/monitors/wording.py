@@ -72,7 +72,7 @@ def _moved(finding: Finding, move: Move) -> str:
         figure(finding.name, level) if finding.signal == "score" else percent(level)
         for level in (move.before, move.after)
     )
-    verb = ("rose" if move.after > move.before else "fell") + " again" * finding.is_return
+    verb = ("rose" if move.after > move.before else "fell") + " back" * finding.is_return
     return f"{verb} from {before} to {after}"
 
 
