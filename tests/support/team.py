@@ -15,7 +15,8 @@ from tests.support.kit import definition, right, wait_until
 _QUICK_WORKER = """
 from onrecord.cli import main
 from onrecord.work import worker
-from onrecord.workspace import sharing
+from onrecord.workspace import duties, sharing
+duties.EVERY_S = {every_s}
 worker.HEARTBEAT_S, sharing.TURN_S, sharing._TURN_PER_SET_UP = 0.5, 1.0, 0
 main()
 """
@@ -63,10 +64,10 @@ class Slow:
 class WorkerProcess(subprocess.Popen):
     """`onrecord worker`, with a short heartbeat and short turns."""
 
-    def __init__(self, name, **environment):
+    def __init__(self, name, every_s=60, **environment):
         self.path = Path(f"{name}.log")
         with self.path.open("w") as file:
-            command = [sys.executable, "-c", _QUICK_WORKER, "worker"]
+            command = [sys.executable, "-c", _QUICK_WORKER.format(every_s=every_s), "worker"]
             super().__init__(command, stderr=file, env=os.environ | environment)
 
     def __exit__(self, *_):

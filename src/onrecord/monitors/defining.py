@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from sqlalchemy import select
 
 from onrecord.assets.design import Part
 from onrecord.assets.parts import Parts
@@ -26,6 +27,7 @@ from onrecord.readers.experiment_file import Text, at, parse
 from onrecord.readers.yaml_values import Document
 from onrecord.scoring.preflight import check_models, metrics_of
 from onrecord.store.assets import asset_names, current_asset, make_current, put_asset
+from onrecord.store.database import Database
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 from onrecord.work.listener import Listener
@@ -111,6 +113,12 @@ def _read(parts: Parts, name: str) -> tuple[MonitorSettings, list[Part]]:
         notify=notify,
     )
     return settings, evaluators
+
+
+def tenants_with_monitors(database: Database) -> list[str]:
+    assets = TABLES[Asset]
+    with database.reading() as connection:
+        return sorted(connection.scalars(select(assets.c.tenant).where(assets.c.kind == "monitor").distinct()))
 
 
 def live_monitors(store: Store) -> Iterator[tuple[Asset, MonitorSettings]]:
