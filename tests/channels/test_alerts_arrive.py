@@ -97,6 +97,6 @@ def test_a_server_checks_every_tenant(workspace, server, receiver, monkeypatch):
         claims, secret = watched(other, server, receiver)
         change_the_model(claims)
         monkeypatch.delenv("ONRECORD_TENANT")
-        with Serving():
+        with Serving(scheduled=True):
             assert_one_alert_arrived(other, receiver, secret)
     assert (receiver.taken[0].json["tenant"], workspace.list("alerts")) == ("other", [])

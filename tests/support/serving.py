@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from unittest.mock import patch
 
 import httpx
 
@@ -55,7 +56,9 @@ class _Served:
 
 
 class Serving(_Served):
-    def __init__(self, *, allow_code=(), allowed_hosts=(), work_here=True, port=0):
+    """Unless `scheduled`, it checks no monitor and delivers nothing, so that nothing moves while a test looks."""
+
+    def __init__(self, *, allow_code=(), allowed_hosts=(), work_here=True, port=0, scheduled=False):
         super().__init__()
         self.service = Service(allow_code=allow_code)
         self._cleanup.callback(self.service.close)
@@ -63,7 +66,8 @@ class Serving(_Served):
         studio.mount(self.app)
         self._server = Listening(self.app, "127.0.0.1", port)
         self.url = self._server.url
-        self.service.start(work_here=work_here)
+        with nullcontext() if scheduled else patch("onrecord.workspace.service.duties", return_value=[]):
+            self.service.start(work_here=work_here)
         self._thread = threading.Thread(target=self._server.listen, daemon=True)
         self._thread.start()
         self._cleanup.callback(self._stop)
