@@ -48,3 +48,22 @@ def test_a_deadlocked_group_is_stored_one_by_one_and_only_a_loser_fails(postgres
 
         assert [type(one) for one in asyncio.run(commit_three())] == [Registration, Deadlock, Registration]
         assert {one.name for one in store.find(Registration)} == {"a", "c"}
+
+
+def test_a_burst_of_writes_shares_commits_and_an_endless_one_does_not_hold_them_up(workspace, monkeypatch):
+    store, sizes = workspace.store, []
+    monkeypatch.setattr(
+        store, "commit", lambda writes, commit=store.commit: sizes.append(len(writes)) or commit(writes)
+    )
+
+    async def burst(name, count):
+        async with GroupCommit(store) as commits:
+            for number in range(count):
+                record = store.new(Registration, kind="policy", name=f"{name}{number}", asset_id="asset_0")
+                commits.commit(Write("test", record))
+                await asyncio.sleep(0)
+
+    asyncio.run(burst("short", 20))
+    assert sizes == [20]
+    asyncio.run(burst("long", 200))
+    assert (sizes[1] < 40, sum(sizes)) == (True, 220)

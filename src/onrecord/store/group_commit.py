@@ -12,6 +12,9 @@ from onrecord.store.postgres import Deadlock
 from onrecord.store.store import Store
 from onrecord.store.writing import Write
 
+_ENOUGH_FOR_A_GROUP = 32  # a larger one costs hardly less for each write
+_QUIET_TURNS = 3  # of the event loop. Writers that queue for a lock arrive two turns apart
+
 
 class GroupCommit:
     def __init__(self, store: Store) -> None:
@@ -46,6 +49,7 @@ class GroupCommit:
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
+            await self._let_a_burst_arrive()
             group, self._waiting = self._waiting, []
             try:
                 outcomes = await loop.run_in_executor(self._thread, self._write, [writes for writes, _ in group])
@@ -59,6 +63,17 @@ class GroupCommit:
                     done.exception()  # or asyncio prints a traceback for a caller that was cancelled
                 else:
                     done.set_result(outcome)
+
+    async def _let_a_burst_arrive(self) -> None:
+        """Yields to the event loop while writes keep coming, since much of a commit's cost is the same for any size.
+
+        It sets no timer, so a lone write waits for nothing but other work that is ready to run.
+        """
+        seen = 0
+        while seen < len(self._waiting) < _ENOUGH_FOR_A_GROUP:
+            seen = len(self._waiting)
+            for _ in range(_QUIET_TURNS):
+                await asyncio.sleep(0)
 
     def _write(self, units: list[Sequence[Write]]) -> list[Record | Exception | None]:
         try:
