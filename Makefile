@@ -5,17 +5,11 @@ NEWEST_PYTHON ?= 3.15
 # What --quick leaves out, and rests most on the dependencies: the server, PostgreSQL, model calls and subprocesses.
 ACROSS_VERSIONS = $(addprefix tests/server/test_,api.py documented.py otlp.py recordings.py serve.py) \
 	tests/providers/test_sending.py tests/providers/test_clouds.py tests/replays/test_rebuild.py
-NEWEST = --limit 1 --json | $(BIN)/python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
 
 .PHONY: demo lint quick test frameworks pin-frameworks lowest newest beside docs benchmarks
 
 demo: .venv/demo-installed
-	$(BIN)/onrecord run examples/policy-qa/experiment.yaml > /dev/null
-	@echo
-	@$(BIN)/onrecord replay $$($(BIN)/onrecord list executions $(NEWEST)) --reason "Trying the demo"
-	@echo
-	@$(BIN)/onrecord show $$($(BIN)/onrecord list experiments $(NEWEST))
-	@printf '\nTo open these results in Studio:\n  $(BIN)/onrecord serve\n'
+	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo.sh
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -54,7 +48,7 @@ docs: .venv/dev-installed
 	$(BIN)/python docs/write_cli.py > docs/cli.md
 
 benchmarks: .venv/dev-installed
-	status=0; for name in speed intake store limits studio faults web_faults studies early_stops labels; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Checks that the local evaluators still agree with the public labels that they were developed on, and are fast.
 
-    python benchmarks/accuracy.py LABELS_FOLDER [--method lexical] [--questions FILE]
+    python benchmarks/accuracy.py LABELS_FOLDER [--method lexical|model] [--questions FILE]
 
 These files were in view when the rules were written, so the figures flatter: held_out.py has those to quote.
 docs/accuracy.md describes the files. Exits 1 if a target is missed.
@@ -14,7 +14,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from labelled_answers import read
+from harness import report, sized, table
+from labelled_answers import cache_model_outputs, read
 
 from onrecord.domain.cases import Case
 from onrecord.evaluators import freeze_evaluator, load_evaluator
@@ -28,7 +29,7 @@ TARGETS = {
     "correct-evouna": {"lexical": 0.94},
 }
 LEXICAL_CASES_A_SECOND = 500
-RESAMPLES = 2000
+RESAMPLES = sized(2000, 20)
 
 
 def score(kind, method, rows):
@@ -68,33 +69,35 @@ def interval(scores, labels, documents):
     return np.percentile([auroc(scores[rows], labels[rows]) for rows in samples], [2.5, 97.5])
 
 
-def agreement(folder, methods):
-    """Prints a table, and returns the targets that were missed."""
+def agreement(folder, method):
+    """Yields whether each target is met. The speed of `model` is left out, since its outputs are cached."""
     paths = [path for path in sorted(folder.glob("*.jsonl")) if path.stem.partition("-")[0] in EVALUATORS]
     if not paths:
         sys.exit(f"{folder} has no file named grounded-*.jsonl, relevant-*.jsonl or correct-*.jsonl.")
-    print("| Labels | Rows | Method | AUROC | 95% interval | Target | Good passed | Bad caught | Cases/s |")
-    print("|---" * 9 + "|")
-    missed = []
+    lines, reached, rates = [], {}, {}
     for path in paths:
         rows, label = read(path), path.stem.partition("-")[0]
         kind, labels = EVALUATORS[label], np.array([bool(row[label]) for row in rows])
+        if (kind, method) == ("correctness", "model"):
+            continue
         documents = np.array([str(row.get("doc", number)) for number, row in enumerate(rows)])
-        for method in [method for method in methods if (kind, method) != ("correctness", "model")]:
-            scores, rate = score(kind, method, rows)
-            area, (low, high) = auroc(scores[kind], labels), interval(scores[kind], labels, documents)
-            passed = scores["hallucination"] == 0 if "hallucination" in scores else scores[kind] >= 0.5
-            target = TARGETS.get(path.stem, {}).get(method)
-            print(
-                f"| {path.stem} | {len(rows)} | {method} | {area:.4f} | {low:.3f}–{high:.3f} | {target or ''} "
-                f"| {passed[labels].mean():.0%} | {1 - passed[~labels].mean():.0%} | {rate:,.0f} |",
-                flush=True,
-            )
-            if target and area < target:
-                missed.append(f"{path.stem}, {method}: AUROC {area:.4f} is below {target}")
-            if method == "lexical" and rate < LEXICAL_CASES_A_SECOND:
-                missed.append(f"{path.stem}, {method}: {rate:.0f} cases a second is below {LEXICAL_CASES_A_SECOND}")
-    return missed
+        scores, rates[path.stem] = score(kind, method, rows)
+        area, (low, high) = auroc(scores[kind], labels), interval(scores[kind], labels, documents)
+        passed = scores["hallucination"] == 0 if "hallucination" in scores else scores[kind] >= 0.5
+        if target := TARGETS.get(path.stem, {}).get(method):
+            reached[path.stem] = area >= target
+        goal = f"{target:.2f}{'' if area >= target else ', **missed**'}" if target else ""
+        shares = f"{passed[labels].mean():.0%}", f"{1 - passed[~labels].mean():.0%}"
+        lines.append([f"`{path.stem}`", f"`{kind}`", f"{area:.3f}", f"{low:.3f}–{high:.3f}", goal, *shares])
+    heading = ["Labels", "Evaluator", "AUROC", "95% interval", "Target", "Good passed", "Bad caught"]
+    table(f"regression-{method}", heading, lines)
+    what = f"Regression checks of the `{method}` methods"
+    figure = f"{sum(reached.values())} of {len(reached)} files reach their AUROC"
+    yield report(what, figure, "all", all(reached.values()))
+    if method == "lexical":
+        figure = ", ".join(f"{rate:,.0f} on `{name}`" for name, rate in rates.items())
+        met = min(rates.values()) >= LEXICAL_CASES_A_SECOND
+        yield report("Cases that `lexical` scores in a second", figure, f"{LEXICAL_CASES_A_SECOND} on each", met)
 
 
 def sentence_with_the_answer(row):
@@ -102,7 +105,7 @@ def sentence_with_the_answer(row):
     return next((one for one in sentences if row["expected"][0] in one), row["expected"][0])
 
 
-def lazy_answers(path, methods):
+def lazy_answers(path, method):
     ways = {
         "the expected phrase": lambda row: row["expected"][0],
         "the sentence that holds it": sentence_with_the_answer,
@@ -111,29 +114,30 @@ def lazy_answers(path, methods):
         "nothing": lambda row: "",
         "a refusal": lambda row: "I'm sorry, I cannot answer that.",
     }
-    print("\n| Answer | Method | overall | hallucination_aware |\n|---|---|---|---|")
-    for method in methods:
-        for name, answer in ways.items():
-            rows = [row | {"answer": answer(row)} for row in read(path)]
-            scores = score("groundedness", method, rows)[0] | score("answer_relevance", method, rows)[0]
-            overall = (scores["groundedness"] + scores["answer_relevance"]) / 2
-            aware = np.where(scores["hallucination"], -0.25, overall)
-            print(f"| {name} | {method} | {overall.mean():.2f} | {aware.mean():.2f} |", flush=True)
+    lines = []
+    for name, answer in ways.items():
+        rows = [row | {"answer": answer(row)} for row in read(path)]
+        scores = score("groundedness", method, rows)[0] | score("answer_relevance", method, rows)[0]
+        overall = (scores["groundedness"] + scores["answer_relevance"]) / 2
+        aware = np.where(scores["hallucination"], -0.25, overall)
+        means = (f"{one.mean():.2f}" for one in (scores["groundedness"], scores["answer_relevance"], overall, aware))
+        lines.append([name.capitalize(), *means])
+    heading = ["The answer is", "`groundedness`", "`answer_relevance`", "`overall`", "`hallucination_aware`"]
+    table(f"lazy-{method}", heading, lines)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("labels", type=Path)
-    parser.add_argument("--method", choices=["lexical", "model"], help="only this one")
+    parser.add_argument("--method", choices=["lexical", "model"], default="lexical")
     parser.add_argument("--questions", type=Path, help="question, context and expected, to try lazy answers on")
     arguments = parser.parse_args()
-    methods = [arguments.method] if arguments.method else ["lexical", "model"]
-    missed = agreement(arguments.labels, methods)
+    cache_model_outputs()
+    met = list(agreement(arguments.labels, arguments.method))
     if arguments.questions:
-        lazy_answers(arguments.questions, methods)
-    if missed:
-        sys.exit("Missed:\n" + "\n".join(missed))
+        lazy_answers(arguments.questions, arguments.method)
+    return all(met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not main())

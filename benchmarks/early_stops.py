@@ -2,7 +2,8 @@
 
 python benchmarks/early_stops.py [--runs 400] [RESULTS.csv ...]
 
-A results file has a row for each case: its name, and then 1 or 0 for each system.
+With results files, it races their systems instead. Such a file has a row for each case: its name, and then 1 or 0
+for each system.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import report
+from harness import note, report, sized
 
 from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.measures import OneMetric
@@ -48,8 +49,8 @@ def among_equals(what, rates, runs):
     boards = [standing for standing, _ in simulated(rates, runs)]
     clear = np.mean([one.recommendation.confidence == "clear" for one in boards])
     dropped = np.mean([any(entry.has_lost for entry in one.entries if entry.candidate == "0") for one in boards])
-    figure = f"a winner in {clear:.1%} of runs, and the first one dropped in {dropped:.1%}"
-    return report(what, figure, "5% each", max(clear, dropped) <= 0.05)
+    figure = f"false winner {clear:.1%}, a given one dropped {dropped:.1%}"
+    return report(what, figure, "at most 5% each", max(clear, dropped) <= 0.05)
 
 
 def with_a_leader(runs):
@@ -61,22 +62,27 @@ def with_a_leader(runs):
     entries = [entry for one in boards for entry in one.entries]
     covered = np.mean([one.interval[0] <= EIGHT[int(one.candidate)] <= one.interval[1] for one in entries])
     figure = f"{np.mean(shares):.1%} of the calls; the best first in {found:.1%} and clear in {clear:.1%}"
-    figure += f"; intervals cover {covered:.1%}"
+    figure += f"; coverage {covered:.1%}"
     met = np.mean(shares) <= 1 / 3 and found >= 0.95
-    return report("Eight from 0.60 to 0.85, with a 7-point lead", figure, "a third, and 95%", met)
+    return report(
+        "8 candidates from 0.60 to 0.85, with a 7-point lead", figure, "a third of the calls, first in 95%", met
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=sized(400, 2))
     parser.add_argument("files", nargs="*", type=Path)
     given = parser.parse_args()
-    met = [among_equals(f"{count} equal candidates", [0.7] * count, given.runs) for count in (2, 5, 20)]
-    met += [among_equals("2 equal among 6 poor ones", [0.8] * 2 + [0.6] * 6, given.runs), with_a_leader(given.runs)]
     for file in given.files:
         results, rng = np.loadtxt(file, str, delimiter=",", skiprows=1)[:, 1:].T == "1", np.random.default_rng(0)
-        print(f"        {file.name}: {np.mean([raced(results, rng)[1] for _ in range(40)]):.0%} of the calls")
-    return all(met)
+        share = np.mean([raced(results, rng)[1] for _ in range(sized(40, 1))])
+        note(f"The published results of {len(results)} systems in `{file.name}`", f"{share:.0%} of the calls")
+    if given.files:
+        return True
+    met = [among_equals(f"{count} equal candidates", [0.7] * count, given.runs) for count in (2, 5, 20)]
+    met.append(among_equals("2 equal candidates among 6 poor ones", [0.8] * 2 + [0.6] * 6, given.runs))
+    return all([*met, with_a_leader(given.runs)])
 
 
 if __name__ == "__main__":

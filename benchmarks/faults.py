@@ -15,7 +15,7 @@ from http.client import HTTPException
 from itertools import product
 
 import spans
-from harness import ONRECORD, PROMPTS, endpoint, measure, report, scratch, write_job
+from harness import ONRECORD, PROMPTS, endpoint, measure, report, scratch, sized, write_job
 
 from onrecord import Workspace
 
@@ -30,7 +30,7 @@ def judge(what, folder, expected, stored, vanished=0):
     doubled = found.total() - len(found.keys() & set(expected))  # a second copy, or a result that nobody asked for
     unverifiable = int(measure(ONRECORD, "verify", cwd=folder).code != 0)
     figure = f"{len(expected):,} results: {lost} lost, {doubled} doubled, {unverifiable} unverifiable"
-    return report(what, figure, "0, 0, 0", bool(expected) and lost == doubled == unverifiable == 0)
+    return report(what, figure, "none", bool(expected) and lost == doubled == unverifiable == 0)
 
 
 def ledger(workspace, limit=None):
@@ -85,7 +85,7 @@ def killed_runs(kills):
     with endpoint(0.02) as url, scratch() as folder, Workspace(folder / ".onrecord") as workspace:
         write_job(folder, url, CASES, concurrency=16)
         named, vanished = kill_repeatedly(folder, workspace, "experiments", ["run", "experiment.yaml"], kills)
-        return judge_experiments(f"{kills} kills of runs", folder, workspace, named, vanished)
+        return judge_experiments(f"{kills} SIGKILLs of experiments", folder, workspace, named, vanished)
 
 
 def killed_replays(kills):
@@ -105,7 +105,9 @@ def killed_replays(kills):
             for one in workspace.stream("executions", origin="replay")
             if (key := one["id"]) not in produced
         ]
-        return judge(f"{kills} kills of replays", folder, [*product(studies, sources, range(2))], stored, vanished)
+        return judge(
+            f"{kills} SIGKILLs of drift studies", folder, [*product(studies, sources, range(2))], stored, vanished
+        )
 
 
 def killed_intake(kills):
@@ -132,7 +134,9 @@ def killed_intake(kills):
             (tuple(one["subjects"]), one["replayable"] and one["usage"]["input_tokens"] == 10)
             for one in workspace.stream("executions")
         ]
-        return judge(f"{kills} kills of intake", folder, [(one,) for one in acknowledged], stored)
+        return judge(
+            f"{kills} SIGKILLs of a server that takes in spans", folder, [(one,) for one in acknowledged], stored
+        )
 
 
 def full_disk():
@@ -144,11 +148,11 @@ def full_disk():
         script += "; code=$?; cp -a small/. .onrecord; exit $code"
         ran = measure("unshare", "--map-root-user", "--mount", "sh", "-c", script, ONRECORD, cwd=folder)
         if ran.code != 3 or "Traceback" in ran.err:
-            return report("a full disk", f"exit code {ran.code}: {ran.err[-300:]}", "exit code 3", False)
+            return report("A full disk", f"exit code {ran.code}: {ran.err[-300:]}", "exit code 3", False)
         with Workspace(folder / ".onrecord") as workspace:
             named = workspace.show(re.search(r"Working on (\w+)", ran.err)[1])["id"]
             finish(workspace, "experiments")
-            return judge_experiments("a full disk", folder, workspace, [named])
+            return judge_experiments("A full disk", folder, workspace, [named])
 
 
 def bad_endpoint():
@@ -156,10 +160,12 @@ def bad_endpoint():
         write_job(folder, url, CASES, timeout_s=1)
         named = workspace.run(folder / "experiment.yaml")["id"]
         finish(workspace, "experiments")
-        return judge_experiments("one call in five slow, dropped or bad JSON", folder, workspace, [named])
+        return judge_experiments(
+            "One call in five is too slow, is dropped or gives bad JSON", folder, workspace, [named]
+        )
 
 
-total = int(sys.argv[1]) if sys.argv[1:] else 200
+total = int(sys.argv[1]) if sys.argv[1:] else sized(200, 4)
 each = total * 3 // 10
 sys.exit(
     not all([killed_runs(total - 2 * each), killed_replays(each), killed_intake(each), full_disk(), bad_endpoint()])

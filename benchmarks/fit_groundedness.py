@@ -1,6 +1,6 @@
 """Fits the weights of the local groundedness methods, and measures their error between systems.
 
-    python benchmarks/fit_groundedness.py LABELS_FOLDER ANSWERS_FOLDER [--method model --cache FILE]
+    python benchmarks/fit_groundedness.py LABELS_FOLDER ANSWERS_FOLDER [--method model]
 
 It reads only the part of the data that is for fitting, and prints the constants for evaluators/doubt.py and
 evaluators/scorer_errors.py. benchmarks/held_out.py reports on the part that is held out.
@@ -11,17 +11,20 @@ are those of the greatest likelihood. They are then scaled so that a doubt of 1 
 
 import argparse
 import itertools
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from labelled_answers import CachedModel, draw, long_answers, short_answers, subsample
+from harness import report
+from labelled_answers import draw, entailment_model, long_answers, short_answers, subsample
 from scipy.optimize import minimize
 
 from onrecord.evaluators import doubt
 from onrecord.evaluators.doubt import FAULTS
 from onrecord.evaluators.entailment import with_entailment
 from onrecord.evaluators.groundedness import Checked
+from onrecord.evaluators.scorer_errors import LEXICAL_GROUNDEDNESS
 
 FOLDS = 5
 # A fault must flag an answer by itself, however rare it is in the data. So must a lone claim that is half
@@ -120,7 +123,6 @@ def main():
     parser.add_argument("labels", type=Path)
     parser.add_argument("answers", type=Path)
     parser.add_argument("--method", choices=["lexical", "model"], default="lexical")
-    parser.add_argument("--cache", type=Path, help="a file that keeps the entailment model's outputs")
     arguments = parser.parse_args()
     long = [one for one in long_answers(arguments.answers) if one.is_for_fitting]
     short = [one for one in short_answers(arguments.labels) if one.is_for_fitting]
@@ -128,7 +130,7 @@ def main():
         data = Data(long + short, list(doubt.LEXICAL))
         basis = np.eye(len(data.names))
     else:  # with so few answers, the lexical faults keep their proportions, and so do the signs of new words
-        data = Data(subsample(long) + short, list(doubt.MODEL), CachedModel(arguments.cache))
+        data = Data(subsample(long) + short, list(doubt.MODEL), entailment_model())
         lexical = np.array([doubt.LEXICAL.get(name, 0) for name in data.names])
         groups = [lexical * np.isin(data.names, group) for group in (FAULTS, list(doubt.IN_THE_SCORE))]
         basis = np.column_stack([*groups, *np.eye(len(lexical))[sum(groups) == 0]])
@@ -141,11 +143,14 @@ def main():
     for place, weight in enumerate(data.scaled(everything, data.fit(everything, basis)[1])):
         without = basis * (np.arange(len(basis)) != place)[:, None]
         print(f'    "{data.names[place]}": {weight:.2f},  # {data.cross_validated(without)[0]:.4f}')
-    if arguments.method == "lexical":
-        graded = 0.5 ** (doubts @ [doubt.IN_THE_SCORE.get(name, 1) for name in data.names])
-        for name, scores in {"groundedness": graded, "hallucination": doubts.sum(axis=1) <= 1}.items():
-            print(f"Error of {name} between systems: {error_between_systems(data.answers, scores.astype(float)):.3f}")
+    if arguments.method == "model":
+        return True
+    graded = 0.5 ** (doubts @ [doubt.IN_THE_SCORE.get(name, 1) for name in data.names])
+    errors = [error_between_systems(data.answers, one.astype(float)) for one in (graded, doubts.sum(axis=1) <= 1)]
+    measured, in_use = ("{:.3f} and {:.3f}".format(*pair) for pair in (errors, LEXICAL_GROUNDEDNESS))
+    what = "Error between systems of `groundedness` and `hallucination`"
+    return report(what, measured, f"the constants in use, {in_use}", measured == in_use)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not main())

@@ -1,4 +1,4 @@
-"""What the benchmarks share: the job, the endpoint, peers' environments, and measuring a whole process."""
+"""What the benchmarks share: the job, the endpoint, peers' environments, measuring a process, and reporting."""
 
 import json
 import os
@@ -9,12 +9,14 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 
 HERE = Path(__file__).parent.absolute()
 ONRECORD = Path(sys.executable).with_name("onrecord")
 PROMPTS = ["Repeat the last word. ", "What is the final word here? "]
 CONCURRENCY = 64
+PEERS_FOLDER = Path(os.environ.get("BENCHMARK_PEERS") or HERE.parent / ".peers").absolute()
 PEERS = {
     "pydantic-evals": ["pydantic-evals==2.85.*", "openai"],
     "inspect": ["inspect-ai==0.3.299", "openai"],
@@ -28,13 +30,20 @@ for name in [name for name in os.environ if name.startswith(("ONRECORD_", "OPENA
 os.environ |= NO_TELEMETRY
 
 
+def sized(full, trial):
+    """Picks the full size, or a tiny one under `run.py --trial`, which only shows that the benchmarks work."""
+    return trial if os.environ.get("BENCHMARK_TRIAL") else full
+
+
 def peer(name: str) -> Path:
     """The bin folder of a peer's own virtual environment, which is made on first use."""
-    folder = Path(os.environ.get("BENCHMARK_PEERS") or HERE.parent / ".peers").absolute() / name
+    folder = PEERS_FOLDER / name
     if not (folder / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[name]], check=True)
         (folder / "installed").touch()
+    [installed] = distributions(name=PEERS[name][0].partition("=")[0], path=[*map(str, folder.glob("lib/*/site-*"))])
+    keep(peer=f"{installed.name} {installed.version}")
     return folder / "bin"
 
 
@@ -104,6 +113,42 @@ def measure(*command, **options) -> Measured:
         return Measured(seconds, peak_mb, process.returncode, out.read(), err.read())
 
 
+def keep(**result) -> None:
+    """Adds a result to the file that run.py has named, at once, so that a later crash does not lose it."""
+    if path := os.environ.get("BENCHMARK_RESULTS"):
+        with Path(path).open("a", encoding="utf-8") as file:
+            print(json.dumps(result), file=file)
+
+
 def report(what: str, figure: str, target: str, met: bool) -> bool:
+    """Gives one row of the table in docs/benchmarks.md."""
     print(f"{'met   ' if met else 'MISSED'}  {what}: {figure} (target: {target})", flush=True)
+    keep(what=what, figure=figure, target=target, met=bool(met))
     return met
+
+
+def note(what: str, figure: str) -> None:
+    """Gives a row that has no target."""
+    print(f"        {what}: {figure}", flush=True)
+    keep(what=what, figure=figure, target="", met=None)
+
+
+def table(name: str, heading: list[str], rows: list[list]) -> None:
+    """Gives a whole table, for the place in the docs that is marked with its name."""
+    print(f"\n{markdown(heading, rows)}\n", flush=True)
+    keep(table=name, text=markdown(heading, rows))
+
+
+def markdown(heading: list[str], rows: list[list]) -> str:
+    lines = [" | ".join(" ".join(str(cell).replace("|", r"\|").split()) for cell in row) for row in (heading, *rows)]
+    first, *rest = (f"| {line} |" for line in lines)
+    return "\n".join([first, "|---" * len(heading) + "|", *rest])
+
+
+def _keep_the_crash(kind, error, traceback):
+    """Tells a crash from a missed target, since both exit with 1."""
+    keep(crash=kind.__name__)
+    sys.__excepthook__(kind, error, traceback)
+
+
+sys.excepthook = _keep_the_crash

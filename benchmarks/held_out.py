@@ -1,6 +1,6 @@
 """How groundedness does on real answers whose sources and systems were left out of its fit.
 
-    python benchmarks/held_out.py ANSWERS_FOLDER [--method model --cache FILE]
+    python benchmarks/held_out.py ANSWERS_FOLDER [--method model]
 
 It prints the tables of docs/accuracy.md, and exits 1 if a target is missed.
 """
@@ -13,14 +13,17 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import auroc, interval
-from labelled_answers import CachedModel, long_answers, subsample
+from harness import note, report, table
+from labelled_answers import cache_model_outputs, long_answers, subsample
 
 from onrecord.analysis.measurements import Measurements, Scores
 from onrecord.analysis.ranking import Basis, rank
 from onrecord.domain.leaderboards import Ranking
-from onrecord.evaluators import cross_encoders, freeze_evaluator, load_evaluator
+from onrecord.evaluators import freeze_evaluator, load_evaluator
 
 MOST_WRONG, LEAST_CLEAR, MOST_RATE_ERROR = 0.05, 0.15, 0.14
+TASKS = {"qa": "Retrieval QA", "summary": "Summaries", "data2txt": "Text from JSON"}
+AGREEMENT = ["Answers", "AUROC", "95% interval", "Faithful flagged", "Unfaithful caught"]
 
 
 def scored(method, answers):
@@ -42,10 +45,8 @@ def agreement(results):
     faithful, sources = (np.array([getattr(one, name) for one, _ in results]) for name in ("grounded", "source"))
     graded, flagged = (np.array([scores[name] for _, scores in results]) for name in ("groundedness", "hallucination"))
     low, high = interval(graded, faithful, sources)
-    return (
-        f"{len(results):,} | {auroc(graded, faithful):.2f} | {low:.2f}–{high:.2f} "
-        f"| {flagged[faithful].mean():.0%} | {flagged[~faithful].mean():.0%}"
-    )
+    shares = f"{flagged[faithful].mean():.0%}", f"{flagged[~faithful].mean():.0%}"
+    return [f"{len(results):,}", f"{auroc(graded, faithful):.2f}", f"{low:.2f}–{high:.2f}", *shares]
 
 
 def rate_error(results):
@@ -82,55 +83,57 @@ def winners(results, metrics, strategy):
     return counts
 
 
-def print_agreement(results):
-    print("| Task | Labelled by | Answers | AUROC | 95% interval | Faithful flagged | Unfaithful caught | Rate error |")
-    print("|---" * 8 + "|")
-    groups = grouped(results, lambda one: (one.task, one.labelled_by)) | {("all", "both"): results}
-    for (task, labeller), own in groups.items():
-        print(f"| {task} | {labeller} | {agreement(own)} | {rate_error(own):.2f} |", flush=True)
+def by_task(results):
+    groups = grouped(results, lambda one: (TASKS.get(one.task, one.task), one.labelled_by)) | {("All", ""): results}
+    lines = [[*key, *agreement(own), f"{rate_error(own):.2f}"] for key, own in groups.items()]
+    table("by-task", ["Task", "Labelled by", *AGREEMENT, "Rate error"], lines)
+    systems, sources = ({getattr(one, name) for one, _ in results} for name in ("system", "source"))
+    figure = "AUROC {1} ({2}); flags {4} of unfaithful answers and {3} of faithful ones".format(*lines[-1][2:])
+    note(f"`lexical` groundedness, on {len(systems)} held-out systems and {len(sources)} sources", figure)
+    error = rate_error(results)
+    what = "Error in a system's `hallucination` rate"
+    return report(what, f"{error:.2f}", f"at most {MOST_RATE_ERROR}", error <= MOST_RATE_ERROR)
 
 
-def print_winners(results, metrics):
-    """Prints how often a winner is clear and how often wrong, and returns the targets that are missed."""
-    missed = [f"The rate is off by more than {MOST_RATE_ERROR}"] * bool(rate_error(results) > MOST_RATE_ERROR)
-    print("| Strategy | Pairs of systems | `clear` | Of those, the wrong way |\n|---|---|---|---|")
-    for strategy in ("groundedness", "hallucination_aware"):
-        counts = winners(results, metrics, strategy)
-        clear, wrong = counts["clear"] / counts["pairs"], counts["wrong"] / max(counts["clear"], 1)
-        print(f"| {strategy} | {counts['pairs']} | {counts['clear']} ({clear:.1%}) | {counts['wrong']} ({wrong:.1%}) |")
-        missed += [f"{strategy}: more than {MOST_WRONG:.0%} of clear winners are wrong"] * (wrong > MOST_WRONG)
-        if strategy == "groundedness" and clear < LEAST_CLEAR:
-            missed.append(f"{strategy}: fewer than {LEAST_CLEAR:.0%} of pairs have a clear winner")
-    return missed
+def clear_winners(held_out, everything, metrics):
+    """Yields whether each target is met. They are for the systems that were held out."""
+    lines = []
+    for systems, results in (("Held out", held_out), ("All", everything)):
+        for strategy in ("groundedness", "hallucination_aware"):
+            counts = winners(results, metrics, strategy)
+            clear, wrong = counts["clear"] / counts["pairs"], counts["wrong"] / max(counts["clear"], 1)
+            cells = f"{counts['pairs']:,}", f"{counts['clear']} ({clear:.1%})", f"{counts['wrong']} ({wrong:.1%})"
+            lines.append([systems, f"`{strategy}`", *cells])
+            if results is held_out and strategy == "groundedness":
+                what, figure = f"Pairs of systems with a `clear` winner, by `{strategy}`", f"{cells[1]} of {cells[0]}"
+                yield report(what, figure, f"at least {LEAST_CLEAR:.0%}", clear >= LEAST_CLEAR)
+            if results is held_out:
+                what, figure = f"`clear` winners that are wrong, by `{strategy}`", f"{cells[2]} of {counts['clear']}"
+                yield report(what, figure, f"at most {MOST_WRONG:.0%}", wrong <= MOST_WRONG)
+    table("winners", ["Systems", "Strategy", "Pairs", "`clear`", "Of those, wrong"], lines)
+
+
+def by_method(answers):
+    cache_model_outputs()
+    lines = [[f"`{method}`", *agreement(scored(method, subsample(answers))[1])] for method in ("lexical", "model")]
+    table("by-method", ["Method", *AGREEMENT], lines)
+    figure = f"AUROC {lines[1][2]}, against {lines[0][2]} for `lexical`"
+    note(f"`model` groundedness, on {lines[1][1]} held-out answers", figure)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("answers", type=Path)
     parser.add_argument("--method", choices=["lexical", "model"], default="lexical")
-    parser.add_argument("--cache", type=Path, help="a file that keeps the entailment model's outputs")
     arguments = parser.parse_args()
     on_other_sources = [one for one in long_answers(arguments.answers) if one.source_held_out]
-    answers = [one for one in on_other_sources if one.is_held_out]
-    sources = {task: len({one.source for one in answers if one.task == task}) for task in {one.task for one in answers}}
-    print(f"{len({one.system for one in answers})} systems. Sources: {sources}\n")
     if arguments.method == "model":
-        model = CachedModel(arguments.cache)
-        cross_encoders.load = lambda *_: model
-        print("| Method | Answers | AUROC | 95% interval | Faithful flagged | Unfaithful caught |\n" + "|---" * 6 + "|")
-        for method in ("lexical", "model"):
-            print(f"| {method} | {agreement(scored(method, subsample(answers))[1])} |")
-        return
+        by_method([one for one in on_other_sources if one.is_held_out])
+        return True
     metrics, everything = scored("lexical", on_other_sources)
-    results = [(one, scores) for one, scores in everything if one.is_held_out]
-    print_agreement(results)
-    print("\nAmong the systems that were held out:")
-    missed = print_winners(results, metrics)
-    print(f"\nAmong all systems, on the same sources. Rate error {rate_error(everything):.2f}:")
-    print_winners(everything, metrics)
-    if missed:
-        sys.exit("Missed:\n" + "\n".join(missed))
+    held_out = [(one, scores) for one, scores in everything if one.is_held_out]
+    return all([by_task(held_out), *clear_winners(held_out, everything, metrics)])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(not main())

@@ -1,6 +1,6 @@
 """Measures how many spans a second become sealed executions, beside how many MLflow stores of the same spans.
 
-python benchmarks/intake.py [--seconds 60] [--rounds 3]
+python benchmarks/intake.py [--seconds 60] [--rounds 2]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from functools import cache, partial
 from itertools import count
 
 import spans
-from harness import ONRECORD, measure, peer, report, running, scratch
+from harness import ONRECORD, measure, peer, report, running, scratch, sized
 
 TRACES_IN_A_BATCH, SPANS_IN_A_TRACE = 250, 2
 TARGET = 5
@@ -93,8 +93,8 @@ def spans_a_second(server, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="how long each server is sent spans")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=sized(60, 1), help="how long each server is sent spans")
+    parser.add_argument("--rounds", type=int, default=sized(2, 1))
     given = parser.parse_args()
     rounds = [[spans_a_second(server, given.seconds) for server in (onrecord, mlflow)] for _ in range(given.rounds)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
@@ -102,7 +102,7 @@ def main():
     ratio = statistics.median(ratios)
     spread = f"{ratios[0]:.1f} to {ratios[-1]:.1f}"
     figure = f"{ours:,.0f} spans a second against {theirs:,.0f}, {ratio:.1f} times ({spread})"
-    return report("sustained intake against MLflow", figure, str(TARGET), ratio >= TARGET)
+    return report("Sustained intake, against MLflow", figure, f"{TARGET} times", ratio >= TARGET)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,14 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
+
+from harness import PEERS_FOLDER, sized
 
 from onrecord.domain.cases import Case
 from onrecord.evaluators import cross_encoders, freeze_evaluator, load_evaluator
 
-MODEL_ANSWERS = 300  # long ones in each part, for the entailment model, which reads about one a second
+MODEL_ANSWERS = sized(300, 20)  # long ones in each part, for the entailment model, which reads about one a second
 HELD_OUT_SHARE = 0.4  # of the sources, and of the systems
 
 
@@ -96,21 +99,29 @@ def subsample(answers):
 
 
 class CachedModel:
-    """The default entailment model, with its outputs kept in a file so that no pair is read twice."""
+    """A cross-encoder whose outputs are kept in a file for its revision, so that it reads no pair twice."""
 
-    def __init__(self, path):
-        model = load_evaluator(freeze_evaluator({"type": "groundedness", "method": "model"}, resolver=None)).model
-        self.encoder, self.path = cross_encoders.load(model.model, model.revision), path
+    def __init__(self, name, revision, load=cross_encoders.load):
+        self.encoder = load(name, revision)
         self.labels = self.encoder.labels
-        self.known = {
-            (first, second): logits for first, second, logits in (read(path) if path and path.exists() else [])
-        }
+        self.path = PEERS_FOLDER / "model-outputs" / f"{name.replace('/', '--')}@{revision}.jsonl"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch()
+        self.known = {(first, second): logits for first, second, logits in read(self.path)}
 
     def run(self, pairs):
         pairs = list(pairs)
         new = self.encoder.run(pair for pair in pairs if pair not in self.known)
         self.known |= new
-        if self.path:
-            with self.path.open("a", encoding="utf-8") as lines:
-                lines.writelines(json.dumps([*pair, logits]) + "\n" for pair, logits in new.items())
+        with self.path.open("ab", buffering=0) as file:  # in one write, since two benchmarks may share the file
+            file.write("".join(json.dumps([*pair, logits]) + "\n" for pair, logits in new.items()).encode())
         return {pair: self.known[pair] for pair in pairs}
+
+
+def cache_model_outputs():
+    cross_encoders.load = cache(CachedModel)
+
+
+def entailment_model():
+    model = load_evaluator(freeze_evaluator({"type": "groundedness", "method": "model"}, resolver=None)).model
+    return CachedModel(model.model, model.revision)

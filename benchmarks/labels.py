@@ -7,7 +7,7 @@ import json
 import sys
 
 import numpy as np
-from harness import HERE, measure, peer, report, scratch
+from harness import HERE, measure, peer, report, scratch, sized
 
 from onrecord.analysis.corrections import Corrections
 from onrecord.analysis.leads import paired_for_a_lead
@@ -19,7 +19,7 @@ from onrecord.analysis.statistics import wilson
 from onrecord.domain.leaderboards import Ranking
 from onrecord.domain.metrics import Metric
 
-CASES, RUNS = 1000, 2000
+CASES, RUNS = 1000, sized(2000, 10)
 METRIC, EVERY = Metric(name="good"), np.ones(CASES, bool)
 
 
@@ -66,9 +66,10 @@ def favoured(share, labelled, sampled=None, skipping=0.0):
         clear.append(is_clear(found))
         covered += [entry.interval[0] <= share <= entry.interval[1] for entry in found.entries]
     what = f"Both {share:.0%} good, {labelled} of {sampled or labelled} sampled cases labelled"
-    what += f", {skipping:.0%} of A's bad answers skipped" * bool(skipping)
-    figure = f"clear {np.mean(clear):.1%}, covered {np.mean(covered):.1%}"
-    return report(what, figure, "5% and 93%", np.mean(clear) <= 0.05 and np.mean(covered) >= 0.93)
+    what += f", {skipping:.0%} of the favourite's bad answers skipped" * bool(skipping)
+    figure = f"false `clear` {np.mean(clear):.1%}, coverage {np.mean(covered):.1%}"
+    met = np.mean(clear) <= 0.05 and np.mean(covered) >= 0.93
+    return report(what, figure, "at most 5%, at least 93%", met)
 
 
 def differ(candidates, labels):
@@ -83,7 +84,8 @@ def until_it_pleases():
         scores, truth = equal_pair(random, 0.6)
         looks = (evidence(scores, first(done, truth), [*range(50, done + 50, 50)]) for done in range(25, 501, 25))
         pleased += any(differ(*look) for look in looks)
-    return report("20 looks at 10 ever larger samples", f"clear {pleased / RUNS:.1%}", "5%", pleased <= 0.05 * RUNS)
+    figure = f"false `clear` {pleased / RUNS:.1%}"
+    return report("20 looks at 10 ever larger samples", figure, "at most 5%", pleased <= 0.05 * RUNS)
 
 
 def power():
@@ -105,14 +107,14 @@ def narrower(share):
         ours.append(high - low)
         alone.append(np.ptp(wilson(truth[0, :150].mean(), 150)))
         covered.append(low <= share <= high)
-    ratio, what = np.mean(ours) / np.mean(alone), f"95% agreement, {share:.0%} good, 150 labelled"
-    figure = f"{ratio:.2f} as wide as the labels alone, covered {np.mean(covered):.1%}"
-    return report(what, figure, "0.75 and 93%", ratio <= 0.75 and np.mean(covered) >= 0.93)
+    ratio, what = np.mean(ours) / np.mean(alone), f"Interval with 95% agreement, {share:.0%} good, 150 labelled"
+    figure = f"{ratio:.2f} as wide as the labels alone, coverage {np.mean(covered):.1%}"
+    return report(what, figure, "at most 0.75, at least 93%", ratio <= 0.75 and np.mean(covered) >= 0.93)
 
 
 def against_ppi_python():
     random, samples, ours = np.random.default_rng(3), [], []
-    for number in range(300):
+    for number in range(sized(300, 6)):
         size, share = int(random.integers(100, 600)), random.uniform(0.2, 0.8)
         truth = random.beta(2, 2, CASES) if number % 3 == 0 else (random.random(CASES) < share) * 1.0
         scores = np.clip(random.uniform(-0.2, 1) * truth + random.normal(0.2, random.uniform(0.05, 0.5), CASES), 0, 1)
@@ -127,7 +129,7 @@ def against_ppi_python():
     ours, theirs = np.array(ours), np.array(json.loads(ran.out))
     apart, widths = np.abs(ours - theirs)[:, 0].max(), np.ptp(ours[:, 1:], axis=1) / np.ptp(theirs[:, 1:], axis=1)
     figure = f"estimates at most {apart:.0e} apart, intervals {np.median(widths):.2f} times as wide at the median"
-    return report("300 samples against ppi-python", figure, "1e-6", apart <= 1e-6)
+    return report(f"{len(samples)} samples, against ppi-python", figure, "at most 1e-06 apart", apart <= 1e-6)
 
 
 if __name__ == "__main__":

@@ -74,8 +74,8 @@ def refused_by_run(what, name, write, keys, words):
             preexec_fn=partial(resource.setrlimit, resource.RLIMIT_AS, CAP),
         )
     refused = ran.code == 2 and words in ran.err
-    figure = f"{ran.seconds:.1f} s, {ran.peak_mb:.0f} MB" if refused else ran.err[-300:]
-    return report(what, figure, "refused in 5 s", refused and ran.seconds < 5)
+    print(f"        {what}: {f'{ran.seconds:.1f} s, {ran.peak_mb:.0f} MB' if refused else ran.err[-300:]}", flush=True)
+    return what, refused, ran.seconds
 
 
 def refused_by_server():
@@ -85,12 +85,17 @@ def refused_by_server():
         resource.prlimit(process.pid, resource.RLIMIT_DATA, CAP)
         started = time.perf_counter()
         status, seconds = spans.send(url, body, headers), time.perf_counter() - started
-    return report(
-        "a request body of 2 GiB, compressed",
-        f"HTTP {status} in {seconds:.1f} s",
-        "413 in 5 s",
-        status == 413 and seconds < 5,
-    )
+    what = "a request body of 2 GiB, compressed"
+    print(f"        {what}: HTTP {status} in {seconds:.1f} s", flush=True)
+    return what, status == 413, seconds
 
 
-sys.exit(not all([*(refused_by_run(what, *how) for what, how in PAST.items()), refused_by_server()]))
+def main():
+    tries = [*(refused_by_run(what, *how) for what, how in PAST.items()), refused_by_server()]
+    others, slowest = [what for what, refused, _ in tries if not refused], max(seconds for *_, seconds in tries)
+    figure = f"not refused: {'; '.join(others)}" if others else f"all refused, the slowest in {slowest:.1f} s"
+    return report(f"{len(tries)} inputs past a limit", figure, "each refused in 5 s", not others and slowest < 5)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

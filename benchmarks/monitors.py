@@ -9,11 +9,11 @@ import statistics
 import sys
 import time
 
-from harness import report, scratch
+from harness import report, scratch, sized
 
 import onrecord
 
-SHORT, LONG, NEW, ROUNDS = 5_000, 50_000, 500, 5
+SHORT, LONG, NEW, ROUNDS = sized((5_000, 50_000, 500, 5), (100, 500, 20, 2))
 MONITOR = {
     "workflow": "decide",
     "evaluators": [{"type": "regex", "pattern": "approve"}],

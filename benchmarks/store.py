@@ -1,6 +1,8 @@
 """Measures what the store takes on disk, how long an erasure stalls an application, and how work grows with size.
 
-python benchmarks/store.py [space] [scale]
+python benchmarks/store.py [space | fill FOLDER | scale [FOLDER]]
+
+`scale` fills two stores, unless it is given a folder that `fill` has prepared. It erases from them, so they serve once.
 """
 
 import json
@@ -14,13 +16,14 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from harness import HERE, report, running, scratch
+from harness import HERE, note, report, running, scratch, sized
 from stored_app import SAMPLES, prose
 
 from onrecord import Workspace
 
 APP = sys.executable, HERE / "stored_app.py"
-SIZES = 10_000, 100_000
+SIZES = sized((10_000, 100_000), (100, 1000))
+SUBJECTS = sized((1000, 2000), (10, 20))  # the first that is exported and erased, and the first erased under load
 ERASURES = 3
 
 
@@ -75,11 +78,11 @@ def growth(workflow: str, url: str) -> tuple[float, float]:
 def space() -> list[bool]:
     met = []
     with model() as url:
-        for workflow, what in (("agent", "An agent of 40 calls"), ("retrieval", "A retrieval call")):
+        for workflow, what in (("agent", "an agent of 40 calls"), ("retrieval", "a call with retrieved text")):
             stored, text = growth(workflow, url)
             figure = f"{stored:.0f} KB for {text:.0f} KB of text, {stored / text:.2f} times"
-            met.append(report(what, figure, "1.5 times", stored <= 1.5 * text))
-        print("        500 streamed words: {:.0f} KB for a stream of {:.0f} KB".format(*growth("stream", url)))
+            met.append(report(f"Disk space of {what}", figure, "at most 1.5 times", stored <= 1.5 * text))
+        note("Disk space of 500 streamed words", "{:.0f} KB for a stream of {:.0f} KB".format(*growth("stream", url)))
     return met
 
 
@@ -99,7 +102,7 @@ def work_of(folder: Path, operation: str, **arguments) -> tuple[float, ...]:
 def work_in(folders: list[Path], operation: str) -> list[tuple[float, ...]]:
     """Gives each store's medians of three rounds. The stores take turns, since the machine's speed drifts."""
     rounds = []
-    for subject in ("C-1000", "C-1001", "C-1002"):
+    for subject in (f"C-{SUBJECTS[0] + number}" for number in range(3)):
         rounds.append([])
         for folder in folders:
             export = {"subject": subject, "output": folder / f"{subject}.zip"}
@@ -120,16 +123,19 @@ def stall(folder: Path) -> bool:
 
     def erase():
         with Workspace(folder / ".onrecord") as workspace:
-            for number in range(ERASURES):
-                wiped.append(workspace.erase(subject=f"C-{number + 2000}", reason="A benchmark", confirm=True)["wiped"])
+            for number in range(SUBJECTS[1], SUBJECTS[1] + ERASURES):
+                wiped.append(workspace.erase(subject=f"C-{number}", reason="A benchmark", confirm=True)["wiped"])
 
-    usual, longest = longest_call(folder, lambda: time.sleep(20)), longest_call(folder, erase)
+    usual, longest = longest_call(folder, lambda: time.sleep(sized(20, 1))), longest_call(folder, erase)
     figure = f"{longest:.2f} s, and {usual:.2f} s with no erasure; {sum(wiped)} of {ERASURES} wiped"
-    return report("The longest recorded call while subjects are erased", figure, "1 s", longest < 1 and all(wiped))
+    return report(
+        "The longest recorded call while subjects are erased", figure, "under 1 s", longest < 1 and all(wiped)
+    )
 
 
 def compare(small: Path, large: Path) -> list[bool]:
-    print(f"        The stores take {file_size(small) / 1e6:.0f} MB and {file_size(large) / 1e6:.0f} MB")
+    both = f"{SIZES[0]:,} and {SIZES[1]:,} executions"
+    note(f"Disk space of {both}", f"{file_size(small) / 1e6:.0f} MB and {file_size(large) / 1e6:.0f} MB")
     met = []
     for name in ("verify", "export", "erase"):
         (time_0, read_0, _), (time_1, read_1, written) = work_in([small, large], name)
@@ -138,18 +144,36 @@ def compare(small: Path, large: Path) -> list[bool]:
             f"{read_0:.0f} MB and {read_1:.0f} MB read, {read_1 / read_0:.1f} times; {written:.0f} MB written"
         )
         most = max(time_1 / time_0, read_1 / read_0)
-        met.append(report(f"{name} on {SIZES[0]:,} and {SIZES[1]:,} executions", figure, "12 times", most <= 12))
+        met.append(report(f"`{name}` on {both}", figure, "at most 12 times", most <= 12))
     return [*met, stall(large)]
 
 
-def scale() -> list[bool]:
-    with scratch() as small, scratch() as large:
-        for folder, size in zip((small, large), SIZES, strict=True):
-            subprocess.run([*APP, "fill", str(size)], cwd=folder, check=True)
-        return compare(small, large)
+def fill(folder: Path) -> None:
+    for size in SIZES:
+        (folder / str(size) / ".onrecord").mkdir(parents=True)
+        subprocess.run([*APP, "fill", str(size)], cwd=folder / str(size), check=True)
+
+
+def scale(folder: Path) -> list[bool]:
+    if not (folder / str(SIZES[0])).exists():
+        fill(folder)
+    return compare(*(folder / str(size) for size in SIZES))
+
+
+def main() -> list[bool]:
+    with scratch() as empty:
+        match sys.argv[1:]:
+            case []:
+                return space() + scale(empty)
+            case ["space"]:
+                return space()
+            case ["fill", folder]:
+                fill(Path(folder))
+                return []
+            case ["scale", *folder]:
+                return scale(Path(*folder or [empty]).absolute())
+    sys.exit(__doc__)
 
 
 if __name__ == "__main__":
-    parts = {"space": space, "scale": scale}
-    results = [met for name in sys.argv[1:] or parts for met in parts[name]()]
-    sys.exit(not all(results))
+    sys.exit(not all(main()))

@@ -15,12 +15,13 @@ from pydoc_data.topics import topics
 import onrecord
 
 SAMPLES = 20
+PARAGRAPHS = sorted({paragraph for topic in topics.values() for paragraph in topic.split("\n\n")})
 client = onrecord.http_client()
 
 
 def prose(size, seed):
     """Draws English paragraphs, none of them twice, from the language reference that comes with Python."""
-    paragraphs = sorted({paragraph for topic in topics.values() for paragraph in topic.split("\n\n")})
+    paragraphs = list(PARAGRAPHS)
     random.Random(seed).shuffle(paragraphs)
     return "\n\n".join(paragraphs)[:size]
 

@@ -6,9 +6,9 @@ python benchmarks/studies.py
 import json
 import sys
 
-from harness import ONRECORD, endpoint, measure, report, scratch, write_job
+from harness import ONRECORD, endpoint, measure, report, scratch, sized, write_job
 
-CASES = 400
+CASES = sized(400, 75)
 WORKFLOW = "import onrecord\n\ndef reply(question):\n    return onrecord.complete('m', question)\n"
 
 
@@ -23,9 +23,10 @@ def replay_against_execution(kind):
         write_job(folder, url, CASES, **keys, concurrency=8, repeats=2)
         run = measure(ONRECORD, "run", "experiment.yaml", cwd=folder)
         study = measure(ONRECORD, "drift", "--experiment", sources, "--reason", "Speed", "--check", cwd=folder)
+    assert run.code == study.code == 0, run.err + study.err
     figure = f"{study.seconds:.1f} s against {run.seconds:.1f} s, {study.seconds / run.seconds:.1f} times"
-    met = run.code == study.code == 0 and study.seconds <= 3 * run.seconds
-    return report(f"{2 * CASES} replays of a {kind} against as many executions", figure, "3 times", met)
+    met = study.seconds <= 3 * run.seconds
+    return report(f"{2 * CASES} replays of a {kind}, against as many executions", figure, "at most 3 times", met)
 
 
 if __name__ == "__main__":

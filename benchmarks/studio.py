@@ -1,6 +1,6 @@
 """How long Studio takes to serve each page of a workspace with 100,000 executions.
 
-    python benchmarks/studio.py [--executions N] [--folder DIR] [--only-workflow]
+    python benchmarks/studio.py [--executions N] [--folder DIR] [--fill-only] [--only-workflow]
 
 A folder that an earlier run filled is used as it is. Each time is a median over HTTP, from `onrecord serve`.
 The first request for each page is shown apart. It compiles templates, and for a preview or a workflow's page it
@@ -23,7 +23,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
-from harness import ONRECORD, endpoint, report, running, scratch
+from harness import ONRECORD, endpoint, note, report, running, scratch
 
 from onrecord import Workspace
 from onrecord.domain.content import Content, ContentRef
@@ -219,7 +219,7 @@ def milliseconds(client: httpx.Client, address: str) -> float:
 def timed(name: str, address: str, full: httpx.Client, empty: httpx.Client, before=lambda: None) -> bool:
     first, rounds = milliseconds(full, address), []
     if name == EVERY_CASE:
-        print(f"        {name}: {first:.0f} ms (no target: it reads every case, on request)", flush=True)
+        note(name, f"{first:.0f} ms")  # no target: it reads every case, on request
         return True
     for _ in range(ROUNDS):  # in turns, so that a busy moment slows both
         before()
@@ -229,28 +229,35 @@ def timed(name: str, address: str, full: httpx.Client, empty: httpx.Client, befo
     return report(name, figure, f"under {TIMES_EMPTY} times and {MOST_MS} ms", took < min(MOST_MS, TIMES_EMPTY * base))
 
 
-def time_pages(folder: Path, executions: int, empty: httpx.Client) -> list[bool]:
+def fill_for_pages(folder: Path, executions: int) -> None:
     (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
     if not (listed := folder / "pages.json").exists():
         with endpoint() as url, Workspace() as workspace:
             listed.write_text(json.dumps(fill(workspace, executions, url)))
-    with served(folder) as full:
-        return [timed(name, address, full, empty) for name, address in json.loads(listed.read_text()).items()]
 
 
-def time_workflow(folder: Path, executions: int, empty: httpx.Client) -> list[bool]:
+def fill_for_workflow(folder: Path, executions: int) -> None:
     (folder / ".onrecord").mkdir(parents=True, exist_ok=True)
     with Workspace(folder / ".onrecord") as workspace:
+        if not workspace.store.last(WorkflowExecution):
+            for writes in batches(traffic(workspace.store, executions, 28), 2000):
+                workspace.store.commit(writes)
+
+
+def time_pages(folder: Path, empty: httpx.Client) -> list[bool]:
+    pages = json.loads((folder / "pages.json").read_text())
+    with served(folder) as full:
+        return [timed(name, address, full, empty) for name, address in pages.items()]
+
+
+def time_workflow(folder: Path, empty: httpx.Client) -> list[bool]:
+    with Workspace(folder / ".onrecord") as workspace, served(folder) as full:
         store = workspace.store
-        if not store.last(WorkflowExecution):
-            for writes in batches(traffic(store, executions, 28), 2000):
-                store.commit(writes)
-        with served(folder) as full:
-            return [
-                timed(name, address, full, empty, lambda: store.commit(list(traffic(store, 1, 0))))
-                for name, address in WORKFLOW_PAGES.items()
-            ]
+        return [
+            timed(name, address, full, empty, lambda: store.commit(list(traffic(store, 1, 0))))
+            for name, address in WORKFLOW_PAGES.items()
+        ]
 
 
 def main() -> int:
@@ -258,13 +265,19 @@ def main() -> int:
     parser.add_argument("--executions", type=int, default=100_000)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--only-workflow", action="store_true")
+    parser.add_argument("--fill-only", action="store_true")
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = (given.folder or stack.enter_context(scratch())).absolute()
+        if not given.only_workflow:
+            fill_for_pages(folder, given.executions)
+        fill_for_workflow(folder / "busy", given.executions)
+        if given.fill_only:
+            return 0
         empty = stack.enter_context(served(stack.enter_context(scratch())))
         milliseconds(empty, "/")
-        met = [] if given.only_workflow else time_pages(folder, given.executions, empty)
-        met += time_workflow(folder / "busy", given.executions, empty)
+        met = [] if given.only_workflow else time_pages(folder, empty)
+        met += time_workflow(folder / "busy", empty)
     return 0 if all(met) else 1
 
 

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from http.client import HTTPConnection, HTTPException
 
 import spans
-from harness import HERE, ONRECORD, endpoint, measure, report, scratch
+from harness import HERE, ONRECORD, endpoint, measure, report, scratch, sized
 
 from onrecord import Workspace
 
@@ -88,9 +88,9 @@ def web_application(rounds, through_server):
     damage = f"{len(lost)} lost, {doubled} doubled, {unverifiable} unverifiable"
     figure = f"{len(begun):,} decisions, {cancelled:,} cancelled: {damage}"
     what = f"{rounds} SIGTERMs and database restarts, recording to {'a server' if through_server else 'PostgreSQL'}"
-    return report(what, figure, "0, 0, 0", bool(begun) and len(lost) == doubled == unverifiable == 0)
+    return report(what, figure, "none", bool(begun) and len(lost) == doubled == unverifiable == 0)
 
 
 if __name__ == "__main__":
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 5
+    rounds = int(sys.argv[1]) if sys.argv[1:] else sized(5, 1)
     sys.exit(not all([web_application(rounds, False), web_application(rounds, True)]))
