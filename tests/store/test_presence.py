@@ -7,6 +7,7 @@ import psycopg
 
 from onrecord import Workspace
 from tests.support.kit import spawn, wait_until
+from tests.support.postgres import Postgres
 
 HOLDER = """
 import os, time
@@ -50,7 +51,15 @@ def test_marks_are_taken_again_after_a_lost_session(postgres):
         with psycopg.connect(url) as connection:
             own = "SELECT oid FROM pg_database WHERE datname = current_database()"
             holders = f"pg_locks WHERE locktype = 'advisory' AND database = ({own})"
-            connection.execute(f"SELECT pg_terminate_backend(pid) FROM {holders}")
-        wait_until(lambda: not database.is_at_work("a"))
+            connection.execute(f"SELECT pg_terminate_backend(pid, 60000) FROM {holders}")
         database.presence.enter("b")
         assert database.is_at_work("a") and database.is_at_work("b")
+
+
+def test_a_mark_outlasts_a_restart_of_the_database():
+    with Postgres() as server, Workspace(database_url=(url := server.new_database())) as holder:
+        holder.store.database.presence.enter("a")
+        server.stop()
+        server.start()
+        with Workspace(database_url=url) as other:
+            assert other.store.database.is_at_work("a") and not other.store.database.is_at_work("b")

@@ -7,17 +7,25 @@ never fails the work, and compare-and-swap still fences off a process that was w
 import fcntl
 import os
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import Engine, func, select, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from onrecord.store.postgres import lock_key
 
 _TURN_WAIT_S = 1.0  # while PostgreSQL is away, callers must not queue behind the one that is connecting
+_CHECK_EVERY_S = 1.0  # how soon a holder notices that its session is lost
+_BACK_WITHIN_S = 3.0  # how long holders get to take their marks again, once PostgreSQL has restarted
+# PostgreSQL does not say when its recovery ended, so in its first minute the age of the oldest session stands for that.
+_BACK_FOR_S = text(
+    "SELECT extract(epoch FROM clock_timestamp() - min(backend_start)) FROM pg_stat_activity "
+    "WHERE backend_type = 'client backend' AND pg_postmaster_start_time() > clock_timestamp() - interval '1 minute'"
+)
 # So that the marks of a host that has vanished go within a minute.
 _PROBE_THE_CLIENT = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
 
@@ -79,13 +87,14 @@ def _is_locked(descriptor: int, name: str) -> bool:
 
 
 class SessionPresence:
-    """Takes an advisory lock for each mark. After a lost session, the next change takes them all again."""
+    """Takes an advisory lock for each mark. While it holds any, a thread takes them again if the session is lost."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._turn = engine, threading.Lock()
         self._session: Any = None
         self._wanted: set[str] = set()
         self._held: set[str] = set()
+        self._is_watched = False
         _sessions.add(self)
 
     def enter(self, name: str) -> None:
@@ -97,25 +106,57 @@ class SessionPresence:
         self._catch_up()
 
     def has(self, name: str) -> bool:
+        """Looks twice just after a restart, when a mark may be missing only because its holder is not back yet."""
+        look = select(func.pg_try_advisory_xact_lock_shared(lock_key(name)))
         with self._engine.connect() as connection:
-            return not connection.scalar(select(func.pg_try_advisory_xact_lock_shared(lock_key(name))))
+            back_for_s = connection.scalar(_BACK_FOR_S)
+            is_free = connection.scalar(look)
+            if is_free and back_for_s is not None and 0 <= back_for_s < _BACK_WITHIN_S:
+                connection.rollback()  # the look holds a lock, which would keep the holder from taking its own
+                time.sleep(_BACK_WITHIN_S - float(back_for_s))
+                is_free = connection.scalar(look)
+        return not is_free
 
     def close(self) -> None:
+        self._wanted.clear()
+        with self._turn:
+            self._drop_session()
+
+    def _drop_session(self) -> None:
         session, self._session, self._held = self._session, None, set()
         if session:
             session.close()
 
     def _catch_up(self) -> None:
         if not self._turn.acquire(timeout=_TURN_WAIT_S):
-            return None
+            return
         try:
-            for _ in range(2 if self._session else 1):  # a session that was idle may have ended meanwhile
-                try:
-                    return self._lock_as_wanted()
-                except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error):
-                    self.close()
+            self._try_to_lock()
+            if self._wanted and not self._is_watched:
+                with suppress(RuntimeError):  # no thread starts while Python exits
+                    threading.Thread(target=self._watch, name="onrecord-presence", daemon=True).start()
+                    self._is_watched = True
         finally:
             self._turn.release()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_CHECK_EVERY_S)
+            with self._turn:
+                if not self._wanted:
+                    self._is_watched = False
+                    return
+                self._try_to_lock(probing=True)
+
+    def _try_to_lock(self, *, probing: bool = False) -> None:
+        for _ in range(2 if self._session else 1):  # a session that was idle may have ended meanwhile
+            try:
+                if probing and self._session:
+                    self._session.execute("SELECT 1")
+                return self._lock_as_wanted()
+            except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error):
+                self._drop_session()
+        return None
 
     def _lock_as_wanted(self) -> None:
         wanted = self._wanted.copy()
@@ -125,15 +166,18 @@ class SessionPresence:
             pooled.detach()
             self._session.autocommit = True
             self._session.execute(_PROBE_THE_CLIENT)
-        for name in wanted ^ self._held:
-            function = "pg_try_advisory_lock" if name in wanted else "pg_advisory_unlock"
-            self._session.execute(f"SELECT {function}(%s::bigint)", [lock_key(name)])
-        self._held = wanted
+        for name in self._held - wanted:
+            self._session.execute("SELECT pg_advisory_unlock(%s::bigint)", [lock_key(name)])
+        self._held &= wanted
+        for name in wanted - self._held:  # one that is refused, since someone is looking at it, is tried again
+            if self._session.execute("SELECT pg_try_advisory_lock(%s::bigint)", [lock_key(name)]).fetchone()[0]:
+                self._held.add(name)
 
     def _leave_to_parent(self) -> None:
         if self._session and not self._session.closed:
             os.close(self._session.fileno())  # without a word to the server, which would end the parent's session
         self._turn, self._session, self._wanted, self._held = threading.Lock(), None, set(), set()
+        self._is_watched = False
 
 
 _sessions: WeakSet[SessionPresence] = WeakSet()
