@@ -106,7 +106,9 @@ def test_an_argument_is_never_read_as_a_template():
 
 def test_only_the_operators_way_out_is_stored_with_an_error():
     assert Forbidden("No.", WayOut("retry", id="exp_1")).for_the_record() == "No."
-    assert Forbidden("No.", WayOut("rotate_key")).for_the_record() == f"No. {FOR_THE_OPERATOR['rotate_key']}"
+    assert Forbidden("No.", WayOut("rotate_key")).for_the_record() == "No. The operator can put that right."
+    for key in FOR_THE_OPERATOR:
+        assert not COMMAND_LINE.search(Forbidden("No.", WayOut(key)).for_the_record()), key
 
 
 def test_an_error_keeps_its_way_out_between_processes():

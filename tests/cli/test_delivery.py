@@ -325,7 +325,7 @@ def test_its_code_runs_on_the_server_only_where_that_is_allowed(workspace, serve
     design = definition(server, dataset={"rows": rows}, prompts={}, candidates=None, workflow="app.py:decide")
     assert finish(spawn("run", saved(design))).code == 0
     [execution] = workspace.list("executions")
-    assert "--allow-code" in str(cli("replay", execution["id"], "--reason", "Check", "--json").json)
+    assert "allow the code" in str(cli("replay", execution["id"], "--reason", "Check", "--json").json)
     workspace.add_connection("theirs", **model(server))
     with Workspace(workspace.home, allow_code=True) as allowing:
         assert allowing.replay(execution["id"], reason="Check")["result"] == "reproduced"

@@ -252,7 +252,7 @@ def test_a_key_goes_only_where_it_belongs_and_a_retry_goes_on_from_the_blocked_s
     server.requests.clear()
     server.script = lambda request: answering(request) if len(server.requests) != 2 else error(401, "No key.")
     replay = replay_newest(workspace, steps=True)
-    assert (replay["status"], "onrecord connection add" in replay["explanation"]) == ("RUNNING", True)
+    assert (replay["status"], "can add a connection" in replay["explanation"]) == ("RUNNING", True)
     workspace.add_connection("c", provider="openai", model="m", base_url=server.url, api_key_env="GATEWAY_KEY")
     assert workspace.retry(replay["id"])["result"] == "reproduced"
     assert [one.headers["authorization"] for one in server.requests] == [None, None, "Bearer gateway-1a2b3c4d"]

@@ -51,7 +51,7 @@ def test_only_a_connection_of_this_tenant_with_that_api_and_name_is_called(works
         connect(other, server)
     replay = replayed(workspace, traced_call(call={"server.address": "127.0.0.1", "server.port": 1}))
     assert (replay["result"], server.requests) == ("not_replayable", [])
-    assert "onrecord connection add NAME --provider openai --model m" in replay["explanation"]
+    assert "The operator can add a connection to m (openai)." in replay["explanation"]
     connect(workspace, server, params={"temperature": 1}, price={"input": 2, "output": 8})
     replay = workspace.replay(replay["source_execution_id"], reason="test")
     assert (replay["result"], server.requests[0].body) == ("reproduced", {"model": "m", "messages": QUESTION})

@@ -40,7 +40,7 @@ def test_a_workflow_needs_both_leave_to_run_and_a_connection(workspace, allowing
     source = newest(workspace)
     assert workspace.store.get(Setup, source["setup_id"]).site.root == ""
     refused = replay_newest(workspace, playback=True)
-    assert (refused["result"], "--allow-code default" in refused["explanation"]) == ("not_replayable", True)
+    assert (refused["result"], "allow the code of default" in refused["explanation"]) == ("not_replayable", True)
     assert replay_newest(allowing, playback=True)["result"] == "reproduced"
     refused = replay_newest(allowing)
     assert (refused["result"], "connection add" in refused["explanation"]) == ("not_replayable", True)

@@ -18,7 +18,7 @@ def test_too_much_is_a_page_that_says_what_to_do(studio, monkeypatch):
     monkeypatch.setattr("onrecord.server.gate.MAX_BODY_BYTES", 1 << 20)
     file = {"file": ("cases.csv", b"x" * (1 << 20))}
     page = studio.client().post("/experiments/new", files=file)
-    assert page.status_code == 413 and "<code>onrecord register dataset</code>" in page.text
+    assert page.status_code == 413 and "An engineer can add a larger file" in page.text
     assert "Your sign-in has ended" in studio.client(None).post("/experiments/new", files=file).text
     assert studio.client().post("/api/v1/uploads", files=file).json()["status"] == 413
     assert "No page has this address" in studio.client().get("/nothing").text

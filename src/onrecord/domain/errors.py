@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from onrecord.domain.python_advice import IN_PYTHON
-from onrecord.domain.ways_out import FOR_THE_OPERATOR, WayOut, Wording
+from onrecord.domain.ways_out import FOR_THE_RECORD, WayOut, Wording
 
 
 class OnrecordError(Exception):
@@ -29,8 +29,8 @@ class OnrecordError(Exception):
 
     def for_the_record(self) -> str:
         """Returns the text to store, which any face may show later, so it has no advice that is one face's own."""
-        is_universal = self.way_out and self.way_out.key in FOR_THE_OPERATOR
-        return self.worded(FOR_THE_OPERATOR) if is_universal else self.problem
+        is_universal = self.way_out and self.way_out.key in FOR_THE_RECORD
+        return self.worded(FOR_THE_RECORD) if is_universal else self.problem
 
     def __str__(self) -> str:
         return self.worded(IN_PYTHON)

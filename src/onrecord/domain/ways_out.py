@@ -17,7 +17,7 @@ Key = Literal[
 ]  # fmt: skip
 Wording = Mapping[Key, str]  # a face's sentence for each key, with a {placeholder} for each argument that it uses
 
-# These take a terminal on a certain machine, whichever face the reader uses, so every face words them alike.
+# These take a terminal on a certain machine, so every face for engineers words them alike.
 FOR_THE_OPERATOR: Wording = {
     "register_evaluator": "The operator can add such an evaluator with `onrecord register`; then name it here.",
     "allow_evaluator": (
@@ -50,6 +50,20 @@ FOR_THE_OPERATOR: Wording = {
     "see_outbox": "`onrecord outbox` shows what waits.",
     "deliver": "A server, or `onrecord channel deliver`, tries again.",
     "send_outbox": "`onrecord outbox --send` sends it later.",
+}
+
+# The same steps in a text that is stored, which someone with only a browser may read later.
+FOR_THE_RECORD: Wording = {
+    **dict.fromkeys(FOR_THE_OPERATOR, "The operator can put that right."),
+    "register_evaluator": "The operator can register such an evaluator.",
+    "allow_evaluator": "The operator can allow it, by registering the same settings under that name.",
+    "add_connection": "The operator can add a connection to the model.",
+    "add_this_connection": "The operator can add a connection to {model} ({provider}).",
+    "add_tenant_connection": "The operator can add a connection to {model} ({provider}) for the tenant {tenant}.",
+    "allow_parameter": "The operator can allow it, by giving the connection the same value.",
+    "allow_code": "The operator can allow the code of {tenant} to run on the server.",
+    "earlier_keys": "If the key was rotated since, the operator has the earlier ones.",
+    "start_worker": "If nothing works on it, the operator can start a worker.",
 }
 
 

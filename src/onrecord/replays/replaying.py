@@ -139,7 +139,7 @@ class Replayer:
             if not produced.cause:
                 await self._score(store, produced, scorers)
         except CannotScore as error:
-            return await self._commit(completed(replay, "not_replayable", str(error)))
+            return await self._commit(completed(replay, "not_replayable", error.for_the_record()))
         if not produced.cause and (judges := [scorer for scorer in scorers if scorer.evaluator.models]):
             found = baselines_for(store, replay, judges, last)
             judges = [scorer for scorer, baseline in found.items() if isinstance(baseline, EvaluationResult)]
@@ -166,7 +166,7 @@ class Replayer:
             and setup.site == ELSEWHERE
             and not self.store.allow_code
         ):
-            return code_not_allowed("The workflow", self.store.tenant)
+            return BadInput(*code_not_allowed("The workflow", self.store.tenant)).for_the_record()
         try:
             if replay.mode == "steps":
                 for call in requests_in(steps_in(evidence)).values():

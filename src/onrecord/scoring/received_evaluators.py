@@ -51,7 +51,7 @@ def load_received(store: Store, asset: Asset) -> Evaluator:
     spec, title = asset.spec, f"The evaluator {asset.name}"
     if spec["type"] == "python":
         if not store.allow_code:
-            raise CannotScore(code_not_allowed(title, store.tenant))
+            raise CannotScore(*code_not_allowed(title, store.tenant))
         settings = {key: value for key, value in spec.items() if key not in ("type", "revision")}
         try:
             if spec.get("revision") == ConfinedPython.revision:

@@ -397,8 +397,8 @@ class Director:
             step = await send(body)
         except NoVerdict as stop:
             self.stop(*stop.args)
-        if self.mode == "retry" and step.cause not in (None, "refused") and self.assume != "failed":
-            self.stop("no_answer", f"{step.name} gave no answer ({step.cause}): {step.error}")
+        if self.mode == "retry" and step.cause and step.cause != "refused" and self.assume != "failed":
+            self.stop("no_answer", f"{step.name} gave no answer ({step.cause.replace('_', ' ')}): {step.error}")
         return step.stored()
 
     def _model_call(self, model: Model, body: bytes) -> Step:
@@ -415,7 +415,7 @@ class Director:
         try:
             return route(self.store, model, body) if is_received else model
         except NoConnection as error:
-            self.stop("not_replayable", str(error))
+            self.stop("not_replayable", error.for_the_record())
 
     def answered(self, step: Step) -> Step:
         with self._lock:
