@@ -95,6 +95,7 @@ def test_the_trail_reads_in_words_and_each_filter_narrows_it(each_database, deci
     assert texts(workspace, until="2020-01-01") == [] and texts(workspace, since="2020-01-01") == texts(workspace)
     history = texts(workspace, record=decided.first)
     assert {*freds, "Ed Lee made the policy rules@1 live"} <= {*history} and "C-2" not in str(history)
+    assert "replay's" not in str(history) and "replay's" in str(texts(workspace, record=decided.first, routine=True))
     assert {*freds} <= {*texts(workspace, subject="C-1")} and not {*freds} & {*texts(workspace, subject="C-2")}
 
     workspace.drift(workflow="decide", reason="Quarterly")
@@ -136,7 +137,9 @@ def test_a_bundles_page_has_the_rules_the_letter_and_the_sign_off(decided, works
         assert "Dear Sam,\n\ndeny</span>" in page and "Carried out" in page
         assert "UTC by Fred" in page.partition("<h2>Sign-off")[2] and "It stands" in page and "C-2" not in page
         assert "execution of decide about C-1</h1>" in page and "cost_usd" not in page
-    assert all(words in page_of(workspace, subject="C-1")[0] for words in ("Dear Sam,\n\ndeny</span>", "It stands"))
+    page, _ = page_of(workspace, subject="C-1")
+    assert "Dear Sam,\n\ndeny</span>" in page and "It stands" in page and "C-2" not in page
+    assert all(words in page.partition("What the model was told")[2] for words in ("prompt-march", "rules-march"))
     assert "Nobody had signed this off" in page_of(workspace, newest(workspace)["id"])[0]
 
 

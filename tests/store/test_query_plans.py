@@ -63,3 +63,12 @@ def test_the_ledgers_order_is_found_without_reading_the_ledger(workspace):
         for sql, values in (asked[0], (assets._CURRENT, ("default", "policy", "rules", "exe_0", "default"))):
             plan = [step.detail for step in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)]
             assert {"record_id=?" in step for step in plan if "events" in step} == {True}
+
+
+def test_retries_are_found_without_reading_the_ledger(workspace):
+    database, asked = workspace.store.database, []
+    event.listen(database.engine, "before_cursor_execute", lambda *given: asked.append(given[2:4]))
+    assert workspace.audit()["items"] == []
+    sql, values = next(one for one in asked if "instr(" in one[0])
+    with database.reading() as connection:
+        assert "events_retries" in str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values).all())

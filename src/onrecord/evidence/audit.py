@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
 from pydantic import Field
-from sqlalchemy import and_, or_, select
+from sqlalchemy import Select, and_, or_, select, text
 from typing_extensions import TypedDict
 
 from onrecord.assets.going_live import registrations_of
 from onrecord.assets.references import check_one_kind, versions_named
 from onrecord.domain.access import Role
 from onrecord.domain.assets import Asset
-from onrecord.domain.executions import Setup, WorkflowExecution
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.experiments import Experiment
 from onrecord.domain.filters import Filters, one_of
 from onrecord.domain.intake import ModelConnection
@@ -25,7 +25,7 @@ from onrecord.evidence.relations import attached_to, linking_to
 from onrecord.executions.filtering import ids_about
 from onrecord.store.kinds import Condition
 from onrecord.store.paging import before, paged
-from onrecord.store.store import Store, batches
+from onrecord.store.store import Store, batches, type_of
 from onrecord.store.tables import TABLES, events
 
 # What the work writes by itself, in such numbers that it would bury what people decided.
@@ -35,7 +35,7 @@ _ROUTINE_KINDS = (
 )  # fmt: skip
 _ROUTINE_EVENTS = (
     "execution.stepped", "replay.started", "replay.revised", "calibration.scored", "experiment.drafted",
-    "criterion.created", "job.started", "drift.created",
+    "criterion.created", "job.queued", "job.started", "job.completed", "drift.created",
 )  # fmt: skip
 
 
@@ -86,7 +86,7 @@ def audit_page(store: Store, asked: Question, role: Role, cursor: str | None, li
         event
         for event in _events(store, asked, role, before(events.c.sequence, cursor))
         if since <= event.at <= until
-        and (asked.routine or event.type not in _ROUTINE_EVENTS)
+        and (asked.routine or asked.kind == "jobs" or event.type not in _ROUTINE_EVENTS)
         and (not asked.actor or event.actor == asked.actor or (names and names <= _words(event.actor)))
     )
     return cast(AuditPage, paged(found, events.c.sequence, limit, entries))
@@ -115,7 +115,16 @@ def _events(store: Store, asked: Question, role: Role, within: list[Condition]) 
     assets = TABLES[Asset]
     files = select(assets.c.id).where(*store.where(assets, kind="artifact"))  # an execution may bring one of its own
     chosen = select(events.c.sequence).where(or_(*ranges), events.c.tenant.concat("") == store.tenant).correlate(None)
-    return store.events(*within, events.c.sequence.in_(chosen), events.c.record_id.not_in(in_studies.union_all(files)))
+    wanted = chosen if asked.kind else chosen.union_all(_retries(store))
+    return store.events(*within, events.c.sequence.in_(wanted), events.c.record_id.not_in(in_studies.union_all(files)))
+
+
+def _retries(store: Store) -> Select[Any]:
+    """Selects people's retries of executions, in the very words of the index `events_retries` so that it is used."""
+    marker = b'"type":"execution.retried"'.hex()
+    place = f"instr(body, x'{marker}')" if store.database.is_sqlite else f"position('\\x{marker}'::bytea IN body)"
+    own = events.c.tenant.concat("") == store.tenant  # or SQLite would walk down the tenant's ledger
+    return select(events.c.sequence).where(own, text(f"{place} > 0")).correlate(None)
 
 
 def _kinds_named(plural: str) -> list[Kind[Any]]:
@@ -148,7 +157,17 @@ def _records_asked_for(store: Store, asked: Question, role: Role) -> set[str] | 
         found.append({key for key in named | attached_to(store, named) if may_read(role, key)})
     if asked.record:
         found.append(_history_of(store, store.resolve(asked.record)))
-    return set.intersection(*found) if found else None
+    if not found:
+        return None
+    common = set.intersection(*found)
+    return common if asked.routine or asked.kind else common - _made_by_replays(store, common)
+
+
+def _made_by_replays(store: Store, ids: set[str]) -> set[str]:
+    """Finds the executions that these replays made, with their scores. A replay's own entries say as much."""
+    pages = batches(key for key in ids if type_of(key) is Replay)
+    made = {one.produced_execution_id or "" for page in pages for one in store.find(Replay, id=page)}
+    return made | set(store.ids_where(EvaluationResult, "execution_id", made))
 
 
 def _history_of(store: Store, record: Record) -> set[str]:

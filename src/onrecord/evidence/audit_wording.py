@@ -11,6 +11,7 @@ from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.experiments import EvaluationRun, Experiment, ExperimentCandidate, ExperimentState
 from onrecord.domain.ids import short_id
 from onrecord.domain.intake import ModelConnection
+from onrecord.domain.jobs import Job
 from onrecord.domain.labels import Label, Sample
 from onrecord.domain.leaderboards import Leaderboard
 from onrecord.domain.monitors import Alert, AlertUpdate
@@ -103,6 +104,8 @@ def name_of(store: Store, record: Record) -> str:
             return f"a replay of {name_of(store, store.resolve(record.source_execution_id))}"
         case DriftStudy():
             return f"a drift study of {counted(record.size, 'execution')}"
+        case Job():
+            return f"the server's work on {name_of(store, store.resolve(record.record_id))}"
         case Channel():
             return f"the channel “{record.name}”"
         case Notification():

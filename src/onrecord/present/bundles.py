@@ -11,7 +11,7 @@ from onrecord.evidence.exporting import Contents
 from onrecord.evidence.registry import view_of
 from onrecord.evidence.selection import Selection
 from onrecord.executions.views import execution_views
-from onrecord.present.decisions import actions, governing, sign_off
+from onrecord.present.decisions import actions, governing, instructions, sign_off
 from onrecord.present.html import html
 from onrecord.present.outline import Block, Facts, Finding, Note, Outline, Section, Verbatim, when
 from onrecord.present.outlines.executions import scores, what_happened
@@ -99,13 +99,17 @@ def _signed_replays(store: Pinned, chosen: Selection, execution_id: str) -> list
 
 def _subject(store: Pinned, chosen: Selection) -> Outline:
     own = sorted(key for key in chosen.whole if type_of(key) is WorkflowExecution)
-    explanation = "An execution is one use of the AI system. Content that is also about someone else is withheld."
+    explanation = (
+        "An execution is one use of the AI system. Content that is also about someone else is withheld. "
+        "Rules and prompts appear as far as a model was sent them. The bundle of one execution has their whole text."
+    )
     headline = f"The bundle shows {counted(len(own), 'execution')} about this subject, newest first."
     parts: list[Finding | Section] = [Finding("Contents", None, headline, explanation)]
     for one in execution_views(store, store.find(WorkflowExecution, id=own[-_SHOWN:], newest_first=True)):
         facts = Facts([*what_happened(one), ("Scores", scores(one["scores"])), ("Record", one["id"])])
         parts.append(Section(one["workflow"] or one["candidate"] or "Execution", [facts]))
-        parts.append(actions(view_of(store, store.resolve(one["id"])), "What it did"))
+        whole = view_of(store, store.resolve(one["id"]))
+        parts += [instructions(whole), actions(whole, "What it did")]
         parts.append(Section("Sign-off", _signed_replays(store, chosen, one["id"])))
     places = [
         (key, row) for key in sorted(chosen.parts) if key.startswith("asset_") for row in sorted(chosen.parts[key])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from onrecord.domain.assets import Asset
-from onrecord.domain.conversations import readable
+from onrecord.domain.conversations import asked_in, readable, transcript
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.values import as_text
 from onrecord.present.outline import Block, Facts, Listing, Note, Section, View, made, when
@@ -39,6 +39,17 @@ def _text_of(asset: Asset) -> Listing:
         lines = [(f"[{one['role']}]\n" if messages[1:] else "") + readable(one) for one in messages]
     stored = f"stored {when(asset.created_at)} UTC by {asset.created_by}"
     return Listing(lines, f"The {asset.kind} {asset.name}, version {asset.version}, {stored}", whole=True)
+
+
+def instructions(execution: View) -> Section:
+    """Gives the first request to a model as text, which has the prompt and any rules that were filled into it."""
+    calls = [one for one in execution["steps"] if one["kind"] == "model"]
+    if not calls or not (messages := asked_in(calls[0].get("request"))):
+        return Section("", [])
+    blocks: list[Block] = [Listing([transcript(messages)], f"Sent to {calls[0]['name']}", whole=True)]
+    if calls[1:]:
+        blocks.append(Note(f"This is the first of {len(calls):,} requests. The bundle has them all."))
+    return Section("What the model was told", blocks)
 
 
 def actions(execution: View, title: str) -> Section:

@@ -7,6 +7,7 @@ from onrecord.store.migrations.schema import Schema
 
 def upgrade(schema: Schema) -> None:
     _allow_compression(schema)
+    _index_retries(schema)
     _add_labels(schema)
     _add_channels(schema)
     _add_monitors(schema)
@@ -32,6 +33,13 @@ def _add_channels(schema: Schema) -> None:
         Column("next_try_at", Text, nullable=False),
         Column("asked_to_wait", Boolean, nullable=False),
     )
+
+
+def _index_retries(schema: Schema) -> None:
+    """Lets the audit trail find people's retries among the far more numerous events of executions."""
+    marker = b'"type":"execution.retried"'.hex()
+    place = f"position('\\x{marker}'::bytea IN body)" if schema.is_postgres else f"instr(body, x'{marker}')"
+    schema.execute(f"CREATE INDEX events_retries ON events (tenant, sequence) WHERE {place} > 0")
 
 
 def _add_labels(schema: Schema) -> None:
