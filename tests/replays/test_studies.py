@@ -34,6 +34,17 @@ def test_stable_needs_enough_executions(workspace, server):
     assert enough["verdict"] == "stable"
 
 
+def test_real_decisions_are_not_mixed_with_experiments_answers(workspace, server, claims):
+    claims.decide("C-1")
+    experiment = workspace.run(definition(server))["id"]
+    real = cli("drift", "--reason", "x", "--repeats", 1, "--limit", 1)
+    assert "leaves out 4 executions of experiments" in " ".join((real.out + real.err).split())
+    study = workspace.show(workspace.list("studies")[0]["id"])
+    assert (study["size"], study["matched"], study["filters"]) == (1, None, {"origin": "production"})
+    for asked in ({"origin": "experiment"}, {"experiment": experiment}):
+        assert workspace.drift(reason="x", repeats=1, **asked)["size"] == 4
+
+
 def test_one_subprocess_for_each_version_and_nothing_is_dropped(workspace, capfd):
     source = "print('imported')\n@onrecord.workflow({})\ndef decide(number): return {{'verdict': 1}}"
     for options, count in (("decision='verdict'", 4), ("", 2)):

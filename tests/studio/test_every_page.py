@@ -94,6 +94,11 @@ def test_odd_values_are_spelled_out_and_erased_content_says_so(world):
     assert "<mark>The excess is $9000.</mark>" in world.clients["viewer"].get(world.pages["unsupported"]).text
 
 
+def test_what_people_make_live_leads_the_assets(world):
+    page = world.clients["viewer"].get("/assets").text.partition("<tbody")[2]
+    assert page.index(">triage<") < page.index(">rules<") < page.index(">dataset<") < page.index(">artifact<")
+
+
 def test_changed_side_effects_and_the_share_of_a_decision_are_explained(world):
     replay, study = (world.clients["viewer"].get(world.pages[name]).text for name in ("diverged", "study"))
     effects = replay.partition("What it would have done differently")[2].partition("</section>")[0]

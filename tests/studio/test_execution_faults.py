@@ -22,7 +22,7 @@ def pay_from(server, claims):
     server.script = lambda request: "pay" if request.prompt.endswith(claims) else "deny"
 
 
-def test_killed_inside_the_letter_it_is_interrupted_and_no_second_letter_goes(client, workspace, server):
+def test_killed_inside_the_letter_it_is_interrupted_and_no_second_letter_goes(each_database, client, workspace, server):
     own = f"/executions/{killed_at(workspace, server, 'sent')}"
     page = words(client.get(own))
     assert "Interrupted" in page and "Running" not in page and "Interrupted" in words(client.get("/executions"))
@@ -35,6 +35,10 @@ def test_killed_inside_the_letter_it_is_interrupted_and_no_second_letter_goes(cl
     assert stale.status_code == 409 and "moved on" in words(stale)
     ended = words(settled(client, answer(client, f"{own}/retry", assume="done", reason="It is in the post book.")))
     assert "Succeeded" in ended and "outcome unknown" not in ended and letters() == ["a1"]
+    assert words(client.get("/events")).count("default admin retried the execution of decide") == 2
+    history = f"/events?record={own.rpartition('/')[2]}"
+    assert "job_" not in words(client.get(history)) and "queued" not in words(client.get(history))
+    assert "queued the server's work on the execution of decide" in words(client.get(f"{history}&routine=on"))
 
 
 @pytest.mark.parametrize(("point", "arguments"), [("ending", "verdict"), ("sent", "verdict, idempotency_key=claim_id")])
@@ -60,6 +64,29 @@ def test_a_retry_of_what_is_really_running_is_warned_of_and_refused(each_databas
         finally:
             release.set()
     assert (call.result(), letters(), len(newest(workspace)["attempts"])) == ({"verdict": "deny"}, ["deny"], 1)
+
+
+def test_a_stuck_execution_is_taken_over_in_a_browser(visitor, studio, workspace, server):
+    register_model(workspace, server)
+    app, release = load_app(APP.format(arguments="verdict")), threading.Event()
+    server.script = lambda request: "deny" if len(server.requests) > 1 or release.wait(120) else None
+    visitor.sign_in(studio.sign_in_link())
+    with ThreadPoolExecutor() as pool:
+        pool.submit(app.decide, "C-1")
+        try:
+            wait_until(lambda: server.requests)
+            visitor.page.goto(f"/executions/{newest(workspace)['id']}")
+            assert visitor.findings_on_both_screens() == []
+            visitor.follow("Is it stuck?")
+            visitor.sees("This execution is still running")
+            visitor.page.get_by_text("It is stuck: take it over").click()
+            assert visitor.findings_on_both_screens() == []
+            visitor.page.get_by_role("textbox", name="How do you know").fill("No answer for an hour.")
+            visitor.page.locator("main details button").click()
+            visitor.page.get_by_text("Succeeded").first.wait_for()
+        finally:
+            release.set()
+    assert (letters(), visitor.faults) == (["deny"], [])
 
 
 def test_ctrl_c_in_a_process_that_lives_on_is_an_interruption(client, workspace):
@@ -104,9 +131,9 @@ def test_a_new_study_opens_on_the_real_decisions_if_there_are_any(client, worksp
     workspace.run(definition(server))
     assert "4 executions match" in words(client.get("/studies/new"))
     claims.decide("C-1")
-    form = client.get("/studies/new")
-    assert "1 execution matches" in words(form) and 'value="production" selected' in form.text
-    assert "5 executions match" in words(client.post("/studies/new", data={"origin": "", "recount": 1}))
+    form = words(client.get("/studies/new"))
+    assert "1 execution matches" in form and "Production, if any" in form
+    assert "4 executions match" in words(client.post("/studies/new", data={"origin": "experiment", "recount": 1}))
 
 
 def test_a_study_names_the_decision_that_rose_and_keeps_its_replays_to_itself(client, workspace, server, claims):
@@ -169,6 +196,8 @@ def test_a_search_is_backtested_whole_and_its_changed_subjects_download(client, 
     page = settled(client, client.post("/backtests/new", data={"decision": "deny"}))
     assert headline(page) == "2 of 3 executions came out differently" and len(letters()) == 4
     key = page.url.path.rpartition("/")[2]
+    assert "Policy rules@2 in place of rules@1 Prompt triage@1 as then" in words(page)
+    assert "rules@2 in place of rules@1" in cli("show", key).out
     changed = [["subject", "then", "now"], ["C-1", "deny", "pay"], ["'=C-3", "deny", "pay"]]
     assert [row[:3] for row in sheet(client.get(f"/backtests/{key}/changed.csv"))] == changed
     assert [row[:3] for row in sheet(client.get(f"/records/{key}/report.csv"))] == [*changed, ["C-2", "deny", "deny"]]
@@ -214,6 +243,24 @@ def test_an_erasure_preview_says_who_and_what_and_the_past_is_listed(client, wor
     assert "Suit 5" in page and "Settled" in page and "Suit 0" not in page
     assert "Suit 0" in words(client.get("/evidence/holds/released"))
     assert "Letter of 3 May" in words(client.get("/evidence/erasures"))
+
+
+def test_an_erasure_is_previewed_and_confirmed_in_a_browser(visitor, studio, workspace, claims):
+    claims.decide("C-1")
+    workspace.replay(newest(workspace)["id"], reason="Complaint")
+    visitor.sign_in(studio.sign_in_link())
+    visitor.follow("Evidence")
+    visitor.follow("Erase a subject")
+    visitor.page.locator("[name=subject]").fill("C-1")
+    visitor.page.locator("[name=reason]").fill("Letter of 3 May")
+    visitor.page.locator("main form button").first.click()
+    visitor.sees("This would be erased for C-1")
+    visitor.page.get_by_text("The reasons and findings of replays").click()
+    assert visitor.findings_on_both_screens() == [] and workspace.list("executions", subject="C-1")
+    with visitor.page.expect_navigation():
+        visitor.press("Erase for good")
+    assert visitor.findings_on_both_screens() == [] and not workspace.list("executions", subject="C-1")
+    assert visitor.faults == []
 
 
 def test_an_erasure_of_what_is_only_mentioned_does_not_claim_to_take_anything(client, claims):

@@ -63,6 +63,7 @@ def test_a_large_upload_survives_its_preview(studio, workspace):
     dataset = workspace.show(kept.headers["Location"].partition("=")[2])
     assert (dataset["spec"]["count"], dataset["spec"]["roles"]) == (20, {"expected": "right"})
     assert workspace.rows(dataset["id"], limit=1)["items"][0]["code"] == "007"
+    assert workspace.list("registrations") == []  # going live takes a reason
 
 
 def test_editing_a_finished_candidate_drafts_a_sequel_and_registers_nothing(studio, workspace, server):

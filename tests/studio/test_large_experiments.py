@@ -5,7 +5,7 @@ import pytest
 from onrecord.domain.python_advice import IN_PYTHON
 from onrecord.experiments import leaderboards
 from onrecord.experiments.starting import SAMPLE, review_of
-from tests.support.kit import from_columns
+from tests.support.kit import from_columns, wait_until
 from tests.support.studio_world import connect
 
 
@@ -29,6 +29,16 @@ def test_a_preview_gathers_once_and_publishing_always_does(workspace, monkeypatc
 
     workspace.evaluate(done, evaluator="contains")
     assert workspace.leaderboard(done, strategy="exact_match")["entries"][0]["metrics"]["contains"] == 0.75
+
+
+def test_the_table_of_cases_has_its_scores_ready_for_the_first_filter(studio, workspace, monkeypatch):
+    done = workspace.run(from_columns({"a": [1, 1, 0, 1], "b": [0, 1, 0, 0]}))["id"]
+    monkeypatch.setattr(leaderboards, "_remembered", {})  # as after a restart
+    client = studio.client("viewer")
+    client.get(f"/experiments/{done}/cases")
+    wait_until(lambda: leaderboards._remembered)
+    monkeypatch.delattr(leaderboards, "gather")
+    assert "2 of 4 cases" in client.get(f"/experiments/{done}/cases?only=differing").text
 
 
 def test_remembered_scores_are_bounded(workspace, monkeypatch):

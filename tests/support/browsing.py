@@ -69,3 +69,13 @@ class Visitor:
 
         found = Axe().run(self.page).response["violations"]
         return [(one["id"], one["nodes"][0]["html"][:200]) for one in found if one["impact"] in ("serious", "critical")]
+
+    def findings_on_both_screens(self):
+        """Checks the page as it stands on a phone in the dark, and then on a desktop in the light."""
+        found = []
+        for width, scheme in ((390, "dark"), (1440, "light")):
+            self.page.set_viewport_size({"width": width, "height": 800})
+            self.page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+            too_wide = self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+            found += self.serious_findings() + ["too wide"] * too_wide
+        return found

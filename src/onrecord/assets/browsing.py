@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from sqlalchemy import and_, func, select
+from sqlalchemy import and_, case, func, select
 
 from onrecord.assets.going_live import WRITABLE, registrations_of, why_not_live
 from onrecord.assets.views import registration_view
@@ -19,6 +19,8 @@ from onrecord.store.tables import TABLES
 
 _assets = TABLES[Asset]
 _MOST = 200
+# What people write and make live comes before what is merely recorded.
+_KINDS_IN_ORDER = ("prompt", "policy", "model", "evaluator", "dataset", "code", "packages", "artifact")
 
 
 def catalog(store: Store, kind: str | None, search: str, start: int, limit: int) -> View:
@@ -27,9 +29,10 @@ def catalog(store: Store, kind: str | None, search: str, start: int, limit: int)
     conditions += [_assets.c.name.icontains(printable(word), autoescape=True) for word in search.split()[:20]]
     key = _assets.c["kind", "name"]
     names = select(*key, func.max(_assets.c.version).label("version")).where(*conditions).group_by(*key)
-    newest = names.order_by(*key).offset(start).limit(limit + 1).subquery()
+    order = case({kind: place for place, kind in enumerate(_KINDS_IN_ORDER)}, value=_assets.c.kind), _assets.c.name
+    newest = names.order_by(*order).offset(start).limit(limit + 1).subquery()
     same = and_(*store.where(_assets), *(_assets.c[column.name] == column for column in newest.c))
-    rows = store.rows(select(_assets.c.body).join_from(newest, _assets, same).order_by(*key))
+    rows = store.rows(select(_assets.c.body).join_from(newest, _assets, same).order_by(*order))
     shown = [load(Asset, row.body) for row in rows[:limit]]
     go_lives = in_ledger_order(store, Registration, name=[one.name for one in shown])
     standing = {(one.kind, one.name): one for one in go_lives}

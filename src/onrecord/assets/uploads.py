@@ -37,7 +37,7 @@ class _Quiet(Listener):
 
 
 def define(store: Store, kind: str, name: str, value: Any, preview: bool, columns: Any = None) -> View:
-    return _conclude(store, part_from(store, kind, name, value, columns), name, preview)
+    return _conclude(store, part_from(store, kind, name, value, columns), name, preview, live=True)
 
 
 def part_from(store: Store, kind: str, name: str, value: Any, columns: Any = None) -> Part:
@@ -60,19 +60,19 @@ def part_from(store: Store, kind: str, name: str, value: Any, columns: Any = Non
 
 
 def upload(
-    store: Store, kind: str, name: str, filename: str, data: bytes, preview: bool, options: dict[str, Any]
+    store: Store, kind: str, name: str, filename: str, data: bytes, preview: bool, options: dict[str, Any], live: bool
 ) -> View:
-    """Registers a file's bytes. Of the file's name only the ending counts, for the format."""
+    """Stores a file's bytes as a version. Of the file's name only the ending counts, for the format."""
     kind = _uploadable(kind, options)
     with as_file(filename, data) as path:
         if kind == "dataset":
             entry = parse(DatasetEntry, {**options, "file": path.name})
             _check_encoding(entry.encoding)
             parts = Parts(store, Document(filename, None, {}), path.parent, _Quiet())
-            return _conclude(store, parts.dataset(entry, None, name), name, preview)
+            return _conclude(store, parts.dataset(entry, None, name), name, preview, live)
         structured = kind == "evaluator" or (kind == "prompt" and path.suffix in _STRUCTURED)
         value = read_yaml(path).value if structured else read_text(path)
-    return define(store, kind, name, value, preview)
+    return _conclude(store, part_from(store, kind, name, value), name, preview, live)
 
 
 def rows_page(store: Store, dataset: Asset, cursor: str | None, limit: int) -> View:
@@ -116,11 +116,13 @@ def as_file(filename: str, data: bytes) -> Iterator[Path]:
             raise BadInput(error.problem.replace(str(path), filename[:200] or "The file"), error.way_out) from None
 
 
-def _conclude(store: Store, part: Part, name: str, preview: bool) -> View:
+def _conclude(store: Store, part: Part, name: str, preview: bool, live: bool) -> View:
     part.name = check_asset_name(name, part.kind)
     notes = part.file.notes if part.file else []
     if not preview:
-        make_current(store, asset := part.save(store))
+        asset = part.save(store)
+        if live:
+            make_current(store, asset)
         added: AddedAsset = {**asset_view(store, asset), "notes": notes}
         return dict(added)
     view: AssetPreview = {"id": None, "kind": part.kind, "name": name, "spec": part.spec, "notes": notes}

@@ -5,15 +5,19 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from onrecord.domain.assets import AssetKind
 from onrecord.domain.calls import REJECTIONS
 from onrecord.domain.content import Content
-from onrecord.domain.executions import WorkflowExecution
+from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.thinking import as_compared
+from onrecord.domain.views import PinView, copied
 from onrecord.executions.departures import SLOTS, Side, changed_actions, changed_decision, is_whole
 from onrecord.experiments.lifecycle import runs_of
 from onrecord.experiments.unused_choices import unused_choice
 from onrecord.store.store import Store, batches
 from onrecord.workflows.sandbox import NO_SANDBOX, assurance
+
+_NAMED: tuple[AssetKind, ...] = ("policy", "prompt", "model", "code")
 
 
 class BacktestCase(TypedDict):
@@ -29,6 +33,13 @@ class BacktestCase(TypedDict):
     recorded_reads: list[str]
 
 
+class VersionsUsed(TypedDict):
+    kind: AssetKind
+    name: str
+    then: list[PinView]
+    now: list[PinView]
+
+
 class ThenAndNow(TypedDict):
     changed: int
     same: int
@@ -36,6 +47,7 @@ class ThenAndNow(TypedDict):
     live_reads: list[str]
     recorded_reads: list[str]
     replaced_models: list[str]
+    versions: list[VersionsUsed]
     guard: str
     cases: list[BacktestCase]
 
@@ -43,10 +55,15 @@ class ThenAndNow(TypedDict):
 def then_and_now(store: Store, experiment_id: str) -> ThenAndNow:
     cases: list[BacktestCase] = []
     replaced: set[str] = set()
+    setups_then: set[str] = set()
+    setups_now: set[str] = set()
     for page in batches(store.find(WorkflowExecution, experiment_id=experiment_id, sealed=True)):
         own = store.contents((one.id for one in page), [*SLOTS, "state", "artifact"])
         sources = store.contents((one.source_execution_id or "" for one in page), SLOTS)
         cases += (_case(one, sources[one.source_execution_id or ""], own[one.id]) for one in page)
+        originals = store.find(WorkflowExecution, id=[one.source_execution_id for one in page])
+        setups_then |= {one.setup_id for one in originals}
+        setups_now |= {one.setup_id for one in page}
         steps = (one.value for some in own.values() for one in some if one.slot == "step" and not one.erased)
         replaced |= {
             f"{step['name']} in place of {step['asked_for']}"
@@ -65,9 +82,28 @@ def then_and_now(store: Store, experiment_id: str) -> ThenAndNow:
         "live_reads": sorted({name for case in cases for name in case["live_reads"]}),
         "recorded_reads": sorted({name for case in cases for name in case["recorded_reads"]}),
         "replaced_models": sorted(replaced),
+        "versions": _versions(_pins_in(store, setups_then), _pins_in(store, setups_now)),
         "guard": assurance(NO_SANDBOX),
         "cases": cases,
     }
+
+
+def _pins_in(store: Store, setup_ids: set[str]) -> list[PinView]:
+    pins = {pin.id: pin for key in setup_ids for pin in store.get(Setup, key).configuration.pins if pin.kind in _NAMED}
+    return [copied(pin, PinView) for pin in sorted(pins.values(), key=lambda pin: pin.version)]
+
+
+def _versions(then: list[PinView], now: list[PinView]) -> list[VersionsUsed]:
+    """Sets the versions that the originals used beside the backtest's, by kind and name."""
+
+    def among(pins: list[PinView], kind: AssetKind, name: str) -> list[PinView]:
+        return [pin for pin in pins if (pin["kind"], pin["name"]) == (kind, name)]
+
+    return [
+        {"kind": kind, "name": name, "then": among(then, kind, name), "now": among(now, kind, name)}
+        for kind in _NAMED
+        for name in sorted({pin["name"] for pin in (*then, *now) if pin["kind"] == kind})
+    ]
 
 
 def _case(execution: WorkflowExecution, source: Sequence[Content], own: Sequence[Content]) -> BacktestCase:

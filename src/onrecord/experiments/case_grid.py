@@ -70,6 +70,15 @@ def sides_of(store: Store, record: Record) -> list[Side]:
     raise BadInput("A table of cases is of an experiment, or of a comparison of two candidates.")
 
 
+def gather_ahead(store: Store, record_id: str) -> None:
+    """Reads the scores that the filters need into memory. Those of an experiment that still runs would not be kept."""
+    for experiment in {
+        side.experiment.id: side.experiment for side in sides_of(store, store.resolve(record_id))
+    }.values():
+        if all(run.sealed for _, run in runs_of(store, experiment.id)):
+            gather_all(store, experiment, remembered=True)
+
+
 class CaseGrid:
     """`numbers[side, line]` is the side's own number for the case on that line, or -1 if it has no such case."""
 

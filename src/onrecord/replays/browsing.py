@@ -14,7 +14,7 @@ from onrecord.domain.views import View
 from onrecord.executions.views import configuration_view, execution_rows
 from onrecord.experiments.leaderboard_views import reviews_of
 from onrecord.replays.kinds import REPLAY
-from onrecord.replays.studies import count_matching
+from onrecord.replays.studies import count_matching, studied
 from onrecord.replays.views import replay_rows
 from onrecord.store.paging import before, paged
 from onrecord.store.store import Store
@@ -46,6 +46,10 @@ def replays_page(store: Store, /, study: str | None, cursor: str | None, limit: 
 
 def cohort_size(store: Store, /, **filters: str) -> int:
     return count_matching(store, Filters(**filters))
+
+
+def study_size(store: Store, /, **filters: str) -> int:
+    return studied(store, Filters(**filters))[1]
 
 
 def replays_done(store: Store, study_id: str) -> int:

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, cast
@@ -48,8 +49,21 @@ def _matching(store: Store, named: Sequence[str], filters: Filters) -> Select[An
 
 def count_matching(store: Store, filters: Filters, named: Sequence[str] = ()) -> int:
     """Counts the executions that have ended, which is what a cohort without a limit would hold."""
-    query = _matching(store, named, filters).where(*store.where(_executions, sealed=True))
+    query = _matching(store, named, filters).where(_executions.c.status != "RUNNING")  # no index has `sealed`
     return int(store.rows(query.with_only_columns(func.count(_executions.c.id)))[0][0])
+
+
+def studied(store: Store, filters: Filters, named: Sequence[str] = ()) -> tuple[Filters, int]:
+    """Gives the filters that a study uses, and how many executions those match.
+
+    Unless an origin is asked for, they keep to real decisions if any match. Experiments' answers would dilute those,
+    or crowd them out of a limit.
+    """
+    if not (named or filters.origin or filters.experiment or filters.candidate):
+        real = replace(filters, origin="production")
+        if count := count_matching(store, real):
+            return real, count
+    return filters, count_matching(store, filters, named)
 
 
 def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int | None, listener: Listener) -> list[str]:

@@ -11,7 +11,7 @@ from onrecord.executions import trends
 from onrecord.executions.alike import subjects_like
 from onrecord.executions.published import published_trends
 from onrecord.experiments import browsing as experiments
-from onrecord.experiments import starting, variants
+from onrecord.experiments import case_grid, starting, variants
 from onrecord.labels import labelling
 from onrecord.labels import views as samples
 from onrecord.replays import browsing as replays
@@ -49,6 +49,7 @@ class Browsing:
     snapshots_of = _bound(experiments.snapshots_of)
     comparisons_of = _bound(experiments.comparisons_of)
     comparison_in_part = _bound(experiments.comparison_in_part)
+    gather_ahead = _bound(case_grid.gather_ahead)
     review_of = _bound(starting.review_of)
     roles_lacking = _bound(starting.roles_lacking)
     entry_of = _bound(variants.entry_of)
@@ -67,6 +68,7 @@ class Browsing:
     published_trends = _bound(published_trends)
     replays_page = _bound(replays.replays_page)
     cohort_size = _bound(replays.cohort_size)
+    study_size = _bound(replays.study_size)
     replays_done = _bound(replays.replays_done)
     series_of = _bound(replays.series_of)
 

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from onrecord.access import tokens
 from onrecord.access.views import NewTokenView, TokenView, token_view
+from onrecord.analysis.wording import counted
 from onrecord.assets import going_live, uploads
 from onrecord.assets.connections import add_connection
 from onrecord.assets.design import Part
@@ -67,7 +68,7 @@ from onrecord.readers.yaml_values import Document, read_yaml
 from onrecord.replays.cancelling import cancel_study
 from onrecord.replays.replaying import mode_of, new_replay
 from onrecord.replays.reviews import review
-from onrecord.replays.studies import cohort_of, count_matching, request_study
+from onrecord.replays.studies import cohort_of, count_matching, request_study, studied
 from onrecord.replays.views import job_view
 from onrecord.scoring.calibrating import begin_calibration
 from onrecord.scoring.labelled import Labelled
@@ -170,13 +171,24 @@ class LocalWorkspace(Workspace):
         return uploads.define(self.store, kind, name, value, preview, columns)
 
     def upload(
-        self, kind: str, name: str, filename: str, data: bytes, *, preview: bool = False, **dataset_options: Any
+        self,
+        kind: str,
+        name: str,
+        filename: str,
+        data: bytes,
+        *,
+        preview: bool = False,
+        live: bool = True,
+        **dataset_options: Any,
     ) -> View:
-        """Registers a file's bytes. A preview stores nothing, and has a null id and the first `rows`."""
+        """Stores a file's bytes as a version, and makes it live if asked or if it is a monitor.
+
+        A preview stores nothing, and has a null id and the first `rows`.
+        """
         if kind == "monitor":
             with uploads.as_file(filename, data) as path:
                 return define_monitor(self.store, name, read_yaml(path).value, preview)
-        return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options)
+        return uploads.upload(self.store, kind, name, filename, data, preview, dataset_options, live)
 
     def revise(self, asset: str, value: str | Sequence[Mapping[str, Any]], *, reason: str) -> AssetView:
         return asset_view(self.store, going_live.revise(self.store, one_version(self.store, asset), value, reason))
@@ -438,9 +450,14 @@ class LocalWorkspace(Workspace):
             "allow": self._allowed(allow, rebuild),
             "rebuild": rebuild,
         }
-        options, chosen = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
-        cohort = cohort_of(self.store, executions, chosen, limit, self.listener)
-        matched = count_matching(self.store, chosen, executions) if limit else 0
+        options, asked = self._options(concurrency=concurrency, budget_usd=budget_usd), Filters(**filters)
+        chosen, matched = studied(self.store, asked, executions)
+        if chosen != asked and (others := count_matching(self.store, asked) - matched) > 0:
+            self.listener.notice(
+                f"The study takes real decisions, and leaves out {counted(others, 'execution')} of experiments. "
+                "To study those, give the origin `experiment`."
+            )
+        cohort, matched = cohort_of(self.store, executions, chosen, limit, self.listener), matched if limit else 0
         study = request_study(
             self.store, cohort, bool(executions), chosen, request, repeats, budget_usd, steps=steps, matched=matched
         )

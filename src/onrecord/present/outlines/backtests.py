@@ -2,7 +2,20 @@
 
 from onrecord.domain.ids import short_id
 from onrecord.domain.values import as_text
-from onrecord.present.outline import Column, Command, Depth, Facts, Finding, Section, Table, View, Word, clip, wrapping
+from onrecord.present.outline import (
+    Column,
+    Command,
+    Depth,
+    Facts,
+    Finding,
+    Section,
+    Table,
+    View,
+    Word,
+    clip,
+    pins,
+    wrapping,
+)
 
 _ROWS_SHOWN = 500
 
@@ -32,10 +45,15 @@ def then_and_now(view: View) -> list[Finding | Section]:
     basis = [
         ("From the record", ", ".join(["the input", "the clock", *found["recorded_reads"]])),
         ("From today", ", ".join(["the code", "prompts", "policies", "models", *found["live_reads"]])),
+        *((one["kind"].capitalize(), _in_place_of(one)) for one in found["versions"] if one["now"] != one["then"]),
         *(("Model", line) for line in found["replaced_models"]),
         ("Side effects", found["guard"]),
     ]
     return [Section("Cases", [table], Depth.DETAIL), Section("Basis", [Facts(basis)]), finding]
+
+
+def _in_place_of(used: View) -> str:
+    return f"{pins(used['now']) or 'none'} in place of {pins(used['then']) or 'none'}"
 
 
 def after_backtest(view: View) -> list[Command]:

@@ -34,7 +34,8 @@ def backtest_one(request: Request, requester: Editor, typed: Typed, id: str) -> 
 
 @router.get("/backtests/new")
 def form_for_a_search(request: Request, requester: Editor, typed: Typed) -> Response:
-    return page(request, "backtest_form", e=None, filters=typed.filled(*FILTERS), matching=matching(requester, typed))
+    found = matching(requester.workspace.browse.cohort_size, typed)
+    return page(request, "backtest_form", e=None, filters=typed.filled(*FILTERS), matching=found)
 
 
 @router.post("/backtests/new")

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from fastapi import HTTPException, Request, Response
+from fastapi import BackgroundTasks, HTTPException, Request, Response
 
 from onrecord.domain.errors import BadInput
 from onrecord.domain.ids import short_id
@@ -25,13 +25,15 @@ def _whole_id(request: Request, requester: Viewer, id: str) -> str:
 
 @router.get("/experiments/{id}/cases")
 @router.get("/comparisons/{id}/cases")
-def cases_page(request: Request, requester: Viewer, typed: Typed, id: str) -> Response:
+def cases_page(request: Request, requester: Viewer, typed: Typed, id: str, afterwards: BackgroundTasks) -> Response:
     workspace, id, filters = requester.workspace, _whole_id(request, requester, id), typed.filled(*_FILTERS)
     try:
         found = workspace.cases(id, cursor=typed.optional("cursor"), limit=20, **filters)
     except BadInput as error:
         refuse(request, error)
         found, filters = workspace.cases(id), {}
+    if not request.query_params:  # so that the first filter that the reader picks need not wait for every score
+        afterwards.add_task(workspace.browse.gather_ahead, id)
     experiment_id = workspace.show(found["candidates"][0]["id"])["experiment_id"]
     return page(
         request, "cases", found=found, filters=filters, experiment=workspace.browse.experiment_row(experiment_id)

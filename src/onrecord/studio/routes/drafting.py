@@ -66,7 +66,8 @@ def _read(requester: Editor, typed: Fields, columns: Roles, *, preview: bool) ->
     options: dict[str, Any] = {**typed.filled("sheet", "encoding"), "columns": columns or None}
     options["header_row"] = typed.whole("header_row", "The header row")
     name = typed.optional("name") or PurePath(file.name).stem.strip()
-    return requester.workspace.upload("dataset", name, file.name, file.data, preview=preview, **options)
+    # Going live is a decision of its own, with a reason, and the experiment pins its version anyway.
+    return requester.workspace.upload("dataset", name, file.name, file.data, preview=preview, live=False, **options)
 
 
 def _first_preview(requester: Editor, typed: Fields) -> View:

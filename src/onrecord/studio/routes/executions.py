@@ -1,5 +1,6 @@
 """Finding an execution, reading it, retrying it, and asking for its replay."""
 
+from collections.abc import Callable
 from dataclasses import fields
 
 from fastapi import Request, Response
@@ -25,10 +26,10 @@ def subjects_meant(requester: Viewer, found: View, filters: dict[str, str]) -> l
     return requester.workspace.browse.subjects_like(filters["subject"]) if is_miss else []
 
 
-def matching(requester: Viewer, typed: Typed) -> View:
+def matching(count: Callable[..., int], typed: Typed) -> View:
     """Gives the `count` of ended executions that a form's filters find, or the `problem` with those."""
     filters = typed.filled(*FILTERS)
-    return searched(lambda: {"count": requester.workspace.browse.cohort_size(**filters)})
+    return searched(lambda: {"count": count(**filters)})
 
 
 @router.get("/executions")

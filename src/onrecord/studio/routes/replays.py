@@ -54,12 +54,7 @@ def studies_page(request: Request, requester: Viewer, typed: Typed) -> Response:
 
 @router.get("/studies/new")
 def study_form(request: Request, requester: Editor, typed: Typed) -> Response:
-    """Opens on the real decisions if there are any, since experiments' answers would dilute them or crowd them out."""
-    if request.method == "GET" and not request.query_params:
-        real = searched(lambda: {"count": requester.workspace.browse.cohort_size(origin="production")})
-        if real["count"]:
-            return page(request, "study_form", matching=real, origin="production")
-    return page(request, "study_form", matching=matching(requester, typed))
+    return page(request, "study_form", matching=matching(requester.workspace.browse.study_size, typed))
 
 
 @router.post("/studies/new")
