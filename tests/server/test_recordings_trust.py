@@ -43,7 +43,7 @@ def test_a_workflow_needs_both_leave_to_run_and_a_connection(workspace, allowing
     assert (refused["result"], "allow the code of default" in refused["explanation"]) == ("not_replayable", True)
     assert replay_newest(allowing, playback=True)["result"] == "reproduced"
     refused = replay_newest(allowing)
-    assert (refused["result"], "connection add" in refused["explanation"]) == ("not_replayable", True)
+    assert (refused["result"], "add a connection" in refused["explanation"]) == ("not_replayable", True)
 
     with ModelServer(lambda request: "deny") as operators, Serving(allow_code=["default"]) as permissive:
         connect(workspace, operators, model=server.requests[0].body["model"])
