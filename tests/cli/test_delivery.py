@@ -305,7 +305,7 @@ def test_its_executions_are_replayed_only_through_a_connection(workspace, server
     key = cli("run", saved(definition(server, 1)), "--json").json["id"]
     [execution] = workspace.list("executions")
     refused = cli("replay", execution["id"], "--reason", "Check", "--json").json
-    assert (refused["result"], "connection add" in str(refused)) == ("not_replayable", True)
+    assert (refused["result"], "add a connection" in str(refused)) == ("not_replayable", True)
     with ModelServer(right) as operators:
         workspace.add_connection("theirs", **model(operators))
         assert cli("replay", execution["id"], "--reason", "Check", "--json").json["result"] == "reproduced"

@@ -308,7 +308,7 @@ def test_a_trace_with_two_calls_goes_through_a_connection(workspace, server):
     source = imported(workspace, two_calls())["id"]
     workspace.evaluate(source, evaluator={"type": "regex", "pattern": "Paris"})
     assert workspace.replay(source, reason="test")["try_steps"]
-    assert "connection add" in workspace.replay(source, reason="test", steps=True)["explanation"]
+    assert "add a connection" in workspace.replay(source, reason="test", steps=True)["explanation"]
     workspace.add_connection("c", provider="openai", model="m", base_url=server.url)
     script(server, "geography", "Paris")
     replay = workspace.replay(source, reason="test", steps=True)

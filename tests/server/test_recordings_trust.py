@@ -152,7 +152,7 @@ def test_a_senders_judge_is_asked_through_the_connection(workspace, allowing, ap
     """)
     with application.here():
         app.decide()
-    assert "connection add" in replay_newest(allowing)["explanation"]
+    assert "add a connection" in replay_newest(allowing)["explanation"]
     with ModelServer(server.script) as operators:
         connect(workspace, operators, model=server.requests[0].body["model"])
         assert replay_newest(allowing)["result"] == "reproduced"
@@ -165,7 +165,7 @@ def test_a_backtest_takes_the_operators_code_and_connections(workspace, applicat
     with pytest.raises(BadInput, match="ran on another machine"):
         workspace.backtest(workflow="decide")
     workspace.backtest(workflow="decide", code="app.py:decide")
-    assert ("connection add" in newest(workspace, origin="backtest")["error"], len(server.requests)) == (True, 1)
+    assert ("add a connection" in newest(workspace, origin="backtest")["error"], len(server.requests)) == (True, 1)
     with ModelServer(lambda request: "pay") as operators:
         connect(workspace, operators, model=server.requests[0].body["model"])
         workspace.backtest(workflow="decide", code="app.py:decide")
