@@ -32,6 +32,7 @@ def test_one_change_gives_one_alert_that_stays_open_until_it_is_reviewed(each_da
     assert alert["summary"].startswith("The share of the decision “deny” rose from 20")
     app.decide(200, RISKY)
     assert [one["id"] for one in app.check()] == [one["id"] for one in workspace.list("alerts")] == [alert["id"]]
+    assert workspace.show(alert["id"])["findings"][0]["since_alert"] == {"count": 200, "mean": 0.8}
     shown = cli("monitor")
     assert (shown.code, "The cause cannot be told" in shown.words) == (1, True)
     assert max(map(len, (shown.out + cli("show", alert["id"]).out).splitlines()[:12])) <= 80

@@ -23,6 +23,8 @@ def test_a_version_that_went_live(app, workspace):
     [alert] = app.check()
     [version] = alert["cause"]["versions"]
     assert (alert["cause"]["kind"], version["id"], signals(alert)) == ("version", policy["id"], ["action", "decision"])
+    used = {one["id"] for one in workspace.list("executions", uses="rules@2", decision="deny")}
+    assert {one["execution_id"] for one in alert["affected"]} == used
     assert version["made_live_by"] == policy["created_by"]
     assert "the policy rules@2" in cli("show", alert["id"]).words
 

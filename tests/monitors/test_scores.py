@@ -36,7 +36,7 @@ def test_a_fall_in_a_score_is_given_on_its_own_scale(app, workspace, server):
     server.script = lambda request: json.dumps({"score": 2, "reason": "No"})
     app.decide(50)
     [alert] = app.check()
-    assert alert["summary"].startswith("The mean of kind fell from 5.000 to 2.")
+    assert alert["summary"].startswith("The mean of kind fell from 5.000 to about 2.")
     assert len(workspace.list("executions", **alert["findings"][0]["filters"])) == len(alert["affected"]) == 50
     workspace.export(alert["id"], output="alert.zip")
 

@@ -81,11 +81,15 @@ class Finding(Frozen):
     limit: Limit | None = None
     evaluator_id: str | None = None
     study_id: str | None = None
-    execution_ids: list[str] = Field(default_factory=list)  # the first that show it, from `began` to `noticed`
+    execution_ids: list[str] = Field(default_factory=list)  # the first that show it
 
     @property
     def kind(self) -> AlertKind:
         return self.signal if self.signal in ("silence", "stuck") else "change"
+
+    @property
+    def identity(self) -> str:
+        return f"{self.signal} {self.name} {self.evaluator_id} {self.began}"
 
     @property
     def named(self) -> Named | None:

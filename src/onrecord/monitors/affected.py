@@ -6,19 +6,31 @@ Nobody can tell from counts which of them would have come out otherwise without 
 from collections.abc import Iterator, Sequence
 
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
-from onrecord.domain.monitors import Finding
+from onrecord.domain.monitors import Cause, Finding
+from onrecord.monitors.causes import ingredients_of
 from onrecord.monitors.naming import name_at
 from onrecord.monitors.readings import ended_in, readings_of
 from onrecord.store.store import Store, batches
 
 
-def affected_by(store: Store, workflow: str, finding: Finding, end: int) -> Iterator[str]:
-    """Gives the ids of the executions that show a finding, from where it began up to a position."""
+def affected_by(store: Store, workflow: str, finding: Finding, cause: Cause | None, end: int) -> Iterator[str]:
+    """Gives the ids of the executions that show a finding, up to a position.
+
+    Where the cause is a version or a served model, they are those that used it. Otherwise the start is an estimate.
+    """
     if finding.study_id:
         yield from (one["execution_id"] for one in store.value(finding.study_id, "observations") if one["diverged"])
-    elif finding.kind == "change" and not finding.is_return:
-        for page in batches(execution for _, execution in ended_in(store, workflow, finding.began, end)):
+    elif cause and not finding.is_return:
+        blamed = set() if cause.kind == "unknown" else {*cause.versions, *cause.served_models}
+        ended = ended_in(store, workflow, finding.earliest if blamed else finding.began, end)
+        for page in batches(one for _, one in ended if not blamed or blamed.intersection(ingredients_of(store, one))):
             yield from showing(store, finding, page)
+
+
+def end_of(finding: Finding, findings: Sequence[Finding], end: int) -> int:
+    """Gives the position at which a change went back, if that is before `end`."""
+    same = (one for one in findings if (one.signal, one.name) == (finding.signal, finding.name))
+    return min([end, *(one.began for one in same if one.is_return and one.began > finding.began)])
 
 
 def showing(store: Store, finding: Finding, executions: Sequence[WorkflowExecution]) -> list[str]:

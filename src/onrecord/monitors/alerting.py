@@ -11,8 +11,8 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.channels import EventType
 from onrecord.domain.content import Content
 from onrecord.domain.ids import timestamp
-from onrecord.domain.monitors import BUDGET_DAYS, Alert, AlertUpdate, Finding, MonitorSettings, Signal, Work
-from onrecord.monitors.affected import affected_by
+from onrecord.domain.monitors import BUDGET_DAYS, Alert, AlertUpdate, Cause, Finding, MonitorSettings, Signal, Work
+from onrecord.monitors.affected import affected_by, end_of
 from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.causes import cause_of
 from onrecord.monitors.watch import Departure, Raised, Watch, save_watch
@@ -93,7 +93,7 @@ class Check:
         alerts = self.open_alerts() if noticed else []
         joining: dict[str, list[Noticed]] = {}
         new: list[list[Noticed]] = []
-        for one in map(self._with_executions, noticed):
+        for one in noticed:
             same = (whole.alert.id for whole in alerts if _is_same_change(one.finding, whole.findings))
             if alert_id := one.returns_from or next(same, None):
                 group = joining.setdefault(alert_id, [])
@@ -118,12 +118,14 @@ class Check:
         cause = cause_of(self.store, self.watch.workflow, [*whole.findings, *findings], self.watch.floor)
         if not noticed and cause == whole.cause:
             return []
+        findings = self._with_executions(findings, cause)
         update = self.store.new(AlertUpdate, alert_id=whole.alert.id, findings=findings, cause=cause)
         return self._writes("alert.updated", WholeAlert(whole.alert, [*whole.updates, update]), noticed)
 
     def _raise(self, noticed: Sequence[Noticed]) -> list[Write]:
         findings, workflow = _findings(noticed), self.watch.workflow
         cause = cause_of(self.store, workflow, findings, self.watch.floor) if findings[0].kind == "change" else None
+        findings = self._with_executions(findings, cause)
         alert = self.store.new(Alert, monitor=self.monitor.pin, workflow=workflow, findings=findings, cause=cause)
         self.watch.open[alert.id] = Raised()
         return self._writes("alert.raised", WholeAlert(alert, []), noticed)
@@ -140,11 +142,14 @@ class Check:
         told = notifications(self.store, self.settings.notify, event, whole.alert.id, summary, _message(whole))
         return [Write(event, whole.parts[-1], pieces), *told]
 
-    def _with_executions(self, noticed: Noticed) -> Noticed:
-        finding = noticed.finding
-        ids = affected_by(self.store, self.watch.workflow, finding, max(self.watch.position, finding.noticed + 1))
-        noticed.finding = finding.model_copy(update={"execution_ids": list(islice(ids, EXECUTIONS_KEPT))})
-        return noticed
+    def _with_executions(self, findings: Sequence[Finding], cause: Cause | None) -> list[Finding]:
+        def first_ids(finding: Finding) -> list[str]:
+            ids = affected_by(
+                self.store, self.watch.workflow, finding, cause, end_of(finding, findings, self.watch.position)
+            )
+            return list(islice(ids, EXECUTIONS_KEPT))
+
+        return [one.model_copy(update={"execution_ids": first_ids(one)}) for one in findings]
 
 
 def _findings(noticed: Sequence[Noticed]) -> list[Finding]:

@@ -57,15 +57,15 @@ def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> 
     denials rise, and that is an effect.
     """
     earlier = islice(ended_before(store, workflow, finding.earliest, floor), _BEFORE + _LEAD)
-    uses = [_ingredients(store, execution) for _, execution in earlier]
+    uses = [ingredients_of(store, execution) for _, execution in earlier]
     lead = min(_LEAD, len(uses) // 2)
     around, before, lately = (Counter(chain(*some)) for some in (uses[:lead], uses[lead:], uses[lead : lead + _LATELY]))
     after, later = Counter[Ingredient](), 0
     for position, execution in ended_in(store, workflow, finding.earliest, finding.noticed + 1):
         if position <= finding.latest:
-            around.update(_ingredients(store, execution))
+            around.update(ingredients_of(store, execution))
         if position >= finding.began:
-            after.update(_ingredients(store, execution))
+            after.update(ingredients_of(store, execution))
             later += 1
 
     def is_new(one: Ingredient) -> bool:
@@ -84,7 +84,7 @@ def _same_role(one: Ingredient, other: Ingredient) -> bool:
     return isinstance(one, str) and isinstance(other, str)
 
 
-def _ingredients(store: Store, execution: WorkflowExecution) -> list[Ingredient]:
+def ingredients_of(store: Store, execution: WorkflowExecution) -> list[Ingredient]:
     return list(dict.fromkeys([*store.get(Setup, execution.setup_id).configuration.pins, *execution.served_models]))
 
 

@@ -51,16 +51,21 @@ def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) ->
     family.history, detection = watched(family.history, new, len(check.watch.families))
     if detection is None:
         return
+    if return_in(_excursion(detection, new)) is None:  # what came after the alarm makes the estimates better
+        detection = detect(family.history, detection.families) or detection
     family.history, [lead, *_] = accepted(family.history, detection), rises_first(detection)
     if family.signal in ("failure", "unscored") and lead.after.mean < lead.before.mean:
         return  # good news is no alert
-    later = counted(History(), [one for one in new if one[0] > detection.at])
-    excursion = Excursion(key=lead.key, old_mean=lead.before.mean, changed=lead.after, since_alarm=later)
     positions = {"earliest": detection.earliest, "latest": detection.latest, "noticed": detection.at}
     finding = _finding(check, family, rises_first(detection), detection.since, **positions)
-    departure = Departure(reference=rejected(detection))
-    back = _follow(check, family, departure, excursion)
+    departure = Departure(reference=rejected(detection), finding=finding.identity)
+    back = _follow(check, family, departure, _excursion(detection, new))
     check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: departure}, undone_by=back))
+
+
+def _excursion(detection: Detection, new: Sequence[Observation]) -> Excursion:
+    lead, later = rises_first(detection)[0], counted(History(), [one for one in new if one[0] > detection.at])
+    return Excursion(key=lead.key, old_mean=lead.before.mean, changed=lead.after, since_alarm=later)
 
 
 def _has_returned(check: Check, key: str, family: Family, new: Sequence[Observation]) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from onrecord.analysis.changes import level
 from onrecord.assets.going_live import registrations_of
 from onrecord.channels.notifying import deliveries_of
 from onrecord.channels.views import NotificationView
@@ -18,18 +19,19 @@ from onrecord.domain.replays import Review
 from onrecord.domain.values import as_text
 from onrecord.domain.views import PinView, RecordView, View, copied, dump_of, dumped
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
-from onrecord.monitors.affected import affected_by
+from onrecord.monitors.affected import affected_by, end_of
 from onrecord.monitors.alerting import EXECUTIONS_KEPT, spent_lately
 from onrecord.monitors.alerts import Status, WholeAlert, open_alerts, status_of
 from onrecord.monitors.defining import live_monitors
 from onrecord.monitors.naming import name_at
 from onrecord.monitors.readings import position_of
-from onrecord.monitors.watch import Watch, watch_of
-from onrecord.monitors.wording import cause_in_words, finding_in_words, limit_in_words
+from onrecord.monitors.watch import Raised, Watch, watch_of
+from onrecord.monitors.wording import cause_in_words, finding_in_words, level_since, limit_in_words
 from onrecord.store.ledger_order import latest
 from onrecord.store.store import Store, batches
 
 _OVERDUE = timedelta(days=1, hours=2)  # so that a daily cron job is never overdue
+_ENOUGH = 50  # executions after an alarm, before their level is given
 _FEW = 1000  # executions, below which a modest change can go unnoticed
 
 
@@ -52,8 +54,17 @@ class _FindingFields(TypedDict):
     study_id: str | None
 
 
+class LevelView(TypedDict):
+    count: int
+    mean: float
+
+
 class FindingView(_FindingFields):
     text: str
+    since_alert: Annotated[
+        LevelView | None,
+        Field(description="Of the first move, while the alert is open. Unlike `after`, it is unbiased."),
+    ]
     moves: list[MoveView]
     filters: Annotated[dict[str, str], Field(description="Those of `list executions` that come nearest to it.")]
 
@@ -130,10 +141,10 @@ class Monitoring(TypedDict):
 
 
 def alert_rows(store: Store, alerts: list[Alert]) -> list[AlertRow]:
-    return [_row(store, WholeAlert.of(store, alert)) for alert in alerts]
+    return [_row(store, WholeAlert.of(store, alert), _raised(store, alert)) for alert in alerts]
 
 
-def _row(store: Store, whole: WholeAlert) -> AlertRow:
+def _row(store: Store, whole: WholeAlert, raised: Raised | None) -> AlertRow:
     alert = whole.alert
     lead = next((one for one in whole.findings if one.signal == "decision"), whole.findings[0])
     returns = [one for one in whole.findings if one.is_return and (one.signal, one.name) == (lead.signal, lead.name)]
@@ -142,17 +153,17 @@ def _row(store: Store, whole: WholeAlert) -> AlertRow:
         "monitor": copied(alert.monitor, PinView),
         "kind": whole.kind,
         "status": status_of(store, alert.id),
-        "summary": " ".join(_finding_view(store, alert.workflow, one)["text"] for one in [lead, *returns[-1:]]),
+        "summary": " ".join(_finding_view(store, alert.workflow, one, raised)["text"] for one in [lead, *returns[-1:]]),
         "cause": _cause_view(store, whole.cause, alert) if whole.cause else None,
     }
 
 
 def alert_view(store: Store, alert: Alert) -> AlertView:
-    whole = WholeAlert.of(store, alert)
+    whole, raised = WholeAlert.of(store, alert), _raised(store, alert)
     ids = list(dict.fromkeys(key for finding in whole.findings for key in finding.execution_ids))
     return {
-        **_row(store, whole),
-        "findings": [_finding_view(store, alert.workflow, one) for one in whole.findings],
+        **_row(store, whole, raised),
+        "findings": [_finding_view(store, alert.workflow, one, raised) for one in whole.findings],
         "problem": store.value(alert.id, "problem"),
         "affected": list(_affected_views(store, ids[:EXECUTIONS_KEPT])),
         "notifications": deliveries_of(store, alert.id),
@@ -171,12 +182,12 @@ def update_view(store: Store, update: AlertUpdate) -> UpdateView:
 
 def all_affected(store: Store, alert: Alert) -> Iterator[AffectedView]:
     """Gives every execution that shows one of an alert's findings, until it moved back or was reviewed."""
-    findings, review = WholeAlert.of(store, alert).findings, latest(store, Review, target_id=alert.id)
+    whole, review = WholeAlert.of(store, alert), latest(store, Review, target_id=alert.id)
+    findings = whole.findings
     end = position_of(store, review.id) if review else store.ledger_size()
     ids: set[str] = set()
     for finding in findings:
-        returns = [one.latest for one in findings if one.is_return and one.signal == finding.signal]
-        ids.update(affected_by(store, alert.workflow, finding, min([end, *returns])))
+        ids.update(affected_by(store, alert.workflow, finding, whole.cause, end_of(finding, findings, end)))
     return _affected_views(store, sorted(ids))
 
 
@@ -194,11 +205,28 @@ def _affected_views(store: Store, ids: list[str]) -> Iterator[AffectedView]:
             }
 
 
-def _finding_view(store: Store, workflow: str, finding: Finding) -> FindingView:
+def _level_since(raised: Raised | None, finding: Finding) -> LevelView | None:
+    """Gives the level of what moved most in the executions that came after the alarm, once there are enough."""
+    for departure in raised.departures.values() if raised else ():
+        excursion, (low, high) = departure.excursion, finding.scale
+        if excursion and departure.finding == finding.identity:
+            later = level(excursion.since_alarm, excursion.key)
+            return {"count": later.count, "mean": low + later.mean * (high - low)} if later.count >= _ENOUGH else None
+    return None
+
+
+def _raised(store: Store, alert: Alert) -> Raised | None:
+    watch = watch_of(store, alert.monitor.name) if status_of(store, alert.id) == "open" else None
+    return watch.open.get(alert.id) if watch else None
+
+
+def _finding_view(store: Store, workflow: str, finding: Finding, raised: Raised | None = None) -> FindingView:
+    since_alert = _level_since(raised, finding)
     names = [finding.named and name_at(store, finding.named, move.examples) for move in finding.moves]
     return {
         **copied(finding, _FindingFields),
-        "text": finding_in_words(finding, names),
+        "text": finding_in_words(finding, names) + (f" {level_since(finding, **since_alert)}" if since_alert else ""),
+        "since_alert": since_alert,
         "moves": [{**copied(move, _MoveFields), "name": name} for move, name in zip(finding.moves, names, strict=True)],
         "filters": _filters(workflow, finding, names),
     }

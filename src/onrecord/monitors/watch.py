@@ -30,6 +30,7 @@ class Departure(BaseModel):
     """How a family left its reference."""
 
     reference: History  # which a rejection goes back to
+    finding: str = ""  # the identity of the one that it gave
     excursion: Excursion | None = None  # None once it has come back
 
 

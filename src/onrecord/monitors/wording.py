@@ -67,13 +67,18 @@ def finding_in_words(finding: Finding, names: Sequence[str | None] = ()) -> str:
     return f"{what} {_moved(finding, move)}."
 
 
+def level_in_words(signal: str, name: str, level: float) -> str:
+    return figure(name, level) if signal == "score" else percent(level)
+
+
+def level_since(finding: Finding, count: int, mean: float) -> str:
+    return f"In the {counted(count, 'execution')} since, it is {level_in_words(finding.signal, finding.name, mean)}."
+
+
 def _moved(finding: Finding, move: Move) -> str:
-    before, after = (
-        figure(finding.name, level) if finding.signal == "score" else percent(level)
-        for level in (move.before, move.after)
-    )
+    before, after = (level_in_words(finding.signal, finding.name, level) for level in (move.before, move.after))
     verb = ("rose" if move.after > move.before else "fell") + " back" * finding.is_return
-    return f"{verb} from {before} to {after}"
+    return f"{verb} from {before} to about {after}"
 
 
 def version_in_words(pin: Pin) -> str:

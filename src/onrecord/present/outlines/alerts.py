@@ -1,7 +1,9 @@
 """The outlines of an alert, and of a tenant's monitors."""
 
-from onrecord.analysis.wording import counted, dollars, figure
+from onrecord.analysis.wording import dollars
 from onrecord.domain.ids import short_id
+from onrecord.domain.monitors import BUDGET_DAYS
+from onrecord.monitors.wording import level_in_words
 from onrecord.present.outline import (
     Command,
     Depth,
@@ -17,14 +19,14 @@ from onrecord.present.outline import (
     message,
     one_line,
     pin,
-    prose,
     when,
     wrapping,
 )
 from onrecord.present.outlines.reviews import reviews
-from onrecord.replays.decisions import percent
 
-_ESTIMATES = "The start is an estimate. An alert comes as soon as the evidence suffices, so it overstates a change."
+_ESTIMATES = (
+    "The start is an estimate. An alert comes as soon as the evidence suffices, so After tends to overstate a change."
+)
 _AFFECTED = (
     "These show the change, but some would have come out the same without it. A .csv report lists all of them so far."
 )
@@ -88,7 +90,7 @@ def _changes(findings: list[View]) -> list[Table | Note]:
 
 
 def _level(finding: View, move: View, side: str) -> str:
-    value = figure(finding["name"], move[side]) if finding["signal"] == "score" else percent(move[side])
+    value = level_in_words(finding["signal"], finding["name"], move[side])
     return f"{value} of {count:,}" if (count := move[f"{side}_count"]) else f"up to {value}"
 
 
@@ -106,39 +108,25 @@ def _ways_to_a_cause(view: View) -> list[Command]:
 def monitoring(view: View) -> Outline:
     if not view["monitors"] and not view["alerts"]:
         return message("This tenant has no monitors.", next=[["register", "monitor", "NAME", "FILE"]])
-    monitors = Table(
-        [
-            wrapping("Monitor"),
-            wrapping("Workflow"),
-            "Checked (UTC)",
-            *figures("Reference", "Since", "Spent"),
-            prose("Note"),
-        ],
-        [
-            [
-                pin(one),
-                one["workflow"],
-                when(one["checked_at"]) if one["enabled"] else "switched off",
-                f"{one['reference_size']:,}",
-                f"{one['watched']:,}",
-                dollars(one["spent_usd"]),
-                " ".join([f"It watches {', '.join(one['watching'])}."] * bool(one["watching"]) + one["notes"]),
-            ]
-            for one in view["monitors"]
-        ],
-    )
-    alerts = Table(
-        ["Alert", "Raised (UTC)", wrapping("Workflow"), prose("What")],
-        [
-            [
-                short_id(one["id"]),
-                when(one["created_at"]),
-                one["workflow"],
-                " ".join([one["summary"], *([one["cause"]["text"]] if one["cause"] else [])]),
-            ]
-            for one in view["alerts"]
-        ],
-    )
-    title = counted(len(view["alerts"]), "open alert")
-    parts = [Section("", [monitors]), Section(title, [alerts]) if alerts else Section("", ["No alert is open."])]
+    alerts = [
+        Section(
+            f"Open alert {short_id(one['id'])} on {one['workflow']}, {when(one['created_at'])} UTC",
+            [one["summary"], one["cause"] and one["cause"]["text"]],
+        )
+        for one in view["alerts"]
+    ]
+    parts = [*map(_monitor, view["monitors"]), *(alerts or [Section("", ["No alert is open."])])]
     return Outline("", parts, [["show", short_id(one["id"])] for one in view["alerts"][:1]])
+
+
+def _monitor(view: View) -> Section:
+    title = f"Monitor {pin(view)} of {view['workflow']}"
+    if not view["enabled"]:
+        return Section(title, ["It is switched off."])
+    facts = [
+        ("Checked", view["checked_at"] and f"{when(view['checked_at'])} UTC"),
+        ("Executions", f"{view['reference_size']:,} before it started, and {view['watched']:,} since"),
+        ("Watches", ", ".join(view["watching"])),
+        ("Spent", f"{dollars(view['spent_usd'])} in {BUDGET_DAYS} days" if view["spent_usd"] else None),
+    ]
+    return Section(title, [Facts(facts), *map(Note, view["notes"])])
