@@ -41,11 +41,12 @@ __all__ = [
 
 Floats = NDArray[np.float64]
 
-LEAST_REFERENCE = 100
-THRESHOLD = 5.5  # the log likelihood ratio that one signal needs, before the allowances in `_threshold`
+LEAST_REFERENCE = 100  # the first observations make up a shorter reference to this
+THRESHOLD = 4.8  # the log likelihood ratio that one signal needs, before the allowances in `_threshold`
 HORIZON = 1000  # the test is keenest on a change that takes about this many observations to show
-LEAST_SHIFT, AMPLE_SHIFT = 0.005, 0.03
-LEAST_DISPERSION = 0.05
+LEAST_SHIFT, AMPLE_SHIFT = 0.005, 0.03  # between these, a shift matters if it is half the way to 0 or 1
+LEAST_SPREAD = 0.05  # or any odd value after a constant score would be a change
+RARE = 0.01  # a rarer key counts as this common when blocks are compared, or one event would pass for a burst
 PLAUSIBLE = 5.3  # a start this far below the best log likelihood bounds a 99% set (Siegmund, 1988)
 ALSO_MOVED = 3.3  # the log likelihood ratio of a single test at 1%
 
@@ -156,15 +157,17 @@ def _scan(history: History, ends: list[int], families: int) -> _Scan:
     fit0, fit1 = _fit(t0, n0), _fit(t1, n1)
     ratio = fit0 + fit1 - _fit(t, n)
 
-    spread = np.maximum(np.maximum(_spread(s0, t0, n0), LEAST_DISPERSION), _spread(s1, t1, n1))
-    freedom = np.maximum(starts - 1, 1)
-    between_blocks = 2 * (sides(_fit(totals, counts))[0] - fit0) / freedom
-    dispersion = np.maximum(spread, between_blocks - spread * 1.5 * np.sqrt(2 / freedom))
+    # A burst or an odd day touches every key, but a rare key may not have met one yet, so all take the worst's excess.
+    mean, freedom = t0 / n0, np.maximum(starts - 1, 1)
+    spread = np.maximum(_spread(s0, t0, n0), LEAST_SPREAD)
+    between_blocks = (sides(totals * totals / counts)[0] - t0 * mean) / freedom
+    within_blocks = spread * np.maximum(mean * (1 - mean), RARE)
+    excess = (between_blocks / within_blocks).max(axis=0) - 2 * np.sqrt(2 / freedom)  # less two standard errors
+    dispersion = np.maximum(spread, _spread(s1, t1, n1)) * np.maximum(excess, 1)
 
-    mean = t0 / n0
     matters = np.clip(np.minimum(mean, 1 - mean) / 2, LEAST_SHIFT, AMPLE_SHIFT)
     moved = possible & (np.abs(t1 / n1 - mean) >= matters)
-    signals = families * np.maximum((t > 0).sum(axis=0), 1)
+    signals = families * np.maximum((t > 0).sum(axis=0), 2)
     return _Scan(starts, ratio, dispersion, moved, moved & (ratio >= dispersion * _threshold(signals, n, n1)))
 
 
@@ -174,7 +177,7 @@ def _threshold(signals: Floats, count: Floats, changed: Floats) -> Floats:
     The tries grow in proportion to the history, so a factor above 1 on its logarithm keeps their sum finite.
     """
     age, brevity = np.maximum(count / (2 * HORIZON), 1), np.maximum(HORIZON / changed, 1)
-    return np.asarray(THRESHOLD + np.log(signals) + 1.5 * np.log(age) + 2 * np.log(brevity))
+    return np.asarray(THRESHOLD + np.log(signals) + 2 * np.log(age) + 3 * np.log(brevity))
 
 
 def _fit(total: Floats, count: Floats) -> Floats:
