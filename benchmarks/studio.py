@@ -6,8 +6,8 @@ A folder that an earlier run filled is used as it is. Each time is a median over
 The first request for each page is shown apart. It compiles templates, and for a preview or a workflow's page it
 gathers the figures, which the server then keeps in memory.
 
-A second workspace has as many executions again, all of one workflow and from the last 28 days, with scores on a fifth.
-One more is recorded before each request for its pages, so that the server always has to catch up.
+A second workspace has as many executions again, all of one workflow and from the last 28 days, with scores on a fifth
+and a monitor. One more is recorded before each request for its pages, so that the server always has to catch up.
 """
 
 import argparse
@@ -243,6 +243,8 @@ def fill_for_workflow(folder: Path, executions: int) -> None:
         if not workspace.store.last(WorkflowExecution):
             for writes in batches(traffic(workspace.store, executions, 28), 2000):
                 workspace.store.commit(writes)
+            workspace.define("monitor", "claims", {"workflow": "decide"})
+            workspace.monitor()
 
 
 def time_pages(folder: Path, empty: httpx.Client) -> list[bool]:

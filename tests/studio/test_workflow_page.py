@@ -7,7 +7,6 @@ import re
 from statistics import fmean
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from onrecord import Workspace
 from onrecord.domain.ids import timestamp
@@ -15,7 +14,7 @@ from onrecord.domain.values import as_text
 from onrecord.executions import kept_tallies
 from onrecord.executions.trends import PERIODS, trend
 from onrecord.store.assets import make_current, put_asset
-from tests.support.pages import words
+from tests.support.pages import scraped, words
 from tests.support.production import Production, ago
 
 PAGE = "/workflow?name=decide&period=30d"
@@ -135,12 +134,6 @@ def test_versions_are_marked_if_the_workflow_uses_their_asset(workspace):
     marks = trend(store, "decide")["went_live"]
     assert [(one["version"]["id"], one["is_used"]) for one in marks] == [(first.id, True), (second.id, False)]
     assert trend(store, "decide", "7d", ago(days=2))["went_live"] == []
-
-
-def scraped(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    samples = (one for family in families for one in family.samples if "workflow" in one.labels)
-    return {(one.name.removeprefix("onrecord_"), *sorted(one.labels.values())): one.value for one in samples}
 
 
 def test_metrics_have_the_pages_figures_and_no_decision_that_may_name_someone(workspace, studio):

@@ -5,6 +5,8 @@ import html
 import io
 import re
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.support.kit import wait_until
 
 
@@ -31,3 +33,10 @@ def headline(response):
 def sheet(response):
     assert response.status_code == 200, words(response)
     return list(csv.reader(io.StringIO(response.content.decode("utf-8-sig"))))
+
+
+def scraped(client):
+    """The series of /metrics that are about a workflow, by their name and their labels in sorted order."""
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = (one for family in families for one in family.samples if "workflow" in one.labels)
+    return {(one.name.removeprefix("onrecord_"), *sorted(one.labels.values())): one.value for one in samples}

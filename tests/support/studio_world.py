@@ -3,10 +3,12 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 from tests.support.apps import CLAIMS, load_app, register, set_world
 from tests.support.kit import model
 from tests.support.model_server import error
+from tests.support.production import Production
 
 TOPICS = ("water", "fire", "theft")
 INTERRUPTED = """
@@ -74,7 +76,11 @@ def connect(workspace, server):
 def build(workspace, server, mark="", value=""):
     """Gives each page's address by a name. `value` is put where a name could not go."""
     connect(workspace, server)
-    return _experiments(workspace, server, mark, value) | _claims(workspace, server, mark, value)
+    return (
+        _experiments(workspace, server, mark, value)
+        | _claims(workspace, server, mark, value)
+        | _alerts(workspace, mark, value)
+    )
 
 
 def _experiments(workspace, server, mark, value):
@@ -229,4 +235,31 @@ def _claims(workspace, server, mark, value):
         "admin-erasures": "/evidence/erasures",
         "admin-released-holds": "/evidence/holds/released",
         "admin-erase": "/evidence/erase",
+    }
+
+
+def _alerts(workspace, mark, value):
+    name = f"underwrite{mark}"
+    production, query = Production(workspace.store, name), urlencode({"name": name})
+
+    def decide(count, decision, latency_ms=900.0):
+        for _ in range(count):
+            production.run(decision + mark + value, cost_usd=0.01, latency_ms=latency_ms)
+        production.commit()
+        return workspace.monitor()["alerts"]
+
+    decide(100, "insure")
+    monitor = workspace.define("monitor", name, {"workflow": name, "limits": {"latency_ms": "< 4000"}})
+    [reviewed] = decide(40, "decline")
+    workspace.review(reviewed["id"], accept=True, reason=f"The new tariff.{mark}{value}")
+
+    [still_open] = decide(30, "decline", 9000.0)
+    return {
+        "monitored": f"/workflow?{query}",
+        "monitor": f"/assets/{monitor['id']}",
+        "alerts": "/alerts",
+        "alert": f"/alerts/{still_open['id']}",
+        "reviewed-alert": f"/alerts/{reviewed['id']}",
+        "edit-monitor": f"/workflow/monitor?{query}&{urlencode({'monitor': name})}",
+        "edit-new-monitor": "/workflow/monitor?name=decide",
     }

@@ -134,7 +134,7 @@ def trend(
         raise BadInput("The period must end in 1972 or later.")
     with kept_tallies(store) as kept:
         if workflow not in kept.active:
-            raise NotFound(f"No workflow {workflow!r} has run in production. {suggestion(workflow, kept.active)}")
+            raise NotFound(f"No workflow of that name has run in production. {suggestion(workflow, kept.active)}")
         first_seen, last_seen = kept.active[workflow]
         period = one_of(period, tuple(PERIODS), "a period") if period else _shortest_since(first_seen, end)
         spans = PERIODS[period].spans(hour_of(end))

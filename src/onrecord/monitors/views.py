@@ -279,6 +279,12 @@ def monitoring(store: Store) -> Monitoring:
     }
 
 
+def monitors_of(store: Store, workflow: str) -> list[MonitorView]:
+    own = [(asset, settings) for asset, settings in live_monitors(store) if settings.workflow == workflow]
+    alerts = open_alerts(store, workflow=workflow) if own else []
+    return [_monitor_view(store, asset, settings, alerts) for asset, settings in own]
+
+
 def _monitor_view(store: Store, asset: Asset, settings: MonitorSettings, alerts: list[Alert]) -> MonitorView:
     watch, now = watch_of(store, asset.name), datetime.now(UTC)
     watch = watch if watch and settings.enabled and watch.workflow == settings.workflow else None

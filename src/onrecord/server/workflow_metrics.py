@@ -1,4 +1,4 @@
-"""The figures of each workflow's last 24 hours, as Prometheus gauges."""
+"""The figures of each workflow's last 24 hours, and its open alerts, as Prometheus gauges."""
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -20,6 +20,9 @@ class WorkflowMetrics:
         self._cost = self._gauge("cost_usd", "The sum of the known costs")
         self._priced = self._gauge("priced_executions", "Executions whose cost is known")
         self._latency = self._gauge("latency_seconds", "The median and 95th percentile of latency", "percentile")
+        alerts = Gauge("onrecord_alerts_open", "Alerts that nobody has reviewed.", ["workflow"], registry=self.registry)
+        for workflow, count in (dict.fromkeys(browse.monitored(), 0) | browse.open_alert_counts()).items():
+            alerts.labels(workflow).set(count)
         for trend in browse.published_trends():
             self._add(trend)
 

@@ -22,9 +22,11 @@ from onrecord.domain.conversations import (
 )
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
+from onrecord.domain.monitors import MonitorSettings
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
+from onrecord.monitors.wording import settings_in_words
 from onrecord.present.outline import clip, pin
 from onrecord.replays.decisions import percent
 from onrecord.studio import differences, plots, scales
@@ -40,6 +42,7 @@ FOLDERS = {
     "asset": "assets",
     "cal": "calibrations",
     "smp": "samples",
+    "alert": "alerts",
 }
 
 # Each state's tone, and its words where they are not its own name. The tone also picks the badge's symbol.
@@ -49,6 +52,9 @@ _STATES = {
         **dict.fromkeys(("within_tolerance", "other_wording")),
         "clear": "Clear lead",
         "live": None,
+        "accepted": None,
+        "delivered": None,
+        "watching": None,
         "accept": "Accepted",
     },
     "warn": {
@@ -56,10 +62,14 @@ _STATES = {
         "too_close": "Too close to call",
         "unfinished": None,
         "interrupted": None,
+        "waiting": None,
+        "dropped": None,
     },
     "bad": {
         **dict.fromkeys(("FAILED", "failed", "diverged", "drifted", "regressed", "worse", "other_choice")),
         "reject": "Rejected",
+        "rejected": None,
+        "open": None,
     },
     "busy": dict.fromkeys(("RUNNING", "QUEUED")),
 }
@@ -216,6 +226,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clip": lambda value, most=120: clip(value, most),
     **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
     "effects_text": effects_text,
+    "monitor_facts": lambda spec: settings_in_words(MonitorSettings.model_validate(spec)),
     "plainly": plainly,
     "settings": settings,
     "short": short_id,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from onrecord.assets import browsing as assets
+from onrecord.channels.standing import channels_of
 from onrecord.domain.experiments import EvaluationRun
 from onrecord.evidence import browsing as evidence
 from onrecord.executions import browsing as executions
@@ -14,6 +15,8 @@ from onrecord.experiments import browsing as experiments
 from onrecord.experiments import case_grid, starting, variants
 from onrecord.labels import labelling
 from onrecord.labels import views as samples
+from onrecord.monitors import browsing as monitors
+from onrecord.monitors.views import monitors_of
 from onrecord.replays import browsing as replays
 from onrecord.scoring.views import calibrations_of
 from onrecord.store.store import Store
@@ -36,6 +39,10 @@ class Browsing:
 
     def candidate_id_of(self, run: str) -> str:
         return self._store.get(EvaluationRun, run).candidate_id
+
+    def channels(self) -> dict[str, str]:
+        """Gives the service of each channel, by its name."""
+        return {name: channel.service for name, channel in channels_of(self._store).items()}
 
     catalog = _bound(assets.catalog)
     nameable = _bound(assets.nameable)
@@ -71,6 +78,12 @@ class Browsing:
     study_size = _bound(replays.study_size)
     replays_done = _bound(replays.replays_done)
     series_of = _bound(replays.series_of)
+
+    monitors_of = _bound(monitors_of)
+    monitored = _bound(monitors.monitored)
+    open_alert_counts = _bound(monitors.open_alert_counts)
+    newest_open_alerts = _bound(monitors.newest_open_alerts)
+    alerts_between = _bound(monitors.alerts_between)
 
     described = _bound(evidence.described)
     released_holds = _bound(evidence.released_holds)

@@ -12,6 +12,7 @@ from onrecord.server.auth import Requester
 from onrecord.studio.advice import ON_A_PAGE
 
 PAGE = 25
+ALERTS_SHOWN = 3
 READY_EVALUATORS = {
     "exact_match": "The answer is the expected one.",
     "contains": "The answer holds the expected text.",

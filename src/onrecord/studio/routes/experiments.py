@@ -10,7 +10,7 @@ from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, go, page, page_router
-from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, searched, shown
+from onrecord.studio.routes.common import ALERTS_SHOWN, PAGE, evaluator_choices, last_job, searched, shown
 
 router = page_router()
 
@@ -21,7 +21,8 @@ def inventory_page(request: Request, requester: Viewer, typed: Typed) -> Respons
     browse, status, cursor = requester.workspace.browse, typed.optional("status"), typed.optional("cursor")
     found = searched(lambda: browse.inventory(typed["q"], status, cursor, PAGE))
     is_new = not found["items"] and not typed.filled("q", "status", "cursor")
-    return page(request, "experiments", found=found, is_new=is_new, models=is_new and browse.nameable("model"))
+    models, alerts = is_new and browse.nameable("model"), browse.newest_open_alerts(ALERTS_SHOWN)
+    return page(request, "experiments", found=found, is_new=is_new, models=models, open_alerts=alerts)
 
 
 @router.get("/experiments/{id}")

@@ -16,10 +16,11 @@ from onrecord.studio.formats import address, url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, download, go, page, page_router
 from onrecord.studio.routes.leaderboards import leaderboard_page
+from onrecord.studio.routes.monitors import alert_page
 from onrecord.studio.routes.replays import replay_page, study_page
 
 router = page_router()
-_REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page}
+_REVIEWED = {"lb": leaderboard_page, "rpl": replay_page, "study": study_page, "alert": alert_page}
 
 
 @router.get("/find")
