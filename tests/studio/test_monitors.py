@@ -1,6 +1,8 @@
 """An editor starts a monitor, reads its alert and closes it, without a terminal."""
 
 import csv
+import time
+from datetime import datetime
 from pathlib import Path
 
 from onrecord.channels.defining import add_channel, remove_channel
@@ -30,6 +32,8 @@ def test_a_monitor_is_started_and_its_alert_is_followed_to_its_cause_and_closed(
     claims.decide(50)
     [alert] = wait_until(claims.check)
     assert scraped(studio.client("viewer"))["alerts_open", "decide"] == 1
+    checked = scraped(studio.client("viewer"))["monitor_checked_timestamp_seconds", "decide", "decide"]
+    assert datetime.fromisoformat(alert["created_at"]).timestamp() - 600 < checked <= time.time()
     assert "Close the alert" not in studio.client("viewer").get(f"/alerts/{alert['id']}").text
     page.goto("/")
     visitor.follow(alert["summary"])

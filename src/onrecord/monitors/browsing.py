@@ -1,5 +1,6 @@
 """What Studio's pages ask about alerts and monitors, beyond their views."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from sqlalchemy import func, select
@@ -9,6 +10,7 @@ from onrecord.domain.views import View
 from onrecord.monitors.alerts import IS_REVIEWED
 from onrecord.monitors.defining import live_monitors
 from onrecord.monitors.views import AlertRow, alert_rows
+from onrecord.monitors.watch import watch_of
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES
 
@@ -19,6 +21,14 @@ _MOST_MARKED = 20
 def monitored(store: Store) -> set[str]:
     """Gives the workflows that a monitor watches."""
     return {settings.workflow for _, settings in live_monitors(store) if settings.enabled}
+
+
+def last_checks(store: Store) -> Iterator[tuple[str, str, str | None]]:
+    """Gives the name, the workflow and the last check of each monitor that is switched on."""
+    for asset, settings in live_monitors(store):
+        if settings.enabled:
+            watch = watch_of(store, asset.name)
+            yield asset.name, settings.workflow, watch.checked_at if watch else None
 
 
 def open_alert_counts(store: Store) -> dict[str, int]:

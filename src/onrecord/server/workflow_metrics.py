@@ -1,4 +1,6 @@
-"""The figures of each workflow's last 24 hours, and its open alerts, as Prometheus gauges."""
+"""The figures of each workflow's last 24 hours, its open alerts and its monitors' last checks, as Prometheus gauges."""
+
+from datetime import datetime
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -20,15 +22,23 @@ class WorkflowMetrics:
         self._cost = self._gauge("cost_usd", "The sum of the known costs")
         self._priced = self._gauge("priced_executions", "Executions whose cost is known")
         self._latency = self._gauge("latency_seconds", "The median and 95th percentile of latency", "percentile")
-        alerts = Gauge("onrecord_alerts_open", "Alerts that nobody has reviewed.", ["workflow"], registry=self.registry)
-        for workflow, count in (dict.fromkeys(browse.monitored(), 0) | browse.open_alert_counts()).items():
-            alerts.labels(workflow).set(count)
+        self._add_monitors(browse)
         for trend in browse.published_trends():
             self._add(trend)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         said = f"{meaning}, in the last 24 hours."
         return Gauge(f"onrecord_workflow_{name}", said, ["workflow", *labels], registry=self.registry)
+
+    def _add_monitors(self, browse: Browsing) -> None:
+        own, labels = self.registry, ["monitor", "workflow"]
+        alerts = Gauge("onrecord_alerts_open", "Alerts that nobody has reviewed.", ["workflow"], registry=own)
+        checks = Gauge("onrecord_monitor_checked_timestamp_seconds", "The last check, or 0.", labels, registry=own)
+        for monitor, workflow, checked_at in browse.last_checks():
+            checks.labels(monitor, workflow).set(datetime.fromisoformat(checked_at).timestamp() if checked_at else 0)
+            alerts.labels(workflow).set(0)
+        for workflow, count in browse.open_alert_counts().items():
+            alerts.labels(workflow).set(count)
 
     def _add(self, trend: Trend) -> None:
         total = trend["total"]

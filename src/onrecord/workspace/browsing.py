@@ -81,6 +81,7 @@ class Browsing:
 
     monitors_of = _bound(monitors_of)
     monitored = _bound(monitors.monitored)
+    last_checks = _bound(monitors.last_checks)
     open_alert_counts = _bound(monitors.open_alert_counts)
     newest_open_alerts = _bound(monitors.newest_open_alerts)
     alerts_between = _bound(monitors.alerts_between)
