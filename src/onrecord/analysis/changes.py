@@ -43,6 +43,7 @@ Floats = NDArray[np.float64]
 
 LEAST_REFERENCE = 100  # the first observations make up a shorter reference to this
 THRESHOLD = 4.8  # the log likelihood ratio that one signal needs, before the allowances in `_threshold`
+LEAST_KEYS = 4  # a smaller family counts as this many, so that a lone score is no readier to alert than a decision
 HORIZON = 1000  # the test is keenest on a change that takes about this many observations to show
 LEAST_SHIFT, AMPLE_SHIFT = 0.005, 0.03  # between these, a shift matters if it is half the way to 0 or 1
 LEAST_SPREAD = 0.05  # or any odd value after a constant score would be a change
@@ -167,7 +168,7 @@ def _scan(history: History, ends: list[int], families: int) -> _Scan:
 
     matters = np.clip(np.minimum(mean, 1 - mean) / 2, LEAST_SHIFT, AMPLE_SHIFT)
     moved = possible & (np.abs(t1 / n1 - mean) >= matters)
-    signals = families * np.maximum((t > 0).sum(axis=0), 2)
+    signals = families * np.maximum((t > 0).sum(axis=0), LEAST_KEYS)
     return _Scan(starts, ratio, dispersion, moved, moved & (ratio >= dispersion * _threshold(signals, n, n1)))
 
 
