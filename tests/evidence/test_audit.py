@@ -139,6 +139,7 @@ def test_a_bundles_page_has_the_rules_the_letter_and_the_sign_off(decided, works
         assert "execution of decide about C-1</h1>" in page and "cost_usd" not in page
     page, _ = page_of(workspace, subject="C-1")
     assert "Dear Sam,\n\ndeny</span>" in page and "It stands" in page and "C-2" not in page
+    assert page.index("A real decision") < page.index("A replay, with no effect")
     assert all(words in page.partition("What the model was told")[2] for words in ("prompt-march", "rules-march"))
     assert "Nobody had signed this off" in page_of(workspace, newest(workspace)["id"])[0]
 

@@ -20,7 +20,7 @@ from onrecord.store.tables import TABLES
 _assets = TABLES[Asset]
 _MOST = 200
 # What people write and make live comes before what is merely recorded.
-_KINDS_IN_ORDER = ("prompt", "policy", "model", "evaluator", "dataset", "code", "packages", "artifact")
+_KINDS_IN_ORDER = ("prompt", "policy", "model", "monitor", "evaluator", "dataset", "code", "packages", "artifact")
 
 
 def catalog(store: Store, kind: str | None, search: str, start: int, limit: int) -> View:

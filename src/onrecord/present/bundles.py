@@ -17,7 +17,7 @@ from onrecord.present.outline import Block, Facts, Finding, Note, Outline, Secti
 from onrecord.present.outlines.executions import scores, what_happened
 from onrecord.present.pages import page_of
 from onrecord.store.pinned import Pinned
-from onrecord.store.store import type_of
+from onrecord.store.store import batches, type_of
 
 _SHOWN = 200
 _QUESTIONS = {
@@ -98,14 +98,16 @@ def _signed_replays(store: Pinned, chosen: Selection, execution_id: str) -> list
 
 
 def _subject(store: Pinned, chosen: Selection) -> Outline:
-    own = sorted(key for key in chosen.whole if type_of(key) is WorkflowExecution)
+    pages = batches(key for key in chosen.whole if type_of(key) is WorkflowExecution)
+    own = [one for page in pages for one in store.find(WorkflowExecution, id=page)]
+    own.sort(key=lambda one: (one.origin == "production", one.id), reverse=True)
     explanation = (
         "An execution is one use of the AI system. Content that is also about someone else is withheld. "
         "Rules and prompts appear as far as a model was sent them. The bundle of one execution has their whole text."
     )
-    headline = f"The bundle shows {counted(len(own), 'execution')} about this subject, newest first."
+    headline = f"The bundle shows {counted(len(own), 'execution')} about this subject, real decisions first."
     parts: list[Finding | Section] = [Finding("Contents", None, headline, explanation)]
-    for one in execution_views(store, store.find(WorkflowExecution, id=own[-_SHOWN:], newest_first=True)):
+    for one in execution_views(store, own[:_SHOWN]):
         facts = Facts([*what_happened(one), ("Scores", scores(one["scores"])), ("Record", one["id"])])
         parts.append(Section(one["workflow"] or one["candidate"] or "Execution", [facts]))
         whole = view_of(store, store.resolve(one["id"]))
