@@ -9,6 +9,7 @@ from onrecord.channels.defining import add_channel, remove_channel
 from tests.support.kit import wait_until
 from tests.support.monitoring import RISKY, Claims
 from tests.support.pages import scraped, words
+from tests.support.production import Production, ago
 
 FORM = "/workflow/monitor"
 TYPED = {"name": "decide", "new": "claims", "sample": "20", "budget_usd": "20"}
@@ -107,3 +108,27 @@ def test_bad_settings_are_refused_with_the_form_as_it_was_typed(workspace, studi
         assert 400 <= refused.status_code < 500 and why in words(refused) and 'value="20"' in refused.text, field
     assert editor.post(FORM, data=TYPED | {"monitor": "taken"}).status_code == 404
     assert [one["name"] for one in workspace.monitoring()["monitors"]] == ["taken"]
+
+
+def test_each_sort_of_alert_has_a_page_that_says_what_a_review_does(workspace, server, studio):
+    claims, editor = Claims(workspace, server), studio.client("editor")
+    add_channel(workspace.store, "ops", f"{studio.url}/hook", None, None, [])
+    claims.decide(2)
+    claims.watch(notify=["ops"])
+    claims.served = "m-april"
+    claims.decide(2)
+    remove_channel(workspace.store, "ops")
+    production = Production(workspace.store, "steady")
+    for hours in range(24 * 30, 24 * 5, -1):
+        production.run(started_at=ago(hours=hours))
+    production.commit()
+    workspace.define("monitor", "steady", {"workflow": "steady"})
+
+    def all_three():
+        claims.check()
+        return len(found := {one["kind"]: one["id"] for one in claims.check(days=9)}) == 3 and found
+
+    pages = {kind: words(editor.get(f"/alerts/{key}")) for kind, key in wait_until(all_three, 20).items()}
+    assert "Served model m-april" in pages["change"] and "The new model is expected" in pages["change"]
+    assert "The pause is expected" in pages["silence"] and "What changed" not in pages["silence"]
+    assert "The channel has been removed" in pages["stuck"]
