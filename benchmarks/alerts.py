@@ -10,7 +10,7 @@ import sys
 from itertools import islice
 
 import numpy as np
-from harness import report
+from harness import note, report
 
 from onrecord.analysis.changes import History, accepted, counted, extended, rejected, watched
 from onrecord.analysis.silence import DAY, HOUR, Pace, allowed_gap, paced
@@ -68,10 +68,6 @@ def alerts_in_a_year(rng, reference=1000):
     return any(first_alarm(*family) for family in families) or falls_silent(
         rng.exponential(DAY / A_DAY, count).cumsum()
     )
-
-
-def note(what, figure):
-    print(f"        {what}: {figure}", flush=True)
 
 
 def share(outcomes):
