@@ -37,7 +37,7 @@ def test_the_walk_through_runs_as_written(workspace, server, monkeypatch):
     for name, text in zip(["cases.jsonl", "agent.py", "rules.py", "agent.yaml"], texts, strict=True):
         Path(name).write_text(text)
     ran, listed = (cli(*shlex.split(line)[1:], "--json") for line in blocks("agents.md", "sh")[0].splitlines())
-    assert ran.code == 0, ran.err
+    assert (ran.code, "blank" in ran.err) == (0, False), ran.err
     assert means(ran.json, "tool_calls", "checked_first") == {
         "careful": [1, 1],
         "quick": pytest.approx([(1 / 6 + 2) / 3, 2 / 3]),

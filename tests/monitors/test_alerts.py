@@ -5,6 +5,8 @@ import pytest
 
 from onrecord import Workspace
 from onrecord.domain.errors import Conflict, Forbidden
+from onrecord.domain.ids import timestamp
+from onrecord.evidence import retention
 from onrecord.monitors import checking, watching
 from onrecord.monitors.watch import save_watch, watch_of
 from tests.evidence.kit import assert_gone
@@ -172,6 +174,26 @@ def test_no_decision_is_copied_so_none_outlives_an_erasure(workspace):
     workspace.export(alert["id"], output="alert.zip")
     claims.decide(20)
     assert len(claims.check()) == 1
+
+
+def test_an_erasure_raises_no_alert(app, workspace):
+    for _ in range(10):
+        app.app.decide("C-gone", 9)
+    app.decide(1, (0,))
+    app.check()
+    workspace.erase(subject="C-gone", reason="Asked", confirm=True)
+    app.decide(300)
+    assert (app.check(), watch_of(workspace.store, "claims").names["decision"].keys_given) == ([], 2)
+
+
+def test_after_retention_has_erased_everything_the_reference_starts_anew(app, workspace, monkeypatch):
+    app.check()
+    monkeypatch.setattr(retention, "cutoff", lambda days: timestamp())
+    assert retention.expire(workspace.store, 1, confirm=True)["executions"] == 200
+    app.decide(200)
+    assert app.check() == []
+    app.decide(80, RISKY)
+    assert len(app.check()) == 1
 
 
 def test_latency_alerts_only_with_a_limit_and_not_for_a_rare_outlier(app):

@@ -9,6 +9,7 @@ from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record
 
 BUDGET_DAYS = 30
+SHOWN_BY_REPLAY = ("decision", "action", "score", "drift")  # its tools' failures and delays come from the record
 
 Signal = Literal[
     "decision", "action", "failure", "score", "unscored", "limit", "served_model", "drift", "silence", "stuck"

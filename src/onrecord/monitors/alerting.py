@@ -157,7 +157,12 @@ def _findings(noticed: Sequence[Noticed]) -> list[Finding]:
 
 
 def _is_same_change(finding: Finding, others: Sequence[Finding]) -> bool:
-    """Tells whether a change can have begun at the same moment as one of the others."""
+    """Tells whether a change can have begun at the same moment as one of the others.
+
+    New served models belong together, since a workflow may not use all of its models in one execution.
+    """
+    if finding.signal == "served_model" and any(one.signal == "served_model" for one in others):
+        return True
     changes = [one for one in others if one.kind == finding.kind == "change" and not one.is_return]
     return any(one.earliest <= finding.latest and finding.earliest <= one.latest for one in changes)
 

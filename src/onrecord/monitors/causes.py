@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from onrecord.domain.assets import Pin
 from onrecord.domain.executions import Setup, WorkflowExecution
-from onrecord.domain.monitors import Cause, Finding
+from onrecord.domain.monitors import SHOWN_BY_REPLAY, Cause, Finding
 from onrecord.domain.replays import ACTIONS, DECISION, DriftStudy, Replay
 from onrecord.monitors.readings import ended_before, ended_in, position_of, readings_of
 from onrecord.store.store import Store, batches
@@ -46,8 +46,8 @@ def cause_of(store: Store, workflow: str, findings: Sequence[Finding], floor: in
 
 
 def study_can_explain(findings: Iterable[Finding]) -> bool:
-    """Tells whether a replay could show what was found. It takes its tools' failures and delays from the record."""
-    return any(one.signal in ("decision", "action", "score", "drift") for one in findings)
+    """Tells whether a replay could show anything that was found."""
+    return any(one.signal in SHOWN_BY_REPLAY for one in findings)
 
 
 def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> tuple[list[Pin], list[str]]:

@@ -14,7 +14,7 @@ from onrecord.domain.monitors import Example, Named
 from onrecord.monitors.readings import Reading, readings_of
 from onrecord.store.store import Store
 
-_EXAMPLES_KEPT = 8
+_EXAMPLES_KEPT, _NEWEST_KEPT = 16, 4
 _TIMES_TO_COUNT = 3  # a name is watched once it has come this often, so free text never fills the places
 _RARE_KEPT = 200
 
@@ -37,6 +37,13 @@ def name_at(store: Store, family: Named, examples: Iterable[Example]) -> str | N
     return None
 
 
+def _thinned(examples: list[Example]) -> list[Example]:
+    """Keeps a few of every age, so that neither retention nor one subject's erasure takes them all."""
+    while len(examples) > _EXAMPLES_KEPT:
+        examples = examples[:-_NEWEST_KEPT:2] + examples[-_NEWEST_KEPT:]
+    return examples
+
+
 class Naming:
     """Gives each name its key, for the length of one check."""
 
@@ -44,6 +51,7 @@ class Naming:
         self._store, self.family, self._names = store, family, names
         texts = {key: name_at(store, family, reversed(examples)) for key, examples in names.examples.items()}
         self._keys = {text.casefold(): key for key, text in texts.items() if text is not None}
+        self.lost = names.examples.keys() - self._keys.values()  # the keys whose examples are all erased
         names.examples = {key: names.examples[key] for key in self._keys.values()}
 
     def keys_of(self, readings: Mapping[str, Reading]) -> dict[str, list[str]]:
@@ -59,7 +67,7 @@ class Naming:
             names.seen += len(examples)
             if text in self._keys:
                 key = self._keys[text]
-                names.examples[key] = [*names.examples.get(key, []), *examples][-_EXAMPLES_KEPT:]
+                names.examples[key] = _thinned([*names.examples.get(key, []), *examples])
             else:
                 names.unwatched += len(examples)
         folded = {key: map(str.casefold, reading.names[self.family]) for key, reading in readings.items()}

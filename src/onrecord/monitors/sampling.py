@@ -34,13 +34,12 @@ def is_sampled(execution_id: str, share: float) -> bool:
 def score_sample(check: Check) -> None:
     """Brings each evaluator up to where the monitor has read. One that is stuck does not hold up the others."""
     store, watch, problems = check.store, check.watch, []
-    parts = [StoredParts(store)[pin.id].as_computed_here for pin in check.settings.evaluators]
-    assets = [part.save(store) for part in parts]
-    watch.sampled = {one.id: watch.sampled.get(one.id) or _begin(check) for one in assets}
+    assets = {pin.id: StoredParts(store)[pin.id].as_computed_here.save(store) for pin in check.settings.evaluators}
+    watch.sampled = {key: _progress(check, asset.id, watch.sampled.get(key)) for key, asset in assets.items()}
     scored = sum(one.count for one in watch.sampled.values())
-    for asset in assets:
+    for key, asset in assets.items():
         try:
-            problem = _catch_up(check, Scorer.of(asset), watch.sampled[asset.id]) or _unscorable(check, asset.id)
+            problem = _catch_up(check, Scorer.of(asset), watch.sampled[key]) or _unscorable(check, asset.id)
         except OnrecordError as error:
             problem = error.for_the_record()
         problems += [f"{asset.pin}: {problem}"] if problem else []
@@ -48,10 +47,13 @@ def score_sample(check: Check) -> None:
         check.report("scoring", "\n".join(problems) or None)
 
 
-def _begin(check: Check) -> Sampled:
-    """Starts an evaluator on the executions before this version of the monitor, which are its reference."""
-    reference = start_of_reference(check.store, check.watch.workflow, check.registered)
-    return Sampled(position=max(reference, check.watch.floor), started=check.registered)
+def _progress(check: Check, evaluator_id: str, earlier: Sampled | None) -> Sampled:
+    """Gives how far an evaluator has got. One that is new, or that an upgrade has revised, begins with a reference."""
+    if earlier and earlier.evaluator_id == evaluator_id:
+        return earlier
+    started = max(check.registered, earlier.position if earlier else 0)
+    reference = start_of_reference(check.store, check.watch.workflow, started)
+    return Sampled(evaluator_id=evaluator_id, position=max(reference, check.watch.floor), started=started)
 
 
 def _catch_up(check: Check, scorer: Scorer, sampled: Sampled) -> str | None:

@@ -25,7 +25,7 @@ from onrecord.monitors.alerts import Status, WholeAlert, open_alerts, status_of
 from onrecord.monitors.defining import live_monitors
 from onrecord.monitors.naming import name_at
 from onrecord.monitors.readings import position_of
-from onrecord.monitors.watch import Raised, Watch, watch_of
+from onrecord.monitors.watch import MOST_MODELS, Raised, Watch, watch_of
 from onrecord.monitors.wording import cause_in_words, finding_in_words, level_since, limit_in_words
 from onrecord.store.ledger_order import latest
 from onrecord.store.store import Store, batches
@@ -328,6 +328,8 @@ def _notes(watch: Watch, now: datetime) -> list[str]:
         notes.append(
             f"{share} of the decisions are too varied to count. Declare a field with few values as the decision."
         )
+    if watch.has_too_many_models:
+        notes.append(f"It knows {MOST_MODELS} served models, which is the limit, so it notices no more.")
     if watch.backdated:
         notes.append(f"It left out {watch.backdated:,} that arrived over a week after later ones.")
     return notes

@@ -14,6 +14,8 @@ from onrecord.monitors.naming import Names
 from onrecord.store.store import Store
 from onrecord.store.tables.monitors import watches
 
+MOST_MODELS = 100  # beyond that, a served model's name is more like an id
+
 
 class Family(BaseModel):
     """Signals that are tested together, such as the shares of all decisions."""
@@ -52,6 +54,7 @@ class Quiet(BaseModel):
 class Sampled(BaseModel):
     """How far one of the monitor's evaluators has got."""
 
+    evaluator_id: str  # as this installation computes it
     position: int
     started: int  # what ended before this is its reference
     count: int = 0
@@ -94,7 +97,7 @@ class Watch(BaseModel):
     quiet: Quiet | None = None
     tolerated_gap: float = 0.0
 
-    sampled: dict[str, Sampled] = {}  # by evaluator
+    sampled: dict[str, Sampled] = {}  # by the evaluator that the settings name
     spending: dict[str, float] = {}  # by day
     stuck: dict[Work, float] = {}  # when each kind of work that still fails last raised an alert
 
@@ -104,6 +107,10 @@ class Watch(BaseModel):
     studied_at: float | None = None
     study_floor: int = 0  # executions before this came from a model that has since been accepted as changed
     study_before: int = 0  # the next scheduled study replays executions before this position
+
+    @property
+    def has_too_many_models(self) -> bool:
+        return sum(map(len, self.served.values())) >= MOST_MODELS
 
 
 def watch_of(store: Store, monitor: str) -> Watch | None:

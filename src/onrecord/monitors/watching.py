@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from onrecord.analysis.changes import LEAST_SHIFT, History, level
 from onrecord.analysis.limits import Breaches
 from onrecord.analysis.silence import allowed_gap, paced, resumed
 from onrecord.domain.ids import timestamp
 from onrecord.domain.metrics import COST
+from onrecord.domain.monitors import Named
 from onrecord.domain.replays import DECISION
 from onrecord.domain.values import digest, encode
 from onrecord.monitors.alerting import Check, Noticed, finding_at
@@ -30,12 +32,20 @@ def watch_until(check: Check, end: int) -> None:
     for first, last in ranges(watch.position, end):
         ended, watch.position = _recent(check, list(ended_in(store, watch.workflow, first, last))), last
         if ended:
-            namings = namings or [Naming(store, family, names) for family, names in watch.names.items()]
+            namings = namings or [_naming(check, family) for family in watch.names]
             _watch_page(check, ended, namings)
         scores = [one for one in own_scores_in(store, watch.workflow, first, last) if one[1].evaluator_type != DECISION]
         observe_scores(check, "own", scores, watch.started)
         if ended or scores:
             check.commit()
+
+
+def _naming(check: Check, family: Named) -> Naming:
+    """Reads a family's names. If a common one is lost, its counts cannot be continued, so the reference starts anew."""
+    naming, counts = Naming(check.store, family, check.watch.names[family]), check.watch.families.get(family)
+    if counts and any(level(counts.history, key).mean >= LEAST_SHIFT for key in naming.lost):
+        counts.history = History()
+    return naming
 
 
 def _recent(check: Check, ended: Sequence[Ended]) -> list[Ended]:
@@ -72,7 +82,10 @@ def _watch_models(check: Check, ended: Sequence[Ended], readings: Mapping[str, R
         is_early = watch.reference_size + watch.watched < _FIRST_EXECUTIONS
         watch.reference_size, watch.watched = watch.reference_size + is_reference, watch.watched + (not is_reference)
         for asked, model in readings[execution.id].routes if execution.id in readings else ():
-            known = watch.served.setdefault(digest(encode(asked)), {})
+            route = digest(encode(asked))
+            if model not in watch.served.get(route, ()) and watch.has_too_many_models:
+                continue
+            known = watch.served.setdefault(route, {})
             is_expected = is_reference or model in known or (is_early and not known)
             if not is_expected and not check.has_open("served_model", model):
                 check.noticed.append(Noticed(finding_at("served_model", position, execution.started_at, name=model)))

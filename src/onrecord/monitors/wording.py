@@ -99,10 +99,10 @@ def cause_in_words(store: Store, cause: Cause) -> str:
         case "model":
             return f"Likely cause: the model behaves differently under the same name. {replayed} drifted."
         case "inputs":
-            unversioned = " That includes any prompt or code that the record has no version of."
+            unversioned = " It could also be a prompt or code of which the record has no version."
             return (
-                f"Likely cause: the inputs changed. {replayed} is stable, and no new version or served model came into "
-                f"use.{unversioned if study and study.stepwise else ''}"
+                f"Likely cause: the inputs changed, which includes what the workflow reads. {replayed} is stable, and "
+                f"no new version or served model came into use.{unversioned if study and study.stepwise else ''}"
             )
     if versions:
         other = f"{models} began to answer" if models else f"{replayed[0].lower()}{replayed[1:]} drifted"

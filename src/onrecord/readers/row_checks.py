@@ -70,7 +70,7 @@ def check_cases(rows: Iterable[tuple[int, Row]], unit: str, width: int, roles: R
             notes.add("Some cases lack columns that others have", place)
         for role, column in roles.items():
             value = row.get(column)
-            if is_blank(value):
+            if is_blank(value) and (role, value) != ("expected", []):  # that can mean that no call is expected
                 notes.add(f"`{column}` is blank", place)
             elif role in _LIST_ROLES and isinstance(value, str) and _LIST_AS_TEXT.fullmatch(value):
                 notes.add(f"`{column}` is read as one text, since a list needs an array in JSON or JSONL", place)

@@ -2,7 +2,7 @@
 
 from onrecord.analysis.wording import dollars
 from onrecord.domain.ids import short_id
-from onrecord.domain.monitors import BUDGET_DAYS
+from onrecord.domain.monitors import BUDGET_DAYS, SHOWN_BY_REPLAY
 from onrecord.monitors.wording import level_in_words
 from onrecord.present.outline import (
     Command,
@@ -99,7 +99,8 @@ def _ways_to_a_cause(view: View) -> list[Command]:
         return []
     if cause["study_id"]:
         return [["show", short_id(cause["study_id"])]]
-    if cause["kind"] != "unknown" or view["status"] != "open":
+    can_be_replayed = any(one["signal"] in SHOWN_BY_REPLAY for one in view["findings"])
+    if cause["kind"] != "unknown" or cause["versions"] or view["status"] != "open" or not can_be_replayed:
         return [["show", short_id(one["id"])] for one in cause["versions"][:1]]
     earlier = ["--workflow", view["workflow"], "--until", view["findings"][0]["since"][:19], "--limit", "200"]
     return [["drift", *earlier, "--reason", "WHY"]]
