@@ -16,6 +16,7 @@ from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import definition, right
 from tests.support.labelling import labelled
 from tests.support.model_server import ModelServer
+from tests.support.monitoring import RISKY, Claims, raise_an_alert
 
 os.environ |= {"ONRECORD_HOME": ".onrecord", "ONRECORD_ACTOR": "fixture"}
 folder = Path(__file__).parent / str(FORMAT)
@@ -39,6 +40,16 @@ with ModelServer(right) as server, Workspace() as workspace:
     workspace.calibrate(labels, evaluator="exact_match", output="answer", label="ok")
     workspace.export(study, output=folder / "study.zip")
     workspace.export(board, output=folder / "leaderboard.zip")
+    workspace.add_channel("ops", url=f"{server.origin}/hook", on=["leaderboard.accepted"])
+    workspace.review(board, accept=True, reason="Still.")
+    workspace.remove_channel("ops")
+    alert = raise_an_alert(workspace, server)
+    claims = Claims(workspace)
+    claims.decide(120)
+    claims.watch()
+    claims.decide(40, RISKY)
+    workspace.export(claims.check()[-1]["id"], output=folder / "alert.zip")
+    workspace.review(alert, accept=True, reason="As planned.")
     workspace.erase(subject="C-2", reason="Asked to be forgotten.", confirm=True)
     workspace.checkpoint("checkpoint.json")
     (folder / "key.pem").write_text(workspace.public_key()["pem"])

@@ -41,7 +41,7 @@ def fill(workspace, server, serving):
     made.traced = imported(workspace, [span(3, 1, {"onrecord.subject": LATE, "note": NAME})])["id"]
     made.traced_replay = workspace.replay(made.traced, reason=f"{NAME} wrote again")["id"]
 
-    made.alert = raise_an_alert(workspace, server)
+    made.alert = raise_an_alert(workspace, server, STAYS)
 
     editor, scoring = serving.client("editor"), {"target_id": made.execution, "evaluators": ["token_f1"]}
     finished(editor, editor.post("/api/v1/evaluations", json=scoring))

@@ -77,20 +77,21 @@ def signals(alert):
     return sorted({finding["signal"] for finding in alert["findings"]})
 
 
-def raise_an_alert(workspace, server):
+def raise_an_alert(workspace, server, subject="C-watched"):
     """Leaves an alert with an update, and gives its id. The model `m` of the caller's workspace is not touched."""
     script, served = server.script, ["first"]
     server.script = lambda request: answer("deny", model=served[0])
     register_model(workspace, server, "watched")
-    app = load_app("@onrecord.workflow()\ndef watched(): return onrecord.complete('watched', 'Well?')", "watched")
-    app.watched()
+    source = "@onrecord.workflow(subject='key')\ndef watched(key): return onrecord.complete('watched', 'Well?')"
+    app = load_app(source, "watched")
+    app.watched(subject)
     settings = {"workflow": "watched", "limits": {"latency_ms": "< 0"}}
     workspace.register("monitor", "watched", saved(settings, "monitor.yaml"))
     served[0] = "second"
-    app.watched()
+    app.watched(subject)
     [alert] = workspace.monitor()["alerts"]
     for _ in range(16):
-        app.watched()
+        app.watched(subject)
     workspace.monitor()
     server.script = script
     return alert["id"]

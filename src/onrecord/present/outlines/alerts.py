@@ -22,6 +22,7 @@ from onrecord.present.outline import (
     when,
     wrapping,
 )
+from onrecord.present.outlines.channels import delivery_of
 from onrecord.present.outlines.reviews import reviews
 
 _ESTIMATES = (
@@ -66,10 +67,7 @@ def _facts(view: View) -> list[tuple[str, object]]:
         for one in (view["cause"] or {}).get("versions", [])
         if one["made_live_at"]
     ]
-    sent = [
-        f"{one['channel']}: {one['status']}" + (f" ({one['error']})" if one["error"] else "")
-        for one in view["notifications"]
-    ]
+    sent = [f"{one['channel']}: {delivery_of(one)}" for one in view["notifications"]]
     return [
         ("Raised", f"{when(view['created_at'])} UTC by the monitor {pin(view['monitor'])}"),
         ("Made live", "\n".join(live)),
