@@ -43,7 +43,7 @@ def test_a_workspace_reads_as_it_did_verifies_and_replays(folder):
         assert replayed(workspace, execution["id"]) == "reproduced"
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
-@pytest.mark.parametrize("name", ["leaderboard", "study"])
-def test_a_bundle_verifies(folder, name):
-    assert Workspace.verify_bundle(folder / f"{name}.zip", key=(folder / "key.pem").read_text())["verified"]
+@pytest.mark.parametrize("name", ["1/leaderboard", "1/study", "2/leaderboard", "2/study", "2/alert"])
+def test_a_bundle_verifies(name):
+    bundle = HERE / f"{name}.zip"
+    assert Workspace.verify_bundle(bundle, key=bundle.with_name("key.pem").read_text())["verified"]

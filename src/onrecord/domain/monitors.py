@@ -8,6 +8,7 @@ from onrecord.domain.assets import Pin
 from onrecord.domain.frozen import Frozen
 from onrecord.domain.record import Record
 
+ANALYSIS_REVISION = 1  # raise this with any change to a test that could alter a stored finding
 BUDGET_DAYS = 30
 SHOWN_BY_REPLAY = ("decision", "action", "score", "drift")  # its tools' failures and delays come from the record
 
@@ -70,6 +71,7 @@ class Finding(Frozen):
     """One thing that a monitor noticed. A position is a sequence number in the ledger."""
 
     signal: Signal
+    analysis_revision: int = ANALYSIS_REVISION
     name: str = ""  # of the metric, the served model, or the work that is stuck
     since: str  # when it most likely began
     earliest: int  # the change began at a position from `earliest` to `latest`, and most likely at `began`

@@ -11,6 +11,7 @@ from onrecord.analysis.calibration import CALIBRATION_REVISION, FEWEST_OF_A_KIND
 from onrecord.analysis.measurements import evidence_digest
 from onrecord.analysis.replays import movement, result_of
 from onrecord.analysis.strategies import load_strategy
+from onrecord.domain import monitors
 from onrecord.domain.calibrations import Calibration
 from onrecord.domain.errors import BadInput
 from onrecord.domain.evidence import NotRecomputed, VerificationFailed
@@ -29,6 +30,7 @@ from onrecord.executions.recorded_requests import requests_in
 from onrecord.experiments.labelling import gather_labels, sampled_labels
 from onrecord.experiments.leaderboards import basis_of, gather, gather_incumbent
 from onrecord.experiments.lifecycle import runs_of
+from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.rechecking import recheck
 from onrecord.replays.findings import changes_in
 from onrecord.replays.observing import has_ended_in_comparison, is_readable, left_out, observe, observe_scores
@@ -70,6 +72,8 @@ def recompute(store: Store, target: Record, gaps: list[str]) -> str:
             case Calibration():
                 return _calibration(store, target)
             case Alert():
+                for finding in WholeAlert.of(store, target).findings:
+                    _same_revision(target, finding.analysis_revision, monitors.ANALYSIS_REVISION)
                 return recheck(store, target, gaps)
     except (BadInput, IndexError, StopIteration) as error:
         raise VerificationFailed(f"Its result cannot be computed from the bundle: {error}", target.id) from None

@@ -16,7 +16,7 @@ from onrecord.experiments import case_grid, starting, variants
 from onrecord.labels import labelling
 from onrecord.labels import views as samples
 from onrecord.monitors import browsing as monitors
-from onrecord.monitors.views import monitors_of
+from onrecord.monitors.monitor_views import monitors_of
 from onrecord.replays import browsing as replays
 from onrecord.scoring.views import calibrations_of
 from onrecord.store.store import Store

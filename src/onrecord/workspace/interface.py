@@ -23,7 +23,7 @@ from onrecord.experiments.case_views import CasePage
 from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
-from onrecord.monitors.views import Monitoring
+from onrecord.monitors.monitor_views import Monitoring
 from onrecord.readers.label_files import is_blank_row, labels_in, read_labels
 from onrecord.store.home import find_home
 from onrecord.work.listener import Listener

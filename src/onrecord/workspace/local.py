@@ -61,7 +61,7 @@ from onrecord.labels.collecting import collect, labelled_answers
 from onrecord.labels.labelling import label_many, label_one
 from onrecord.labels.samples import draw
 from onrecord.monitors.defining import define_monitor, start_monitor
-from onrecord.monitors.views import Monitoring, monitoring
+from onrecord.monitors.monitor_views import Monitoring, monitoring
 from onrecord.providers.routing import connections_of
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document, read_yaml

@@ -28,7 +28,7 @@ from onrecord.experiments.comparison_views import ComparisonView
 from onrecord.experiments.leaderboard_views import LeaderboardView, ReviewView
 from onrecord.experiments.views import ExperimentView
 from onrecord.intake.outbox.link import Link
-from onrecord.monitors.views import Monitoring
+from onrecord.monitors.monitor_views import Monitoring
 from onrecord.present.reports import check_suffix
 from onrecord.readers.experiment_file import DatasetEntry, parse
 from onrecord.readers.yaml_values import Document, read_yaml

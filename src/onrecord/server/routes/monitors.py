@@ -1,6 +1,6 @@
 """The state of a tenant's monitors. A monitor is added as an asset, and its alerts are records."""
 
-from onrecord.monitors.views import Monitoring
+from onrecord.monitors.monitor_views import Monitoring
 from onrecord.server.auth import Viewer
 from onrecord.server.responses import Json, api_router
 
