@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 from harness import note, report
 
-from onrecord.analysis.changes import History, accepted, counted, extended, rejected, watched
+from onrecord.analysis.changes import History, accepted, counted, last_level, rejected, watched
 from onrecord.analysis.silence import DAY, HOUR, Pace, allowed_gap, paced
 
 FAMILIES, A_DAY, YEAR = 5, 200, 365
@@ -35,7 +35,8 @@ def steady(rng, count, denials=0.2):
 
 
 def monitored(observations, reference):
-    return watched(extended(History(), islice(observations, reference)), observations, FAMILIES)
+    history = last_level(counted(History(), islice(observations, reference)), FAMILIES)
+    return watched(history, observations, FAMILIES)
 
 
 def first_alarm(observations, reference):
@@ -62,8 +63,8 @@ def alerts_in_a_year(rng, reference=1000):
         (observed(DECISIONS, decisions), reference),
         (observed(ACTIONS, paid + 2 * emailed), reference),
         (observed(YES_OR_NO, rng.random(count) < 0.01), reference),
-        (observed(YES_OR_NO, rng.random(sample) < 0.85), 0),  # scoring begins with the monitor
-        (enumerate({"score": score} for score in scores.tolist()), 0),
+        (observed(YES_OR_NO, rng.random(sample) < 0.85), reference // 5),
+        (enumerate({"score": score} for score in scores.tolist()), reference // 5),
     ]
     return any(first_alarm(*family) for family in families) or falls_silent(
         rng.exponential(DAY / A_DAY, count).cumsum()

@@ -76,7 +76,7 @@ def test_no_change_is_placed_inside_the_reference():
 
 
 def test_the_first_observations_serve_as_a_missing_reference():
-    assert watched(History(), scores([0] * 50 + [1] * 50), 5)[1] is None
+    assert watched(History(), scores([0] * 20 + [1] * 20), 5)[1] is None
     assert watched(History(), scores([0] * 100 + [1] * 50), 5)[1].since == 100
 
 

@@ -1,4 +1,5 @@
 import csv
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from onrecord import Workspace
 from onrecord.domain.errors import Conflict, Forbidden
 from onrecord.domain.ids import timestamp
 from onrecord.evidence import retention
-from onrecord.monitors import checking, watching
+from onrecord.monitors import checking, readings, watching
 from onrecord.monitors.watch import save_watch, watch_of
 from tests.evidence.kit import assert_gone
 from tests.support.kit import cli
@@ -49,6 +50,26 @@ def test_one_change_gives_one_alert_that_stays_open_until_it_is_reviewed(each_da
     [back] = app.check()
     assert back["findings"][0]["moves"][0]["name"] == "approve"
     assert workspace.verify()
+
+
+def test_a_change_soon_after_an_accepted_one_is_noticed(app):
+    app.decide(40, verdict="refer")
+    app.review(app.check()[0])
+    app.decide(40, verdict="refer")
+    app.decide(40, verdict="defer")
+    assert "“defer” rose" in app.check()[0]["summary"]
+
+
+def test_the_reference_is_the_last_executions_or_the_last_week_if_that_is_more(workspace, monkeypatch):
+    monkeypatch.setattr(readings, "REFERENCE_SIZE", 10)
+    claims = Claims(workspace)
+    claims.decide(30)
+    claims.watch()
+    claims.check()
+    assert claims.state()["reference_size"] == 30
+    store, end = workspace.store, workspace.store.ledger_size()
+    start = readings.start_of_reference(store, "decide", end, datetime.now(UTC))
+    assert len(list(readings.ended_in(store, "decide", start, end))) == 10
 
 
 def test_rejecting_keeps_the_old_reference(app):

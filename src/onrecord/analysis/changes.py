@@ -33,6 +33,7 @@ __all__ = [
     "counted",
     "detect",
     "extended",
+    "last_level",
     "level",
     "rejected",
     "split",
@@ -41,7 +42,7 @@ __all__ = [
 
 Floats = NDArray[np.float64]
 
-LEAST_REFERENCE = 100  # the first observations make up a shorter reference to this
+LEAST_REFERENCE = 40  # the first observations make up a shorter reference to this
 THRESHOLD = 4.8  # the log likelihood ratio that one signal needs, before the allowances in `_threshold`
 LEAST_KEYS = 4  # a smaller family counts as this many, so that a lone score is no readier to alert than a decision
 HORIZON = 1000  # the test is keenest on a change that takes about this many observations to show
@@ -115,6 +116,16 @@ def detect(history: History, families: int) -> Detection | None:
             for key in sorted(shifted, key=lambda key: -strength[key, best])
         ],
     )
+
+
+def last_level(history: History, families: int) -> History:
+    """The reference at a monitor's start: all that was counted before it, or what came after the last change in that.
+
+    A change may still be placed inside it, since a monitor is often started just after a release.
+    """
+    while earlier := detect(history, families):
+        history = accepted(history, earlier)
+    return history
 
 
 def accepted(history: History, detection: Detection) -> History:

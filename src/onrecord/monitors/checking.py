@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from onrecord.channels.notifying import deliver_due, failing_channels
 from onrecord.domain.assets import Asset, Registration
@@ -56,14 +56,15 @@ def _begin(store: Store, monitor: Asset, settings: MonitorSettings, listener: Li
         return None
     registered = position_of(store, registration.id)
     if watch is None:
-        floor = start_of_reference(store, settings.workflow, registered)
+        started = datetime.fromisoformat(registration.created_at)
+        floor = start_of_reference(store, settings.workflow, registered, started - timedelta(weeks=1))
         watch = Watch(
             workflow=settings.workflow,
             floor=floor,
             position=floor,
             started=registered,
             study_before=registered,
-            started_at=datetime.fromisoformat(registration.created_at).timestamp(),
+            started_at=started.timestamp(),
         )
     own = Store(store.database, store.tenant, f"monitor:{monitor.name}")
     own.allow_code = store.allow_code

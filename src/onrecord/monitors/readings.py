@@ -11,6 +11,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.ids import timestamp
 from onrecord.domain.monitors import Named
 from onrecord.domain.values import as_text
 from onrecord.executions.actions import actions_of
@@ -18,7 +19,7 @@ from onrecord.executions.recorded import steps_in
 from onrecord.store.store import Store, batches, load
 from onrecord.store.tables import TABLES, events
 
-REFERENCE_SIZE = 2000
+REFERENCE_SIZE, _LARGEST_REFERENCE = 2000, 150_000
 _EVENTS_AT_ONCE = 2000
 
 # CROSS JOIN makes SQLite start from the range of events. A sealed execution's last event is the one that sealed it.
@@ -74,8 +75,11 @@ def own_scores_in(store: Store, workflow: str, start: int, end: int) -> list[tup
     return [(position, result) for position, result in results if not result.retrospective]
 
 
-def start_of_reference(store: Store, workflow: str, before: int) -> int:
-    """Gives the position from which the workflow's last executions before another position are read."""
+def start_of_reference(store: Store, workflow: str, before: int, since: datetime | None = None) -> int:
+    """Gives the position from which the workflow's last executions before another position are read.
+
+    With `since`, they reach back to that moment too, since a few busy hours do not show how the mix varies in a week.
+    """
     executions = TABLES[WorkflowExecution]
     first_event = select(func.min(events.c.sequence)).where(
         events.c.record_id == executions.c.id, events.c.tenant == executions.c.tenant
@@ -83,7 +87,10 @@ def start_of_reference(store: Store, workflow: str, before: int) -> int:
     began = first_event.scalar_subquery()
     own = store.where(executions, origin="production", workflow=workflow)
     query = select(began).select_from(executions).where(*own, began < before).order_by(executions.c.id.desc())
-    return min((row[0] for row in store.rows(query.limit(REFERENCE_SIZE))), default=before)
+    rows = [*store.rows(query.limit(REFERENCE_SIZE))]
+    if since and len(rows) == REFERENCE_SIZE:
+        rows += store.rows(query.where(executions.c.started_at >= timestamp(since)).limit(_LARGEST_REFERENCE))
+    return min((row[0] for row in rows), default=before)
 
 
 def position_of(store: Store, record_id: str) -> int:

@@ -12,6 +12,7 @@ from onrecord.analysis.changes import (
     accepted,
     counted,
     detect,
+    last_level,
     rejected,
     watched,
 )
@@ -40,15 +41,14 @@ def observe(check: Check, key: str, blank: Family, observations: Sequence[Observ
     family.history = counted(family.history, [one for one in observations if one[0] < started])
     if not (new := [one for one in observations if one[0] >= started]):
         return
-    while not family.is_live and (earlier := detect(family.history, len(families))):
-        family.history = accepted(family.history, earlier)  # only the last level before the start counts
-    family.is_live = True
+    if not family.is_live:
+        family.history, family.is_live = last_level(family.history, check.watch.families_in_use), True
     if not _has_returned(check, key, family, new):
         _test(check, key, family, new)
 
 
 def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) -> None:
-    family.history, detection = watched(family.history, new, len(check.watch.families))
+    family.history, detection = watched(family.history, new, check.watch.families_in_use)
     if detection is None:
         return
     if return_in(_excursion(detection, new)) is None:  # what came after the alarm makes the estimates better

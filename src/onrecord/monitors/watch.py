@@ -109,6 +109,11 @@ class Watch(BaseModel):
     study_before: int = 0  # the next scheduled study replays executions before this position
 
     @property
+    def families_in_use(self) -> int:
+        """Counts those that share the allowance of false alerts. One in which nothing has ever happened takes none."""
+        return max(1, sum(bool(family.history.keys) for family in self.families.values()))
+
+    @property
     def has_too_many_models(self) -> bool:
         return sum(map(len, self.served.values())) >= MOST_MODELS
 
