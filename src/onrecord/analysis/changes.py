@@ -169,18 +169,37 @@ def _scan(history: History, ends: list[int], families: int) -> _Scan:
     fit0, fit1 = _fit(t0, n0), _fit(t1, n1)
     ratio = fit0 + fit1 - _fit(t, n)
 
-    # A burst or an odd day touches every key, but a rare key may not have met one yet, so all take the worst's excess.
-    mean, freedom = t0 / n0, np.maximum(starts - 1, 1)
-    spread = np.maximum(_spread(s0, t0, n0), LEAST_SPREAD)
-    between_blocks = (sides(totals * totals / counts)[0] - t0 * mean) / freedom
+    mean, spread = t0 / n0, np.maximum(_spread(s0, t0, n0), LEAST_SPREAD)
     within_blocks = spread * np.maximum(mean * (1 - mean), RARE)
-    excess = (between_blocks / within_blocks).max(axis=0) - 2 * np.sqrt(2 / freedom)  # less two standard errors
-    dispersion = np.maximum(spread, _spread(s1, t1, n1)) * np.maximum(excess, 1)
+
+    def excess(lumps: Floats, parts: Floats) -> Floats:
+        """A burst or an odd day touches every key, but a rare key may not have met one yet, so all take the worst's."""
+        freedom = np.maximum(sides(parts)[0] - 1, 1)
+        return _excess(((sides(lumps)[0] - t0 * mean) / freedom / within_blocks).max(axis=0), freedom)
+
+    lumpiness = [block.lumpiness for block in blocks]
+    bursts = excess(
+        np.array([[one.get(key, 0.0) for one in lumpiness] for key in keys]),
+        np.array([block.parts for block in blocks], dtype=float),
+    )
+    odd_days = excess(totals * totals / counts, np.ones(len(blocks)))
+    dispersion = np.maximum(spread, _spread(s1, t1, n1)) * np.maximum(bursts, odd_days)
 
     matters = np.clip(np.minimum(mean, 1 - mean) / 2, LEAST_SHIFT, AMPLE_SHIFT)
     moved = possible & (np.abs(t1 / n1 - mean) >= matters)
     signals = families * np.maximum((t > 0).sum(axis=0), LEAST_KEYS)
     return _Scan(starts, ratio, dispersion, moved, moved & (ratio >= dispersion * _threshold(signals, n, n1)))
+
+
+def _excess(estimate: Floats, freedom: Floats) -> Floats:
+    """How many times the variance of independent executions to allow for, given an estimate from a few blocks.
+
+    Within two standard errors of 1, that is 1. Well beyond, the traffic is uneven for sure and the estimate may be too
+    low, so it rises to two standard errors above the estimate.
+    """
+    errors = 2 * np.sqrt(2 / freedom)
+    beyond = np.maximum(estimate - 1 - errors, 0)
+    return np.asarray(np.maximum(np.minimum(1 + beyond + 2 * beyond**2, estimate * (1 + errors)), 1))
 
 
 def _threshold(signals: Floats, count: Floats, changed: Floats) -> Floats:

@@ -20,6 +20,13 @@ class Block(Frozen):
     count: int
     totals: dict[str, float]
     squares: dict[str, float]
+    # The blocks that were merged into this one, and the sum of total²/count over them, which shows bursts.
+    parts: int = 1
+    lumps: dict[str, float] | None = None
+
+    @property
+    def lumpiness(self) -> dict[str, float]:
+        return self.lumps or {key: total * total / self.count for key, total in self.totals.items()}
 
 
 class History(Frozen):
@@ -147,4 +154,6 @@ def _merged(earlier: Block, later: Block) -> Block:
         count=earlier.count + later.count,
         totals=added(earlier.totals, later.totals),
         squares=added(earlier.squares, later.squares),
+        parts=earlier.parts + later.parts,
+        lumps=added(earlier.lumpiness, later.lumpiness),
     )
