@@ -16,7 +16,7 @@ from tests.support.apps import CLAIMS, load_app, register_model, set_world
 from tests.support.kit import definition, right
 from tests.support.labelling import labelled
 from tests.support.model_server import ModelServer
-from tests.support.monitoring import RISKY, Claims, raise_an_alert
+from tests.support.monitoring import Claims, raise_an_alert
 
 os.environ |= {"ONRECORD_HOME": ".onrecord", "ONRECORD_ACTOR": "fixture"}
 folder = Path(__file__).parent / str(FORMAT)
@@ -44,10 +44,10 @@ with ModelServer(right) as server, Workspace() as workspace:
     workspace.review(board, accept=True, reason="Still.")
     workspace.remove_channel("ops")
     alert = raise_an_alert(workspace, server)
-    claims = Claims(workspace)
-    claims.decide(120)
+    claims = Claims(workspace, first=100)
+    claims.decide(60)
     claims.watch()
-    claims.decide(40, RISKY)
+    claims.decide(40, (9,))
     workspace.export(claims.check()[-1]["id"], output=folder / "alert.zip")
     workspace.review(alert, accept=True, reason="As planned.")
     workspace.erase(subject="C-2", reason="Asked to be forgotten.", confirm=True)

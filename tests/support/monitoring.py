@@ -36,8 +36,9 @@ USUAL, RISKY = (0, 8, 1, 2, 3, 4, 9, 5, 6, 7), (8, 9, 8, 9, 0)  # two in ten are
 class Claims:
     """A claim is denied if its risk is at least the number in the policy, less the model's `harshness`."""
 
-    def __init__(self, workspace, server=None):
-        self.workspace, self.served, self.harshness, self._numbers = workspace, "m-march", 0, itertools.count()
+    def __init__(self, workspace, server=None, first=0):
+        self.workspace, self.served, self.harshness = workspace, "m-march", 0
+        self._numbers = itertools.count(first)
         if server:
             server.script = self._answer
             register_model(workspace, server, price={"input": 1, "output": 1})
