@@ -8,9 +8,17 @@ import pytest
 from onrecord.domain.errors import Forbidden
 from tests.replays.test_retrying import APP, killed_at
 from tests.support.apps import letters, load_app, newest, register, register_model
-from tests.support.kit import cli, definition, wait_until
+from tests.support.kit import cli, definition, model, wait_until
 from tests.support.model_server import error
 from tests.support.pages import answer, headline, settled, sheet, words
+
+OWN_CLIENT = """
+@onrecord.workflow(subject="key", decision="verdict")
+def decide(key):
+    request = dict(model="m", messages=[dict(role="user", content=key)])
+    reply = onrecord.http_client().post("{url}/chat/completions", json=request).json()
+    return dict(verdict=reply["choices"][0]["message"]["content"])
+"""
 
 
 @pytest.fixture
@@ -36,6 +44,9 @@ def test_killed_inside_the_letter_it_is_interrupted_and_no_second_letter_goes(ea
     ended = words(settled(client, answer(client, f"{own}/retry", assume="done", reason="It is in the post book.")))
     assert "Succeeded" in ended and "outcome unknown" not in ended and letters() == ["a1"]
     assert words(client.get("/events")).count("default admin retried the execution of decide") == 2
+    retries = [one for one in workspace.audit()["items"] if one["type"] == "execution.retried"]
+    assert [one["reason"] for one in retries] == ["It is in the post book.", None]
+    assert ["said that its side effect had gone through" in one["text"] for one in retries] == [True, False]
     history = f"/events?record={own.rpartition('/')[2]}"
     assert "job_" not in words(client.get(history)) and "queued" not in words(client.get(history))
     assert "queued the server's work on the execution of decide" in words(client.get(f"{history}&routine=on"))
@@ -127,6 +138,29 @@ def test_a_study_of_the_newest_says_how_many_it_leaves_out(client, workspace):
     assert "200 of 300" in words(client.get("/studies")) and "200 of 300" in cli("show", own.rpartition("/")[2]).out
 
 
+def test_an_interrupted_execution_takes_no_place_among_the_newest(each_database, workspace):
+    app = load_app("@onrecord.workflow(subject='key')\ndef note(key):\n    if not key:\n        raise SystemExit")
+    for key in ("C-1", "C-2"):
+        app.note(key)
+    with pytest.raises(SystemExit):
+        app.note("")
+    study = workspace.drift(reason="Quarterly", limit=1, repeats=1)
+    assert (study["size"], study["matched"]) == (1, 2)
+    assert [one["subjects"] for one in workspace.list("replays")] == [["C-2"]]
+
+
+@pytest.mark.parametrize("form", ["/studies/new", "/backtests/new"])
+def test_a_budget_that_cannot_be_enforced_can_be_taken_away(client, workspace, server, form):
+    server.script = lambda request: "deny"
+    workspace.add_connection("hosted", **model(server))
+    load_app(OWN_CLIENT.format(url=server.url)).decide("C-1")
+    paused = settled(client, client.post(form, data={"reason": "Quarterly", "workflow": "decide", "budget_usd": "1"}))
+    assert "The budget cannot be enforced" in words(paused) and "empty for no limit" in words(paused)
+    own = paused.url.path
+    ended = words(settled(client, client.post(f"{own}/retry", data={"budget_usd": ""})))
+    assert "Paused" not in ended and ("This study cannot tell" in ended or "came out the same" in ended)
+
+
 def test_a_new_study_opens_on_the_real_decisions_if_there_are_any(client, workspace, server, claims):
     workspace.run(definition(server))
     assert "4 executions match" in words(client.get("/studies/new"))
@@ -173,6 +207,10 @@ def test_a_study_can_be_cancelled_while_its_calls_hang(client, workspace, server
         release.set()
     assert "This study was cancelled" in page and "Wrong month." in page and "1 of 6 replays had a result" in page
     assert "Sign-off" not in page and "Export" not in page
+    cut = next(one["id"] for one in workspace.list("replays") if one["result"] == "incomplete")
+    replay = client.get(f"/replays/{cut}")
+    assert headline(replay) == "This replay was cancelled" and "No model was called" not in replay.text
+    assert not workspace.show(cut)["try_steps"] and "could not do" not in cli("show", cut).out
     assert [job["status"] for job in workspace.list("jobs")] == ["COMPLETED"]
     assert workspace.list("executions", origin="replay", status="RUNNING") == []
     assert {one["status"] for one in workspace.list("replays")} == {"COMPLETED"}

@@ -176,3 +176,21 @@ def test_the_table_of_cases_pages_filters_and_downloads(studio, workspace, serve
         assert refused.status_code == 422 and "45 cases" in words(refused)
     assert "No case matches" in client.get(f"{own}?search=zebra").text
     assert client.get(f"/comparisons/{done}/cases").status_code == 404
+
+
+def test_a_column_with_spaces_is_offered_as_a_prompt_must_write_it(studio, workspace, server):
+    connect(workspace, server)
+    rows = [{"Customer question": "Why?", 'Größe "cm"': "Big.", "expected": "So."}]
+    client, dataset = studio.client("editor"), workspace.define("dataset", "cases", rows)["id"]
+    offered = re.findall(r"{{ row.*?}}", words(client.get(f"/experiments/new/candidates?dataset={dataset}")))
+    typed = {"dataset": dataset, "name": "n", "model": "m@1", "text_1": " ".join(offered), "evaluator": "contains"}
+    draft = reached(workspace, client.post("/experiments/new/candidates", data=typed))
+    assert "Why? Big." in words(client.get(f"/experiments/{draft['id']}/start"))
+
+
+def test_a_budget_without_a_price_is_refused_in_a_page_s_words(studio, workspace, server):
+    workspace.add_connection("m", **model(server))
+    draft = workspace.draft(definition(server, models={"m": "m@1"}))
+    refused = words(studio.client("editor").post(f"/experiments/{draft['id']}/start", data={"budget_usd": "1"}))
+    assert "Leave the budget empty" in refused and "price: {" not in refused
+    assert "price: {input: 2, output: 8}" in cli("run", draft["id"], "--budget-usd", "1").err

@@ -21,6 +21,7 @@ Selection = Literal["cohort", "outcome", "hand"]
 
 DECISION = "decision"  # the evaluator type, and its metric
 ACTIONS = "actions"  # the name of their test in a study
+ABANDONED = "Its study was cancelled before it had a result."  # the explanation of such a replay
 TOLERANCE = 0.05  # of a metric's range
 
 

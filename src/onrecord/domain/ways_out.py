@@ -13,7 +13,7 @@ Key = Literal[
     "drop_assumption", "drop_slices", "drop_reuse", "drop_tenant", "allow_again", "finish_erasure",
     "register_evaluator", "allow_evaluator", "add_connection", "add_this_connection", "add_tenant_connection",
     "allow_parameter", "allow_code", "backtest_on_server", "create_token", "rotate_key", "earlier_keys", "start_worker",
-    "see_outbox", "send_outbox", "replace_key", "take_over", "add_channel", "deliver",
+    "see_outbox", "send_outbox", "replace_key", "take_over", "add_channel", "deliver", "give_price",
 ]  # fmt: skip
 Wording = Mapping[Key, str]  # a face's sentence for each key, with a {placeholder} for each argument that it uses
 
@@ -47,6 +47,9 @@ FOR_THE_OPERATOR: Wording = {
     ),
     "earlier_keys": "If the key was rotated since, `onrecord key --all` prints the earlier ones too.",
     "start_worker": "If nothing works on it, start an `onrecord worker`.",
+    "give_price": (
+        "Give the model `price: {{input: 2, output: 8}}` (USD per million tokens; 0 is valid), or leave the budget out."
+    ),
     "see_outbox": "`onrecord outbox` shows what waits.",
     "deliver": "A server, or `onrecord channel deliver`, tries again.",
     "send_outbox": "`onrecord outbox --send` sends it later.",
@@ -64,6 +67,7 @@ FOR_THE_RECORD: Wording = {
     "allow_code": "The operator can allow the code of {tenant} to run on the server.",
     "earlier_keys": "If the key was rotated since, the operator has the earlier ones.",
     "start_worker": "If nothing works on it, the operator can start a worker.",
+    "give_price": "The operator can give the model a price, or the work can be done without a budget.",
 }
 
 

@@ -19,6 +19,7 @@ from onrecord.domain.record import Event, Record
 from onrecord.domain.replays import DriftStudy, Replay, Review
 from onrecord.evidence.registry import kind_of, may_read
 from onrecord.store.store import Store
+from onrecord.store.tables import events
 
 # Any other event reads as the last word of its type: "Ed cancelled the experiment “Triage”".
 _PHRASES = {
@@ -41,6 +42,12 @@ _PHRASES = {
     "checkpoint.signed": "signed a checkpoint of the ledger",
 }
 _ENDINGS = {"completed": "finished", "failed": "failed", "interrupted": "was interrupted", "exhausted": "paused"}
+_ASSUMED = {
+    "done": "its side effect had gone through",
+    "not-done": "its side effect had not gone through",
+    "failed": "its failure was final",
+    "stuck": "it was stuck",
+}
 _FOR_ADMINS = {
     "hold.placed": "placed a legal hold",
     "hold.released": "released a legal hold",
@@ -59,11 +66,27 @@ def told(store: Store, event: Event, role: Role) -> dict[str, Any]:
         return {"text": f"{event.actor} {deed}", "reason": None, "about_id": None}
     record = store.resolve(event.record_id)
     about = _about(store, record)
-    return {
-        "text": _sentence(store, event, record, name_of(store, about)),
-        "reason": _reason(store, event, record),
-        "about_id": about.id,
-    }
+    text, reason = _sentence(store, event, record, name_of(store, about)), _reason(store, event, record)
+    if event.type == "execution.retried" and (said := _assumption_of(store, event)):
+        text, reason = f"{text}, and said that {_ASSUMED[said['assume']]}", said["reason"]
+    return {"text": text, "reason": reason, "about_id": about.id}
+
+
+def _assumption_of(store: Store, retry: Event) -> dict[str, str] | None:
+    """Finds what a person assumed for one retry. It is stored just before the first summary to list that attempt."""
+    so_far = store.events(events.c.record_id == retry.record_id, events.c.sequence <= retry.sequence)
+    attempt = 1 + sum(one.type == retry.type for one in so_far)
+    said = None
+    for piece in store.pieces(retry.record_id, "assumption", "summary"):
+        if piece.erased:
+            return None
+        if piece.slot == "assumption":
+            said = piece.value
+        elif len(piece.value["attempts"]) >= attempt:
+            return said
+        else:
+            said = None
+    return None
 
 
 def _about(store: Store, record: Record) -> Record:

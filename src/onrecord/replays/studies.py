@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any, cast
 
 from sqlalchemy import Select, func, select
@@ -71,18 +70,24 @@ def cohort_of(store: Store, named: Sequence[str], filters: Filters, limit: int |
     if limit is not None and limit < 1:
         raise BadInput("The limit must be at least 1.")
     query = _matching(store, named, filters).add_columns(_executions.c.sealed)
-    rows = list(
-        islice(store.stream(query.order_by(_executions.c.id.desc())), min(limit or MAX_COHORT + 1, MAX_COHORT + 1))
-    )
-    if len(rows) > MAX_COHORT:
-        raise BadInput(f"More than {MAX_COHORT:,} executions match, which is the limit.", WayOut("give_limit"))
-    if running := sum(not row.sealed for row in rows):
+    ended: list[str] = []
+    running = 0
+    for row in store.stream(query.order_by(_executions.c.id.desc())):
+        if row.sealed:
+            ended.append(row.id)
+        else:
+            running += 1  # it is left out, so it takes no place within the limit
+        if len(ended) > MAX_COHORT:
+            raise BadInput(f"More than {MAX_COHORT:,} executions match, which is the limit.", WayOut("give_limit"))
+        if len(ended) == limit:
+            break
+    if running:
         listener.advise(
             "warning", f"{running:,} of the executions have not ended, and are left out.", WayOut("retry_one")
         )
-    if len(rows) == running:
+    if not ended:
         raise NotFound("No execution that has ended matches.", WayOut("list", plural="executions"))
-    return [row.id for row in reversed(rows) if row.sealed]
+    return ended[::-1]
 
 
 def request_study(

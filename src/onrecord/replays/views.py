@@ -8,6 +8,7 @@ from onrecord.domain.calls import REJECTIONS
 from onrecord.domain.comparisons import Comparison
 from onrecord.domain.executions import Setup, WorkflowExecution
 from onrecord.domain.replays import (
+    ABANDONED,
     BaselineCheck,
     Drift,
     DriftCause,
@@ -261,6 +262,8 @@ def _compared_steps(store: Store, replay: Replay) -> list[ComparedStep]:
 def _may_go_stepwise(store: Store, replay: Replay, source: WorkflowExecution) -> bool:
     """Whether it was the code that kept a replay from a verdict, and the source's requests are whole."""
     if replay.mode == "steps" or replay.result not in ("incomplete", "not_replayable"):
+        return False
+    if (store.value(replay.id, "findings") or {}).get("explanation") == ABANDONED:
         return False
     if not (source.lacking or store.get(Setup, source.setup_id).configuration.code):
         return False

@@ -11,6 +11,7 @@ from onrecord.domain.calls import Model
 from onrecord.domain.errors import BadInput
 from onrecord.domain.metrics import Metric
 from onrecord.domain.replays import DECISION
+from onrecord.domain.ways_out import WayOut
 from onrecord.evaluators import load_evaluator
 from onrecord.providers import check_ready, price_of, url_of
 
@@ -29,8 +30,7 @@ def check_models(models: list[Model], budget_usd: float | None, *, keys: bool = 
     for model in models:
         if budget_usd is not None and url_of(model) and price_of(model, None, None, datetime.now(UTC)) is None:
             raise BadInput(
-                f"The budget cannot be enforced, because the price of {model.model} is unknown. Give the model "
-                "`price: {input: 2, output: 8}` (USD per million tokens; 0 is valid), or leave the budget out."
+                f"The budget cannot be enforced, because the price of {model.model} is unknown.", WayOut("give_price")
             )
         if keys:
             check_ready(model)

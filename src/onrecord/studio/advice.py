@@ -15,6 +15,7 @@ ON_A_PAGE: Wording = {
     "backtest_on_server": "An engineer can backtest it on the server's machine.",
     "earlier_keys": "If the key was rotated since, whoever runs this server has the earlier ones.",
     "start_worker": "If nothing works on it, ask whoever runs this server to start a worker.",
+    "give_price": "Leave the budget empty, or ask whoever runs this server to give the model a price.",
     "start": "Start {id} from its page.",
     "retry": "Retry {id} from its page to continue it.",
     "retry_one": "A retry from its page ends one.",

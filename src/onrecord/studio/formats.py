@@ -1,5 +1,6 @@
 """How values read on a page. Figures come from analysis/wording.py, as they do everywhere."""
 
+import json
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -23,6 +24,7 @@ from onrecord.domain.conversations import (
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import COST, LATENCY
 from onrecord.domain.monitors import MonitorSettings
+from onrecord.domain.replays import ABANDONED
 from onrecord.domain.values import as_text
 from onrecord.evaluators.catalog import BUILT_IN
 from onrecord.evidence.registry import kind_of
@@ -218,13 +220,18 @@ def asset_text(asset: dict[str, Any]) -> str:
     return transcript(spec["messages"]) if "messages" in spec else pretty(spec.get("text", spec))
 
 
+def in_a_prompt(column: str) -> str:
+    """Writes a column's name as a template must, which for a name with spaces is not the name alone."""
+    return column if column.isidentifier() else f"row[{json.dumps(column, ensure_ascii=False)}]"
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     **{
         one.__name__: one
         for one in (words, state, cause, percent, metric, url, day, when, pretty, pin, gist, prose, asset_text)
     },
     "clip": lambda value, most=120: clip(value, most),
-    **{one.__name__: one for one in (asked_in, pictures_in, readable, shown)},
+    **{one.__name__: one for one in (asked_in, in_a_prompt, pictures_in, readable, shown)},
     "effects_text": effects_text,
     "monitor_facts": lambda spec: settings_in_words(MonitorSettings.model_validate(spec)),
     "plainly": plainly,
@@ -257,5 +264,6 @@ GLOBALS: dict[str, Any] = {
     "scale_of": wording.scale_of,
     "question_for": scales.question_for,
     "choices_for": scales.choices_for,
+    "ABANDONED": ABANDONED,
     "ONE_REPLAY": ONE_REPLAY,
 }

@@ -10,6 +10,8 @@ from onrecord.store.store import Store
 
 def with_options(store: Store, options: RunOptions, changes: dict[str, Any]) -> RunOptions:
     changes = {name: value for name, value in changes.items() if value is not None}
+    if changes.get("budget_usd") == "":  # it is to go on without one
+        changes["budget_usd"] = None
     if changes.get("reuse") == "":  # a follow-up is to ask everything anew
         changes["reuse"] = None
     elif "reuse" in changes:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from onrecord.access import tokens
 from onrecord.access.views import NewTokenView, TokenView, token_view
@@ -397,6 +397,17 @@ class LocalWorkspace(Workspace):
         assume: str | None = None,
         reason: str | None = None,
     ) -> View:
+        return self._retry(record, budget_usd, concurrency, assume, reason)
+
+    def _retry(
+        self,
+        record: str,
+        budget_usd: float | Literal[""] | None,
+        concurrency: int | None = None,
+        assume: str | None = None,
+        reason: str | None = None,
+    ) -> View:
+        """Continues a record. A budget of None keeps the one that it has, and an empty one removes that."""
         found, changes = self.store.resolve(record), {"budget_usd": budget_usd, "concurrency": concurrency}
         check_retry(self.store, found, assume, reason)
         options = self._options(**changes)
@@ -404,11 +415,11 @@ class LocalWorkspace(Workspace):
             case Experiment():
                 return self._work("experiment", found, partial(actions.resume, self.store, found, changes))
             case DriftStudy():
-                raised = found.model_copy(update={} if budget_usd is None else {"budget_usd": budget_usd})
+                raised = found.model_copy(update={} if budget_usd is None else {"budget_usd": options.budget_usd})
                 mark = partial(self.store.save, "study.retried", raised)
                 return self._work("study", found, mark, concurrency=options.concurrency)
             case Calibration():
-                return self._work("calibration", found, budget_usd=budget_usd, concurrency=concurrency)
+                return self._work("calibration", found, budget_usd=options.budget_usd, concurrency=concurrency)
             case Replay():
                 return self._work("replay", found)
         return self._work("retry", found, assume=assume, reason=reason, revision=found.revision)

@@ -120,6 +120,10 @@ class ServedWorkspace(LocalWorkspace):
         self._queue.wake()
         return view | {"job_id": job.record.id}
 
+    def retry_without_budget(self, record: str) -> View:
+        """Continues an experiment or a study with no budget, which is the only way on for a model without a price."""
+        return self._retry(record, "")
+
     def events_after(self, sequence: int, *, limit: int = 500) -> builtins.list[View]:
         """Returns the next events, oldest first. The first event is number 0."""
         return events_after(self.store, sequence, limit)

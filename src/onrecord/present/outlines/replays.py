@@ -2,6 +2,7 @@
 
 from onrecord.analysis.wording import counted, figure, p_text, signed, span
 from onrecord.domain.ids import short_id
+from onrecord.domain.replays import ABANDONED
 from onrecord.present.outline import (
     Column,
     Command,
@@ -61,6 +62,8 @@ def replay(view: View) -> Outline:
     if view["result"] == "no_compatible_baseline" and (view["decision_changed"] or view["actions_changed"]):
         changed = "The decision changed" if view["decision_changed"] else "It would have acted differently"
         headline = f"{changed}, and there are no earlier scores to compare with."
+    if view["explanation"] == ABANDONED:
+        headline = "It was cancelled, so it gives no verdict."
     finding = Finding(
         "Stepwise result" if is_stepwise else "Result",
         Word(view["result"] or view["status"]),

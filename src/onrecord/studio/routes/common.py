@@ -10,6 +10,7 @@ from onrecord.domain.errors import BadInput
 from onrecord.domain.views import View
 from onrecord.server.auth import Requester
 from onrecord.studio.advice import ON_A_PAGE
+from onrecord.studio.forms import Fields
 
 PAGE = 25
 ALERTS_SHOWN = 3
@@ -68,3 +69,11 @@ def _is_ready(requester: Requester, stored: View) -> bool:
     name = stored["name"]
     ready = name in READY_EVALUATORS and requester.workspace.define("evaluator", name, name, preview=True)
     return bool(ready and ready["spec"] == stored["spec"])
+
+
+def retried(requester: Requester, typed: Fields, id: str) -> View:
+    """Continues an experiment or a study with the budget that the form shows, so with none if that was emptied."""
+    budget = typed.number("budget_usd", "The budget")
+    if budget is None and "budget_usd" in typed:
+        return requester.workspace.retry_without_budget(id)
+    return requester.workspace.retry(id, budget_usd=budget)

@@ -10,7 +10,7 @@ from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, go, page, page_router
-from onrecord.studio.routes.common import ALERTS_SHOWN, PAGE, evaluator_choices, last_job, searched, shown
+from onrecord.studio.routes.common import ALERTS_SHOWN, PAGE, evaluator_choices, last_job, retried, searched, shown
 
 router = page_router()
 
@@ -76,10 +76,7 @@ def cancel(request: Request, requester: Editor, typed: Typed, id: str) -> Respon
 
 @router.post("/experiments/{id}/retry")
 def retry(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
-    workspace = requester.workspace
-    return _act(
-        request, requester, id, lambda: workspace.retry(id, budget_usd=typed.number("budget_usd", "The budget"))
-    )
+    return _act(request, requester, id, lambda: retried(requester, typed, id))
 
 
 @router.post("/experiments/{id}/archive")

@@ -8,7 +8,7 @@ from onrecord.server.auth import Editor, Viewer
 from onrecord.studio.formats import url
 from onrecord.studio.forms import Typed
 from onrecord.studio.pages import attempt, page, page_router
-from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, searched, shown
+from onrecord.studio.routes.common import PAGE, evaluator_choices, last_job, retried, searched, shown
 from onrecord.studio.routes.executions import FILTERS, matching, subjects_meant
 
 router = page_router()
@@ -84,9 +84,7 @@ def study_page(request: Request, requester: Viewer, id: str) -> Response:
 @router.post("/studies/{id}/retry")
 def retry_study(request: Request, requester: Editor, typed: Typed, id: str) -> Response:
     return attempt(
-        request,
-        lambda: url(requester.workspace.retry(id, budget_usd=typed.number("budget_usd", "The budget"))["id"]),
-        lambda: study_page(request, requester, id),
+        request, lambda: url(retried(requester, typed, id)["id"]), lambda: study_page(request, requester, id)
     )
 
 
