@@ -26,7 +26,6 @@ _KEPT_S = 24 * 3600  # so that memory holds what is being looked at, and not all
 _MOST_EVENTS = 200_000  # past this, starting afresh is less work than catching up
 _NOTHING = Tally()
 
-_SIZE = "SELECT size FROM ledger_heads WHERE tenant = ?"
 _NEW_EVENTS = "event.tenant = ? AND event.sequence >= ? AND event.sequence < ?"
 _ERASED = f"SELECT 1 FROM events AS event WHERE {_NEW_EVENTS} AND substr(record_id, 1, 4) = '{Erasure.prefix}_' LIMIT 1"
 # CROSS JOIN makes SQLite start from the range of events.
@@ -111,7 +110,7 @@ def kept_tallies(store: Store) -> Iterator[Kept]:
     """Gives the tenant's tallies, brought up to the end of its ledger, to one thread at a time."""
     slot = _SLOTS.setdefault(store.database, {}).setdefault(store.tenant, _Slot())
     with slot.lock:
-        position = sum(size for (size,) in store.fetch(_SIZE, (store.tenant,)))
+        position = store.ledger_size()
         if slot.kept is None or not slot.kept.can_reach(store, position):
             slot.kept = Kept(store, position)
         slot.kept.advance(store, position)
