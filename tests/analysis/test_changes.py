@@ -72,7 +72,7 @@ def test_the_scan_stays_as_it_was_when_alerts_were_stored():
 
 def test_no_change_is_placed_inside_the_reference():
     found = monitored(decisions((1000, 0.2), (1000, 0.6)), 1033)[1]
-    assert found.earliest == found.since == 10_330
+    assert found.earliest < found.since == 10_330  # its bounds reach into the reference, where its cause may lie
 
 
 def test_the_first_observations_serve_as_a_missing_reference():

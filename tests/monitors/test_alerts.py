@@ -1,4 +1,6 @@
 import csv
+import json
+import random
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,9 +13,10 @@ from onrecord.evidence import retention
 from onrecord.monitors import checking, readings, watching
 from onrecord.monitors.watch import save_watch, watch_of
 from tests.evidence.kit import assert_gone
+from tests.support.apps import load_app
 from tests.support.kit import cli
-from tests.support.monitoring import RISKY, USUAL, Claims, signals
-from tests.support.otlp import imported, traced_call
+from tests.support.monitoring import RISKY, USUAL, WITHOUT_A_MODEL, Claims, signals
+from tests.support.otlp import as_json, imported, span, traced_call
 
 
 @pytest.fixture
@@ -230,6 +233,66 @@ def test_latency_alerts_only_with_a_limit_and_not_for_a_rare_outlier(app):
     app.review(alert)
     app.decide(50)
     assert app.check() == []
+
+
+def test_breaches_that_ended_say_so_and_accepting_them_loosens_nothing(workspace):
+    app = Claims(workspace)
+    app.app = load_app("@onrecord.workflow()\ndef decide(claim, slow): time.sleep(slow)")
+    app.watch(limits={"latency_ms": "< 100"})
+    app.decide(18, (0.1,))
+    app.check()
+    app.decide(130, (0,))
+    [alert] = app.check()
+    assert "That has ended" in alert["summary"]
+    workspace.export(alert["id"], output="alert.zip")
+    app.review(alert)
+    app.decide(18, (0.1,))
+    assert "where 5% may" in app.check()[0]["summary"]
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "said"), [("None", "with no decision"), ("f'No. {claim}'", "free-text decisions")]
+)
+def test_decisions_that_go_missing_are_named_and_listed(app, workspace, verdicts, said):
+    app.decide(40)
+    app.check()
+    decide, lost = app.app.decide, load_app(WITHOUT_A_MODEL.replace('"verdict": verdict', f'"verdict": {verdicts}'))
+    for number in range(50):
+        lost.decide(f"L-{number}", 0), decide(f"K-{number}", number % 10)
+    [alert] = app.check()
+    assert f"{said} rose from 0%" in alert["summary"]
+    assert {one["subjects"][0] for one in alert["affected"]} == {f"L-{number}" for number in range(50)}
+    workspace.export(alert["id"], output="alert.zip")
+
+
+def test_every_decision_that_rose_is_named_and_listed(app, workspace):
+    for _ in range(50):
+        app.decide(1, verdict="refer"), app.decide(2, (9,))
+    [alert] = app.check()
+    assert {one["decision"] for one in alert["affected"]} == {"refer", "deny"}
+    assert ("“refer” rose" in alert["summary"], "“deny” rose" in alert["summary"]) == (True, True)
+
+
+def traces(workspace, decisions, start_s):
+    """Imports a trace for each decision, a second apart from a moment in March, in a shuffled order."""
+    spans = []
+    for number, decision in enumerate(decisions, start_s):
+        root = span(1, None, {"onrecord.workflow": "decide", "onrecord.decision": decision}, trace=number)
+        spans.append(root | {key: str(int(root[key]) + number * 10**9) for key in root if key.endswith("Nano")})
+    random.Random(0).shuffle(spans)
+    Path("traces.json").write_text(json.dumps(as_json(spans)))
+    workspace.import_traces("traces.json")
+
+
+def test_traces_that_arrive_together_are_dated_by_the_first_and_old_ones_are_left_out(workspace):
+    app, day = Claims(workspace), 86_400
+    traces(workspace, ["keep"] * 100, 5 * day)
+    app.watch()
+    traces(workspace, ["remove"] * 60, day)
+    assert (app.check(), "left out 60" in app.state()["notes"][-1]) == ([], True)
+    traces(workspace, ["remove"] * 60, 6 * day)
+    [alert] = app.check()
+    assert len(workspace.list("executions", **alert["findings"][0]["filters"])) == len(alert["affected"]) == 60
 
 
 def test_a_workflow_that_falls_silent_raises_one_alert_for_each_gap(app):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.apps import load_app, register, register_model
@@ -27,6 +29,39 @@ def test_a_version_that_went_live(app, workspace):
     assert {one["execution_id"] for one in alert["affected"]} == used
     assert version["made_live_by"] == policy["created_by"]
     assert "the policy rules@2" in cli("show", alert["id"]).words
+
+
+def test_the_affected_include_those_under_a_later_version_which_is_named(app, workspace):
+    app.watch()
+    app.set_policy(2)
+    app.decide(60)
+    [alert] = app.check()
+    app.set_policy("02")
+    app.decide(20)
+    workspace.report(alert["id"], "affected.jsonl")
+    assert len(Path("affected.jsonl").read_text().splitlines()) == 64
+    assert workspace.show(alert["id"])["cause"]["text"].endswith("Since the alert, rules@3 went live too.")
+
+
+def test_a_rejected_change_that_goes_on_keeps_its_cause(app):
+    app.watch()
+    policy = app.set_policy(2)
+    app.decide(100)
+    app.review(app.check()[0], accept=False)
+    app.decide(60)
+    assert [one["id"] for one in app.check()[0]["cause"]["versions"]] == [policy["id"]]
+
+
+def test_a_rejected_change_of_model_is_not_put_down_to_the_inputs(app, workspace):
+    app.watch()
+    app.harshness = 6
+    app.decide(90)
+    app.review(app.check()[0], accept=False)
+    app.decide(60)
+    [finding, *_] = app.check()[0]["findings"]
+    assert workspace.drift(workflow="decide", until=finding["since"], limit=80, reason="x")["verdict"] == "stable"
+    assert app.check()[0]["cause"]["kind"] == "unknown"
+    assert len(workspace.list("executions", until=finding["unchanged_until"])) <= 121
 
 
 def test_a_version_that_went_live_just_before_the_monitor_started(app):
@@ -124,6 +159,7 @@ def test_the_model_where_that_study_drifts(app):
     app.watch(drift=DRIFT | {"executions": 40})
     [alert] = app.check()
     assert (alert["cause"]["kind"], signals(alert)) == ("model", ["action", "decision", "drift"])
+    assert {one["decision"] for one in alert["affected"]} == {"deny"}
 
 
 def test_a_persons_study_counts_only_if_it_replays_earlier_executions(app, workspace):

@@ -63,6 +63,7 @@ def test_the_budget_holds_for_thirty_days_and_decisions_are_still_watched(app, s
     app.watch(evaluators=[JUDGE], sample=1, budget_usd=20 * CALL_USD)
     [stuck] = app.check()
     assert (stuck["kind"], "budget" in stuck["problem"], len(server.requests)) == ("stuck", True, 20)
+    assert "cannot score" in app.state()["notes"][0]
     app.decide(80, RISKY)
     assert ([one["kind"] for one in app.check(hours=1)], len(server.requests)) == (["stuck", "change"], 20)
     app.decide(5)

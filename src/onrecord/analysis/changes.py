@@ -109,7 +109,7 @@ def detect(history: History, families: int) -> Detection | None:
         families=families,
         at=blocks[-1].last,
         since=since,
-        earliest=blocks[scan.starts[max(plausible[0] - 1, 0)]].first,
+        earliest=blocks[scan.starts[plausible[0]] - 1].first,
         latest=blocks[scan.starts[plausible[-1]]].last,
         shifts=[
             Shift(key=keys[key], before=level(before, keys[key]), after=level(after, keys[key]))

@@ -8,7 +8,7 @@ import math
 from onrecord.analysis.histories import History, Level
 from onrecord.domain.frozen import Frozen
 
-_THRESHOLD = 12.0  # a log likelihood ratio
+_THRESHOLD = 8.0  # a log likelihood ratio
 _NEAR = 0.25  # the share of the change that may be left
 _LEAST_COUNT = 40  # of the observations since the return
 

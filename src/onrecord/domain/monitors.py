@@ -15,6 +15,7 @@ SHOWN_BY_REPLAY = ("decision", "action", "score", "drift")  # its tools' failure
 Signal = Literal[
     "decision", "action", "failure", "score", "unscored", "limit", "served_model", "drift", "silence", "stuck"
 ]
+NO_DECISION, RARE_DECISION = "none", "rare"  # keys beside those of the common decisions, which are numbers
 Named = Literal["decision", "action"]  # the signals that are counted by name
 Work = Literal["checking", "scoring", "studying", "pricing", "notifying"]  # what a monitor can be stuck at
 AlertKind = Literal["change", "silence", "stuck"]
@@ -64,7 +65,11 @@ class Move(Frozen):
     before_count: int
     after: float
     after_count: int
-    examples: list[Example] = Field(default_factory=list)  # of the decision or action
+    examples: list[Example] = Field(default_factory=list)  # of its name, or for rare decisions, of each common one
+
+    @property
+    def rose(self) -> bool:
+        return self.after > self.before
 
 
 class Finding(Frozen):
@@ -74,6 +79,7 @@ class Finding(Frozen):
     analysis_revision: int = ANALYSIS_REVISION
     name: str = ""  # of the metric, the served model, or the work that is stuck
     since: str  # when it most likely began
+    unchanged_until: str  # the same, unless it may go on from a change that was rejected
     earliest: int  # the change began at a position from `earliest` to `latest`, and most likely at `began`
     began: int
     latest: int
@@ -105,6 +111,8 @@ class Cause(Frozen):
     kind: CauseKind
     versions: list[Pin] = Field(default_factory=list)  # that the workflow began to use when the change began
     served_models: list[str] = Field(default_factory=list)  # that began to answer then
+    replaced_versions: list[Pin] = Field(default_factory=list)  # those that the new ones displaced
+    replaced_models: list[str] = Field(default_factory=list)
     study_id: str | None = None
 
 

@@ -3,10 +3,10 @@
 Nobody can tell from counts which of them would have come out otherwise without the change. That takes a backtest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
-from onrecord.domain.monitors import Cause, Finding
+from onrecord.domain.monitors import NO_DECISION, RARE_DECISION, Cause, Finding, Move, Named
 from onrecord.monitors.causes import ingredients_of
 from onrecord.monitors.naming import name_at
 from onrecord.monitors.readings import ended_in, readings_of
@@ -16,15 +16,21 @@ from onrecord.store.store import Store, batches
 def affected_by(store: Store, workflow: str, finding: Finding, cause: Cause | None, end: int) -> Iterator[str]:
     """Gives the ids of the executions that show a finding, up to a position.
 
-    Where the cause is a version or a served model, they are those that used it. Otherwise the start is an estimate.
+    Where the cause is a version or a served model, those that still used the one before it are left out. Otherwise
+    the start is an estimate.
     """
     if finding.study_id:
         yield from (one["execution_id"] for one in store.value(finding.study_id, "observations") if one["diverged"])
     elif cause and not finding.is_return:
-        blamed = set() if cause.kind == "unknown" else {*cause.versions, *cause.served_models}
-        ended = ended_in(store, workflow, finding.earliest if blamed else finding.began, end)
-        for page in batches(one for _, one in ended if not blamed or blamed.intersection(ingredients_of(store, one))):
+        old = {*cause.replaced_versions, *cause.replaced_models}
+        ended = ended_in(store, workflow, finding.earliest if old else finding.began, end)
+        for page in batches(one for _, one in ended if old.isdisjoint(ingredients_of(store, one))):
             yield from showing(store, finding, page)
+
+
+def about_people(findings: Sequence[Finding]) -> Sequence[Finding]:
+    """Leaves out a drift study beside other findings, since it replays executions from before the change."""
+    return [one for one in findings if one.signal != "drift"] or findings
 
 
 def end_of(finding: Finding, findings: Sequence[Finding], end: int) -> int:
@@ -43,17 +49,28 @@ def showing(store: Store, finding: Finding, executions: Sequence[WorkflowExecuti
         values = {one.id: getattr(one, finding.name) for one in executions}
         return [key for key, value in values.items() if value is not None and limit.is_broken_by(value)]
     move, ids = finding.moves[0], [one.id for one in executions if one.status == "SUCCEEDED"]
-    rose = move.after > move.before
     if family := finding.named:
-        if (name := name_at(store, family, move.examples)) is None:
-            return []
-        has = {
-            key: name.casefold() in map(str.casefold, one.names[family]) for key, one in readings_of(store, ids).items()
-        }
-        return [key for key in ids if has.get(key) is rose]
+        tests = [_test_for(store, family, one) for one in finding.moves if one.rose or one is move]
+        names = {key: set(map(str.casefold, one.names[family])) for key, one in readings_of(store, ids).items()}
+        return [key for key in ids if key in names and any(test(names[key]) for test in tests)]
     results = store.find(EvaluationResult, execution_id=ids, evaluator_id=finding.evaluator_id, check_for="")
     scores = {one.execution_id: one.scores.get(finding.name) for one in results}
     if finding.signal == "unscored":
         return [key for key in ids if key in scores and scores[key] is None]
-    moved = {key for key, score in scores.items() if score is not None and (score - move.before) * (rose - 0.5) > 0}
+    moved = {
+        key
+        for key, score in scores.items()
+        if score is not None and (score - move.before) * (move.after - move.before) > 0
+    }
     return [key for key in ids if key in moved]
+
+
+def _test_for(store: Store, family: Named, move: Move) -> Callable[[set[str]], bool]:
+    """Gives a test of whether an execution's decision or actions are on the side to which a share moved."""
+    if move.key == NO_DECISION:
+        return lambda names: (not names) == move.rose
+    if move.key == RARE_DECISION:
+        common = {name.casefold() for one in move.examples if (name := name_at(store, family, [one])) is not None}
+        return lambda names: move.rose and bool(names - common)
+    name = name_at(store, family, move.examples)
+    return lambda names: name is not None and (name.casefold() in names) == move.rose

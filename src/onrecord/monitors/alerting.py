@@ -41,7 +41,7 @@ class Noticed:
 def finding_at(signal: Signal, position: int, since: str, **fields: Any) -> Finding:
     """Makes a finding whose beginning is known exactly."""
     at_once: dict[str, Any] = dict.fromkeys(["earliest", "began", "latest", "noticed"], position)
-    return Finding(signal=signal, since=since, **at_once | fields)
+    return Finding(signal=signal, since=since, unchanged_until=since, **at_once | fields)
 
 
 def spent_lately(watch: Watch, now: datetime) -> float:

@@ -27,19 +27,24 @@ def cause_of(store: Store, workflow: str, findings: Sequence[Finding], floor: in
     shifts = [one for one in findings if one.moves and not one.is_return]
     swaps = [one for one in findings if one.signal == "served_model"]
     drifts = [store.get(DriftStudy, one.study_id) for one in findings if one.study_id]
-    versions, models = _newly_in_use(store, workflow, (shifts or swaps)[0], floor) if shifts or swaps else ([], [])
-    models = list(dict.fromkeys([*(one.name for one in swaps), *models]))
+    new, replaced = _newly_in_use(store, workflow, (shifts or swaps)[0], floor) if shifts or swaps else ([], [])
+    versions = [one for one in new if isinstance(one, Pin)]
+    models = list(dict.fromkeys([*(one.name for one in swaps), *(one for one in new if isinstance(one, str))]))
+    old_versions = [one for one in replaced if isinstance(one, Pin)]
     if models:
         if versions and _asks_for_another_model(store, workflow, models, (swaps or shifts)[0], floor):
-            return Cause(kind="version", versions=versions, served_models=models)
+            return Cause(kind="version", versions=versions, served_models=models, replaced_versions=old_versions)
         if versions and shifts:
             return Cause(kind="unknown", versions=versions, served_models=models)
-        return Cause(kind="served_model", served_models=models)
+        old_models = [one for one in replaced if isinstance(one, str)]
+        return Cause(kind="served_model", served_models=models, replaced_models=old_models)
 
     study = drifts[-1] if drifts else _latest_study(store, workflow, shifts[0])
     study_id, has_drifted = study.id if study else None, bool(study and _model_drifted(store, study))
+    if versions and has_drifted:
+        return Cause(kind="unknown", versions=versions, study_id=study_id)
     if versions:
-        return Cause(kind="unknown" if has_drifted else "version", versions=versions, study_id=study_id)
+        return Cause(kind="version", versions=versions, replaced_versions=old_versions, study_id=study_id)
     if study and study_can_explain(findings) and (has_drifted or _rules_out_the_model(study, shifts)):
         return Cause(kind="model" if has_drifted else "inputs", study_id=study_id)
     return Cause(kind="unknown", study_id=study_id)
@@ -50,8 +55,10 @@ def study_can_explain(findings: Iterable[Finding]) -> bool:
     return any(one.signal in SHOWN_BY_REPLAY for one in findings)
 
 
-def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> tuple[list[Pin], list[str]]:
-    """Finds the versions and served models that came into use where the change began, and stayed in use.
+def _newly_in_use(
+    store: Store, workflow: str, finding: Finding, floor: int
+) -> tuple[list[Ingredient], list[Ingredient]]:
+    """Finds the versions and served models that came into use where the change began, and those that they displaced.
 
     A version counts only if it took another's place. A prompt that only denials use is in more executions when
     denials rise, and that is an effect.
@@ -60,12 +67,13 @@ def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> 
     uses = [ingredients_of(store, execution) for _, execution in earlier]
     lead = min(_LEAD, len(uses) // 2)
     around, before, lately = (Counter(chain(*some)) for some in (uses[:lead], uses[lead:], uses[lead : lead + _LATELY]))
-    after, later = Counter[Ingredient](), 0
+    after, later, mixes = Counter[Ingredient](), 0, set[frozenset[Ingredient]]()
     for position, execution in ended_in(store, workflow, finding.earliest, finding.noticed + 1):
         if position <= finding.latest:
             around.update(ingredients_of(store, execution))
         if position >= finding.began:
             after.update(ingredients_of(store, execution))
+            mixes.add(frozenset(ingredients_of(store, execution)))
             later += 1
 
     def is_new(one: Ingredient) -> bool:
@@ -75,7 +83,8 @@ def _newly_in_use(store: Store, workflow: str, finding: Finding, floor: int) -> 
         return isinstance(one, Pin) and then * now > 0 and after[one] / now - lately[one] / then >= _LEAST_RISE
 
     new = [one for one in around if is_new(one)]
-    return [one for one in new if isinstance(one, Pin)], [one for one in new if isinstance(one, str)]
+    kept = {one for mix in mixes if not mix.isdisjoint(new) for one in mix}
+    return new, [one for one in before if one not in kept and any(_same_role(one, other) for other in new)]
 
 
 def _same_role(one: Ingredient, other: Ingredient) -> bool:
@@ -108,7 +117,7 @@ def _latest_study(store: Store, workflow: str, finding: Finding) -> DriftStudy |
         if study.selection == "cohort" and position_of(store, study.id) > finding.latest:
             pages = batches(store.value(study.id, "cohort"))
             own = (one for page in pages for one in store.find(WorkflowExecution, id=page) if one.workflow == workflow)
-            earlier = sum(one.origin == "production" and one.started_at < finding.since for one in own)
+            earlier = sum(one.origin == "production" and one.started_at <= finding.unchanged_until for one in own)
             if earlier >= _EARLIER_SHARE * study.size:
                 return study
     return None

@@ -20,6 +20,7 @@ _EVIDENCE = [
     Link("findings.evaluator_id", "rests_on", Asset),
     Link("findings.study_id", "rests_on", DriftStudy),
     Link("cause.versions", "rests_on", Asset),
+    Link("cause.replaced_versions", "names", Asset),
     Link("cause.study_id", "rests_on", DriftStudy),
 ]
 

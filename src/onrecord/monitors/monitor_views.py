@@ -1,11 +1,13 @@
 """The state of monitors as JSON."""
 
+import math
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from onrecord.analysis.wording import counted
 from onrecord.domain.assets import Asset
 from onrecord.domain.ids import timestamp
 from onrecord.domain.monitors import Alert, MonitorSettings
@@ -15,7 +17,7 @@ from onrecord.monitors.alerts import open_alerts
 from onrecord.monitors.defining import live_monitors
 from onrecord.monitors.views import AlertRow, alert_rows
 from onrecord.monitors.watch import MOST_MODELS, Watch, watch_of
-from onrecord.monitors.wording import limit_in_words
+from onrecord.monitors.wording import STUCK_AT, limit_in_words
 from onrecord.store.store import Store
 
 _OVERDUE = timedelta(days=1, hours=2)  # so that a daily cron job is never overdue
@@ -84,15 +86,26 @@ def _watching(settings: MonitorSettings, watch: Watch) -> list[str]:
     named = [f"{family}s" for family, names in watch.names.items() if names.examples]
     scores = [one.metric.name for one in watch.families.values() if one.signal == "score" and one.metric]
     limits = [limit_in_words(metric, limit) for metric, limit in settings.limits.items()]
-    others = ["served model"] * bool(watch.served) + ["silence"] + ["drift"] * bool(settings.drift)
+    others = (
+        ["served model"] * bool(watch.served)
+        + [f"silence after {_span(watch.gap_allowed)}"]
+        + ["drift"] * bool(settings.drift)
+    )
     return [*named, "failures", *dict.fromkeys(scores), *limits, *others]
 
 
+def _span(seconds: float) -> str:
+    hours = math.ceil(seconds / 3600)
+    return counted(hours, "hour") if hours < 48 else counted(math.ceil(hours / 24), "day")
+
+
 def _notes(watch: Watch, now: datetime) -> list[str]:
-    notes = []
+    notes = [STUCK_AT[work] for work in watch.stuck]
     if watch.checked_at and watch.checked_at < timestamp(now - _OVERDUE):
         notes.append("It has not run for over a day, so nothing since has been checked.")
-    if (known := watch.reference_size + watch.watched) < _FEW:
+    if not (known := watch.reference_size + watch.watched):
+        notes.append("No execution of this workflow has been recorded. Check its name.")
+    elif known < _FEW:
         notes.append(f"It knows only {known:,} of this workflow's executions so far, so it notices only large changes.")
     decisions = watch.names["decision"]
     if known and not decisions.seen:
@@ -105,5 +118,5 @@ def _notes(watch: Watch, now: datetime) -> list[str]:
     if watch.has_too_many_models:
         notes.append(f"It knows {MOST_MODELS} served models, which is the limit, so it notices no more.")
     if watch.backdated:
-        notes.append(f"It left out {watch.backdated:,} that arrived over a week after later ones.")
+        notes.append(f"It left out {watch.backdated:,} that arrived long after later ones, as imported history does.")
     return notes

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pydantic import BaseModel
 
 from onrecord.analysis.histories import MOST_KEYS
-from onrecord.domain.monitors import Example, Named
+from onrecord.domain.monitors import NO_DECISION, RARE_DECISION, Example, Move, Named
 from onrecord.monitors.readings import Reading, readings_of
 from onrecord.store.store import Store
 
+_MOST_NAMES = MOST_KEYS - 2  # and one each for no decision and for a rare one
 _EXAMPLES_KEPT, _NEWEST_KEPT = 16, 4
 _TIMES_TO_COUNT = 3  # a name is watched once it has come this often, so free text never fills the places
 _RARE_KEPT = 200
@@ -28,6 +29,12 @@ class Names(BaseModel):
     seen: int = 0
     unwatched: int = 0  # how many of those that were seen had no key
 
+    def examples_of(self, key: str) -> list[Example]:
+        """Gives the examples of a name, newest first. Rare decisions are known by what they are not."""
+        if key == RARE_DECISION:
+            return [examples[-1] for examples in self.examples.values()]
+        return self.examples.get(key, [])[::-1]
+
 
 def name_at(store: Store, family: Named, examples: Iterable[Example]) -> str | None:
     """Reads the name that these examples share, unless all of them are erased."""
@@ -35,6 +42,11 @@ def name_at(store: Store, family: Named, examples: Iterable[Example]) -> str | N
         if reading := readings_of(store, [example.execution_id]).get(example.execution_id):
             return next(iter(reading.names[family][example.place :]), None)
     return None
+
+
+def name_of(store: Store, family: Named, move: Move) -> str | None:
+    """Reads the decision or action that moved, unless it stands for no single one or is erased."""
+    return None if move.key in (NO_DECISION, RARE_DECISION) else name_at(store, family, move.examples)
 
 
 def _thinned(examples: list[Example]) -> list[Example]:
@@ -70,8 +82,13 @@ class Naming:
                 names.examples[key] = _thinned([*names.examples.get(key, []), *examples])
             else:
                 names.unwatched += len(examples)
-        folded = {key: map(str.casefold, reading.names[self.family]) for key, reading in readings.items()}
-        return {key: [self._keys[text] for text in texts if text in self._keys] for key, texts in folded.items()}
+        return {key: self._keys_in(reading.names[self.family]) for key, reading in readings.items()}
+
+    def _keys_in(self, texts: Sequence[str]) -> list[str]:
+        keys = [self._keys[text] for text in map(str.casefold, texts) if text in self._keys]
+        if keys or self.family == "action" or not self._keys:
+            return keys
+        return [RARE_DECISION if texts else NO_DECISION]
 
     def _admit(self, unknown: Mapping[str, Sequence[Example]]) -> None:
         names = self._names
@@ -83,7 +100,7 @@ class Naming:
         for text, examples in unknown.items():
             rare[text] += examples
         for text in sorted(rare, key=lambda text: -len(rare[text])):
-            if len(rare[text]) >= _TIMES_TO_COUNT and len(self._keys) < MOST_KEYS:
+            if len(rare[text]) >= _TIMES_TO_COUNT and len(self._keys) < _MOST_NAMES:
                 self._keys[text], names.keys_given = str(names.keys_given), names.keys_given + 1
                 del rare[text]
         left = (one for examples in rare.values() for one in examples)

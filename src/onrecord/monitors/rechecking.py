@@ -9,10 +9,10 @@ from onrecord.domain.monitors import Alert, Finding
 from onrecord.domain.replays import DriftStudy
 from onrecord.monitors.affected import showing
 from onrecord.monitors.alerts import WholeAlert
-from onrecord.monitors.naming import name_at
+from onrecord.monitors.naming import name_of
 from onrecord.monitors.readings import readings_of
 from onrecord.monitors.signals import move_of, on_scale, rises_first
-from onrecord.monitors.wording import finding_in_words
+from onrecord.monitors.wording import UNNAMED, finding_in_words
 from onrecord.store.store import Store, batches
 
 _TAKEN_AS_RECORDED = {
@@ -46,7 +46,10 @@ def _follows(store: Store, finding: Finding, counts: object) -> bool:
         return findings is not None and findings.verdict == "drifted"
     if finding.signal == "limit":
         breaches = Breaches.model_validate(counts)
-        return breaches.are_too_many and finding.moves == [move_of(breaches)]
+        return breaches.are_too_many and (finding.is_return, finding.moves) == (
+            breaches.have_ended,
+            [move_of(breaches)],
+        )
     if finding.signal in ("served_model", "silence", "stuck"):
         return not finding.moves
     began, shifts = _returned(counts) if finding.is_return else _changed(counts)
@@ -72,7 +75,8 @@ def _is_shown(store: Store, alert: Alert, finding: Finding) -> bool:
         if len(executions) != len(ids):
             return False
         family = finding.named
-        if finding.signal == "drift" or (family and name_at(store, family, finding.moves[0].examples) is None):
+        named = [one for one in finding.moves if one.key not in UNNAMED]
+        if finding.signal == "drift" or (family and any(name_of(store, family, one) is None for one in named)):
             continue
         readable = readings_of(store, ids).keys() if family else set(ids)
         if not readable <= set(showing(store, finding, executions)):

@@ -23,7 +23,7 @@ def accept(watch: Watch, whole: WholeAlert) -> None:
         if finding.signal in ("served_model", "drift"):
             watch.study_floor = max(watch.study_floor, finding.began)
         if finding.limit and (breaches := watch.breaches.get(key := limit_in_words(finding.name, finding.limit))):
-            share = breaches.broken / breaches.count if breaches.count else 0
+            share = breaches.present_share if breaches.are_too_many else 0
             watch.breaches[key] = Breaches(tolerated=max(share, breaches.tolerated))
         if finding.signal == "silence" and watch.quiet:
             watch.quiet.accepted = True
@@ -36,7 +36,8 @@ def reject(watch: Watch, whole: WholeAlert) -> None:
         raised.departures.setdefault(twin, Departure(reference=earlier))
     for key, departure in raised.departures.items():
         if key in watch.families:
-            watch.families[key].history = departure.reference
+            family = watch.families[key]
+            family.history, family.rejected_until = departure.reference, family.last_position
         for later_id, later in watch.open.items():
             if later_id > whole.alert.id and key in later.departures:
                 later.departures[key].reference = departure.reference

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from onrecord.analysis.changes import (
@@ -20,13 +22,15 @@ from onrecord.analysis.limits import Breaches
 from onrecord.analysis.returns import Excursion, return_in
 from onrecord.domain.executions import EvaluationResult
 from onrecord.domain.ids import timestamp
-from onrecord.domain.monitors import Finding, Move
+from onrecord.domain.monitors import RARE_DECISION, Finding, Move
 from onrecord.monitors.alerting import Check, Noticed, finding_at
+from onrecord.monitors.naming import Names
 from onrecord.monitors.readings import ended_in
 from onrecord.monitors.watch import Departure, Family
 
 _MOST_FAMILIES = 40  # beyond that, the scores of evaluators that have long been out of use are forgotten
 _MOST_MOVES = 5
+_TOGETHER, _MOST_TOGETHER = timedelta(minutes=1), 1000
 
 
 def observe(check: Check, key: str, blank: Family, observations: Sequence[Observation], started: int) -> None:
@@ -54,10 +58,13 @@ def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) ->
     if return_in(_excursion(detection, new)) is None:  # what came after the alarm makes the estimates better
         detection = detect(family.history, detection.families) or detection
     family.history, [lead, *_] = accepted(family.history, detection), rises_first(detection)
-    if family.signal in ("failure", "unscored") and lead.after.mean < lead.before.mean:
+    only_rare = [one.key for one in detection.shifts] == [RARE_DECISION]  # as while the common ones are being learnt
+    if (only_rare or family.signal in ("failure", "unscored")) and lead.after.mean < lead.before.mean:
         return  # good news is no alert
     positions = {"earliest": detection.earliest, "latest": detection.latest, "noticed": detection.at}
     finding = _finding(check, family, rises_first(detection), detection.since, **positions)
+    if detection.earliest <= family.rejected_until:  # so it may be the rejected change, going on
+        finding = finding.model_copy(update={"unchanged_until": time_at(check, detection.earliest)})
     departure = Departure(reference=rejected(detection), finding=finding.identity)
     back = _follow(check, family, departure, _excursion(detection, new))
     check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: departure}, undone_by=back))
@@ -119,20 +126,26 @@ def on_scale(shift: Shift, scale: tuple[float, float]) -> Move:
 
 
 def move_of(breaches: Breaches) -> Move:
-    share = breaches.broken / breaches.count
-    return Move(before=breaches.tolerated, before_count=0, after=share, after_count=breaches.count)
+    """Gives the share of breaches against the tolerated one, or once they have ended, the share after against that."""
+    rise, fall = breaches.rise.level, breaches.fall.level
+    if breaches.have_ended:
+        return Move(before=rise.mean, before_count=rise.count, after=fall.mean, after_count=fall.count)
+    return Move(before=breaches.tolerated, before_count=0, after=rise.mean, after_count=rise.count)
 
 
 def time_at(check: Check, position: int) -> str:
-    """Gives when the first execution from a position on began."""
-    later = ended_in(check.store, check.watch.workflow, position, check.watch.position)
-    return next((execution.started_at for _, execution in later), timestamp(check.now))
+    """Gives when the executions from a position on began. Those that arrived together may be in any order."""
+    ended = ended_in(check.store, check.watch.workflow, position, check.watch.position)
+    if not (later := [execution for _, execution in islice(ended, _MOST_TOGETHER)]):
+        return timestamp(check.now)
+    arrived = timestamp(datetime.fromisoformat(later[0].created_at) + _TOGETHER)
+    return min(one.started_at for one in later if one.created_at <= arrived)
 
 
 def _finding(check: Check, family: Family, shifts: Sequence[Shift], began: int, **fields: Any) -> Finding:
     metric = family.metric
     scale = (metric.low, metric.high) if metric and family.signal == "score" else (0.0, 1.0)
-    examples = check.watch.names[family.signal].examples if family.signal in ("decision", "action") else {}
-    moves = [on_scale(one, scale).model_copy(update={"examples": examples.get(one.key, [])[::-1]}) for one in shifts]
+    names = check.watch.names[family.signal] if family.signal in ("decision", "action") else Names()
+    moves = [on_scale(one, scale).model_copy(update={"examples": names.examples_of(one.key)}) for one in shifts]
     about = {"name": metric.name if metric else "", "evaluator_id": family.evaluator_id, "scale": scale}
     return finding_at(family.signal, began, time_at(check, began), moves=moves, **about, **fields)

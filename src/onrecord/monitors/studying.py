@@ -34,6 +34,7 @@ def study_if_due(check: Check) -> None:
     """Starts a study if one is due, and works on the one that is under way."""
     watch, schedule = check.watch, check.settings.drift
     if schedule is None:
+        check.report("studying", None)
         return
     for begin in (_begin_for_a_cause, _begin_on_schedule):
         if watch.studying is None:

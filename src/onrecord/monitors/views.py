@@ -7,25 +7,27 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from onrecord.analysis.changes import level
+from onrecord.analysis.wording import listed
 from onrecord.assets.going_live import registrations_of
 from onrecord.channels.notifying import deliveries_of
 from onrecord.channels.views import NotificationView
-from onrecord.domain.assets import Asset, Pin
+from onrecord.domain.assets import Asset, Pin, Registration
 from onrecord.domain.executions import WorkflowExecution
 from onrecord.domain.monitors import Alert, AlertKind, AlertUpdate, Cause, CauseKind, Finding, Signal
 from onrecord.domain.replays import Review
 from onrecord.domain.values import as_text
 from onrecord.domain.views import PinView, RecordView, copied
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
-from onrecord.monitors.affected import affected_by, end_of
+from onrecord.monitors.affected import about_people, affected_by, end_of
 from onrecord.monitors.alerting import EXECUTIONS_KEPT
 from onrecord.monitors.alerts import Status, WholeAlert, status_of
-from onrecord.monitors.naming import name_at
+from onrecord.monitors.naming import name_of
 from onrecord.monitors.readings import position_of
 from onrecord.monitors.watch import Raised, watch_of
-from onrecord.monitors.wording import cause_in_words, finding_in_words, level_since
+from onrecord.monitors.wording import UNNAMED, cause_in_words, finding_in_words, level_since
 from onrecord.store.ledger_order import latest
 from onrecord.store.store import Store, batches
+from onrecord.store.tables import TABLES
 
 _ENOUGH = 50  # executions after an alarm, before their level is given
 
@@ -45,6 +47,7 @@ class _FindingFields(TypedDict):
     signal: Signal
     name: str
     since: Annotated[str, Field(description="When it most likely began.")]
+    unchanged_until: Annotated[str, Field(description="A study of executions up to then can tell its cause.")]
     is_return: bool
     study_id: str | None
 
@@ -133,12 +136,12 @@ def _row(store: Store, whole: WholeAlert, raised: Raised | None) -> AlertRow:
 
 def alert_view(store: Store, alert: Alert) -> AlertView:
     whole, raised = WholeAlert.of(store, alert), _raised(store, alert)
-    ids = list(dict.fromkeys(key for finding in whole.findings for key in finding.execution_ids))
+    ids = list(dict.fromkeys(key for finding in about_people(whole.findings) for key in finding.execution_ids))
     return {
         **_row(store, whole, raised),
         "findings": [_finding_view(store, alert.workflow, one, raised) for one in whole.findings],
         "problem": store.value(alert.id, "problem"),
-        "affected": list(_affected_views(store, ids[:EXECUTIONS_KEPT])),
+        "affected": sorted(_affected_views(store, ids[:EXECUTIONS_KEPT]), key=lambda one: one["started_at"]),
         "notifications": deliveries_of(store, alert.id),
         "reviews": reviews_of(store, alert.id),
     }
@@ -159,7 +162,7 @@ def all_affected(store: Store, alert: Alert) -> Iterator[AffectedView]:
     findings = whole.findings
     end = position_of(store, review.id) if review else store.ledger_size()
     ids: set[str] = set()
-    for finding in findings:
+    for finding in about_people(findings):
         ids.update(affected_by(store, alert.workflow, finding, whole.cause, end_of(finding, findings, end)))
     return _affected_views(store, sorted(ids))
 
@@ -195,12 +198,15 @@ def _raised(store: Store, alert: Alert) -> Raised | None:
 
 def _finding_view(store: Store, workflow: str, finding: Finding, raised: Raised | None = None) -> FindingView:
     since_alert = _level_since(raised, finding)
-    names = [finding.named and name_at(store, finding.named, move.examples) for move in finding.moves]
+    names = [finding.named and name_of(store, finding.named, move) for move in finding.moves]
     return {
         **copied(finding, _FindingFields),
         "text": finding_in_words(finding, names) + (f" {level_since(finding, **since_alert)}" if since_alert else ""),
         "since_alert": since_alert,
-        "moves": [{**copied(move, _MoveFields), "name": name} for move, name in zip(finding.moves, names, strict=True)],
+        "moves": [
+            {**copied(move, _MoveFields), "name": UNNAMED.get(move.key, name)}
+            for move, name in zip(finding.moves, names, strict=True)
+        ],
         "filters": _filters(workflow, finding, names),
     }
 
@@ -218,8 +224,8 @@ def _filters(workflow: str, finding: Finding, names: list[str | None]) -> dict[s
     elif finding.limit:
         filters["score"] = f"{finding.name} {'>' if finding.limit.inclusive else '>='} {finding.limit.bound}"
     elif move and finding.signal == "score":
-        filters["score"] = f"{finding.name} {'>' if move.after > move.before else '<'} {move.before}"
-    elif move and finding.signal == "decision" and move.after > move.before and names[0] is not None:
+        filters["score"] = f"{finding.name} {'>' if move.rose else '<'} {move.before}"
+    elif move and finding.signal == "decision" and move.rose and names[0] is not None:
         filters["decision"] = names[0]
     return filters
 
@@ -227,11 +233,20 @@ def _filters(workflow: str, finding: Finding, names: list[str | None]) -> dict[s
 def _cause_view(store: Store, cause: Cause, alert: Alert) -> CauseView:
     return {
         "kind": cause.kind,
-        "text": cause_in_words(store, cause),
+        "text": " ".join([cause_in_words(store, cause), *_live_since(store, cause, alert)]),
         "versions": [_version_view(store, pin, alert) for pin in cause.versions],
         "served_models": cause.served_models,
         "study_id": cause.study_id,
     }
+
+
+def _live_since(store: Store, cause: Cause, alert: Alert) -> list[str]:
+    """Names the go-lives of a blamed asset between the alert and its review, since the figures may span them."""
+    review = latest(store, Review, target_id=alert.id) if cause.versions else None
+    period = TABLES[Registration].c.created_at.between(alert.created_at, review.created_at if review else "9")
+    later = (one for pin in cause.versions for one in store.find(Registration, period, kind=pin.kind, name=pin.name))
+    versions = [str(store.get(Asset, one.asset_id).pin) for one in later]
+    return [f"Since the alert, {listed(versions)} went live too."] if versions else []
 
 
 def _version_view(store: Store, pin: Pin, alert: Alert) -> VersionView:

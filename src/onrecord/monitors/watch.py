@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 from onrecord.analysis.changes import History
 from onrecord.analysis.limits import Breaches
 from onrecord.analysis.returns import Excursion
-from onrecord.analysis.silence import Pace
+from onrecord.analysis.silence import DAY, Pace, allowed_gap
 from onrecord.domain.errors import Conflict
 from onrecord.domain.metrics import Metric
 from onrecord.domain.monitors import Named, Signal, Work
@@ -26,6 +26,7 @@ class Family(BaseModel):
     history: History = History()
     is_live: bool = False  # it has been given all of its reference
     last_position: int = 0
+    rejected_until: int = 0  # the history skips a rejected change, and goes on from this position
 
 
 class Departure(BaseModel):
@@ -112,6 +113,12 @@ class Watch(BaseModel):
     def families_in_use(self) -> int:
         """Counts those that share the allowance of false alerts. One in which nothing has ever happened takes none."""
         return max(1, sum(bool(family.history.keys) for family in self.families.values()))
+
+    @property
+    def gap_allowed(self) -> float:
+        """Gives the seconds without an execution after which the workflow has fallen silent."""
+        while_unknown = 8 * DAY if self.newest else DAY
+        return max(allowed_gap(self.pace) or while_unknown, self.tolerated_gap)
 
     @property
     def has_too_many_models(self) -> bool:

@@ -1,14 +1,15 @@
 """Watches what a workflow's new executions did: their decisions, actions, failures, models, limits and pace."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from onrecord.analysis.changes import LEAST_SHIFT, History, level
 from onrecord.analysis.limits import Breaches
-from onrecord.analysis.silence import allowed_gap, paced, resumed
+from onrecord.analysis.silence import HOUR, WEEK, paced, resumed
 from onrecord.domain.ids import timestamp
 from onrecord.domain.metrics import COST
-from onrecord.domain.monitors import Named
+from onrecord.domain.monitors import Finding, Limit, Named
 from onrecord.domain.replays import DECISION
 from onrecord.domain.values import digest, encode
 from onrecord.monitors.alerting import Check, Noticed, finding_at
@@ -18,10 +19,9 @@ from onrecord.monitors.signals import move_of, observe, observe_scores, time_at
 from onrecord.monitors.watch import Family, Quiet
 from onrecord.monitors.wording import limit_in_words
 
-DAY_S = 86_400
-_BACKDATED_S = 7 * DAY_S  # an execution this much older than the newest is an import of history, and no news
+_LATE_S = WEEK  # how far behind the newest an execution may be, as from an outbox
+_UNORDERED_S = HOUR  # the same for one that ran before the monitor started
 _FIRST_EXECUTIONS = 20  # until so many are known, a model that is asked for the first time is no change
-_GAP_WITH_NO_EXECUTION_S, _GAP_WITH_NO_PACE_S = DAY_S, 8 * DAY_S
 _UNPRICED_IN_A_ROW = 20
 
 
@@ -49,13 +49,13 @@ def _naming(check: Check, family: Named) -> Naming:
 
 
 def _recent(check: Check, ended: Sequence[Ended]) -> list[Ended]:
-    watch, recent = check.watch, []
-    for position, execution in ended:
-        watch.newest = max(watch.newest, began_at(execution))
-        if position >= watch.started and began_at(execution) < watch.newest - _BACKDATED_S:
-            watch.backdated += 1
-        else:
-            recent.append((position, execution))
+    """Leaves out history that is sent late, which would look like a change back to how things were."""
+    watch = check.watch
+    newest = max([watch.newest, *(began_at(one) for position, one in ended if position < watch.started)])
+    oldest = max(newest - _LATE_S, min(watch.started_at, newest - _UNORDERED_S))
+    recent = [(position, one) for position, one in ended if position < watch.started or began_at(one) >= oldest]
+    watch.newest = max([newest, *(began_at(one) for _, one in recent)])
+    watch.backdated += len(ended) - len(recent)
     return recent
 
 
@@ -96,22 +96,37 @@ def _watch_limits(check: Check, ended: Sequence[Ended]) -> None:
     watch = check.watch
     for metric, limit in check.settings.limits.items():
         breaches = watch.breaches.get(key := limit_in_words(metric, limit), Breaches())
-        is_open = check.has_open("limit", metric)
         for position, execution in ended:
             if (value := getattr(execution, metric)) is not None:
-                breaches = breaches.after(position, limit.is_broken_by(value))
-            if breaches.are_too_many and not is_open:
-                move = move_of(breaches)
-                fields = {"name": metric, "limit": limit, "moves": [move], "latest": position, "noticed": position}
-                finding = finding_at("limit", breaches.since, time_at(check, breaches.since), **fields)
-                check.noticed.append(Noticed(finding, breaches.model_dump()))
-                is_open = True
+                was_told, breaches = breaches.are_too_many, breaches.after(position, limit.is_broken_by(value))
+                if breaches.have_ended or (breaches.are_too_many and not was_told):
+                    _notice_breaches(check, metric, limit, breaches, position)
+                if breaches.have_ended:
+                    breaches = Breaches(tolerated=breaches.tolerated)
         watch.breaches[key] = breaches
     for _, execution in ended:
         if execution.served_models:
             watch.unpriced = watch.unpriced + 1 if execution.cost_usd is None else 0
     is_blind = COST in check.settings.limits and watch.unpriced >= _UNPRICED_IN_A_ROW
     check.report("pricing", "The cost of recent executions is unknown. Give their model a price." if is_blind else None)
+
+
+def _notice_breaches(check: Check, metric: str, limit: Limit, breaches: Breaches, position: int) -> None:
+    """Notices that there are too many, or adds to their alert that they have ended."""
+    began = (breaches.fall if breaches.have_ended else breaches.rise).since
+    fields = {"name": metric, "limit": limit, "moves": [move_of(breaches)], "latest": position, "noticed": position}
+    finding = finding_at("limit", began, time_at(check, began), is_return=breaches.have_ended, **fields)
+    noticed = Noticed(finding, breaches.model_dump())
+
+    def is_their_start(other: Finding) -> bool:
+        return (other.signal, other.name, other.began) == ("limit", metric, breaches.rise.since)
+
+    if not breaches.have_ended:
+        check.noticed.append(noticed)
+    elif pending := next((one for one in check.noticed if is_their_start(one.finding)), None):
+        pending.undone_by = noticed
+    elif whole := next((one for one in check.open_alerts() if any(map(is_their_start, one.findings))), None):
+        check.noticed.append(replace(noticed, returns_from=whole.alert.id))
 
 
 def _keep_pace(check: Check, ended: Sequence[Ended]) -> None:
@@ -122,13 +137,6 @@ def _keep_pace(check: Check, ended: Sequence[Ended]) -> None:
     watch.last_arrival = max(watch.last_arrival, datetime.fromisoformat(ended[-1][1].created_at).timestamp())
 
 
-def gap_allowed(check: Check) -> float:
-    """Gives the seconds without an execution after which the workflow has fallen silent."""
-    watch = check.watch
-    usual = allowed_gap(watch.pace) or (_GAP_WITH_NO_PACE_S if watch.newest else _GAP_WITH_NO_EXECUTION_S)
-    return max(usual, watch.tolerated_gap)
-
-
 def watch_silence(check: Check) -> None:
     """Notices, once for each gap, that no execution has arrived for longer than is usual."""
     watch = check.watch
@@ -136,7 +144,7 @@ def watch_silence(check: Check) -> None:
         watch.tolerated_gap, watch.quiet = max(watch.tolerated_gap, 1.25 * (quiet.until - quiet.since)), None
     last = max(watch.newest, watch.last_arrival)
     is_told = (watch.quiet and watch.quiet.until is None) or check.has_open("silence")
-    if not is_told and check.now.timestamp() - max(last, watch.started_at) > gap_allowed(check):
+    if not is_told and check.now.timestamp() - max(last, watch.started_at) > watch.gap_allowed:
         watch.quiet = Quiet(since=last or watch.started_at)
         since = timestamp(datetime.fromtimestamp(watch.quiet.since, UTC))
         check.noticed.append(Noticed(finding_at("silence", watch.position, since)))

@@ -6,12 +6,22 @@ from onrecord.analysis.wording import counted, dollars, figure, listed
 from onrecord.domain.assets import Pin
 from onrecord.domain.ids import short_id
 from onrecord.domain.metrics import LATENCY
-from onrecord.domain.monitors import BUDGET_DAYS, Cause, Finding, Limit, MonitorSettings, Move
+from onrecord.domain.monitors import (
+    BUDGET_DAYS,
+    NO_DECISION,
+    RARE_DECISION,
+    Cause,
+    Finding,
+    Limit,
+    MonitorSettings,
+    Move,
+)
 from onrecord.domain.replays import DriftStudy
 from onrecord.replays.decisions import percent
 from onrecord.store.store import Store
 
-_STUCK_AT = {
+UNNAMED = {NO_DECISION: "executions with no decision", RARE_DECISION: "rare or free-text decisions"}
+STUCK_AT = {
     "checking": "The monitor cannot check this workflow.",
     "scoring": "The monitor cannot score this workflow's executions.",
     "studying": "The monitor cannot run its drift study.",
@@ -52,19 +62,25 @@ def finding_in_words(finding: Finding, names: Sequence[str | None] = ()) -> str:
         case "silence":
             return f"No execution has ended since {finding.since[:16].replace('T', ' ')} UTC."
         case "stuck":
-            return _STUCK_AT[finding.name]
+            return STUCK_AT[finding.name]
     move = finding.moves[0]
     if finding.limit:
         broken = f"{round(move.after * move.after_count):,} of {counted(move.after_count, 'execution')}"
         limit = limit_in_words(finding.name, finding.limit)
+        if finding.is_return:
+            return f"That has ended: {broken} since broke the limit {limit}."
         return f"{broken} broke the limit {limit}, where {percent(move.before)} may."
-    named = f"the {finding.signal} “{names[0][:80]}”" if names and names[0] is not None else f"one {finding.signal}"
-    what = {
-        "failure": "The share of executions that fail",
-        "score": f"The mean of {finding.name}",
-        "unscored": f"The share of executions with no score for {finding.name}",
-    }.get(finding.signal, f"The share of {named}")
-    return f"{what} {_moved(finding, move)}."
+    named = zip(finding.moves, names or [None] * len(finding.moves), strict=True)
+    told = [(move, name) for place, (move, name) in enumerate(named) if move.rose or not place]
+    return " ".join(f"{_subject(finding, move, name)} {_moved(finding, move)}." for move, name in told)
+
+
+def _subject(finding: Finding, move: Move, name: str | None) -> str:
+    if finding.signal == "score":
+        return f"The mean of {finding.name}"
+    named = f"one {finding.signal}" if name is None else f"the {finding.signal} “{name[:80]}”"
+    others = {"failure": "executions that fail", "unscored": f"executions with no score for {finding.name}"}
+    return f"The share of {UNNAMED.get(move.key) or others.get(finding.signal, named)}"
 
 
 def level_in_words(signal: str, name: str, level: float) -> str:
@@ -77,7 +93,7 @@ def level_since(finding: Finding, count: int, mean: float) -> str:
 
 def _moved(finding: Finding, move: Move) -> str:
     before, after = (level_in_words(finding.signal, finding.name, level) for level in (move.before, move.after))
-    verb = ("rose" if move.after > move.before else "fell") + " back" * finding.is_return
+    verb = ("rose" if move.rose else "fell") + " back" * finding.is_return
     return f"{verb} from {before} to about {after}"
 
 

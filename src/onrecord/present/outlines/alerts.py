@@ -31,6 +31,7 @@ _ESTIMATES = (
 _AFFECTED = (
     "These show the change, but some would have come out the same without it. A .csv report lists all of them so far."
 )
+_SAMPLED = " For a score, only the executions that were scored can be listed."
 
 
 def alert(view: View) -> Outline:
@@ -49,10 +50,15 @@ def alert(view: View) -> Outline:
         ],
         brief=range(10),
     )
+    is_of_scores = any(one["signal"] in ("score", "unscored") for one in view["findings"])
     parts = [
         Section("", [Facts(_facts(view))]),
         Section("What changed", _changes(view["findings"]) if view["kind"] == "change" else []),
-        Section("First executions affected", [affected, Note(_AFFECTED)] if affected else [], Depth.DETAIL),
+        Section(
+            "First executions affected",
+            [affected, Note(_AFFECTED + _SAMPLED * is_of_scores)] if affected else [],
+            Depth.DETAIL,
+        ),
         reviews(view),
     ]
     review = ["review", name, "--accept", "--reason", "WHY"] if view["status"] == "open" else None
@@ -100,7 +106,7 @@ def _ways_to_a_cause(view: View) -> list[Command]:
     can_be_replayed = any(one["signal"] in SHOWN_BY_REPLAY for one in view["findings"])
     if cause["kind"] != "unknown" or cause["versions"] or view["status"] != "open" or not can_be_replayed:
         return [["show", short_id(one["id"])] for one in cause["versions"][:1]]
-    earlier = ["--workflow", view["workflow"], "--until", view["findings"][0]["since"][:19], "--limit", "200"]
+    earlier = ["--workflow", view["workflow"], "--until", view["findings"][0]["unchanged_until"][:19], "--limit", "200"]
     return [["drift", *earlier, "--reason", "WHY"]]
 
 
@@ -126,6 +132,12 @@ def _monitor(view: View) -> Section:
         ("Checked", view["checked_at"] and f"{when(view['checked_at'])} UTC"),
         ("Executions", f"{view['reference_size']:,} before it started, and {view['watched']:,} since"),
         ("Watches", ", ".join(view["watching"])),
-        ("Spent", f"{dollars(view['spent_usd'])} in {BUDGET_DAYS} days" if view["spent_usd"] else None),
+        ("Spent", _spent(view["spent_usd"], view["settings"]["budget_usd"])),
     ]
     return Section(title, [Facts(facts), *map(Note, view["notes"])])
+
+
+def _spent(usd: float, budget: float | None) -> str | None:
+    if budget is None and not usd:
+        return None
+    return f"{dollars(usd)}{'' if budget is None else f' of {dollars(budget)}'} in {BUDGET_DAYS} days"
