@@ -144,8 +144,11 @@ def test_staged_spans_that_mention_the_subject_count_and_a_hold_keeps_them(each_
 def test_a_numeric_key_is_not_found_in_statuses_counts_and_times(workspace, claims, key):
     claims.decide(STAYS)
     workspace.replay(newest(workspace)["id"], reason="Audit")
-    with pytest.raises(NotFound):
-        workspace.erase(subject=key, reason="x", mentions=True)
+    try:
+        places = {one["where"] for one in workspace.erase(subject=key, reason="x", mentions=True)["mentions"]}
+    except NotFound:
+        places = set()
+    assert places <= {"set-up, site"}  # pytest numbers the folder that the application is in
 
 
 def test_the_tombstones_reason_names_the_subject_in_no_spelling(workspace):

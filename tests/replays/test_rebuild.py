@@ -133,7 +133,7 @@ def test_a_study_rebuilds_each_environment_that_its_cohort_had(workspace, server
     load_app(APP).decide("C-3")
     assert len(inventories(workspace)) == 2
     plain = cli("drift", "--workflow", "decide", "--reason", "test")
-    assert "drift --workflow decide --limit 3 --rebuild" in plain.words
+    assert "drift --workflow decide --origin production --limit 3 --rebuild" in plain.words
     server.requests.clear()
     study = workspace.drift(workflow="decide", reason="test", rebuild=True)
     assert (study["rebuild"], study["not_compared"], study["affected"]) == (True, [], [])

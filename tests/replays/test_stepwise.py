@@ -295,7 +295,7 @@ def test_a_study_finds_that_a_step_chooses_otherwise(workspace, server, agent):
 def test_a_study_that_the_code_stopped_offers_steps(workspace, server, agent):
     script(server, calls("search", query="flooding"))
     said = cli("drift", "--workflow", "decide", "--reason", "test").words
-    assert "onrecord drift --workflow decide --limit 1 --steps --reason WHY" in said
+    assert "onrecord drift --workflow decide --origin production --limit 1 --steps --reason WHY" in said
 
 
 def two_calls(second=None):

@@ -141,7 +141,7 @@ def test_a_connection_is_a_registered_model_and_only_the_operator_adds_one(works
 def test_a_trace_is_replayed_through_its_own_api(workspace, server, monkeypatch, traced, provider, path, field):
     monkeypatch.setenv("KEY", "none")
     spans = traced_call(call=traced | {"gen_ai.request.model": "a.m"})
-    assert f"--provider {provider} --model a.m" in replayed(workspace, spans, steps=True)["explanation"]
+    assert f"a connection to a.m ({provider})" in replayed(workspace, spans, steps=True)["explanation"]
     base_url = server.origin if provider == "bedrock" else server.url
     connect(workspace, server, provider=provider, model="a.m", base_url=base_url, api_key_env="KEY")
     assert replayed(workspace, spans, steps=provider != "gemini")["result"] == "reproduced"

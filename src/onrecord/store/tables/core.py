@@ -154,6 +154,7 @@ events = Table(
     Column("record_id", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("events_record_id", "record_id", "tenant", "sequence"),
+    Index("events_retries", "tenant", "sequence"),  # partial: the migration gives each database's condition
 )
 
 ledger_heads = Table(
