@@ -82,6 +82,16 @@ def test_messages_outlast_an_outage_and_arrive_in_order(each_database, workspace
     assert (ops(workspace)["status"], failing_channels(workspace.store, ["ops"])) == ("active", {})
 
 
+def test_a_test_message_that_arrives_ends_the_wait(workspace):
+    with Receiver() as gone:
+        workspace.add_channel("ops", url=gone.url)
+    queued(workspace, "ops")
+    deliver_due(workspace.store)
+    with Receiver(gone.port) as back:
+        assert (cli("channel", "test", "ops").code, cli("channel", "deliver").code) == (0, 0)
+    assert [post.json["type"] for post in back.posts] == ["channel.test", "alert.raised"]
+
+
 def test_retry_after_holds_for_new_messages_too(workspace, receiver, secret):
     receiver.script = lambda post: (429, {"Retry-After": "3000"})
     for text in "ab":

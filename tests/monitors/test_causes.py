@@ -58,10 +58,11 @@ def test_a_rejected_change_of_model_is_not_put_down_to_the_inputs(app, workspace
     app.decide(90)
     app.review(app.check()[0], accept=False)
     app.decide(60)
-    [finding, *_] = app.check()[0]["findings"]
+    [alert] = app.check()
+    [finding, *_] = alert["findings"]
     assert workspace.drift(workflow="decide", until=finding["since"], limit=80, reason="x")["verdict"] == "stable"
     assert app.check()[0]["cause"]["kind"] == "unknown"
-    assert len(workspace.list("executions", until=finding["unchanged_until"])) <= 121
+    assert len(workspace.list("executions", until=alert["study_filters"]["until"])) <= 121
 
 
 def test_a_version_that_went_live_just_before_the_monitor_started(app):
@@ -171,6 +172,41 @@ def test_a_persons_study_counts_only_if_it_replays_earlier_executions(app, works
     assert app.check()[0]["cause"]["kind"] == "unknown"
     workspace.drift(workflow="decide", until=alert["findings"][0]["since"], limit=30, reason="x")
     assert app.check()[0]["cause"]["kind"] == "model"
+
+
+def test_a_study_that_ran_after_a_change_had_ended_does_not_blame_the_inputs(app, workspace):
+    app.watch()
+    app.harshness = 7
+    app.decide(50)
+    [alert] = app.check()
+    app.harshness = 0
+    app.decide(160)
+    assert app.check()[0]["study_filters"] is None
+    assert workspace.drift(**alert["study_filters"], limit=80, reason="x")["verdict"] == "stable"
+    assert app.check()[0]["cause"]["kind"] == "unknown"
+
+
+def test_drift_in_the_other_direction_is_not_the_cause(app, workspace):
+    app.watch()
+    app.harshness = -2
+    app.decide(60, (12,))
+    [alert] = app.check()
+    assert workspace.drift(**alert["study_filters"], limit=80, reason="x")["verdict"] == "drifted"
+    cause = app.check()[0]["cause"]
+    assert (cause["kind"], "does not account for" in cause["text"]) == ("unknown", True)
+
+
+def test_a_change_of_model_that_was_accepted_is_not_blamed_for_the_next(app, workspace):
+    app.watch()
+    app.harshness = 4
+    app.decide(100)
+    app.review(app.check()[0])
+    app.decide(200)
+    app.check()
+    app.decide(80, (9,))
+    [alert] = app.check()
+    workspace.drift(**alert["study_filters"], limit=80, reason="x")
+    assert app.check()[0]["cause"]["kind"] == "inputs"
 
 
 def test_a_study_that_is_too_small_settles_nothing(app):

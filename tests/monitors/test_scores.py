@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.apps import load_app, register_model
-from tests.support.model_server import error
+from tests.support.model_server import ModelServer, error
 from tests.support.monitoring import RISKY, WITHOUT_A_MODEL, Claims, signals
 from tests.support.otlp import imported, traced_call
 
@@ -100,3 +100,30 @@ def test_a_traced_workflow_is_scored_and_its_served_model_watched(workspace):
     imported(workspace, traced_call(call={"gen_ai.response.model": "m-april"}, trace=2))
     [alert] = claims.check()
     assert (alert["cause"]["kind"], len(workspace.list("executions", score="approved = 1"))) == ("served_model", 2)
+
+
+def test_work_that_recovers_says_so_and_a_relapse_joins_its_alert(app, workspace, server):
+    working, failing = server.script, lambda request: error(401, "Revoked.")
+    app.watch(evaluators=[JUDGE], sample=1)
+    seen = []
+    for script, hours in [(failing, 0), (working, 0.1), (failing, 0.2), (working, 0.3), (working, 2)]:
+        server.script = script
+        app.decide(12)
+        [alert] = app.check(hours=hours)
+        seen.append(alert["has_ended"])
+    assert (seen, "no longer stuck" in alert["summary"]) == ([False, True, False, False, True], True)
+    workspace.export(alert["id"], output="alert.zip")
+
+
+def test_a_judge_that_changed_under_its_name_is_the_cause_and_the_inputs_are_not(workspace, server):
+    with ModelServer(lambda request: json.dumps({"score": 5, "reason": "Yes"})) as judge:
+        register_model(workspace, judge, "judge")
+        app = Claims(workspace, server)
+        app.decide(100)
+        app.watch(evaluators=[JUDGE], sample=1)
+        app.check()
+        judge.script = lambda request: json.dumps({"score": 2, "reason": "No"})
+        app.decide(50)
+        [alert] = app.check()
+        workspace.drift(**alert["study_filters"], limit=40, reason="x")
+        assert app.check()[0]["cause"]["kind"] == "evaluator"

@@ -190,6 +190,19 @@ def test_a_judge_that_changed_its_mind_is_the_cause(workspace, server):
         assert replay_newest(workspace)["causes"] == ["model"]
 
 
+def test_a_judge_that_gives_no_score_is_no_divergence_and_no_drift(workspace, server):
+    with ModelServer(lambda request: json.dumps({"score": 1, "reason": "Fine."})) as judge:
+        judged = {"type": "judge", "name": "good", "model": "judge", "rubric": "Is it good?"}
+        workspace.run(definition(server, 20, models={"m": model(server), "judge": model(judge)}, evaluators=[judged]))
+        judge.script = lambda request: "Service is being upgraded"
+        replay = replay_newest(workspace)
+        assert (replay["result"], replay["try_steps"]) == ("incomplete", False)
+        assert "The evaluator good gave the replay no score" in replay["explanation"]
+        workspace.export(replay["id"], output="replay.zip")
+        study = workspace.drift(origin="experiment", reason="x")
+        assert (study["verdict"], study["counts"]["incomplete"], study["try_steps"]) == ("inconclusive", 20, False)
+
+
 @pytest.mark.parametrize(
     ("recorded_with", "replayed_with", "check", "words"),
     [

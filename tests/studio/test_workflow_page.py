@@ -14,6 +14,7 @@ from onrecord.domain.values import as_text
 from onrecord.executions import kept_tallies
 from onrecord.executions.trends import PERIODS, trend
 from onrecord.store.assets import make_current, put_asset
+from tests.support.monitoring import Claims
 from tests.support.pages import scraped, words
 from tests.support.production import Production, ago
 
@@ -84,6 +85,12 @@ def test_the_figures_equal_a_plain_count_as_executions_arrive_late_end_and_are_s
         production.commit()
         check(trend(store, "decide", "30d"), made)
         made += mixed(production, chance, len(made) // 5)
+
+
+def test_a_declared_decision_is_not_charted_as_a_score(workspace):
+    Claims(workspace).decide(30)
+    found = trend(workspace.store, "decide", "30d")
+    assert (len(found["decisions"]), found["scores"]) == (2, [])
 
 
 def test_only_the_hours_that_changed_are_counted_again(workspace, monkeypatch):

@@ -4,8 +4,9 @@ The test for a change needs a long reference, so it cannot see the end of a chan
 """
 
 import math
+from collections.abc import Iterable
 
-from onrecord.analysis.histories import History, Level
+from onrecord.analysis.histories import History, Level, Observation, counted
 from onrecord.domain.frozen import Frozen
 
 _THRESHOLD = 8.0  # a log likelihood ratio
@@ -27,9 +28,16 @@ class Excursion(Frozen):
     changed: Level
     since_alarm: History
 
+    def after(self, observations: Iterable[Observation]) -> "Excursion":
+        return self.model_copy(update={"since_alarm": counted(self.since_alarm, observations)})
+
+    def share_left(self, changed: float, now: float) -> float:
+        """Gives how much of the way from the old mean to a changed one remains. It is negative beyond the old mean."""
+        return (now - self.old_mean) / (changed - self.old_mean) if changed != self.old_mean else math.inf
+
 
 def return_in(excursion: Excursion) -> Return | None:
-    """Gives the likeliest point from which the signal has been near its old level, if the evidence is strong."""
+    """Gives the likeliest point from which the signal is at its old level or beyond, if the evidence is strong."""
     blocks, changed = excursion.since_alarm.blocks, excursion.changed
     totals = [block.totals.get(excursion.key, 0.0) for block in blocks]
     count, total = changed.count, changed.mean * changed.count
@@ -39,11 +47,18 @@ def return_in(excursion: Excursion) -> Return | None:
         before = Level(count=count, mean=total / count)
         after = Level(count=whole_count - count, mean=max(0.0, whole_total - total) / (whole_count - count))
         ratio = _fit(before) + _fit(after) - _fit(Level(count=whole_count, mean=whole_total / whole_count))
-        is_near = abs(after.mean - excursion.old_mean) <= _NEAR * abs(before.mean - excursion.old_mean)
-        if is_near and after.count >= _LEAST_COUNT and round(ratio, 6) > best:
+        had_moved = excursion.share_left(changed.mean, before.mean) > 0
+        is_back = had_moved and excursion.share_left(before.mean, after.mean) <= _NEAR
+        if is_back and after.count >= _LEAST_COUNT and round(ratio, 6) > best:
             best, found = round(ratio, 6), Return(since=block.first, before=before, after=after)
         count, total = count + block.count, total + its_total
     return found
+
+
+def restored(reference: History, excursion: Excursion, back: Return) -> History:
+    """Gives the old reference, and what was counted after the block in which the signal came back."""
+    calm = [block for block in excursion.since_alarm.blocks if block.first > back.since]
+    return History(blocks=(*reference.blocks, *calm), reference=reference.count)
 
 
 def _fit(level: Level) -> float:

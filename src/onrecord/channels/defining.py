@@ -55,11 +55,14 @@ def remove_channel(store: Store, name: str) -> Channel:
 
 
 def send_test(store: Store, name: str) -> Failure | None:
-    """Sends a test message at once, and stores nothing."""
+    """Sends a test message at once. If it arrives, what waits for the channel need not wait out its back-off."""
     channel = channel_named(store, name)
     body = message(store.tenant, "channel.test", channel.id, f"This is a test of the channel {name}.", {})
     with ThreadPoolExecutor(1) as thread:  # the caller's own may have an event loop
-        return thread.submit(send, store.database.home, channel, new_id(Notification.prefix), body).result()
+        failure = thread.submit(send, store.database.home, channel, new_id(Notification.prefix), body).result()
+    if failure is None:
+        end_outage(store, channel)
+    return failure
 
 
 def _check(name: str, url: str | None, url_env: str | None, secret_env: str | None, on: Sequence[str]) -> None:

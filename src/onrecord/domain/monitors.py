@@ -1,5 +1,6 @@
 """What a monitor watches, and the alerts that it raises."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -10,7 +11,7 @@ from onrecord.domain.record import Record
 
 ANALYSIS_REVISION = 1  # raise this with any change to a test that could alter a stored finding
 BUDGET_DAYS = 30
-SHOWN_BY_REPLAY = ("decision", "action", "score", "drift")  # its tools' failures and delays come from the record
+SHOWN_BY_REPLAY = ("decision", "action", "score")  # its tools' failures and delays come from the record
 
 Signal = Literal[
     "decision", "action", "failure", "score", "unscored", "limit", "served_model", "drift", "silence", "stuck"
@@ -19,7 +20,7 @@ NO_DECISION, RARE_DECISION = "none", "rare"  # keys beside those of the common d
 Named = Literal["decision", "action"]  # the signals that are counted by name
 Work = Literal["checking", "scoring", "studying", "pricing", "notifying"]  # what a monitor can be stuck at
 AlertKind = Literal["change", "silence", "stuck"]
-CauseKind = Literal["version", "served_model", "model", "inputs", "unknown"]
+CauseKind = Literal["version", "served_model", "model", "evaluator", "inputs", "unknown"]
 
 
 class Limit(Frozen):
@@ -80,12 +81,13 @@ class Finding(Frozen):
     name: str = ""  # of the metric, the served model, or the work that is stuck
     since: str  # when it most likely began
     unchanged_until: str  # the same, unless it may go on from a change that was rejected
+    unchanged_since: str | None = None  # when the level before it began, if that followed another change
     earliest: int  # the change began at a position from `earliest` to `latest`, and most likely at `began`
     began: int
     latest: int
     noticed: int
     moves: list[Move] = Field(default_factory=list)  # the clearest rise first, or else the clearest fall
-    is_return: bool = False  # it moved back while the alert was open
+    is_return: bool = False  # it ends the finding on the same topic that comes before it in the alert
     scale: tuple[float, float] = (0.0, 1.0)  # the lowest and highest value of a score
     limit: Limit | None = None
     evaluator_id: str | None = None
@@ -97,12 +99,27 @@ class Finding(Frozen):
         return self.signal if self.signal in ("silence", "stuck") else "change"
 
     @property
+    def topic(self) -> str:
+        return f"{self.signal} {self.name} {self.evaluator_id}"
+
+    @property
     def identity(self) -> str:
-        return f"{self.signal} {self.name} {self.evaluator_id} {self.began}"
+        return f"{self.topic} {self.began}"
 
     @property
     def named(self) -> Named | None:
         return self.signal if self.signal in ("decision", "action") else None
+
+
+def return_of(finding: Finding, findings: Sequence[Finding]) -> Finding | None:
+    """Finds what says that a finding has ended, among those of its alert."""
+    later = findings[findings.index(finding) + 1 :]
+    return next((one for one in later if one.is_return and one.topic == finding.topic), None)
+
+
+def going_on(findings: Sequence[Finding]) -> list[Finding]:
+    """Picks those of an alert's findings that have not ended."""
+    return [one for one in findings if not one.is_return and return_of(one, findings) is None]
 
 
 class Cause(Frozen):
@@ -128,10 +145,10 @@ class Alert(Record):
 
 
 class AlertUpdate(Record):
-    """More findings of the same change, or its cause. Its content is the `counts` behind each finding."""
+    """More findings of the same change, its end, or its cause. Its content is as an alert's."""
 
     prefix = "upd"
 
     alert_id: str
     findings: list[Finding]
-    cause: Cause
+    cause: Cause | None

@@ -79,7 +79,7 @@ class Replay(Record):
 
 
 class Movement(Frozen):
-    """One metric in the source and in the replay. A replay that failed or is unscored stands at the worst."""
+    """One metric in the source and in the replay. A failure, or an output that no rule can read, is the worst."""
 
     metric: Metric
     version: str

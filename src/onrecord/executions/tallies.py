@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.ids import timestamp
+from onrecord.domain.replays import DECISION
 from onrecord.store.store import Store
 from onrecord.store.tables import TABLES, lookups
 from onrecord.store.writing import lookup_key
@@ -142,6 +143,8 @@ def _add_scores(store: Store, within: list[ColumnElement[bool]], tallies: dict[i
     latest: dict[tuple[str, Scorer], tuple[str, int, float | None]] = {}
     for started_at, body in store.stream(query):
         result = json.loads(body)
+        if result["evaluator_type"] == DECISION:  # the decisions are counted as themselves
+            continue
         for metric, score in result["scores"].items():
             place = result["execution_id"], Scorer(metric, result["evaluator_version"])
             if place not in latest or latest[place][0] < result["id"]:

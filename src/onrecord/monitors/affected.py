@@ -7,36 +7,38 @@ from collections.abc import Callable, Iterator, Sequence
 
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.monitors import NO_DECISION, RARE_DECISION, Cause, Finding, Move, Named
-from onrecord.monitors.causes import ingredients_of
 from onrecord.monitors.naming import name_at
-from onrecord.monitors.readings import ended_in, readings_of
+from onrecord.monitors.readings import ended_in, ingredients_of, readings_of
 from onrecord.store.store import Store, batches
 
 
-def affected_by(store: Store, workflow: str, finding: Finding, cause: Cause | None, end: int) -> Iterator[str]:
-    """Gives the ids of the executions that show a finding, up to a position.
+def affected_by(
+    store: Store, workflow: str, finding: Finding, back: Finding | None, cause: Cause | None, end: int
+) -> Iterator[str]:
+    """Gives the ids of the executions that show a finding, until it went `back` or up to a position.
 
-    Where the cause is a version or a served model, those that still used the one before it are left out. Otherwise
-    the start is an estimate.
+    Its start and its end are estimates. Where the cause is a version or a served model, those around either that
+    used it are added, and those that still used the one before it are left out.
     """
     if finding.study_id:
         yield from (one["execution_id"] for one in store.value(finding.study_id, "observations") if one["diverged"])
     elif cause and not finding.is_return:
         old = {*cause.replaced_versions, *cause.replaced_models}
-        ended = ended_in(store, workflow, finding.earliest if old else finding.began, end)
-        for page in batches(one for _, one in ended if old.isdisjoint(ingredients_of(store, one))):
+        blamed = {*cause.versions, *cause.served_models} if cause.kind != "unknown" else set()
+        likely = range(finding.began, back.began if back else end)
+
+        def is_touched(position: int, execution: WorkflowExecution) -> bool:
+            used = ingredients_of(store, execution)
+            return old.isdisjoint(used) and (position in likely or not blamed.isdisjoint(used))
+
+        ended = ended_in(store, workflow, finding.earliest, min(back.latest, end) if back else end)
+        for page in batches(one for position, one in ended if is_touched(position, one)):
             yield from showing(store, finding, page)
 
 
 def about_people(findings: Sequence[Finding]) -> Sequence[Finding]:
     """Leaves out a drift study beside other findings, since it replays executions from before the change."""
     return [one for one in findings if one.signal != "drift"] or findings
-
-
-def end_of(finding: Finding, findings: Sequence[Finding], end: int) -> int:
-    """Gives the position at which a change went back, if that is before `end`."""
-    same = (one for one in findings if (one.signal, one.name) == (finding.signal, finding.name))
-    return min([end, *(one.began for one in same if one.is_return and one.began > finding.began)])
 
 
 def showing(store: Store, finding: Finding, executions: Sequence[WorkflowExecution]) -> list[str]:

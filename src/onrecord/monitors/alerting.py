@@ -11,8 +11,19 @@ from onrecord.domain.assets import Asset
 from onrecord.domain.channels import EventType
 from onrecord.domain.content import Content
 from onrecord.domain.ids import timestamp
-from onrecord.domain.monitors import BUDGET_DAYS, Alert, AlertUpdate, Cause, Finding, MonitorSettings, Signal, Work
-from onrecord.monitors.affected import affected_by, end_of
+from onrecord.domain.monitors import (
+    BUDGET_DAYS,
+    Alert,
+    AlertUpdate,
+    Cause,
+    Finding,
+    MonitorSettings,
+    Signal,
+    Work,
+    going_on,
+    return_of,
+)
+from onrecord.monitors.affected import affected_by
 from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.causes import cause_of
 from onrecord.monitors.watch import Departure, Raised, Watch, save_watch
@@ -23,6 +34,7 @@ from onrecord.work.listener import Listener
 
 EXECUTIONS_KEPT = 200
 _REMIND_AFTER_S = 86_400  # of work that still fails after its alert was reviewed
+_SETTLE_AFTER = timedelta(hours=1)  # from a relapse, or work that fails on and off would flood a channel
 _FIGURES = {"before", "before_count", "after", "after_count"}
 
 
@@ -33,8 +45,7 @@ class Noticed:
     finding: Finding
     counts: Any = None  # from which a verifier computes it again
     departures: dict[str, Departure] = field(default_factory=dict)
-    returns_from: str | None = None  # the open alert whose change this undoes
-    undone_by: "Noticed | None" = None  # if it had ended already when it was read
+    ends: str | None = None  # the identity of the finding that it says has ended
     problem: str | None = None
 
 
@@ -65,8 +76,9 @@ class Check:
         return [WholeAlert.of(self.store, self.store.get(Alert, key)) for key in self.watch.open]
 
     def has_open(self, signal: Signal, name: str = "") -> bool:
-        findings = [*(one.finding for one in self.noticed), *(f for one in self.open_alerts() for f in one.findings)]
-        return any((one.signal, one.name) == (signal, name) for one in findings)
+        """Tells whether such a finding awaits a review, and has not ended."""
+        findings = [*(f for one in self.open_alerts() for f in one.findings), *_findings(self.noticed)]
+        return any((one.signal, one.name) == (signal, name) for one in going_on(findings))
 
     def budget_left(self) -> float | None:
         budget = self.settings.budget_usd
@@ -82,28 +94,36 @@ class Check:
         stuck, now = self.watch.stuck, self.now.timestamp()
         if problem is None:
             stuck.pop(work, None)
+            self._notice_recovery(work)
         elif (work not in stuck or now - stuck[work] >= _REMIND_AFTER_S) and not self.has_open("stuck", work):
             stuck[work] = now
             finding = finding_at("stuck", self.watch.position, timestamp(self.now), name=work)
             self.noticed.append(Noticed(finding, problem=problem))
 
+    def _notice_recovery(self, work: Work) -> None:
+        for whole in self.open_alerts():
+            *earlier, last = whole.findings
+            is_settled = not earlier or self.now - datetime.fromisoformat(last.since) >= _SETTLE_AFTER
+            if (last.signal, last.name, last.is_return) == ("stuck", work, False) and is_settled:
+                finding = finding_at("stuck", self.watch.position, timestamp(self.now), name=work, is_return=True)
+                self.noticed.append(Noticed(finding, ends=last.identity))
+
     def commit(self) -> None:
         """Stores the watch, what was noticed, and the notifications of it, all or none."""
         noticed, self.noticed, writes = sorted(self.noticed, key=lambda one: one.finding.noticed), [], []
-        alerts = self.open_alerts() if noticed else []
-        joining: dict[str, list[Noticed]] = {}
-        new: list[list[Noticed]] = []
+        groups: list[tuple[WholeAlert | None, list[Noticed]]] = [(one, []) for one in self.open_alerts() if noticed]
         for one in noticed:
-            same = (whole.alert.id for whole in alerts if _is_same_change(one.finding, whole.findings))
-            if alert_id := one.returns_from or next(same, None):
-                group = joining.setdefault(alert_id, [])
-            elif not (group := next((some for some in new if _is_same_change(one.finding, _findings(some))), [])):
-                new.append(group)
-            group += [one, one.undone_by] if one.undone_by else [one]
-        for whole in alerts:
-            if whole.alert.id in joining:
-                writes += self.update(whole, joining[whole.alert.id])
-        self.save([*writes, *(one for group in new for one in self._raise(group))])
+            for whole, group in groups:
+                if _belongs(one, [*(whole.findings if whole else ()), *_findings(group)]):
+                    group.append(one)
+                    break
+            else:
+                if not one.ends:  # or its alert has been reviewed
+                    groups.append((None, [one]))
+        for whole, group in groups:
+            if group:
+                writes += self.update(whole, group) if whole else self._raise(group)
+        self.save(writes)
 
     def save(self, writes: Sequence[Write] = ()) -> None:
         store = self.store
@@ -114,21 +134,28 @@ class Check:
 
     def update(self, whole: WholeAlert, noticed: Sequence[Noticed] = ()) -> list[Write]:
         """Adds findings to an open alert and weighs its cause again. It gives no write if nothing is new."""
-        findings = _findings(noticed)
-        cause = cause_of(self.store, self.watch.workflow, [*whole.findings, *findings], self.watch.floor)
+        findings, cause = self._weighed(whole.findings, noticed)
         if not noticed and cause == whole.cause:
             return []
-        findings = self._with_executions(findings, cause)
         update = self.store.new(AlertUpdate, alert_id=whole.alert.id, findings=findings, cause=cause)
         return self._writes("alert.updated", WholeAlert(whole.alert, [*whole.updates, update]), noticed)
 
     def _raise(self, noticed: Sequence[Noticed]) -> list[Write]:
-        findings, workflow = _findings(noticed), self.watch.workflow
-        cause = cause_of(self.store, workflow, findings, self.watch.floor) if findings[0].kind == "change" else None
-        findings = self._with_executions(findings, cause)
+        (findings, cause), workflow = self._weighed([], noticed), self.watch.workflow
         alert = self.store.new(Alert, monitor=self.monitor.pin, workflow=workflow, findings=findings, cause=cause)
         self.watch.open[alert.id] = Raised()
         return self._writes("alert.raised", WholeAlert(alert, []), noticed)
+
+    def _weighed(self, earlier: Sequence[Finding], noticed: Sequence[Noticed]) -> tuple[list[Finding], Cause | None]:
+        """Gives the new findings with their first executions, and the cause of the whole alert."""
+        store, watch, findings = self.store, self.watch, [*earlier, *_findings(noticed)]
+        cause = cause_of(store, watch.workflow, findings, watch.floor) if findings[0].kind == "change" else None
+
+        def with_executions(finding: Finding) -> Finding:
+            ids = affected_by(store, watch.workflow, finding, return_of(finding, findings), cause, watch.position)
+            return finding.model_copy(update={"execution_ids": list(islice(ids, EXECUTIONS_KEPT))})
+
+        return [with_executions(one.finding) for one in noticed], cause
 
     def _writes(self, event: EventType, whole: WholeAlert, noticed: Sequence[Noticed]) -> list[Write]:
         raised = self.watch.open[whole.alert.id]
@@ -142,29 +169,30 @@ class Check:
         told = notifications(self.store, self.settings.notify, event, whole.alert.id, summary, _message(whole))
         return [Write(event, whole.parts[-1], pieces), *told]
 
-    def _with_executions(self, findings: Sequence[Finding], cause: Cause | None) -> list[Finding]:
-        def first_ids(finding: Finding) -> list[str]:
-            ids = affected_by(
-                self.store, self.watch.workflow, finding, cause, end_of(finding, findings, self.watch.position)
-            )
-            return list(islice(ids, EXECUTIONS_KEPT))
-
-        return [one.model_copy(update={"execution_ids": first_ids(one)}) for one in findings]
-
 
 def _findings(noticed: Sequence[Noticed]) -> list[Finding]:
     return [one.finding for one in noticed]
 
 
-def _is_same_change(finding: Finding, others: Sequence[Finding]) -> bool:
-    """Tells whether a change can have begun at the same moment as one of the others.
+def _belongs(noticed: Noticed, others: Sequence[Finding]) -> bool:
+    """Tells whether something belongs in the alert that has these findings.
 
     New served models belong together, since a workflow may not use all of its models in one execution.
     """
+    finding = noticed.finding
+    if noticed.ends:
+        return any(one.identity == noticed.ends for one in going_on(others))
     if finding.signal == "served_model" and any(one.signal == "served_model" for one in others):
         return True
-    changes = [one for one in others if one.kind == finding.kind == "change" and not one.is_return]
-    return any(one.earliest <= finding.latest and finding.earliest <= one.latest for one in changes)
+    if any(one.topic == finding.topic for one in others):
+        return finding.signal in ("stuck", "drift")  # a relapse, or another study. All else has changed a second time.
+    return finding.kind == "change" and any(_began_together(finding, one, return_of(one, others)) for one in others)
+
+
+def _began_together(finding: Finding, other: Finding, back: Finding | None) -> bool:
+    if other.kind != "change" or other.is_return or (back and back.began <= finding.began):
+        return False
+    return other.earliest <= finding.latest and finding.earliest <= other.latest
 
 
 def _message(whole: WholeAlert) -> dict[str, Any]:
@@ -176,7 +204,7 @@ def _message(whole: WholeAlert) -> dict[str, Any]:
         "monitor": str(alert.monitor),
         "workflow": alert.workflow,
         "findings": [
-            {"signal": one.signal, "name": one.name or None, "since": one.since}
+            {"signal": one.signal, "name": one.name or None, "since": one.since, "is_return": one.is_return}
             | (one.moves[0].model_dump(include=_FIGURES) if one.moves else {})
             for one in whole.findings
         ],

@@ -40,6 +40,11 @@ class WholeAlert:
     def cause(self) -> Cause | None:
         return self.parts[-1].cause
 
+    @property
+    def lacks_a_cause(self) -> bool:
+        """Tells whether nothing at all was found to blame."""
+        return self.cause is not None and self.cause.kind == "unknown" and not self.cause.versions
+
 
 def status_of(store: Store, alert_id: str) -> Status:
     review = latest(store, Review, target_id=alert_id)

@@ -1,25 +1,21 @@
 """Names the likely cause of a change from the record, or says that the record does not settle it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
 
 from onrecord.domain.assets import Pin
-from onrecord.domain.executions import Setup, WorkflowExecution
-from onrecord.domain.monitors import SHOWN_BY_REPLAY, Cause, Finding
-from onrecord.domain.replays import ACTIONS, DECISION, DriftStudy, Replay
-from onrecord.monitors.readings import ended_before, ended_in, position_of, readings_of
-from onrecord.store.store import Store, batches
-from onrecord.store.tables import TABLES
+from onrecord.domain.monitors import Cause, Finding
+from onrecord.domain.replays import DriftStudy
+from onrecord.monitors.readings import Ingredient, ended_before, ended_in, ingredients_of, readings_of
+from onrecord.monitors.study_evidence import cause_shown_by, latest_study, model_drifted
+from onrecord.store.store import Store
 
 _BEFORE = 300  # executions that show what was in use before a change
 _LEAD = 10  # something that came into use this many executions before a change can still be its cause
 _LEAST_SHARE = 0.05  # of the executions after the change that something new must be in
 _LATELY = 50  # executions that show the share of a version that was in use before too
 _LEAST_RISE = 0.4  # in that share, as when a version is taken back or its roll-out is completed
-_EARLIER_SHARE = 0.9  # of a study's executions that must be from before the change
-
-Ingredient = Pin | str  # an asset version, or a served model
 
 
 def cause_of(store: Store, workflow: str, findings: Sequence[Finding], floor: int) -> Cause:
@@ -39,20 +35,13 @@ def cause_of(store: Store, workflow: str, findings: Sequence[Finding], floor: in
         old_models = [one for one in replaced if isinstance(one, str)]
         return Cause(kind="served_model", served_models=models, replaced_models=old_models)
 
-    study = drifts[-1] if drifts else _latest_study(store, workflow, shifts[0])
-    study_id, has_drifted = study.id if study else None, bool(study and _model_drifted(store, study))
-    if versions and has_drifted:
+    study = drifts[-1] if drifts else latest_study(store, workflow, findings)
+    study_id = study.id if study else None
+    if versions and study and model_drifted(store, study):
         return Cause(kind="unknown", versions=versions, study_id=study_id)
     if versions:
         return Cause(kind="version", versions=versions, replaced_versions=old_versions, study_id=study_id)
-    if study and study_can_explain(findings) and (has_drifted or _rules_out_the_model(study, shifts)):
-        return Cause(kind="model" if has_drifted else "inputs", study_id=study_id)
-    return Cause(kind="unknown", study_id=study_id)
-
-
-def study_can_explain(findings: Iterable[Finding]) -> bool:
-    """Tells whether a replay could show anything that was found."""
-    return any(one.signal in SHOWN_BY_REPLAY for one in findings)
+    return Cause(kind=cause_shown_by(store, study, findings) if study else "unknown", study_id=study_id)
 
 
 def _newly_in_use(
@@ -93,10 +82,6 @@ def _same_role(one: Ingredient, other: Ingredient) -> bool:
     return isinstance(one, str) and isinstance(other, str)
 
 
-def ingredients_of(store: Store, execution: WorkflowExecution) -> list[Ingredient]:
-    return list(dict.fromkeys([*store.get(Setup, execution.setup_id).configuration.pins, *execution.served_models]))
-
-
 def _asks_for_another_model(store: Store, workflow: str, models: list[str], finding: Finding, floor: int) -> bool:
     """Tells whether the new models answer to names that the application did not ask for before."""
     since = ended_in(store, workflow, finding.earliest, finding.noticed + 1)
@@ -108,34 +93,3 @@ def _asks_for_another_model(store: Store, workflow: str, models: list[str], find
     )
     asked_now = {asked for asked, served in now if served in models}
     return bool(asked_now) and asked_now.isdisjoint(asked for asked, served in then if served not in models)
-
-
-def _latest_study(store: Store, workflow: str, finding: Finding) -> DriftStudy | None:
-    """Finds the last study that ran after a change and replayed this workflow's executions from before it."""
-    recent = TABLES[DriftStudy].c.created_at >= finding.since
-    for study in store.find(DriftStudy, recent, newest_first=True, status="COMPLETED"):
-        if study.selection == "cohort" and position_of(store, study.id) > finding.latest:
-            pages = batches(store.value(study.id, "cohort"))
-            own = (one for page in pages for one in store.find(WorkflowExecution, id=page) if one.workflow == workflow)
-            earlier = sum(one.origin == "production" and one.started_at <= finding.unchanged_until for one in own)
-            if earlier >= _EARLIER_SHARE * study.size:
-                return study
-    return None
-
-
-def _model_drifted(store: Store, study: DriftStudy) -> bool:
-    """Tells whether a study drifted, and mostly through the model rather than its environment or an evaluator."""
-    if study.findings is None or study.findings.verdict != "drifted":
-        return False
-    causes = [one.causes for one in store.find(Replay, study_id=study.id) if one.causes]
-    return 2 * sum("model" in some for some in causes) > len(causes)
-
-
-def _rules_out_the_model(study: DriftStudy, shifts: Sequence[Finding]) -> bool:
-    """Tells whether a study is stable, and so tightly that drift within its interval is less than what was seen."""
-    if study.findings is None or study.findings.verdict != "stable":
-        return False
-    most = {test.metric: max(map(abs, test.interval)) for test in study.findings.tests}
-    tested_as = {"decision": DECISION, "action": ACTIONS}
-    moves = ((tested_as.get(one.signal, one.name), one.moves[0]) for one in shifts if study_can_explain([one]))
-    return any(name in most and most[name] < abs(move.after - move.before) for name, move in moves)

@@ -18,7 +18,7 @@ from onrecord.monitors.alerts import WholeAlert
 from onrecord.monitors.defining import live_monitors
 from onrecord.monitors.readings import position_of, start_of_reference
 from onrecord.monitors.sampling import score_sample
-from onrecord.monitors.studying import lacks_a_cause, study_if_due
+from onrecord.monitors.studying import study_if_due
 from onrecord.monitors.watch import Watch, forget_watch, watch_of
 from onrecord.monitors.watching import watch_silence, watch_until
 from onrecord.store.ledger_order import latest
@@ -113,7 +113,7 @@ def _study(check: Check) -> None:
     study_if_due(check)
     if check.noticed:
         check.commit()
-    if unexplained := list(filter(lacks_a_cause, check.open_alerts())):
+    if unexplained := [one for one in check.open_alerts() if one.lacks_a_cause]:
         completed = len(list(check.store.ids_where(DriftStudy, "status", ["COMPLETED"])))
         if completed != check.watch.studies_weighed:
             check.watch.studies_weighed = completed

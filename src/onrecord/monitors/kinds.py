@@ -60,5 +60,5 @@ UPDATE = Kind(
     "alert-updates",
     views.update_view,
     links=[Link("alert_id", "part_of", Alert), *_EVIDENCE],
-    content={"counts": "impersonal"},
+    content={"counts": "impersonal", "problem": "personal"},
 )

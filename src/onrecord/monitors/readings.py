@@ -10,7 +10,8 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
-from onrecord.domain.executions import EvaluationResult, WorkflowExecution
+from onrecord.domain.assets import Pin
+from onrecord.domain.executions import EvaluationResult, Setup, WorkflowExecution
 from onrecord.domain.ids import timestamp
 from onrecord.domain.monitors import Named
 from onrecord.domain.values import as_text
@@ -40,6 +41,7 @@ _SCORES = """
 """
 
 Ended = tuple[int, WorkflowExecution]  # with the position at which it ended
+Ingredient = Pin | str  # an asset version, or a served model
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ def position_of(store: Store, record_id: str) -> int:
 def began_at(execution: WorkflowExecution) -> float:
     """Gives when an execution began in epoch seconds, or when it arrived if its sender's clock is ahead."""
     return datetime.fromisoformat(min(execution.started_at, execution.created_at)).timestamp()
+
+
+def ingredients_of(store: Store, execution: WorkflowExecution) -> list[Ingredient]:
+    return list(dict.fromkeys([*store.get(Setup, execution.setup_id).configuration.pins, *execution.served_models]))
 
 
 def readings_of(store: Store, ids: Sequence[str]) -> dict[str, Reading]:

@@ -1,7 +1,6 @@
 """Feeds a family of signals to the sequential test, and makes a finding of what that detects."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -18,8 +17,9 @@ from onrecord.analysis.changes import (
     rejected,
     watched,
 )
+from onrecord.analysis.histories import BLOCK
 from onrecord.analysis.limits import Breaches
-from onrecord.analysis.returns import Excursion, return_in
+from onrecord.analysis.returns import Excursion, restored, return_in
 from onrecord.domain.executions import EvaluationResult
 from onrecord.domain.ids import timestamp
 from onrecord.domain.monitors import RARE_DECISION, Finding, Move
@@ -27,9 +27,11 @@ from onrecord.monitors.alerting import Check, Noticed, finding_at
 from onrecord.monitors.naming import Names
 from onrecord.monitors.readings import ended_in
 from onrecord.monitors.watch import Departure, Family
+from onrecord.store.store import batches
 
 _MOST_FAMILIES = 40  # beyond that, the scores of evaluators that have long been out of use are forgotten
 _MOST_MOVES = 5
+_TOO_RECENT = 3 * BLOCK
 _TOGETHER, _MOST_TOGETHER = timedelta(minutes=1), 1000
 
 
@@ -47,54 +49,86 @@ def observe(check: Check, key: str, blank: Family, observations: Sequence[Observ
         return
     if not family.is_live:
         family.history, family.is_live = last_level(family.history, check.watch.families_in_use), True
-    if not _has_returned(check, key, family, new):
-        _test(check, key, family, new)
+    while new:
+        step = BLOCK if _departures(check, key) else len(new)  # a change may end, and begin again, within one page
+        taken, new = new[:step], new[step:]
+        if not _has_returned(check, key, family, taken):
+            new = [*_test(check, key, family, taken), *new]
 
 
-def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) -> None:
+def _departures(check: Check, key: str) -> list[dict[str, Departure]]:
+    """Finds where a family's changes that go on and await a review are kept, oldest first."""
+    kept = [one.departures for one in check.watch.open.values()] + [one.departures for one in check.noticed]
+    return [departures for departures in kept if key in departures]
+
+
+def _test(check: Check, key: str, family: Family, new: Sequence[Observation]) -> Sequence[Observation]:
+    """Tests observations up to the first alarm, and gives those that it has not taken."""
     family.history, detection = watched(family.history, new, check.watch.families_in_use)
-    if detection is None:
-        return
-    if return_in(_excursion(detection, new)) is None:  # what came after the alarm makes the estimates better
-        detection = detect(family.history, detection.families) or detection
-    family.history, [lead, *_] = accepted(family.history, detection), rises_first(detection)
+    if detection is None or any(_may_be_ending(one[key].excursion, detection) for one in _departures(check, key)):
+        return []
+    later = [one for one in new if one[0] > detection.at]
+    if _holds_through(detection, later) and (better := detect(family.history, detection.families)):
+        detection, later = better, []
+    steady_from, family.steady_from = family.steady_from, detection.latest + 1
+    family.history, [lead, *_] = accepted(detection.history, detection), rises_first(detection)
     only_rare = [one.key for one in detection.shifts] == [RARE_DECISION]  # as while the common ones are being learnt
     if (only_rare or family.signal in ("failure", "unscored")) and lead.after.mean < lead.before.mean:
-        return  # good news is no alert
-    positions = {"earliest": detection.earliest, "latest": detection.latest, "noticed": detection.at}
-    finding = _finding(check, family, rises_first(detection), detection.since, **positions)
-    if detection.earliest <= family.rejected_until:  # so it may be the rejected change, going on
-        finding = finding.model_copy(update={"unchanged_until": time_at(check, detection.earliest)})
-    departure = Departure(reference=rejected(detection), finding=finding.identity)
-    back = _follow(check, family, departure, _excursion(detection, new))
-    check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: departure}, undone_by=back))
+        return later  # good news is no alert
+    positions = {"earliest": max(detection.earliest, steady_from), "latest": detection.latest, "noticed": detection.at}
+    since = time_at(check, steady_from) if steady_from else None
+    finding = _finding(check, family, rises_first(detection), detection.since, unchanged_since=since, **positions)
+    if finding.earliest <= family.rejected_until:  # so it may be the rejected change, going on
+        finding = finding.model_copy(update={"unchanged_until": time_at(check, finding.earliest)})
+    departure = Departure(
+        reference=rejected(detection),
+        steady_from=steady_from,
+        finding=finding.identity,
+        excursion=_excursion(detection),
+    )
+    check.noticed.append(Noticed(finding, detection.model_dump(mode="json"), {key: departure}))
+    return later
 
 
-def _excursion(detection: Detection, new: Sequence[Observation]) -> Excursion:
-    lead, later = rises_first(detection)[0], counted(History(), [one for one in new if one[0] > detection.at])
-    return Excursion(key=lead.key, old_mean=lead.before.mean, changed=lead.after, since_alarm=later)
+def _excursion(detection: Detection) -> Excursion:
+    lead = rises_first(detection)[0]
+    return Excursion(key=lead.key, old_mean=lead.before.mean, changed=lead.after, since_alarm=History())
 
 
-def _has_returned(check: Check, key: str, family: Family, new: Sequence[Observation]) -> bool:
-    """Follows the family's latest change that awaits a review, and tells whether that has now ended."""
-    for alert_id, raised in reversed(check.watch.open.items()):
-        if (departure := raised.departures.get(key)) and (excursion := departure.excursion):
-            excursion = excursion.model_copy(update={"since_alarm": counted(excursion.since_alarm, new)})
-            if back := _follow(check, family, departure, excursion):
-                check.noticed.append(replace(back, returns_from=alert_id))
-            return back is not None
-    return False
+def _holds_through(detection: Detection, later: Sequence[Observation]) -> bool:
+    """Tells whether a new level lasts, so that what came after its alarm can make the estimates better."""
+    excursion = _excursion(detection)
+    for block in batches(later, BLOCK):
+        if return_in(excursion := excursion.after(block)):
+            return False
+    return watched(accepted(detection.history, detection), later, detection.families)[1] is None
 
 
-def _follow(check: Check, family: Family, departure: Departure, excursion: Excursion) -> Noticed | None:
-    """Keeps a change for the next observations, unless it has ended. Then the old reference stands again."""
-    back = return_in(excursion)
-    departure.excursion = None if back else excursion
-    if back is None:
-        return None
-    family.history, shift = departure.reference, Shift(key=excursion.key, before=back.before, after=back.after)
-    finding = _finding(check, family, [shift], back.since, noticed=family.last_position, is_return=True)
-    return Noticed(finding, excursion.model_dump(mode="json"))
+def _may_be_ending(excursion: Excursion, detection: Detection) -> bool:
+    """Tells whether an alarm is of a move back that is too recent to show whether it goes all the way."""
+    shifts = (one for one in detection.shifts if one.key == excursion.key and one.after.count <= _TOO_RECENT)
+    return any(excursion.share_left(one.before.mean, one.after.mean) < 1 for one in shifts)
+
+
+def _has_returned(check: Check, key: str, family: Family, block: Sequence[Observation]) -> bool:
+    """Follows a family's changes that await a review. If one has ended, its old reference stands again."""
+    has_returned = False
+    for departures in _departures(check, key):
+        departure = departures[key]
+        excursion = departure.excursion = departure.excursion.after(block)
+        if (back := return_in(excursion)) is None:
+            continue
+        history = restored(departure.reference, excursion, back)
+        calm_from = history.blocks[len(departure.reference.blocks)].first
+        if not has_returned:  # otherwise it came on top of the one that has ended
+            if detect(history, check.watch.families_in_use):
+                continue  # it has gone to a third level
+            family.history, family.steady_from, has_returned = history, calm_from, True
+        del departures[key]
+        shift = Shift(key=excursion.key, before=back.before, after=back.after)
+        finding = _finding(check, family, [shift], back.since, latest=calm_from, noticed=block[-1][0], is_return=True)
+        check.noticed.append(Noticed(finding, excursion.model_dump(mode="json"), ends=departure.finding))
+    return has_returned
 
 
 def observe_scores(check: Check, source: str, results: Sequence[tuple[int, EvaluationResult]], started: int) -> None:

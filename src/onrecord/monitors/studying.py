@@ -10,9 +10,8 @@ from onrecord.domain.ids import short_id
 from onrecord.domain.monitors import DriftSchedule
 from onrecord.domain.replays import DriftStudy
 from onrecord.monitors.alerting import Check, Noticed, finding_at
-from onrecord.monitors.alerts import WholeAlert
-from onrecord.monitors.causes import study_can_explain
 from onrecord.monitors.readings import Ended, ended_before, position_of
+from onrecord.monitors.study_evidence import to_study
 from onrecord.monitors.watch import Studying
 from onrecord.replays.studies import continue_study, request_study, spent_on
 from onrecord.work.records import reserved
@@ -22,12 +21,6 @@ _REPEATS = 2
 _FEWEST = 20  # executions that a scheduled study waits for
 _P_VALUE = 0.001  # a study is repeated for ever, so 5% would raise a false alert every few months
 _TRY_AGAIN_S = 3600
-
-
-def lacks_a_cause(whole: WholeAlert) -> bool:
-    cause = whole.cause
-    is_blank = cause is not None and cause.kind == "unknown" and not cause.versions
-    return is_blank and study_can_explain(whole.findings)
 
 
 def study_if_due(check: Check) -> None:
@@ -51,9 +44,9 @@ def study_if_due(check: Check) -> None:
 def _begin_for_a_cause(check: Check, schedule: DriftSchedule) -> None:
     for whole in check.open_alerts():
         raised = check.watch.open[whole.alert.id]
-        if lacks_a_cause(whole) and not raised.studied:
+        if whole.lacks_a_cause and not raised.studied and (finding := to_study(whole.findings)):
             raised.studied = True
-            if cohort := _cohort(check, schedule, whole.findings[0].earliest):
+            if cohort := _cohort(check, schedule, finding.earliest, finding.unchanged_since or ""):
                 _begin(check, cohort, f"To find the cause of the alert {short_id(whole.alert.id)}.")
                 return
 
@@ -69,10 +62,10 @@ def _begin_on_schedule(check: Check, schedule: DriftSchedule) -> None:
             return
 
 
-def _cohort(check: Check, schedule: DriftSchedule, before: int) -> list[Ended]:
+def _cohort(check: Check, schedule: DriftSchedule, before: int, since: str = "") -> list[Ended]:
     watch = check.watch
-    floor = max(watch.floor, watch.study_floor)
-    return list(islice(ended_before(check.store, watch.workflow, before, floor), schedule.executions))[::-1]
+    earlier = ended_before(check.store, watch.workflow, before, max(watch.floor, watch.study_floor))
+    return [one for one in islice(earlier, schedule.executions) if one[1].started_at >= since][::-1]
 
 
 def _begin(check: Check, cohort: list[Ended], reason: str) -> None:

@@ -13,16 +13,27 @@ from onrecord.channels.notifying import deliveries_of
 from onrecord.channels.views import NotificationView
 from onrecord.domain.assets import Asset, Pin, Registration
 from onrecord.domain.executions import WorkflowExecution
-from onrecord.domain.monitors import Alert, AlertKind, AlertUpdate, Cause, CauseKind, Finding, Signal
+from onrecord.domain.monitors import (
+    Alert,
+    AlertKind,
+    AlertUpdate,
+    Cause,
+    CauseKind,
+    Finding,
+    Signal,
+    going_on,
+    return_of,
+)
 from onrecord.domain.replays import Review
 from onrecord.domain.values import as_text
 from onrecord.domain.views import PinView, RecordView, copied
 from onrecord.experiments.leaderboard_views import Reviews, reviews_of
-from onrecord.monitors.affected import about_people, affected_by, end_of
+from onrecord.monitors.affected import about_people, affected_by
 from onrecord.monitors.alerting import EXECUTIONS_KEPT
 from onrecord.monitors.alerts import Status, WholeAlert, status_of
 from onrecord.monitors.naming import name_of
 from onrecord.monitors.readings import position_of
+from onrecord.monitors.study_evidence import to_study
 from onrecord.monitors.watch import Raised, watch_of
 from onrecord.monitors.wording import UNNAMED, cause_in_words, finding_in_words, level_since
 from onrecord.store.ledger_order import latest
@@ -47,7 +58,6 @@ class _FindingFields(TypedDict):
     signal: Signal
     name: str
     since: Annotated[str, Field(description="When it most likely began.")]
-    unchanged_until: Annotated[str, Field(description="A study of executions up to then can tell its cause.")]
     is_return: bool
     study_id: str | None
 
@@ -101,6 +111,10 @@ class AlertRow(_AlertFields):
 
 class AlertView(AlertRow):
     findings: list[FindingView]
+    has_ended: bool
+    study_filters: Annotated[
+        dict[str, str] | None, Field(description="The executions that a drift study can replay to tell the cause.")
+    ]
     problem: Annotated[str | None, Field(description="Why the monitor is stuck.")]
     affected: Annotated[list[AffectedView], Field(description="The first that show it. A .csv report has them all.")]
     notifications: list[NotificationView]
@@ -113,7 +127,7 @@ class _UpdateFields(RecordView):
 
 class UpdateView(_UpdateFields):
     findings: list[FindingView]
-    cause: CauseView
+    cause: CauseView | None
 
 
 def alert_rows(store: Store, alerts: list[Alert]) -> list[AlertRow]:
@@ -122,16 +136,30 @@ def alert_rows(store: Store, alerts: list[Alert]) -> list[AlertRow]:
 
 def _row(store: Store, whole: WholeAlert, raised: Raised | None) -> AlertRow:
     alert = whole.alert
-    lead = next((one for one in whole.findings if one.signal == "decision"), whole.findings[0])
-    returns = [one for one in whole.findings if one.is_return and (one.signal, one.name) == (lead.signal, lead.name)]
     return {
         **copied(alert, _AlertFields),
         "monitor": copied(alert.monitor, PinView),
         "kind": whole.kind,
         "status": status_of(store, alert.id),
-        "summary": " ".join(_finding_view(store, alert.workflow, one, raised)["text"] for one in [lead, *returns[-1:]]),
+        "summary": " ".join(_finding_view(store, alert.workflow, one, raised)["text"] for one in _headline(whole)),
         "cause": _cause_view(store, whole.cause, alert) if whole.cause else None,
     }
+
+
+def _headline(whole: WholeAlert) -> list[Finding]:
+    """Picks the leading finding. If that has ended, its end follows, and whatever goes on."""
+    findings = whole.findings
+    if whole.kind == "stuck":
+        return findings[-1 - findings[-1].is_return :]
+    lead = next((one for one in findings if one.signal == "decision"), findings[0])
+    return [lead, back, *going_on(findings)] if (back := return_of(lead, findings)) else [lead]
+
+
+def _study_filters(whole: WholeAlert) -> dict[str, str] | None:
+    if not (whole.lacks_a_cause and (finding := to_study(whole.findings))):
+        return None
+    period = {"since": finding.unchanged_since, "until": finding.unchanged_until}
+    return {"workflow": whole.alert.workflow, "origin": "production"} | {key: at for key, at in period.items() if at}
 
 
 def alert_view(store: Store, alert: Alert) -> AlertView:
@@ -140,7 +168,9 @@ def alert_view(store: Store, alert: Alert) -> AlertView:
     return {
         **_row(store, whole, raised),
         "findings": [_finding_view(store, alert.workflow, one, raised) for one in whole.findings],
-        "problem": store.value(alert.id, "problem"),
+        "has_ended": not going_on(whole.findings),
+        "study_filters": _study_filters(whole),
+        "problem": next(filter(None, (store.value(one.id, "problem") for one in reversed(whole.parts))), None),
         "affected": sorted(_affected_views(store, ids[:EXECUTIONS_KEPT]), key=lambda one: one["started_at"]),
         "notifications": deliveries_of(store, alert.id),
         "reviews": reviews_of(store, alert.id),
@@ -152,7 +182,7 @@ def update_view(store: Store, update: AlertUpdate) -> UpdateView:
     return {
         **copied(update, _UpdateFields),
         "findings": [_finding_view(store, alert.workflow, one) for one in update.findings],
-        "cause": _cause_view(store, update.cause, alert),
+        "cause": _cause_view(store, update.cause, alert) if update.cause else None,
     }
 
 
@@ -163,7 +193,7 @@ def all_affected(store: Store, alert: Alert) -> Iterator[AffectedView]:
     end = position_of(store, review.id) if review else store.ledger_size()
     ids: set[str] = set()
     for finding in about_people(findings):
-        ids.update(affected_by(store, alert.workflow, finding, whole.cause, end_of(finding, findings, end)))
+        ids.update(affected_by(store, alert.workflow, finding, return_of(finding, findings), whole.cause, end))
     return _affected_views(store, sorted(ids))
 
 
@@ -185,7 +215,7 @@ def _level_since(raised: Raised | None, finding: Finding) -> LevelView | None:
     """Gives the level of what moved most in the executions that came after the alarm, once there are enough."""
     for departure in raised.departures.values() if raised else ():
         excursion, (low, high) = departure.excursion, finding.scale
-        if excursion and departure.finding == finding.identity:
+        if departure.finding == finding.identity:
             later = level(excursion.since_alarm, excursion.key)
             return {"count": later.count, "mean": low + later.mean * (high - low)} if later.count >= _ENOUGH else None
     return None

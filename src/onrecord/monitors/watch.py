@@ -27,14 +27,16 @@ class Family(BaseModel):
     is_live: bool = False  # it has been given all of its reference
     last_position: int = 0
     rejected_until: int = 0  # the history skips a rejected change, and goes on from this position
+    steady_from: int = 0  # the position after its last change or return
 
 
 class Departure(BaseModel):
-    """How a family left its reference."""
+    """How a family left its reference, for as long as it has not come back."""
 
     reference: History  # which a rejection goes back to
-    finding: str = ""  # the identity of the one that it gave
-    excursion: Excursion | None = None  # None once it has come back
+    steady_from: int
+    finding: str  # the identity of the one that it gave
+    excursion: Excursion
 
 
 class Raised(BaseModel):
@@ -45,10 +47,10 @@ class Raised(BaseModel):
 
 
 class Quiet(BaseModel):
-    """A silence that raised an alert."""
+    """A silence that raised an alert, and goes on."""
 
     since: float
-    until: float | None = None
+    finding: str  # its identity
     accepted: bool = False
 
 
@@ -119,6 +121,10 @@ class Watch(BaseModel):
         """Gives the seconds without an execution after which the workflow has fallen silent."""
         while_unknown = 8 * DAY if self.newest else DAY
         return max(allowed_gap(self.pace) or while_unknown, self.tolerated_gap)
+
+    def tolerate(self, gap_s: float) -> None:
+        """Takes a pause of about this length as usual from now on."""
+        self.tolerated_gap = max(self.tolerated_gap, 1.25 * gap_s)
 
     @property
     def has_too_many_models(self) -> bool:

@@ -1,7 +1,6 @@
 """Watches what a workflow's new executions did: their decisions, actions, failures, models, limits and pace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from onrecord.analysis.changes import LEAST_SHIFT, History, level
@@ -9,7 +8,7 @@ from onrecord.analysis.limits import Breaches
 from onrecord.analysis.silence import HOUR, WEEK, paced, resumed
 from onrecord.domain.ids import timestamp
 from onrecord.domain.metrics import COST
-from onrecord.domain.monitors import Finding, Limit, Named
+from onrecord.domain.monitors import Limit, Named
 from onrecord.domain.replays import DECISION
 from onrecord.domain.values import digest, encode
 from onrecord.monitors.alerting import Check, Noticed, finding_at
@@ -116,23 +115,20 @@ def _notice_breaches(check: Check, metric: str, limit: Limit, breaches: Breaches
     began = (breaches.fall if breaches.have_ended else breaches.rise).since
     fields = {"name": metric, "limit": limit, "moves": [move_of(breaches)], "latest": position, "noticed": position}
     finding = finding_at("limit", began, time_at(check, began), is_return=breaches.have_ended, **fields)
-    noticed = Noticed(finding, breaches.model_dump())
-
-    def is_their_start(other: Finding) -> bool:
-        return (other.signal, other.name, other.began) == ("limit", metric, breaches.rise.since)
-
-    if not breaches.have_ended:
-        check.noticed.append(noticed)
-    elif pending := next((one for one in check.noticed if is_their_start(one.finding)), None):
-        pending.undone_by = noticed
-    elif whole := next((one for one in check.open_alerts() if any(map(is_their_start, one.findings))), None):
-        check.noticed.append(replace(noticed, returns_from=whole.alert.id))
+    start = finding.model_copy(update={"began": breaches.rise.since}).identity
+    check.noticed.append(Noticed(finding, breaches.model_dump(), ends=start if breaches.have_ended else None))
 
 
 def _keep_pace(check: Check, ended: Sequence[Ended]) -> None:
     watch, times = check.watch, [began_at(execution) for _, execution in ended]
-    if watch.quiet and watch.quiet.until is None:
-        watch.quiet.until, watch.pace = times[0], resumed(watch.pace, times[0])
+    if quiet := watch.quiet:
+        watch.quiet, watch.pace = None, resumed(watch.pace, times[0])
+        if quiet.accepted:
+            watch.tolerate(times[0] - quiet.since)
+        position, first = ended[0]
+        check.noticed.append(
+            Noticed(finding_at("silence", position, first.created_at, is_return=True), ends=quiet.finding)
+        )
     watch.pace = paced(watch.pace, times)
     watch.last_arrival = max(watch.last_arrival, datetime.fromisoformat(ended[-1][1].created_at).timestamp())
 
@@ -140,11 +136,9 @@ def _keep_pace(check: Check, ended: Sequence[Ended]) -> None:
 def watch_silence(check: Check) -> None:
     """Notices, once for each gap, that no execution has arrived for longer than is usual."""
     watch = check.watch
-    if (quiet := watch.quiet) and quiet.accepted and quiet.until:
-        watch.tolerated_gap, watch.quiet = max(watch.tolerated_gap, 1.25 * (quiet.until - quiet.since)), None
     last = max(watch.newest, watch.last_arrival)
-    is_told = (watch.quiet and watch.quiet.until is None) or check.has_open("silence")
-    if not is_told and check.now.timestamp() - max(last, watch.started_at) > watch.gap_allowed:
-        watch.quiet = Quiet(since=last or watch.started_at)
-        since = timestamp(datetime.fromtimestamp(watch.quiet.since, UTC))
-        check.noticed.append(Noticed(finding_at("silence", watch.position, since)))
+    if not watch.quiet and check.now.timestamp() - max(last, watch.started_at) > watch.gap_allowed:
+        since = last or watch.started_at
+        finding = finding_at("silence", watch.position, timestamp(datetime.fromtimestamp(since, UTC)))
+        watch.quiet = Quiet(since=since, finding=finding.identity)
+        check.noticed.append(Noticed(finding))

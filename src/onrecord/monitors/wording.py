@@ -60,9 +60,10 @@ def finding_in_words(finding: Finding, names: Sequence[str | None] = ()) -> str:
         case "drift":
             return "Earlier executions now come out differently when they are replayed."
         case "silence":
-            return f"No execution has ended since {finding.since[:16].replace('T', ' ')} UTC."
+            when = f"{finding.since[:16].replace('T', ' ')} UTC"
+            return f"Executions came again at {when}." if finding.is_return else f"No execution has ended since {when}."
         case "stuck":
-            return STUCK_AT[finding.name]
+            return f"The monitor is no longer stuck at {finding.name}." if finding.is_return else STUCK_AT[finding.name]
     move = finding.moves[0]
     if finding.limit:
         broken = f"{round(move.after * move.after_count):,} of {counted(move.after_count, 'execution')}"
@@ -114,6 +115,11 @@ def cause_in_words(store: Store, cause: Cause) -> str:
             return f"Likely cause: another served model. {models} began to answer then."
         case "model":
             return f"Likely cause: the model behaves differently under the same name. {replayed} drifted."
+        case "evaluator":
+            return (
+                f"Likely cause: the judge scores differently, though its version is the same. {replayed} gave their "
+                "unchanged outputs other scores."
+            )
         case "inputs":
             unversioned = " It could also be a prompt or code of which the record has no version."
             return (
@@ -124,6 +130,8 @@ def cause_in_words(store: Store, cause: Cause) -> str:
         other = f"{models} began to answer" if models else f"{replayed[0].lower()}{replayed[1:]} drifted"
         return f"The cause cannot be told: the workflow began to use {versions} then, and also {other}."
     unknown = "The cause cannot be told. No new version or served model came into use then."
+    if study and study.findings and study.findings.verdict == "drifted":
+        return f"{unknown} {replayed} drifted, but that alone does not account for this change."
     if study and study.findings:
-        return f"{unknown} {replayed} is {study.findings.verdict}, which does not settle whether the model changed."
+        return f"{unknown} {replayed} is {study.findings.verdict}, which does not settle it."
     return unknown

@@ -42,6 +42,7 @@ _CAUSES = {
     "evaluator": "The evaluator scores the same output differently now.",
 }
 _SCORE_IT_NOW = "Score the source now, and replay again."
+_NO_SCORE = "A missing score says nothing about the workflow, so there is no verdict."
 _TRACED_DECISION = "decision: A trace holds no code, so a replay cannot decide again."
 _UNRECORDED = (
     "The likely reason is something that the record does not hold, such as an earlier turn that the process kept in "
@@ -187,6 +188,9 @@ def conclude(
         for scorer, one in baselines.items()
         if scorer.type != DECISION or changes["decision_changed"] is None
     }
+    if not produced.cause and (unscored_now := list(_missing_scores(store, scored, results, output_changed))):
+        decided = list(_new_decision(changes["decision_changed"], then.summary, now.summary))
+        return [completed(replay, "incomplete", " ".join([*decided, *unscored_now, _NO_SCORE]), said, **fields)]
     movements = list(_movements(scored, results, rechecks))
     result, differs = result_of(movements, changes), first_difference(then.steps, now.steps)
     if stepwise:
@@ -230,6 +234,19 @@ def conclude(
         Write("drift.created", drift),
         completed(replay, result, explanation, said, **fields),
     ]
+
+
+def _missing_scores(
+    store: Store, baselines: dict[Scorer, EvaluationResult], results: list[EvaluationResult], output_changed: bool
+) -> Iterator[str]:
+    """Says which evaluators gave the replay no score. Where a rule cannot read a new output, the output is at fault."""
+    for scorer, baseline in baselines.items():
+        result = next((one for one in results if one.evaluator_id == scorer.asset.id), None)
+        had = [name for name, score in baseline.scores.items() if score is not None]
+        has_failed = result and any(result.scores.get(name) is None for name in had)
+        if result and has_failed and (scorer.evaluator.models or not output_changed):
+            reason = (store.value(result.id, "verdict") or {}).get("reason") or ""
+            yield f"The evaluator {scorer.evaluator.name} gave the replay no score. {reason[:300]}".strip()
 
 
 def _movements(

@@ -185,10 +185,15 @@ def _said(store: Store, record_id: str) -> dict[str, Any]:
     }
 
 
+def _stopped_short(replay: Replay) -> bool:
+    """Whether a replay has no output to compare. One that only lacks a score has."""
+    return replay.result in ("incomplete", "not_replayable") and replay.output_changed is None
+
+
 def _may_rebuild(replay: Replay, findings: dict[str, Any]) -> bool:
     """Whether other packages may be what kept the code from a verdict."""
     is_codes = "model" not in replay.causes and not replay.model_calls and not findings.get("rebuilt")
-    return replay.result in ("incomplete", "not_replayable") and is_codes and bool(findings.get("has_other_packages"))
+    return _stopped_short(replay) and is_codes and bool(findings.get("has_other_packages"))
 
 
 def _replay_row(store: Store, replay: Replay) -> ReplayRow:
@@ -261,7 +266,7 @@ def _compared_steps(store: Store, replay: Replay) -> list[ComparedStep]:
 
 def _may_go_stepwise(store: Store, replay: Replay, source: WorkflowExecution) -> bool:
     """Whether it was the code that kept a replay from a verdict, and the source's requests are whole."""
-    if replay.mode == "steps" or replay.result not in ("incomplete", "not_replayable"):
+    if replay.mode == "steps" or not _stopped_short(replay):
         return False
     if (store.value(replay.id, "findings") or {}).get("explanation") == ABANDONED:
         return False

@@ -2,7 +2,7 @@
 
 from onrecord.analysis.wording import dollars
 from onrecord.domain.ids import short_id
-from onrecord.domain.monitors import BUDGET_DAYS, SHOWN_BY_REPLAY
+from onrecord.domain.monitors import BUDGET_DAYS
 from onrecord.monitors.wording import level_in_words
 from onrecord.present.outline import (
     Command,
@@ -36,7 +36,8 @@ _SAMPLED = " For a score, only the executions that were scored can be listed."
 
 def alert(view: View) -> Outline:
     cause, name = view["cause"], short_id(view["id"])
-    finding = Finding("Alert", Word(view["status"]), view["summary"], view["problem"] or (cause and cause["text"]))
+    problem = view["problem"] and "It had said: " * view["has_ended"] + view["problem"]
+    finding = Finding("Alert", Word(view["status"]), view["summary"], problem or (cause and cause["text"]))
     affected = Table(
         [wrapping("About"), "Execution", "When (UTC)", wrapping("Decision")],
         [
@@ -103,11 +104,10 @@ def _ways_to_a_cause(view: View) -> list[Command]:
         return []
     if cause["study_id"]:
         return [["show", short_id(cause["study_id"])]]
-    can_be_replayed = any(one["signal"] in SHOWN_BY_REPLAY for one in view["findings"])
-    if cause["kind"] != "unknown" or cause["versions"] or view["status"] != "open" or not can_be_replayed:
+    if not (filters := view["study_filters"]) or view["status"] != "open":
         return [["show", short_id(one["id"])] for one in cause["versions"][:1]]
-    earlier = ["--workflow", view["workflow"], "--until", view["findings"][0]["unchanged_until"][:19], "--limit", "200"]
-    return [["drift", *earlier, "--reason", "WHY"]]
+    earlier = [word for name, value in filters.items() for word in (f"--{name}", value)]
+    return [["drift", *earlier, "--limit", "200", "--reason", "WHY"]]
 
 
 def monitoring(view: View) -> Outline:

@@ -34,7 +34,7 @@ _RESULTS = {
     "within_tolerance": "The wording changed, but the scores held.",
     "diverged": "It came out differently.",
     "no_compatible_baseline": "It ran again, but there are no earlier scores to compare with.",
-    "incomplete": "The replay could not do as the source did, so it gives no verdict.",
+    "incomplete": "The replay could not be compared in full, so it gives no verdict.",
     "not_replayable": "It could not be replayed.",
 }
 _STEPWISE_RESULTS = _RESULTS | {
