@@ -30,3 +30,15 @@ def test_a_change_that_lasts_has_not_returned_and_one_that_ends_has():
     assert not any(returned([0.3] * 3000, seed) for seed in range(30))
     ends = [returned([0.3] * 1000 + [0.2] * 2000, seed) for seed in range(30)]
     assert sum(end is not None and 500 < end.since < 1500 for end in ends) >= 27
+
+
+def test_a_fall_of_half_the_way_is_no_return_however_often_it_is_tried():
+    def ever_returns(seed):
+        excursion = Excursion(key="deny", old_mean=0.2, changed=Level(count=400, mean=0.6), since_alarm=History())
+        for block, values in enumerate(np.random.default_rng(seed).random((40, 20)) < 0.4):
+            excursion = excursion.after((at, {"deny": float(one)}) for at, one in enumerate(values, 20 * block))
+            if return_in(excursion):
+                return True
+        return False
+
+    assert sum(map(ever_returns, range(40))) <= 4

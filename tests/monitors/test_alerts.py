@@ -181,7 +181,7 @@ def test_the_report_lists_everyone_affected_up_to_the_review(app):
     rows = list(csv.DictReader(Path("affected.csv").read_text("utf-8-sig").splitlines()))
     numbers = {int(row["subject"][2:]) for row in rows}
     assert {row["decision"] for row in rows} == {"deny"}
-    assert {*range(205, 300), *range(300, 310, 2)} <= numbers <= set(range(185, 310))
+    assert {*range(205, 300), *range(300, 310, 2)} <= numbers <= set(range(180, 310))
 
 
 def test_no_decision_is_copied_so_none_outlives_an_erasure(workspace):

@@ -1,12 +1,14 @@
 """A change that ends, and what comes after it."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 from tests.support.apps import load_app
 from tests.support.monitoring import RISKY, WITHOUT_A_MODEL, Claims, signals
+from tests.support.production import Production
 
 APPROVED = {"type": "regex", "name": "approved", "pattern": "approve"}
 
@@ -37,6 +39,32 @@ def test_a_second_incident_has_its_own_alert_however_often_the_monitor_checks(ap
     assert set(range(565, 620)) <= claims_in(workspace, second) <= set(range(540, 620))
     for alert in (first, second):
         workspace.export(alert["id"], output=f"{alert['id']}.zip")
+
+
+@pytest.mark.parametrize(
+    ("phases", "have_ended"),
+    [([(1000, 0.35), (1200, 0.2)], [True]), ([(600, 0.6), (1200, 0.4)], [False, False])],
+    ids=["all the way", "half of the way"],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_fall_ends_a_change_only_if_it_goes_all_the_way(workspace, phases, have_ended, seed):
+    app, production, chance = Claims(workspace), Production(workspace.store), random.Random(seed)
+    app.watch()
+    for count, share in [(1000, 0.2), *phases]:
+        for _ in range(count):
+            production.run("deny" if chance.random() < share else "pay")
+        production.commit()
+        alerts = app.check()
+    assert [one["has_ended"] for one in alerts] == have_ended
+
+
+@pytest.mark.parametrize("lead", [3, 10, 17])
+def test_everyone_is_listed_wherever_in_a_block_an_incident_begins_and_ends(app, workspace, lead):
+    app.decide(lead)
+    app.decide(60, (9,))
+    app.decide(200)
+    [alert] = app.check()
+    assert set(range(200 + lead, 260 + lead)) <= claims_in(workspace, alert) <= set(range(170, 300))
 
 
 @pytest.mark.parametrize("accept", [True, False])

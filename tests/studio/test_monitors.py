@@ -132,3 +132,16 @@ def test_each_sort_of_alert_has_a_page_that_says_what_a_review_does(workspace, s
     assert "Served model m-april" in pages["change"] and "The new model is expected" in pages["change"]
     assert "The pause is expected" in pages["silence"] and "What changed" not in pages["silence"]
     assert "The channel has been removed" in pages["stuck"]
+
+
+def test_the_study_that_an_alert_offers_keeps_its_exact_period(workspace, server, studio, visitor):
+    claims = Claims(workspace, server)
+    claims.decide(100)
+    claims.watch()
+    claims.decide(40, (9,))
+    [alert] = wait_until(claims.check)
+    visitor.sign_in(studio.sign_in_link())
+    visitor.page.goto(f"/alerts/{alert['id']}")
+    visitor.follow("study the earlier executions for drift")
+    visitor.sees("New drift study")
+    assert visitor.page.get_by_label("To", exact=True).input_value() == alert["study_filters"]["until"]

@@ -4,11 +4,15 @@ Nobody can tell from counts which of them would have come out otherwise without 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain, islice
 
+from onrecord.analysis.histories import BLOCK
+from onrecord.analysis.silence import HOUR
 from onrecord.domain.executions import EvaluationResult, WorkflowExecution
 from onrecord.domain.monitors import NO_DECISION, RARE_DECISION, Cause, Finding, Move, Named
 from onrecord.monitors.naming import name_at
-from onrecord.monitors.readings import ended_in, ingredients_of, readings_of
+from onrecord.monitors.readings import Ended, began_at, ended_before, ended_in, ingredients_of, readings_of
 from onrecord.store.store import Store, batches
 
 
@@ -17,23 +21,33 @@ def affected_by(
 ) -> Iterator[str]:
     """Gives the ids of the executions that show a finding, until it went `back` or up to a position.
 
-    Its start and its end are estimates. Where the cause is a version or a served model, those around either that
-    used it are added, and those that still used the one before it are left out.
+    Its start and its end are known to a block at best, so one more is taken at each. Where the cause is a version
+    or a served model, earlier ones that used it are added, and those that still used the one before are left out.
     """
     if finding.study_id:
         yield from (one["execution_id"] for one in store.value(finding.study_id, "observations") if one["diverged"])
     elif cause and not finding.is_return:
         old = {*cause.replaced_versions, *cause.replaced_models}
         blamed = {*cause.versions, *cause.served_models} if cause.kind != "unknown" else set()
-        likely = range(finding.began, back.began if back else end)
+        just_before = islice(ended_before(store, workflow, finding.began, finding.earliest), BLOCK)
+        start = min([finding.began, *(position for position, _ in just_before)])
 
         def is_touched(position: int, execution: WorkflowExecution) -> bool:
             used = ingredients_of(store, execution)
-            return old.isdisjoint(used) and (position in likely or not blamed.isdisjoint(used))
+            return old.isdisjoint(used) and (position >= start or not blamed.isdisjoint(used))
 
-        ended = ended_in(store, workflow, finding.earliest, min(back.latest, end) if back else end)
+        ended = _without_history(
+            ended_in(store, workflow, finding.earliest, min(back.latest, end) if back else end), finding
+        )
         for page in batches(one for position, one in ended if is_touched(position, one)):
             yield from showing(store, finding, page)
+
+
+def _without_history(ended: Iterator[Ended], finding: Finding) -> Iterator[Ended]:
+    """Leaves out what ran well before a change, and only arrived during it."""
+    if first := next(ended, None):
+        oldest = min(began_at(first[1]), datetime.fromisoformat(finding.since).timestamp()) - HOUR
+        yield from (one for one in chain([first], ended) if began_at(one[1]) >= oldest)
 
 
 def about_people(findings: Sequence[Finding]) -> Sequence[Finding]:

@@ -105,9 +105,13 @@ def _holds_through(detection: Detection, later: Sequence[Observation]) -> bool:
 
 
 def _may_be_ending(excursion: Excursion, detection: Detection) -> bool:
-    """Tells whether an alarm is of a move back that is too recent to show whether it goes all the way."""
-    shifts = (one for one in detection.shifts if one.key == excursion.key and one.after.count <= _TOO_RECENT)
-    return any(excursion.share_left(one.before.mean, one.after.mean) < 1 for one in shifts)
+    """Tells whether an alarm is of a move back of which it is not yet known whether it goes all the way."""
+    return any(
+        excursion.share_left(one.before.mean, one.after.mean) < 1
+        and (one.after.count <= _TOO_RECENT or excursion.may_be_back_at(one.after))
+        for one in detection.shifts
+        if one.key == excursion.key
+    )
 
 
 def _has_returned(check: Check, key: str, family: Family, block: Sequence[Observation]) -> bool:

@@ -89,7 +89,8 @@ def _changes(findings: list[View]) -> list[Table | Note]:
         for move in finding["moves"] or [None]:
             name = (move and move["name"]) or finding["name"]
             levels = [_level(finding, move, side) if move else "" for side in ("before", "after")]
-            rows.append([one_line(f"{signal}: {name}" if name else signal), when(finding["since"]), *levels])
+            label = one_line(f"{signal}: {name}" if name else signal) + " (back)" * finding["is_return"]
+            rows.append([label, when(finding["since"]), *levels])
     table = Table([wrapping("Signal"), "Since (UTC)", *figures("Before", "After")], rows)
     return [table, *[Note(_ESTIMATES)] * any(one["moves"] for one in findings)]
 
