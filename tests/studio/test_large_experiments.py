@@ -1,5 +1,8 @@
 """The two pages that save work on many cases must say nothing else for it."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from onrecord.domain.python_advice import IN_PYTHON
@@ -39,6 +42,23 @@ def test_the_table_of_cases_has_its_scores_ready_for_the_first_filter(studio, wo
     wait_until(lambda: leaderboards._remembered)
     monkeypatch.delattr(leaderboards, "gather")
     assert "2 of 4 cases" in client.get(f"/experiments/{done}/cases?only=differing").text
+
+
+def test_readers_who_come_together_share_one_gathering(workspace, monkeypatch):
+    done = workspace.run(from_columns({"a": [1, 1, 0, 1], "b": [0, 1, 0, 0]}))["id"]
+    gathered, gather = [], leaderboards.gather
+
+    def slowly(*given):
+        gathered.append(1)
+        time.sleep(0.2)
+        return gather(*given)
+
+    monkeypatch.setattr(leaderboards, "_remembered", {})  # as after a restart
+    monkeypatch.setattr(leaderboards, "gather", slowly)
+    with ThreadPoolExecutor(6) as pool:
+        pages = list(pool.map(lambda _: workspace.cases(done, only="differing"), range(6)))
+    assert [page["matching"] for page in pages] == [2] * 6
+    assert len(gathered) == 2  # once for each candidate
 
 
 def test_remembered_scores_are_bounded(workspace, monkeypatch):

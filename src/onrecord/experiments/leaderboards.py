@@ -1,7 +1,9 @@
 """Gathers an experiment's evidence and ranks it."""
 
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 import numpy as np
 from pydantic_core import from_json
@@ -28,6 +30,7 @@ _executions, _evaluations = TABLES[WorkflowExecution], TABLES[EvaluationResult]
 _REMEMBERED_FIGURES = 8_000_000  # about 64 MB
 _remembered: dict[tuple[object, ...], tuple[list[Measurements], str]] = {}  # oldest first; numbers, and no content
 _remembering = threading.Lock()
+_turns: WeakValueDictionary[tuple[object, ...], threading.Lock] = WeakValueDictionary()
 
 
 def latest_by_metric(criteria: list[Criterion]) -> dict[str, tuple[Metric, Criterion]]:
@@ -128,13 +131,16 @@ def gather_all(store: Store, experiment: Experiment, *, remembered: bool) -> tup
     # Once the runs have ended no score is ever changed, so the evidence can differ only by something that was added.
     scored = store.rows(select(func.count()).where(*store.where(_evaluations, experiment_id=experiment.id)))[0][0]
     key = store.tenant, experiment.id, scored, *(criterion.id for criterion in criteria)
-    if remembered and (known := _remembered.get(key)):
-        return known
-    candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
-    digest = evidence_digest(candidates)
-    if all(run.sealed for _, run in runs):
-        _remember(key, candidates, digest)
-    return candidates, digest
+    with _remembering:
+        turn = _turns.setdefault(key, threading.Lock())
+    with turn if remembered else nullcontext():  # readers who come together wait for the first one's results
+        if remembered and (known := _remembered.get(key)):
+            return known
+        candidates = [gather(store, candidate, run, experiment.repeats, criteria) for candidate, run in runs]
+        digest = evidence_digest(candidates)
+        if all(run.sealed for _, run in runs):
+            _remember(key, candidates, digest)
+        return candidates, digest
 
 
 def make_leaderboard(store: Store, experiment: Experiment, ranking: Ranking, *, preview: bool = False) -> Leaderboard:
