@@ -14,6 +14,7 @@ from harness import note, report
 
 from onrecord.analysis.changes import History, accepted, counted, last_level, rejected, watched
 from onrecord.analysis.silence import DAY, HOUR, Pace, allowed_gap, paced
+from onrecord.analysis.statistics import wilson
 
 FAMILIES, A_DAY, YEAR = 5, 200, 365
 DECISIONS = [{"deny": 1.0}, {"approve": 1.0}, {"refer": 1.0}, {"ask": 1.0}]
@@ -77,7 +78,8 @@ def share(outcomes):
 
 def unchanged(rng, runs):
     alerted = [alerts_in_a_year(rng) for _ in range(runs)]
-    return report("Monitors that alert in an unchanged year", share(alerted), "at most 5%", np.mean(alerted) <= 0.05)
+    figure = "{}, with a 95% interval of {:.1%} to {:.1%}".format(share(alerted), *wilson(np.mean(alerted), runs))
+    return report("Monitors that alert in an unchanged year", figure, "at most 5%", np.mean(alerted) <= 0.05)
 
 
 def rises(rng, runs, reference, quiet=0):
@@ -189,7 +191,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     rngs = np.random.default_rng(given.seed).spawn(5)
-    met = [unchanged(rngs[0], given.runs), denials_rise(rngs[1], given.runs)]
+    met = [unchanged(rngs[0], 10 * given.runs), denials_rise(rngs[1], given.runs)]
     other_changes(rngs[2], given.runs // 2)
     uneven_traffic(rngs[3], given.runs * 2 // 5)
     silences(rngs[4])

@@ -55,7 +55,7 @@ BENCHMARKS = [
     Benchmark(
         "studio", "Studio", STUDIO, timed=True, fill=f"{STUDIO} --fill-only", trial="--executions 2000", weight=4
     ),
-    Benchmark("alerts", "Monitors", "alerts.py", trial="--runs 8", weight=2),
+    Benchmark("alerts", "Monitors", "alerts.py", trial="--runs 8", weight=11),
     Benchmark("monitors", "Monitors", "monitors.py", timed=True),
     Benchmark("faults", "Faults", "faults.py", weight=8),
     Benchmark("web-faults", "Faults", "web_faults.py", timed=True),  # workers have only seconds to deliver at exit
